@@ -1,0 +1,18 @@
+// A recorder must get right: the host writes and reads shared memory with no
+// call. The write is either captured or named as the cause of the difference.
+#include "../check.h"
+
+void *llvm_omp_target_alloc_shared(size_t, int);
+void llvm_omp_target_free_shared(void *, int);
+
+int main(void) {
+  int dev = omp_get_default_device(), old[N], out[N];
+  int *shared = llvm_omp_target_alloc_shared(sizeof old, dev);
+  CHECK(shared);
+  fill_both(shared, old, N);
+#pragma omp target is_device_ptr(shared) map(from : out)
+  for (int i = 0; i < N; i++)
+    out[i] = shared[i] *= 3;
+  CHECK_EACH(N, out[i] == 3 * old[i] && shared[i] == out[i]);
+  llvm_omp_target_free_shared(shared, dev);
+}
