@@ -1,0 +1,397 @@
+/* A random but valid and race-free program: random_program [SEED]. The seed chooses the commands;
+ * the data is new in every run. Any trace of it must replay to a match.
+ *
+ * Each command waits for the last one on the same allocation, whichever queue that was on. So the
+ * device's result is that of running them in the order enqueued, as the host's model does.
+ */
+#include "support.h"
+
+enum { SIZE = 4 * PAGE, ROOTS = 5, VIEWS = 12, COMMANDS = 200, MAX_PENDING = 32, GROUP = 16 };
+
+/* An allocation, with what it will hold once all commands so far have run. */
+typedef struct { unsigned char model[SIZE]; cl_event last; } Root;
+
+/* A buffer or a sub-buffer. */
+typedef struct { Root *root; cl_mem buffer; unsigned char *model; size_t size; } View;
+
+typedef struct { size_t at, size; } Span;
+
+/* Host memory that a command still uses. For a read, wanted is what it must end up holding. */
+typedef struct { unsigned char *host, *wanted; size_t size; } Pending;
+
+typedef struct { size_t at[3], row, slice; } Layout;
+
+static const char *source =
+    "kernel void blend(global uchar *out, global const uchar *in, uint key) {\n"
+    "    size_t i = get_global_id(0);\n"
+    "    out[i] = out[i] * 3 + in[i] + key;\n"
+    "}\n";
+
+static Device dev;
+static cl_kernel kernel;
+static cl_command_queue queues[3];
+static size_t queue_count, pending_count;
+static Root roots[ROOTS];
+static View views[VIEWS];
+static Pending pending[MAX_PENDING];
+static cl_event gate; /* a user event that has not been set yet */
+static uint64_t state;
+
+/* The command being put together. */
+static struct { cl_command_queue queue; cl_uint count; cl_event waits[3], done; Root *roots[2]; } next;
+
+#define EVENTS next.count, next.count ? next.waits : NULL, &next.done
+
+/* A linear congruential generator, so that a seed means the same under every C library. */
+static size_t below(size_t limit)
+{
+    state = state * 6364136223846793005u + 1442695040888963407u;
+    return (state >> 33) % limit;
+}
+
+static View *any_view(void)
+{
+    return &views[below(VIEWS)];
+}
+
+static View *view_apart_from(const View *other)
+{
+    View *view = any_view();
+    return view->root != other->root ? view : view_apart_from(other);
+}
+
+static Span any_span(size_t size, size_t unit)
+{
+    size_t at = below(size / unit);
+    return (Span){at * unit, (1 + below(size / unit - at)) * unit};
+}
+
+static void open_any_gate(void)
+{
+    if (!gate)
+        return;
+    open_gate(gate);
+    CHECK(clReleaseEvent(gate));
+    gate = NULL;
+}
+
+/* A blocking command must not end up behind a gate that only this thread can open. */
+static void begin(cl_bool blocking, View *view, View *other)
+{
+    if (blocking || below(8) == 0)
+        open_any_gate();
+    else if (!gate && below(6) == 0)
+        gate = CREATE(clCreateUserEvent, dev.context);
+    next.queue = queues[below(queue_count)];
+    next.count = 0;
+    next.roots[0] = view->root;
+    next.roots[1] = other ? other->root : NULL;
+    if (gate && below(2))
+        next.waits[next.count++] = gate;
+    for (int i = 0; i < 2; i++) {
+        cl_event last = next.roots[i] ? next.roots[i]->last : NULL;
+        if (last && (!next.count || next.waits[next.count - 1] != last))
+            next.waits[next.count++] = last;
+    }
+}
+
+static void end(void)
+{
+    for (int i = 0; i < 2 && next.roots[i]; i++) {
+        if (next.roots[i]->last)
+            CHECK(clReleaseEvent(next.roots[i]->last));
+        CHECK(clRetainEvent(next.roots[i]->last = next.done));
+    }
+    CHECK(clReleaseEvent(next.done));
+    CHECK(clFlush(next.queue));
+}
+
+static Pending new_transfer(size_t size, int reading)
+{
+    Pending transfer = {malloc(size), reading ? malloc(size) : NULL, size};
+    EXPECT(transfer.host && (transfer.wanted || !reading));
+    fill_random(transfer.host, size);
+    if (reading)
+        memcpy(transfer.wanted, transfer.host, size);
+    return transfer;
+}
+
+static void retire(Pending transfer)
+{
+    EXPECT(!transfer.wanted || memcmp(transfer.host, transfer.wanted, transfer.size) == 0);
+    explicit_bzero(transfer.host, transfer.size);
+    free(transfer.host);
+    free(transfer.wanted);
+}
+
+/* Learns that everything has completed, by one of three routes. */
+static void settle(void)
+{
+    open_any_gate();
+    size_t route = below(3);
+    for (size_t i = 0; route == 0 && i < queue_count; i++)
+        CHECK(clFinish(queues[i]));
+    for (int i = 0; route != 0 && i < ROOTS; i++) {
+        cl_event last = roots[i].last;
+        if (last && route == 1)
+            CHECK(clWaitForEvents(1, &last));
+        while (last && route == 2 &&
+               QUERY(cl_int, clGetEventInfo, last, CL_EVENT_COMMAND_EXECUTION_STATUS) > CL_COMPLETE)
+            usleep(200);
+    }
+    while (pending_count)
+        retire(pending[--pending_count]);
+}
+
+static void end_transfer(Pending transfer, cl_bool blocking)
+{
+    end();
+    if (blocking)
+        retire(transfer);
+    else
+        pending[pending_count++] = transfer;
+    if (pending_count == MAX_PENDING)
+        settle();
+}
+
+static void transfer_span(void)
+{
+    View *view = any_view();
+    Span span = any_span(view->size, 1);
+    cl_bool blocking = below(4) == 0, reading = below(2);
+    Pending transfer = new_transfer(span.size, reading);
+    begin(blocking, view, NULL);
+    if (reading) {
+        memcpy(transfer.wanted, view->model + span.at, span.size);
+        CHECK(clEnqueueReadBuffer(next.queue, view->buffer, blocking, span.at, span.size,
+                                  transfer.host, EVENTS));
+    } else {
+        memcpy(view->model + span.at, transfer.host, span.size);
+        CHECK(clEnqueueWriteBuffer(next.queue, view->buffer, blocking, span.at, span.size,
+                                   transfer.host, EVENTS));
+    }
+    end_transfer(transfer, blocking);
+}
+
+/* A region and its layout are small enough to fit in a page, and so in any view. */
+static void choose_region(size_t region[3])
+{
+    region[0] = 1 + below(40);
+    region[1] = 1 + below(6);
+    region[2] = 1 + below(3);
+}
+
+static Layout any_layout(const size_t region[3])
+{
+    Layout layout;
+    for (int i = 0; i < 3; i++)
+        layout.at[i] = below(3);
+    layout.row = layout.at[0] + region[0] + below(16);
+    layout.slice = layout.row * (layout.at[1] + region[1] + below(3));
+    return layout;
+}
+
+static size_t row_start(Layout layout, size_t y, size_t z)
+{
+    return (layout.at[2] + z) * layout.slice + (layout.at[1] + y) * layout.row + layout.at[0];
+}
+
+static void copy_rows(unsigned char *to, Layout to_layout, const unsigned char *from,
+                      Layout from_layout, const size_t region[3])
+{
+    for (size_t z = 0; z < region[2]; z++)
+        for (size_t y = 0; y < region[1]; y++)
+            memcpy(to + row_start(to_layout, y, z), from + row_start(from_layout, y, z), region[0]);
+}
+
+static void transfer_rectangle(void)
+{
+    View *view = any_view();
+    size_t region[3];
+    choose_region(region);
+    Layout device = any_layout(region), host = any_layout(region);
+    cl_bool blocking = below(4) == 0, reading = below(2);
+    Pending transfer =
+        new_transfer(row_start(host, region[1] - 1, region[2] - 1) + region[0], reading);
+    begin(blocking, view, NULL);
+    if (reading) {
+        copy_rows(transfer.wanted, host, view->model, device, region);
+        CHECK(clEnqueueReadBufferRect(next.queue, view->buffer, blocking, device.at, host.at, region,
+                                      device.row, device.slice, host.row, host.slice, transfer.host,
+                                      EVENTS));
+    } else {
+        copy_rows(view->model, device, transfer.host, host, region);
+        CHECK(clEnqueueWriteBufferRect(next.queue, view->buffer, blocking, device.at, host.at,
+                                       region, device.row, device.slice, host.row, host.slice,
+                                       transfer.host, EVENTS));
+    }
+    end_transfer(transfer, blocking);
+}
+
+static void copy_span(void)
+{
+    View *from = any_view(), *to = view_apart_from(from);
+    Span span = any_span(from->size < to->size ? from->size : to->size, 1);
+    size_t at = below(to->size - span.size + 1);
+    memcpy(to->model + at, from->model + span.at, span.size);
+    begin(CL_FALSE, from, to);
+    CHECK(clEnqueueCopyBuffer(next.queue, from->buffer, to->buffer, span.at, at, span.size, EVENTS));
+    end();
+}
+
+static void copy_rectangle(void)
+{
+    View *from = any_view(), *to = view_apart_from(from);
+    size_t region[3];
+    choose_region(region);
+    Layout in = any_layout(region), out = any_layout(region);
+    copy_rows(to->model, out, from->model, in, region);
+    begin(CL_FALSE, from, to);
+    CHECK(clEnqueueCopyBufferRect(next.queue, from->buffer, to->buffer, in.at, out.at, region,
+                                  in.row, in.slice, out.row, out.slice, EVENTS));
+    end();
+}
+
+static void fill_span(View *view, Span span, size_t unit)
+{
+    _Alignas(128) unsigned char pattern[128];
+    fill_random(pattern, unit);
+    for (size_t i = 0; i < span.size; i++)
+        view->model[span.at + i] = pattern[i % unit];
+    begin(CL_FALSE, view, NULL);
+    CHECK(clEnqueueFillBuffer(next.queue, view->buffer, pattern, unit, span.at, span.size, EVENTS));
+    end();
+}
+
+static void fill(void)
+{
+    View *view = any_view();
+    size_t unit = 1 << below(8);
+    fill_span(view, any_span(view->size, unit), unit);
+}
+
+static void map(void)
+{
+    static const cl_map_flags kinds[] = {CL_MAP_READ, CL_MAP_WRITE, CL_MAP_READ | CL_MAP_WRITE,
+                                         CL_MAP_WRITE_INVALIDATE_REGION};
+    View *view = any_view();
+    Span span = any_span(view->size, 1);
+    cl_map_flags flags = kinds[below(COUNT(kinds))];
+    cl_bool blocking = below(2);
+    begin(blocking, view, NULL);
+    unsigned char *mapped = CREATE(clEnqueueMapBuffer, next.queue, view->buffer, blocking, flags,
+                                   span.at, span.size, EVENTS);
+    end();
+    if (!blocking) {
+        open_any_gate();
+        CHECK(clWaitForEvents(1, &view->root->last));
+    }
+
+    Span changed = {0, span.size};
+    if (flags != CL_MAP_WRITE_INVALIDATE_REGION) {
+        EXPECT(memcmp(mapped, view->model + span.at, span.size) == 0);
+        changed = any_span(span.size, 1);
+    }
+    if (flags != CL_MAP_READ) {
+        fill_random(mapped + changed.at, changed.size);
+        memcpy(view->model + span.at, mapped, span.size);
+    }
+    begin(CL_FALSE, view, NULL);
+    CHECK(clEnqueueUnmapMemObject(next.queue, view->buffer, mapped, EVENTS));
+    end();
+}
+
+static void run_kernel(void)
+{
+    View *out = any_view(), *in = view_apart_from(out);
+    Span span = any_span(in->size < out->size ? in->size : out->size, GROUP);
+    cl_uint key = random_uint();
+    for (size_t i = span.at; i < span.at + span.size; i++)
+        out->model[i] = out->model[i] * 3 + in->model[i] + key;
+    SET_ARG(kernel, 0, out->buffer);
+    SET_ARG(kernel, 1, in->buffer);
+    SET_ARG(kernel, 2, key);
+    /* One group size, since PoCL compiles the kernel again for each. */
+    size_t group = GROUP;
+    begin(CL_FALSE, out, in);
+    CHECK(clEnqueueNDRangeKernel(next.queue, kernel, 1, &span.at, &span.size, &group, EVENTS));
+    end();
+}
+
+static void create_root(int index)
+{
+    static const cl_mem_flags kinds[] = {0, CL_MEM_ALLOC_HOST_PTR, CL_MEM_COPY_HOST_PTR,
+                                         CL_MEM_ALLOC_HOST_PTR | CL_MEM_COPY_HOST_PTR,
+                                         CL_MEM_USE_HOST_PTR};
+    static _Alignas(PAGE) unsigned char host[ROOTS][SIZE];
+    Root *root = &roots[index];
+    cl_mem_flags flags = kinds[below(COUNT(kinds))];
+    int has_data = (flags & (CL_MEM_COPY_HOST_PTR | CL_MEM_USE_HOST_PTR)) != 0;
+    fill_random(root->model, SIZE);
+    memcpy(host[index], root->model, SIZE);
+    cl_mem buffer = CREATE(clCreateBuffer, dev.context, flags, SIZE, has_data ? host[index] : NULL);
+    views[index] = (View){root, buffer, root->model, SIZE};
+    if (!has_data)
+        fill_span(&views[index], (Span){0, SIZE}, 16);
+}
+
+static View new_sub_buffer(void)
+{
+    View *parent = &views[below(ROOTS)];
+    Span span = any_span(SIZE, PAGE);
+    cl_buffer_region region = {span.at, span.size};
+    cl_mem buffer = CREATE(clCreateSubBuffer, parent->buffer, 0, CL_BUFFER_CREATE_TYPE_REGION,
+                           &region);
+    return (View){parent->root, buffer, parent->model + span.at, span.size};
+}
+
+static void replace_sub_buffer(void)
+{
+    View *view = &views[ROOTS + below(VIEWS - ROOTS)];
+    settle();
+    CHECK(clReleaseMemObject(view->buffer));
+    *view = new_sub_buffer();
+}
+
+int main(int argc, char **argv)
+{
+    static void (*const commands[])(void) = {
+        transfer_span, transfer_span, transfer_span, transfer_rectangle, transfer_rectangle,
+        copy_span,     copy_rectangle, fill,         map,                run_kernel, run_kernel};
+    state = argc > 1 ? strtoull(argv[1], NULL, 0) : 1;
+    below(1);
+    dev = open_device();
+    kernel = build_kernel(&dev, source, "blend", NULL);
+    cl_command_queue_properties unordered =
+        QUERY(cl_command_queue_properties, clGetDeviceInfo, dev.id, CL_DEVICE_QUEUE_PROPERTIES) &
+        CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
+    queue_count = 2 + below(2);
+    for (size_t i = 0; i < queue_count; i++)
+        queues[i] = with_new_queue(&dev, below(2) ? unordered : 0).queue;
+    for (int i = 0; i < ROOTS; i++)
+        create_root(i);
+    for (int i = ROOTS; i < VIEWS; i++)
+        views[i] = new_sub_buffer();
+
+    for (int i = 0; i < COMMANDS; i++) {
+        commands[below(COUNT(commands))]();
+        if (below(30) == 0)
+            replace_sub_buffer();
+    }
+    settle();
+
+    for (int i = 0; i < ROOTS; i++) {
+        static unsigned char result[SIZE];
+        read_buffer(&dev, views[i].buffer, SIZE, result);
+        EXPECT(memcmp(result, roots[i].model, SIZE) == 0);
+        if (roots[i].last)
+            CHECK(clReleaseEvent(roots[i].last));
+    }
+    for (int i = VIEWS - 1; i >= 0; i--)
+        CHECK(clReleaseMemObject(views[i].buffer));
+    for (size_t i = 0; i < queue_count; i++)
+        CHECK(clReleaseCommandQueue(queues[i]));
+    CHECK(clReleaseKernel(kernel));
+    close_device(&dev);
+    return 0;
+}
