@@ -25,9 +25,6 @@ static void query_kernel(Device *dev, cl_program program, cl_kernel kernel)
     EXPECT(strcmp(name, "data") == 0);
 }
 
-#define RETAIN_AND_RELEASE(kind, object) \
-    (CHECK(clRetain##kind(object)), CHECK(clRelease##kind(object)))
-
 int main(void)
 {
     Device plain = open_device(), dev = with_new_queue(&plain, CL_QUEUE_PROFILING_ENABLE);
@@ -42,14 +39,22 @@ int main(void)
     SET_ARG(kernel, 0, buffer);
     launch_after(dev.queue, kernel, NULL, &done);
 
-    RETAIN_AND_RELEASE(Device, dev.id);
-    RETAIN_AND_RELEASE(Context, dev.context);
-    RETAIN_AND_RELEASE(CommandQueue, dev.queue);
-    RETAIN_AND_RELEASE(Program, program);
-    RETAIN_AND_RELEASE(Kernel, kernel);
-    RETAIN_AND_RELEASE(Sampler, sampler);
-    RETAIN_AND_RELEASE(MemObject, buffer);
-    RETAIN_AND_RELEASE(Event, done);
+    CHECK(clRetainDevice(dev.id));
+    CHECK(clReleaseDevice(dev.id));
+    CHECK(clRetainContext(dev.context));
+    CHECK(clReleaseContext(dev.context));
+    CHECK(clRetainCommandQueue(dev.queue));
+    CHECK(clReleaseCommandQueue(dev.queue));
+    CHECK(clRetainProgram(program));
+    CHECK(clReleaseProgram(program));
+    CHECK(clRetainKernel(kernel));
+    CHECK(clReleaseKernel(kernel));
+    CHECK(clRetainSampler(sampler));
+    CHECK(clReleaseSampler(sampler));
+    CHECK(clRetainMemObject(buffer));
+    CHECK(clReleaseMemObject(buffer));
+    CHECK(clRetainEvent(done));
+    CHECK(clReleaseEvent(done));
 
     CHECK(clWaitForEvents(1, &done));
     query_platform(&dev);
