@@ -1,0 +1,57 @@
+# `make` installs offtrace into .venv. `make demo` and `make test` do their own set-up.
+
+PYTHON ?= python3
+BIN := .venv/bin
+AGENT := tracer/agent/built/libofftrace-agent.so
+AGENT_SOURCES := $(shell find tracer/agent tracer/api tracer/trace/records.py -type f \
+	-not -path '*/built/*' -not -name '*.pyc')
+
+# Debian and Ubuntu names.
+BASE_PACKAGES := gcc libc6-dev python3-venv
+DEMO_PACKAGES := ocl-icd-opencl-dev pocl-opencl-icd
+TEST_PACKAGES := $(DEMO_PACKAGES) $(shell sed 's/\#.*//' tests/packages.txt)
+
+.PHONY: install demo test lint test-tools clean
+
+install: $(AGENT)
+
+$(BIN)/offtrace: pyproject.toml
+	@scripts/need-packages $(BASE_PACKAGES)
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/test-tools: $(BIN)/offtrace
+	$(BIN)/pip install --quiet --editable '.[dev,workloads]'
+	@touch $@ $(AGENT)
+
+$(AGENT): $(AGENT_SOURCES) | $(BIN)/offtrace
+	$(BIN)/python -m offtrace.tracer.agent.build
+
+demo: install
+	@scripts/need-packages $(DEMO_PACKAGES)
+	@mkdir -p build
+	$(CC) -O2 -Wall -Wextra samples/blur.c -lOpenCL -lm -o build/blur
+	$(BIN)/offtrace record -o build/blur.offtrace -- build/blur
+	$(BIN)/offtrace replay build/blur.offtrace
+	@echo
+	@echo "Browse it:  $(BIN)/offtrace view build/blur.offtrace"
+	@echo "List it:    $(BIN)/offtrace dump build/blur.offtrace"
+
+test-tools: install .venv/test-tools
+	@scripts/need-packages $(TEST_PACKAGES)
+
+# mypy cannot follow setuptools' package-dir, so it gets a folder of links.
+lint: .venv/test-tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check --quiet .
+	@mkdir -p build/layout/offtrace
+	@for part in tracer replay ui; do ln -sfn ../../../$$part build/layout/offtrace/$$part; done
+	cd build/layout && ../../$(BIN)/mypy --config-file ../../pyproject.toml -p offtrace
+	PYTHONPATH=build/layout $(BIN)/lint-imports
+
+test: test-tools lint
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+
+clean:
+	rm -rf .venv build tracer/agent/built
