@@ -1,0 +1,1 @@
+"""One typed table per API: the only place that knows a function's signature."""

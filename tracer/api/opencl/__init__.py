@@ -1,0 +1,33 @@
+"""OpenCL. Its capture rules are in agent/native/opencl."""
+
+from offtrace.tracer.api.opencl import commands, memory, platforms, programs, sharing
+from offtrace.tracer.api.opencl.constants import CONSTANTS
+from offtrace.tracer.api.opencl.includes import find_includes
+from offtrace.tracer.api.vocabulary import Api
+
+OPENCL = Api(
+    name="opencl",
+    title="OpenCL",
+    replays_on="on any OpenCL device that has the features which the program uses",
+    libraries=(("clGetPlatformIDs", "clCreateContext", "clEnqueueNDRangeKernel"),),
+    functions=tuple(
+        function
+        for subject in (platforms, memory, programs, commands, sharing)
+        for function in subject.FUNCTIONS
+    ),
+    constants=CONSTANTS,
+    objects={
+        "platform": "",
+        "device": "describe_device",
+        "context": "describe_context",
+        "queue": "",
+        "buffer": "",
+        "image": "",
+        "pipe": "",
+        "sampler": "",
+        "program": "",
+        "kernel": "describe_kernel",
+        "event": "",
+    },
+    services={"includes": find_includes},
+)

@@ -1,0 +1,209 @@
+"""Commands, and the events that order them."""
+
+from dataclasses import replace
+
+from offtrace.tracer.api.opencl.types import (
+    BOOL,
+    BUFFER,
+    CONTEXT,
+    EVENT,
+    IMAGE,
+    KERNEL,
+    MEM,
+    QUEUE,
+    STATUS,
+    TRIPLE,
+    answer,
+    counted,
+    creator,
+    enqueue,
+    function,
+    mapping,
+    query,
+)
+from offtrace.tracer.api.vocabulary import (
+    ADDRESS,
+    CALLBACK,
+    SIZE,
+    U32,
+    Function,
+    Type,
+    array,
+    data,
+    enum,
+    flags,
+    new,
+    out,
+)
+
+EXECUTION_STATUS = enum("cl_execution_status", STATUS)
+MAP_FLAGS = flags("cl_map_flags")
+MIGRATION_FLAGS = flags("cl_mem_migration_flags")
+WORK_SIZES = array(SIZE, "work_dim <= 8 ? work_dim : 0")
+
+_EVENT_ANSWERS = {
+    "CL_EVENT_COMMAND_QUEUE": answer(QUEUE),
+    "CL_EVENT_CONTEXT": answer(CONTEXT),
+    "CL_EVENT_COMMAND_TYPE": answer(enum("cl_command_type")),
+    "CL_EVENT_COMMAND_EXECUTION_STATUS": answer(EXECUTION_STATUS),
+}
+_SETTLE = "settle(t, NULL);"
+_RECTANGLE = {
+    "buffer_origin": TRIPLE, "host_origin": TRIPLE, "region": TRIPLE, "buffer_row_pitch": SIZE,
+    "buffer_slice_pitch": SIZE, "host_row_pitch": SIZE, "host_slice_pitch": SIZE, "ptr": ADDRESS,
+}  # fmt: skip
+_HOST_RECTANGLE = "rectangle_at(ptr, host_origin, region, host_row_pitch, host_slice_pitch)"
+_NOT_BLOCKING = "!command.blocking"
+
+
+def _read(name: str, host_region: str, params: dict[str, Type]) -> Function:
+    capture = f"capture_read(t, &command, {host_region})"
+    return enqueue(
+        name, blocking="blocking_read", follow=_NOT_BLOCKING, before="", capture=capture, **params
+    )
+
+
+def _write(name: str, host_region: str, params: dict[str, Type]) -> Function:
+    capture = f"capture_write(t, &command, {host_region})"
+    return enqueue(
+        name,
+        blocking="blocking_write",
+        follow="may_be_held_back()",
+        before="",
+        capture=capture,
+        **params,
+    )
+
+
+def _launch(name: str, params: dict[str, Type]) -> Function:
+    return enqueue(
+        name,
+        blocking="false",
+        before="const bool shares = capture_shared_inputs(t, kernel);",
+        follow="shares",
+        capture="if (shares) expect_shared_outputs(t, &command, kernel)",
+        kernel=KERNEL,
+        **params,
+    )
+
+
+def _unmapping(command: Function, owner: str, pointer: str) -> Function:
+    return replace(
+        command,
+        before=f"struct Mapping *mapping = begin_unmap(t, {owner}, {pointer}); {command.before}",
+        after=f"{command.after} end_unmap(mapping, status);",
+    )
+
+
+_GATED_UNMAP = "follow_unmap(t, &command, mapping)"
+
+# fmt: off
+FUNCTIONS = [
+    function("clFlush", command_queue=QUEUE),
+    function("clFinish", command_queue=QUEUE, after=_SETTLE),
+    function("clWaitForEvents", num_events=U32, event_list=array(EVENT, "num_events"),
+             after=_SETTLE),
+    query("clGetEventInfo", {"event": EVENT}, "cl_event_info", _EVENT_ANSWERS,
+          after="if (!status && param_value) saw_event_info(t, event, param_name, param_value);"),
+    query("clGetEventProfilingInfo", {"event": EVENT}, "cl_profiling_info",
+          after=f"if (!status) {_SETTLE}"),
+    creator("clCreateUserEvent", EVENT, context=CONTEXT, after="if (!status) count_gates(1);"),
+    *counted("Event", "event", EVENT),
+    function("clSetUserEventStatus", event=EVENT, execution_status=EXECUTION_STATUS,
+             before="recapture_held_writes(t);", after="if (!status) count_gates(-1);"),
+    function("clSetEventCallback", event=EVENT, command_exec_callback_type=EXECUTION_STATUS,
+             pfn_notify=CALLBACK, user_data=ADDRESS,
+             before="reroute_event(event, &pfn_notify, &user_data);"),
+    enqueue("clEnqueueMarkerWithWaitList"),
+    enqueue("clEnqueueBarrierWithWaitList"),
+    function("clEnqueueMarker", command_queue=QUEUE, event=out(new(EVENT))),
+    function("clEnqueueBarrier", command_queue=QUEUE),
+    function("clEnqueueWaitForEvents", command_queue=QUEUE, num_events=U32,
+             event_list=array(EVENT, "num_events")),
+
+    _launch("clEnqueueNDRangeKernel", {"work_dim": U32, "global_work_offset": WORK_SIZES,
+                                       "global_work_size": WORK_SIZES,
+                                       "local_work_size": WORK_SIZES}),
+    _launch("clEnqueueTask", {}),
+    replace(
+        enqueue("clEnqueueNativeKernel", user_func=CALLBACK, args=data("cb_args"), cb_args=SIZE,
+                num_mem_objects=U32, mem_list=array(MEM, "num_mem_objects"),
+                args_mem_loc=array(ADDRESS, "num_mem_objects")),
+        before="void *scratch = reroute_native(t, &user_func, &args, &cb_args, num_mem_objects,"
+               " mem_list, &args_mem_loc);",
+        after="free(scratch);"),
+
+    _read("clEnqueueReadBuffer", "span(ptr, size)",
+          {"buffer": BUFFER, "blocking_read": BOOL, "offset": SIZE, "size": SIZE, "ptr": ADDRESS}),
+    _write("clEnqueueWriteBuffer", "span(ptr, size)",
+           {"buffer": BUFFER, "blocking_write": BOOL, "offset": SIZE, "size": SIZE,
+            "ptr": ADDRESS}),
+    _read("clEnqueueReadBufferRect", _HOST_RECTANGLE,
+          {"buffer": BUFFER, "blocking_read": BOOL, **_RECTANGLE}),
+    _write("clEnqueueWriteBufferRect", _HOST_RECTANGLE,
+           {"buffer": BUFFER, "blocking_write": BOOL, **_RECTANGLE}),
+    _read("clEnqueueReadImage", "pixels_at(image, ptr, region, row_pitch, slice_pitch)",
+          {"image": IMAGE, "blocking_read": BOOL, "origin": TRIPLE, "region": TRIPLE,
+           "row_pitch": SIZE, "slice_pitch": SIZE, "ptr": ADDRESS}),
+    _write("clEnqueueWriteImage",
+           "pixels_at(image, ptr, region, input_row_pitch, input_slice_pitch)",
+           {"image": IMAGE, "blocking_write": BOOL, "origin": TRIPLE, "region": TRIPLE,
+            "input_row_pitch": SIZE, "input_slice_pitch": SIZE, "ptr": ADDRESS}),
+
+    enqueue("clEnqueueFillBuffer", buffer=BUFFER, pattern=data("pattern_size"), pattern_size=SIZE,
+            offset=SIZE, size=SIZE),
+    # A depth image's colour is one float, and any other's four values.
+    enqueue("clEnqueueFillImage", image=IMAGE,
+            fill_color=data("readable(t, fill_color, 16) ? 16 : 4"), origin=TRIPLE, region=TRIPLE),
+    enqueue("clEnqueueCopyBuffer", src_buffer=BUFFER, dst_buffer=BUFFER, src_offset=SIZE,
+            dst_offset=SIZE, size=SIZE),
+    enqueue("clEnqueueCopyBufferRect", src_buffer=BUFFER, dst_buffer=BUFFER, src_origin=TRIPLE,
+            dst_origin=TRIPLE, region=TRIPLE, src_row_pitch=SIZE, src_slice_pitch=SIZE,
+            dst_row_pitch=SIZE, dst_slice_pitch=SIZE),
+    enqueue("clEnqueueCopyImage", src_image=IMAGE, dst_image=IMAGE, src_origin=TRIPLE,
+            dst_origin=TRIPLE, region=TRIPLE),
+    enqueue("clEnqueueCopyImageToBuffer", src_image=IMAGE, dst_buffer=BUFFER, src_origin=TRIPLE,
+            region=TRIPLE, dst_offset=SIZE),
+    enqueue("clEnqueueCopyBufferToImage", src_buffer=BUFFER, dst_image=IMAGE, src_offset=SIZE,
+            dst_origin=TRIPLE, region=TRIPLE),
+    enqueue("clEnqueueMigrateMemObjects", num_mem_objects=U32,
+            mem_objects=array(MEM, "num_mem_objects"), flags=MIGRATION_FLAGS),
+
+    mapping(enqueue("clEnqueueMapBuffer", buffer=BUFFER, blocking_map=BOOL, map_flags=MAP_FLAGS,
+                    offset=SIZE, size=SIZE, blocking="blocking_map", follow=_NOT_BLOCKING,
+                    capture="capture_map(t, &command, buffer, map_flags, span(result, size))"),
+            ADDRESS),
+    mapping(enqueue("clEnqueueMapImage", image=IMAGE, blocking_map=BOOL, map_flags=MAP_FLAGS,
+                    origin=TRIPLE, region=TRIPLE, image_row_pitch=out(SIZE),
+                    image_slice_pitch=out(SIZE), blocking="blocking_map", follow=_NOT_BLOCKING,
+                    capture="capture_map(t, &command, image, map_flags, pixels_at(image, result,"
+                            " region, image_row_pitch ? *image_row_pitch : 0,"
+                            " image_slice_pitch ? *image_slice_pitch : 0))"),
+            ADDRESS),
+    _unmapping(enqueue("clEnqueueUnmapMemObject", memobj=MEM, mapped_ptr=ADDRESS,
+                       follow="may_be_held_back()", capture=_GATED_UNMAP),
+               "memobj", "mapped_ptr"),
+
+    enqueue("clEnqueueSVMMap", blocking_map=BOOL, flags=MAP_FLAGS, svm_ptr=ADDRESS, size=SIZE,
+            blocking="blocking_map", follow=_NOT_BLOCKING,
+            capture="capture_svm_map(t, &command, flags, span(svm_ptr, size))"),
+    _unmapping(enqueue("clEnqueueSVMUnmap", svm_ptr=ADDRESS, follow="may_be_held_back()",
+                       capture=_GATED_UNMAP),
+               "NULL", "svm_ptr"),
+    enqueue("clEnqueueSVMMemcpy", blocking_copy=BOOL, dst_ptr=ADDRESS, src_ptr=ADDRESS, size=SIZE,
+            blocking="blocking_copy", follow=_NOT_BLOCKING,
+            capture="capture_write(t, &command, span(src_ptr, size));"
+                    " capture_read(t, &command, span(dst_ptr, size))"),
+    enqueue("clEnqueueSVMMemFill", svm_ptr=ADDRESS, pattern=data("pattern_size"),
+            pattern_size=SIZE, size=SIZE, follow="true",
+            capture="capture_read(t, &command, span(svm_ptr, size))"),
+    enqueue("clEnqueueSVMMigrateMem", num_svm_pointers=U32,
+            svm_pointers=array(ADDRESS, "num_svm_pointers"), sizes=array(SIZE, "num_svm_pointers"),
+            flags=MIGRATION_FLAGS),
+    enqueue("clEnqueueSVMFree", num_svm_pointers=U32,
+            svm_pointers=array(ADDRESS, "num_svm_pointers"), pfn_free_func=CALLBACK,
+            user_data=ADDRESS,
+            before="begin_svm_free(t, num_svm_pointers, svm_pointers, &pfn_free_func,"
+                   " &user_data);"),
+]
+# fmt: on
