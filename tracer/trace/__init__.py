@@ -1,0 +1,1 @@
+"""The trace file: its writer, its reader and the Call type. See docs/format.md."""

@@ -1,0 +1,57 @@
+"""A recorded call, and the two points at which it stands in the order of a trace."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+Note = dict[str, Any]
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    """In `args` and `result`, handles are object ids, and outputs hold what was written."""
+
+    id: int
+    function: str
+    process: int  # unlike a pid, never reused, and new after an exec
+    pid: int
+    tid: int
+    depth: int
+    synthetic: bool
+    inner: bool  # made by a runtime while it carried out another call
+    start_ns: int
+    args: dict[str, Any]
+    kernel: str | None = None
+    launch: int | None = None
+    entry_notes: Sequence[Note] = ()
+    duration_ns: int | None = None  # None if the call never returned
+    result: Any = None
+    status: int = 0  # zero unless the call failed
+    return_notes: Sequence[Note] = ()
+
+    def notes(self, name: str) -> Iterator[Note]:
+        for notes in (self.entry_notes, self.return_notes):
+            yield from (note for note in notes if name_of(note) == name)
+
+    def note(self, name: str) -> Note | None:
+        return next(self.notes(name), None) if self.entry_notes or self.return_notes else None
+
+
+@dataclass(slots=True, eq=False)
+class Aside:
+    """Notes that were made outside any call, as in a callback."""
+
+    process: int
+    time_ns: int
+    next_call: int
+    notes: Sequence[Note]
+
+
+def name_of(note: Note) -> str:
+    return str(note.get("note") or note.get("fact"))
+
+
+# A step says which points of a call are reached. WHOLE: both, with nothing between them.
+ENTERS, RETURNS, WHOLE, BESIDE = 1, 2, 3, 0
+
+Step = tuple[int, Call | Aside]

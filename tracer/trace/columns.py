@@ -1,0 +1,79 @@
+"""The fixed-width part of a block's records, as NumPy columns."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offtrace.tracer.trace.records import ASIDE, ENTRY, KIND_MASK
+
+Column = NDArray[Any]
+
+_STORED_TYPES = {
+    "time": "<u8", "lag": "<u4", "value": "<u4", "function": "<u2",
+    "flags": "u1", "depth": "u1", "thread": "<u2", "size": "<u4",
+}  # fmt: skip
+
+
+@dataclass
+class Columns:
+    """One row a record, in the trace's order."""
+
+    time: Column  # int64; never decreasing
+    lag: Column  # uint32
+    value: Column  # int32: an entry's label, a return's status
+    function: Column  # uint16
+    flags: Column  # uint8
+    depth: Column  # uint8
+    thread: Column  # uint16: index into the block's threads
+    size: Column  # uint32: of the payload
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def take(self, rows: Column) -> "Columns":
+        return Columns(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def encode(self) -> dict[str, list[bytes]]:
+        """Each column as planes of its bytes, lowest first: far smaller once compressed."""
+        stored = {name: getattr(self, name) for name in _STORED_TYPES}
+        stored["time"] = np.diff(self.time, prepend=self.time[:1]).view(np.uint64)
+        stored["value"] = self.value.view(np.uint32)
+        return {name: _planes(column) for name, column in stored.items()}
+
+    @classmethod
+    def decode(cls, planes: dict[str, list[bytes]], count: int, start_ns: int) -> "Columns":
+        stored = {
+            name: _joined(planes[name], count, type_) for name, type_ in _STORED_TYPES.items()
+        }
+        stored["time"] = np.cumsum(stored["time"].view(np.int64)) + start_ns
+        stored["value"] = stored["value"].view(np.int32)
+        return cls(**stored)
+
+    def partners(self) -> Column:
+        """For each entry the row of its return, and the reverse; -1 if that is not in the block."""
+        kinds = self.flags & KIND_MASK
+        rows = np.flatnonzero(kinds != ASIDE)
+        lanes = (self.thread.astype(np.uint32) << 8 | self.depth)[rows]
+        if lanes.any():
+            order = np.argsort(lanes, kind="stable")
+            rows, lanes = rows[order], lanes[order]
+        enters = kinds[rows] == ENTRY
+        first = np.flatnonzero(enters[:-1] & ~enters[1:] & (lanes[:-1] == lanes[1:]))
+        entries, returns = rows[first], rows[first + 1]
+        partners = np.full(len(self), -1)
+        partners[entries], partners[returns] = returns, entries
+        return partners
+
+
+def _planes(column: Column) -> list[bytes]:
+    needed = (int(column.max()).bit_length() + 7) // 8
+    return [(column >> 8 * plane).astype(np.uint8).tobytes() for plane in range(needed)]
+
+
+def _joined(planes: list[bytes], count: int, type_: str) -> Column:
+    matrix = np.zeros((count, np.dtype(type_).itemsize), np.uint8)
+    for position, plane in enumerate(planes):
+        matrix[:, position] = np.frombuffer(plane, np.uint8)
+    return matrix.view(type_)[:, 0]

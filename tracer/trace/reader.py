@@ -1,0 +1,120 @@
+"""Opens a trace. Nothing here loads a driver, and NumPy only once calls are asked for."""
+
+import os
+from bisect import bisect_right
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from offtrace.tracer.api.table import Table
+from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.trace import frames
+from offtrace.tracer.trace.call import Call, Note, Step, name_of
+from offtrace.tracer.trace.index import Index
+
+if TYPE_CHECKING:
+    from offtrace.tracer.trace.decoder import CallColumns, Decoder, Selector
+
+
+class Trace:
+    """A trace file. One that was cut short, or is still being written, opens up to its end."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        self.frames = frames.FrameReader(self.path)
+        self.meta: dict[str, Any] = {}
+        self.index = Index()
+        self.labels: dict[int, str] = {}
+        self._scanned_to = len(frames.PREAMBLE)
+        try:
+            self._open()
+        except BaseException:
+            self.close()
+            raise
+
+    def _open(self) -> None:
+        if self.frames.header(self._scanned_to) is None:
+            return
+        self.meta = frames.unpack(self.frames.body(self._scanned_to, frames.META))
+        self._scanned_to = self.frames.index_offset() or self._scanned_to
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Takes in what has been written since the file was opened."""
+        for kind, offset, end in self.frames.walk(self._scanned_to):
+            self._scanned_to = end
+            if kind == frames.BLOCK:
+                summary = frames.unpack(self.frames.body(offset, kind))["summary"]
+                self.index.add_block(offset, summary)
+            elif kind == frames.INDEX:
+                self.index = Index.from_plain(frames.unpack(self.frames.body(offset, kind)))
+        self.labels = {fact["number"]: fact["text"] for fact in self.facts("label")}
+        self.__dict__.pop("_decoder", None)
+
+    def close(self) -> None:
+        self.frames.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __len__(self) -> int:
+        return self.index.calls
+
+    @cached_property
+    def table(self) -> Table:
+        """The table that the trace was recorded with, which need not be this version's."""
+        return Table.from_plain(self.meta["table"]) if self.meta else Table.of([])
+
+    @cached_property
+    def _decoder(self) -> "Decoder":
+        from offtrace.tracer.trace.decoder import Decoder
+
+        return Decoder(self.frames, self.index, self.table, self.labels)
+
+    def facts(self, name: str) -> list[Note]:
+        return [fact for fact in self.index.facts if fact["fact"] == name]
+
+    def columns(self) -> Iterator["CallColumns"]:
+        """All calls without their arguments, block by block: the quick way through a trace."""
+        return map(self._decoder.columns, range(len(self.index.blocks)))
+
+    def calls(
+        self,
+        start: int = 0,
+        stop: int | None = None,
+        *,
+        functions: Collection[str] | None = None,
+        where: "Selector | None" = None,
+    ) -> Iterator[Call]:
+        """Calls in order of entry, with ids from `start` up to `stop`."""
+        import numpy as np
+
+        stop = len(self) if stop is None else min(stop, len(self))
+        wanted = np.array([functions is None or f.name in functions for f in self.table.functions])
+        blocks = self.index.blocks
+        first = max(0, bisect_right(blocks, start, key=lambda place: place.first_call) - 1)
+        for number in range(first, len(blocks)):
+            if blocks[number].first_call >= stop:
+                return
+            columns = self._decoder.columns(number)
+            mask = wanted[columns.function] & (columns.id >= start) & (columns.id < stop)
+            yield from self._decoder.calls(
+                number, np.flatnonzero(mask & where(columns) if where else mask)
+            )
+
+    def call(self, call_id: int) -> Call:
+        if not 0 <= call_id < len(self):
+            raise OfftraceError(f"{self.path} has no call {call_id}; it has {len(self)}, from 0")
+        return next(self.calls(call_id, call_id + 1))
+
+    def steps(self, process: int | None = None) -> Iterator[Step]:
+        """Entries, returns and asides in the one order in which they happened."""
+        return self._decoder.steps(process)
+
+    def notes(self, *names: str) -> Iterator[Note]:
+        """The notes of these names, whichever record they are in."""
+        return (note for note in self._decoder.notes() if name_of(note) in names)

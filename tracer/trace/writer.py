@@ -1,0 +1,139 @@
+"""Appends frames to a trace file."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from offtrace.tracer.trace import frames
+from offtrace.tracer.trace.block import payload_starts, split_payload
+from offtrace.tracer.trace.call import Note
+from offtrace.tracer.trace.columns import Columns
+from offtrace.tracer.trace.index import Index
+from offtrace.tracer.trace.records import HAS_FACTS
+from offtrace.tracer.trace.summary import Summarizer, ThreadId
+
+_REMEMBERED_CHUNKS = 1 << 19  # bounds the memory of deduplication to about 70 MB
+_WORTH_A_THREAD = 1 << 17
+_SAMPLE_BYTES = 1 << 12
+_WORKERS = min(8, len(os.sched_getaffinity(0)))
+
+# Where a chunk's frame is, or will be once a worker has compressed it.
+ChunkPlace = int | Future[int]
+NewBlob = tuple[int, Sequence[ChunkPlace]]
+
+
+class Writer:
+    """Use it from one thread. It does not own the descriptor."""
+
+    def __init__(self, descriptor: int, meta: Mapping[str, Any]) -> None:
+        self.index = Index()
+        self.size = 0
+        self._descriptor = descriptor
+        self._appending = threading.Lock()
+        self._failure: OSError | None = None
+        self._summarizer = Summarizer([entry["role"] for entry in meta["table"]["functions"]])
+        self._chunks: dict[int, ChunkPlace] = {}
+        self._workers = ThreadPoolExecutor(_WORKERS)
+        self._in_flight: deque[tuple[int, Future[int]]] = deque()
+        self._append(frames.PREAMBLE, *frames.encode(frames.META, frames.pack(meta)))
+
+    def _append(self, *parts: bytes) -> int:
+        with self._appending:
+            # Nothing may follow half a frame: the file would be damaged rather than cut short.
+            if self._failure:
+                raise self._failure
+            offset = self.size
+            try:
+                for rest in map(memoryview, parts):
+                    while rest:
+                        written = os.write(self._descriptor, rest)
+                        self.size += written
+                        rest = rest[written:]
+            except OSError as error:
+                self._failure = error
+                raise
+            return offset
+
+    def add_chunk(self, chunk: bytes | memoryview) -> ChunkPlace:
+        """Stores up to CHUNK_BYTES of a blob, unless the file has those bytes already."""
+        digest = xxhash.xxh3_128_intdigest(chunk)
+        if digest in self._chunks:
+            return self._chunks[digest]
+        if len(self._chunks) >= _REMEMBERED_CHUNKS:
+            self._chunks.clear()
+        place: ChunkPlace
+        if len(chunk) < _WORTH_A_THREAD:
+            place = self._write_chunk(bytes(chunk))
+        else:
+            place = self._workers.submit(self._write_chunk, bytes(chunk))
+            self._in_flight.append((digest, place))
+        self._chunks[digest] = place
+        if len(self._in_flight) > 2 * _WORKERS:
+            oldest, future = self._in_flight.popleft()
+            self._chunks[oldest] = future.result()
+        return place
+
+    def _write_chunk(self, chunk: bytes) -> int:
+        return self._append(*frames.encode(frames.DATA, chunk, compressed=_may_shrink(chunk)))
+
+    def add_block(
+        self,
+        columns: Columns,
+        threads: Sequence[ThreadId],
+        payload: bytes,
+        blobs: Mapping[int, NewBlob],
+    ) -> None:
+        """`payload` holds the records' msgpack thread after thread."""
+        summary = self._summarizer.summarize(columns, threads)
+        summary["facts"] = _facts_in(columns, payload)
+        summary["data_bytes"] = sum(size for size, _ in blobs.values())
+        body = {
+            "summary": summary,
+            "records": len(columns),
+            "threads": threads,
+            "blobs": {
+                number: [size, [p if isinstance(p, int) else p.result() for p in places]]
+                for number, (size, places) in blobs.items()
+            },
+            "columns": columns.encode(),
+            "payload": payload,
+        }
+        self.index.add_block(self._append(*frames.encode(frames.BLOCK, frames.pack(body))), summary)
+
+    def finish(
+        self, ending: str, exit_status: int | None = None, signal: int | None = None
+    ) -> None:
+        """Writes the index. Without it, the file reads as truncated."""
+        self.close()
+        self.index.ending, self.index.exit_status, self.index.signal = ending, exit_status, signal
+        offset = self._append(*frames.encode(frames.INDEX, frames.pack(self.index.to_plain())))
+        self._append(*frames.encode(frames.TAIL, offset.to_bytes(8, "little"), compressed=False))
+
+    def close(self) -> None:
+        self._workers.shutdown()
+
+
+def _may_shrink(chunk: bytes) -> bool:
+    """Tries a few samples: compressing noise takes longer than writing it."""
+    if len(chunk) < _WORTH_A_THREAD:
+        return True
+    starts = range(0, len(chunk), len(chunk) // 4)
+    sample = b"".join(chunk[start : start + _SAMPLE_BYTES] for start in starts)
+    return len(frames.compress(sample)) < 0.85 * len(sample)
+
+
+def _facts_in(columns: Columns, payload: bytes) -> list[Note]:
+    rows = np.flatnonzero(columns.flags & HAS_FACTS)
+    if not rows.size:
+        return []
+    facts = {}
+    for start, size in zip(payload_starts(columns)[rows], columns.size[rows], strict=True):
+        _, notes = split_payload(payload[start : start + size], lambda *_: None)
+        facts.update({frames.pack(note): note for note in notes if "fact" in note})
+    return list(facts.values())
