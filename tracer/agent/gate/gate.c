@@ -1,0 +1,155 @@
+/* The preloaded library that holds a process until its hooks are in.
+ *
+ * Hooking costs a few tenths of a second, which shells and compilers should not pay. So a process
+ * is held at its start only if it is the recorded program or links a traced library, and
+ * otherwise when it first calls dlopen.
+ */
+#include <dirent.h>
+#include <dlfcn.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+
+#include "channel.h"
+#include "markers.h"
+#include "x86_64.h"
+
+static char injector_name[100];
+static pid_t recorder;
+static bool hooked;
+static pthread_mutex_t hooking = PTHREAD_MUTEX_INITIALIZER;
+
+enum { MOST_THREADS = 1024 };
+
+typedef struct {
+    int count;
+    pid_t ids[MOST_THREADS];
+} Threads;
+
+static Threads fridas_threads;
+
+static bool has_thread(const Threads *threads, pid_t id)
+{
+    for (int i = 0; i < threads->count; i++)
+        if (threads->ids[i] == id)
+            return true;
+    return false;
+}
+
+static void list_threads(Threads *threads, const Threads *except)
+{
+    DIR *folder = opendir("/proc/self/task");
+    threads->count = 0;
+    for (struct dirent *entry; folder && (entry = readdir(folder));) {
+        pid_t id = atoi(entry->d_name);
+        if (id && !has_thread(except, id) && threads->count < MOST_THREADS)
+            threads->ids[threads->count++] = id;
+    }
+    if (folder)
+        closedir(folder);
+}
+
+static void *exit_after_last_thread(void *unused)
+{
+    static Threads left;
+    for (;; usleep(5000)) {
+        list_threads(&left, &fridas_threads);
+        if (left.count <= 2) /* this one, and what remains of the main thread */
+            exit(0);
+    }
+    return unused;
+}
+
+/* A process whose main thread calls pthread_exit ends with its last thread, and Frida's never end. */
+static void on_main_thread_exit(void *unused)
+{
+    pthread_t watcher;
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, NULL);
+    if (hooked)
+        pthread_create(&watcher, NULL, exit_after_last_thread, unused);
+}
+
+static void wait_for_hooks(void)
+{
+    static Threads before, none;
+    int channel = open_channel(injector_name);
+    if (channel < 0)
+        return;
+    /* Frida's threads inherit this mask. Without it they take signals meant for sigwait. */
+    sigset_t all, mask;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &mask);
+    prctl(PR_SET_PTRACER, recorder);
+    list_threads(&before, &none);
+    char done;
+    send_all(channel, "H", 1);
+    (void)!TEMP_FAILURE_RETRY(read(channel, &done, 1));
+    close(channel);
+    list_threads(&fridas_threads, &before);
+    prctl(PR_SET_PTRACER, 0);
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+}
+
+static void ensure_hooked(void)
+{
+    int error = errno;
+    pthread_mutex_lock(&hooking);
+    if (!hooked && *injector_name)
+        wait_for_hooks();
+    __atomic_store_n(&hooked, true, __ATOMIC_RELEASE);
+    pthread_mutex_unlock(&hooking);
+    errno = error;
+}
+
+static bool is_frida(const void *code)
+{
+    Dl_info library;
+    /* Frida loads its agent from a descriptor. */
+    return dladdr(code, &library) && strncmp(library.dli_fname, "/proc/self/fd/", 14) == 0;
+}
+
+/* Jumping to the real dlopen, rather than calling it, keeps the caller's RUNPATH in force. */
+__attribute__((used)) static void *before_dlopen(const char *file, void *caller)
+{
+    static void *real_dlopen;
+    if (file && !__atomic_load_n(&hooked, __ATOMIC_ACQUIRE) && !is_frida(caller))
+        ensure_hooked();
+    if (!real_dlopen)
+        real_dlopen = dlsym(RTLD_NEXT, "dlopen");
+    return real_dlopen;
+}
+
+DETOUR(dlopen, before_dlopen);
+__asm__(".globl dlopen");
+
+static bool links_traced_library(void)
+{
+    static const char *const markers[] = {MARKERS};
+    bool found = false;
+    for (size_t i = 0; !found && i < sizeof markers / sizeof *markers; i++)
+        found = dlsym(RTLD_DEFAULT, markers[i]);
+    dlerror();
+    return found;
+}
+
+/* This runs before libc's own constructor, when getenv does not work yet. */
+__attribute__((constructor)) static void open_gate(int argc, char **argv, char **environment)
+{
+    (void)argc, (void)argv;
+    static const char variable[] = "OFFTRACE_GATE=";
+    for (char **entry = environment; *entry; entry++)
+        if (strncmp(*entry, variable, sizeof variable - 1) == 0)
+            sscanf(*entry + sizeof variable - 1, "%d:%99s", &recorder, injector_name);
+    if (!environ)
+        environ = environment;
+    pthread_key_t key;
+    if (pthread_key_create(&key, on_main_thread_exit) == 0)
+        pthread_setspecific(key, &key);
+    if (getppid() == recorder || links_traced_library())
+        ensure_hooked();
+}

@@ -1,0 +1,101 @@
+"""Writes the generated sources of the agent, the gate and the Frida script."""
+
+import ctypes
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from types import ModuleType
+
+from offtrace.tracer.agent import layout, wrappers
+from offtrace.tracer.agent.wrappers import Lines, c_type
+from offtrace.tracer.api.table import Table
+from offtrace.tracer.api.vocabulary import Api, Function, Type
+from offtrace.tracer.trace import records
+
+
+def c_sources(apis: Sequence[Api]) -> dict[str, str]:
+    """By file name. The wrappers need no header of the API's: the table says all."""
+    table = Table.of(apis)
+    markers = ", ".join(f'"{names[0]}"' for api in apis for names in api.libraries)
+    sources = {
+        "layout.h": _layout_header(table),
+        "table.h": _table_header(table),
+        "markers.h": iter([f"#define MARKERS {markers}"]),
+        "wrappers.c": _wrappers(apis, table),
+    }
+    return {name: "\n".join(lines) + "\n" for name, lines in sources.items()}
+
+
+def hooks_script(apis: Sequence[Api]) -> str:
+    described, first = [], 0
+    for api in apis:
+        names = [function.name for function in api.functions]
+        described.append({"libraries": api.libraries, "functions": names, "first": first})
+        first += len(names)
+    script = Path(__file__).with_name("hooks.js").read_text()
+    return f"const APIS = {json.dumps(described)};\n{script}"
+
+
+def _defines(module: ModuleType) -> Lines:
+    for name, value in vars(module).items():
+        if name.isupper() and isinstance(value, int):
+            yield f"#define {name} {value}"
+
+
+def _layout_header(table: Table) -> Lines:
+    yield "#pragma once"
+    yield from _defines(layout)
+    yield from _defines(records)
+    yield f"#define SLOTS {wrappers.SLOTS}"
+    yield f"#define FUNCTION_COUNT {len(table.functions)}"
+    for structure in (layout.Session, layout.Control, layout.Head, layout.BlobHeader):
+        yield "typedef struct {"
+        for name, field, *_ in structure._fields_:
+            item = field._type_ if issubclass(field, ctypes.Array) else field
+            length = f"[{field._length_}]" if issubclass(field, ctypes.Array) else ""
+            number = Type("number", size=ctypes.sizeof(item), signed=item(-1).value < 0)
+            yield f"    {c_type(number)} {name}{length};"
+        yield f"}} {structure.__name__};"
+
+
+def _structs(type_: Type) -> Iterator[Type]:
+    for part in (type_.item, *type_.fields.values(), *type_.cases.values()):
+        if part:
+            yield from _structs(part)
+    if type_.kind == "struct":
+        yield type_
+
+
+def _table_header(table: Table) -> Lines:
+    yield '#pragma once\n#include "agent.h"'
+    for names in table.constants.values():
+        yield from (f"#define {name} ({value})" for name, value in names.items())
+    yield f"enum {{ {', '.join(map(wrappers.kind_constant, table.objects))} }};"
+    yield f"enum {{ {', '.join(f'FUNCTION_{function.name}' for function in table.functions)} }};"
+    types = [
+        t for function in table.functions for t in (function.result, *function.params.values())
+    ]
+    for name, struct in {s.names: s for type_ in types for s in _structs(type_)}.items():
+        fields = " ".join(f"{c_type(field)} {key};" for key, field in struct.fields.items())
+        yield f"struct {name} {{ {fields} }};"
+    yield from map(_real_function, table.functions)
+
+
+def _real_function(function: Function) -> str:
+    """For the capture rules. Inside an open record, what it calls is not recorded."""
+    name, cast = function.name, wrappers.pointer_type(function)
+    return f"#define real_{name} (({cast})any_real(FUNCTION_{name}))"
+
+
+def _wrappers(apis: Sequence[Api], table: Table) -> Lines:
+    yield '#include "table.h"'
+    for api in apis:
+        if (Path(__file__).with_name("native") / api.name).is_dir():
+            yield f'#include "{api.name}/rules.h"'
+        for function in api.functions:
+            yield from wrappers.wrapper(function, api)
+    yield "const Hookable hookables[FUNCTION_COUNT] = {"
+    for function in table.functions:
+        slots = ", ".join(f"wrap_{function.name}_{slot}" for slot in range(wrappers.SLOTS))
+        yield f'    {{"{function.name}", {{{slots}}}}},'
+    yield "};"

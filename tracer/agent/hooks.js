@@ -1,0 +1,136 @@
+// Finds the traced libraries and points their functions at the agent's wrappers.
+// Nothing here runs per call. The build puts `APIS` in front.
+
+const PT_LOAD = 1, PT_DYNAMIC = 2;
+const DT_STRTAB = 5, DT_SYMTAB = 6, DT_HASH = 4, DT_GNU_HASH = 0x6ffffef5;
+
+function dynamicTables(base) {
+  const tables = new Map();
+  let bias = null;
+  const headers = base.add(base.add(32).readU64());
+  for (let i = 0; i < base.add(56).readU16(); i++) {
+    const header = headers.add(56 * i);
+    const address = header.add(16).readPointer();
+    if (header.readU32() === PT_LOAD && bias === null) bias = base.sub(address.and(ptr(0xfff).not()));
+    if (header.readU32() !== PT_DYNAMIC) continue;
+    for (let entry = bias.add(address); entry.readU32() !== 0; entry = entry.add(16)) {
+      const value = entry.add(8).readPointer();
+      tables.set(entry.readU32(), value.compare(base) < 0 ? bias.add(value) : value);
+    }
+  }
+  return { tables, bias };
+}
+
+function* gnuCandidates(table, name) {
+  let hash = 5381;
+  for (const letter of name) hash = (hash * 33 + letter.charCodeAt(0)) >>> 0;
+  const bucketCount = table.readU32(), firstSymbol = table.add(4).readU32();
+  const buckets = table.add(16 + 8 * table.add(8).readU32());
+  let index = buckets.add(4 * (hash % bucketCount)).readU32();
+  for (; index >= firstSymbol && index !== 0; index++) {
+    const link = buckets.add(4 * (bucketCount + index - firstSymbol)).readU32();
+    if ((link | 1) === (hash | 1)) yield index;
+    if (link & 1) return;
+  }
+}
+
+function* sysvCandidates(table, name) {
+  let hash = 0;
+  for (const letter of name) {
+    hash = (hash << 4) + letter.charCodeAt(0);
+    hash = (hash ^ ((hash >>> 24) & 0xf0)) & 0x0fffffff;
+  }
+  const bucketCount = table.readU32();
+  const word = at => table.add(8 + 4 * at).readU32();
+  for (let index = word(hash % bucketCount); index !== 0; index = word(bucketCount + index)) yield index;
+}
+
+// Reads the library's own symbol table. Asking the dynamic linker would find its dependencies'
+// symbols too, and is not safe while it is still loading the library.
+function exportFinder(module) {
+  const { tables, bias } = dynamicTables(module.base);
+  const candidates = name =>
+    tables.has(DT_GNU_HASH) ? gnuCandidates(tables.get(DT_GNU_HASH), name)
+    : tables.has(DT_HASH) ? sysvCandidates(tables.get(DT_HASH), name)
+    : [];
+  return name => {
+    for (const index of candidates(name)) {
+      const symbol = tables.get(DT_SYMTAB).add(24 * index);
+      const isFunction = (symbol.add(4).readU8() & 0xf) === 2 && symbol.add(6).readU16() !== 0;
+      if (isFunction && tables.get(DT_STRTAB).add(symbol.readU32()).readCString() === name)
+        return bias.add(symbol.add(8).readPointer());
+    }
+    return null;
+  };
+}
+
+let agent;
+const patched = new Map(); // by a library's base address: its [function, target] pairs
+
+// Returns what now runs the original code.
+function patch(target, wrapper) {
+  try {
+    return Interceptor.replaceFast(target, wrapper);
+  } catch {
+    // Too short for the fast jump. Called from its replacement, the target runs the original.
+    Interceptor.replace(target, wrapper);
+    return target;
+  }
+}
+
+function hookLibrary(module, api, find) {
+  const hooked = [], refused = [], pairs = patched.get(module.base.toString()) ?? [];
+  api.functions.forEach((name, offset) => {
+    const target = find(name), index = api.first + offset;
+    if (target === null) return;
+    try {
+      const wrapper = agent.reserve(index, target);
+      if (wrapper.isNull()) throw new Error("no wrapper left");
+      agent.bind(index, target, patch(target, wrapper));
+      pairs.push([index, target]);
+      hooked.push(name);
+    } catch {
+      agent.bind(index, target, NULL);
+      refused.push(name);
+    }
+  });
+  Interceptor.flush();
+  patched.set(module.base.toString(), pairs);
+  agent.announce(...[module.path, hooked.join(" "), refused.join(" ")].map(Memory.allocUtf8String));
+}
+
+function onAdded(module) {
+  const find = exportFinder(module);
+  const enclosing = agent.enclosingFunction();
+  for (const api of APIS) {
+    // What a runtime loads for itself is its driver, whatever names that exports.
+    const isDriver = enclosing >= api.first && enclosing < api.first + api.functions.length;
+    if (!isDriver && api.libraries.some(names => names.every(name => find(name) !== null)))
+      hookLibrary(module, api, find);
+  }
+}
+
+function onRemoved(module) {
+  for (const [index, target] of patched.get(module.base.toString()) ?? []) {
+    agent.bind(index, target, NULL);
+    Interceptor.revert(target);
+  }
+  patched.delete(module.base.toString());
+}
+
+rpc.exports.start = (agentPath, recorderName) => {
+  const library = Module.load(agentPath);
+  const find = exportFinder(library);
+  const native = (name, result, ...params) =>
+    new NativeFunction(find(`offtrace_${name}`), result, params, { exceptions: "propagate" });
+  agent = {
+    library,
+    reserve: native("reserve", "pointer", "uint", "pointer"),
+    bind: native("bind", "void", "uint", "pointer", "pointer"),
+    enclosingFunction: native("enclosing_function", "int"),
+    announce: native("announce", "void", "pointer", "pointer", "pointer"),
+  };
+  const error = native("connect", "int", "pointer")(Memory.allocUtf8String(recorderName));
+  if (error === 0) agent.observer = Process.attachModuleObserver({ onAdded, onRemoved });
+  return error;
+};

@@ -1,0 +1,89 @@
+"""The memory that the agent and the recorder share. The agent's C declarations come from here.
+
+A session is one header and many rings. A thread claims a ring and is its only writer. A ring has
+three streams, each with a count of what was written and of what was read:
+
+    heads     one `Head` per record; raising `heads_written` is what publishes a record
+    payload   the records' msgpack
+    bulk      a `BlobHeader` and its bytes, for data too large for the payload
+"""
+
+from ctypes import Structure, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64
+
+KIB, MIB = 1 << 10, 1 << 20
+
+SESSION_BYTES = 8 * KIB
+CONTROL_BYTES = 16 * KIB  # `Control`, then the thread's private state
+HEAD_COUNT = 128 * KIB
+PAYLOAD_BYTES = 2 * MIB
+PAYLOAD_SLACK = 8 * KIB  # lets a value be written across the ring's end, and wrapped afterwards
+BULK_BYTES = 8 * MIB
+INLINE_BYTES = 4 * KIB
+
+RING_FREE, RING_CLAIMED, RING_OPEN = 0, 1, 2
+
+# A robust mutex, which the kernel marks when its owner ends. That tells either side of the
+# other's death without a heartbeat, and whatever the process ids mean where they are read.
+Life = c_uint32 * 16
+
+
+class Session(Structure):
+    _fields_ = (
+        ("active", c_uint32),
+        ("calls_only", c_uint32),
+        ("use_cycle_counter", c_uint32),
+        ("ring_count", c_uint32),
+        ("origin_ns", c_int64),  # CLOCK_MONOTONIC at time zero
+        ("clock_scale", c_uint64),  # the first process sets these two for all
+        ("clock_offset", c_int64),
+        ("read_mostly_end", c_uint64 * 3),
+        ("recorder_life", Life),
+        ("doorbell", c_uint32),
+        ("rings_used", c_uint32),
+        ("processes", c_uint32),
+        ("labels", c_uint32),
+        ("lost_calls", c_uint64),
+        ("blobs", c_uint64),
+        ("commands", c_uint64),
+        ("objects", c_uint64 * 256),
+    )
+
+
+class Control(Structure):
+    _fields_ = (
+        ("life", Life),
+        ("state", c_uint32),
+        ("process", c_uint32),
+        ("pid", c_uint32),
+        ("tid", c_uint32),
+        ("heads_written", c_uint64),
+        ("payload_written", c_uint64),  # kept up only while a record outgrows the ring
+        ("bulk_written", c_uint64),
+        ("writer_end", c_uint64 * 3),
+        ("heads_read", c_uint64),
+        ("payload_read", c_uint64),
+        ("bulk_read", c_uint64),
+    )
+
+
+class Head(Structure):
+    _fields_ = (
+        ("time", c_int64),
+        ("payload_end", c_uint32),  # the low bits of the payload stream's length
+        ("lag", c_uint32),
+        ("value", c_int32),
+        ("function", c_uint16),
+        ("flags", c_uint8),
+        ("depth", c_uint8),
+    )
+
+
+class BlobHeader(Structure):
+    _fields_ = (("record", c_uint64), ("id", c_uint64), ("size", c_uint64))
+
+
+HEAD_BYTES = 24
+HEADS_AT = CONTROL_BYTES
+PAYLOAD_AT = HEADS_AT + HEAD_COUNT * HEAD_BYTES
+BULK_AT = PAYLOAD_AT + PAYLOAD_BYTES + PAYLOAD_SLACK
+RING_BYTES = BULK_AT + BULK_BYTES

@@ -1,0 +1,102 @@
+/* What the generated wrappers and the capture rules build on. */
+#pragma once
+#include <pthread.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "layout.h"
+#include "x86_64.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
+#define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
+#define NEXT(counter) __atomic_add_fetch(&(counter), 1, __ATOMIC_RELAXED)
+#define LESSER(a, b) ((a) < (b) ? (a) : (b))
+
+enum { KNOWN_PAGES = 256 };
+
+/* The innermost call that a thread is in. */
+typedef struct {
+    void *real;
+    uint16_t function;
+    uint8_t depth;
+    bool in_runtime; /* calls made now are the runtime's own, not the program's */
+} Nesting;
+
+typedef struct Thread {
+    Control control;
+    uint8_t *at __attribute__((aligned(64))); /* where the next payload byte goes */
+    uint8_t *stop;                            /* at or past this, `refill` is due */
+    uint64_t payload_lap;                     /* the stream position of the ring's first byte */
+    uint64_t heads_stop;
+    Session *session;
+    Nesting nesting;
+    bool writing;         /* a record is open, so calls made now are the agent's own */
+    uint8_t flags;        /* of the open record */
+    struct Thread *spare; /* for a callback that interrupts an open record */
+    uintptr_t known_pages[KNOWN_PAGES];
+} Thread;
+
+_Static_assert(sizeof(Thread) <= CONTROL_BYTES && sizeof(Session) <= SESSION_BYTES, "layout");
+_Static_assert(sizeof(Head) == HEAD_BYTES, "layout");
+
+/* session.c */
+extern Session *session;
+extern __thread Thread *this_thread __attribute__((tls_model("initial-exec")));
+Thread *claim_ring(void);
+void ring_doorbell(Session *s);
+bool wait_for_recorder(Session *s);
+/* One lock for all the agent's state. Never call a driver with it held. */
+void lock_state(void);
+void unlock_state(void);
+/* Has the recorder work out a note: see `Api.services`. */
+void put_service_note(Thread *t, const char *service, const char *const *question);
+
+static inline int64_t monotonic_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static inline int64_t scale_cycles(uint64_t cycles, uint64_t scale)
+{
+    return (unsigned __int128)cycles * scale >> 32;
+}
+
+/* The time on the trace's clock. */
+static inline int64_t now_ns(const Session *s)
+{
+    if (unlikely(!s->use_cycle_counter))
+        return monotonic_ns() - s->origin_ns;
+    return scale_cycles(read_cycle_counter(), s->clock_scale) + s->clock_offset;
+}
+
+/* Zeroed memory that is never NULL. */
+static inline void *allocate(size_t size)
+{
+    void *memory = calloc(1, size ? size : 1);
+    if (!memory)
+        abort();
+    return memory;
+}
+
+/* FNV-1a. */
+static inline uint64_t hash_bytes(const void *data, size_t size)
+{
+    uint64_t hash = 0xcbf29ce484222325;
+    for (size_t i = 0; i < size; i++)
+        hash = (hash ^ ((const uint8_t *)data)[i]) * 0x100000001b3;
+    return hash;
+}
+
+#include "objects.h"
+#include "record.h"
+#include "values.h"
+#include "memory.h"
+#include "hooks.h"

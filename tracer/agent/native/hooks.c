@@ -1,0 +1,170 @@
+#include "agent.h"
+
+#include <stdio.h>
+
+Slot slots[FUNCTION_COUNT][SLOTS];
+
+static int find_slot(unsigned function, const void *target)
+{
+    for (int slot = 0; slot < SLOTS; slot++)
+        if (slots[function][slot].target == target)
+            return slot;
+    return -1;
+}
+
+/* Takes a slot and returns its wrapper, or NULL if none is left. Until told otherwise, the
+ * wrapper calls the target. */
+EXPORTED void *offtrace_reserve(unsigned function, void *target)
+{
+    lock_state();
+    int slot = find_slot(function, NULL);
+    if (slot >= 0)
+        slots[function][slot] = (Slot){target, target};
+    unlock_state();
+    return slot < 0 ? NULL : hookables[function].wrappers[slot];
+}
+
+/* Says what runs the target's original code now. NULL frees the slot. */
+EXPORTED void offtrace_bind(unsigned function, void *target, void *real)
+{
+    int slot = find_slot(function, target);
+    if (slot >= 0)
+        slots[function][slot] = (Slot){real ? target : NULL, real};
+}
+
+/* The function that this thread's runtime is executing, or -1. */
+EXPORTED int offtrace_enclosing_function(void)
+{
+    return this_thread && this_thread->nesting.in_runtime ? this_thread->nesting.function : -1;
+}
+
+static void put_hooked(Thread *t, const char *library, const char *names)
+{
+    begin_fact(t, "hooked", 2);
+    key_text(t, "library", library);
+    key_text(t, "functions", names);
+}
+
+/* Both lists are names with spaces between them. */
+EXPORTED void offtrace_announce(const char *library, const char *hooked, const char *refused)
+{
+    Callback callback = begin_callback();
+    Thread *t = begin_aside();
+    if (t) {
+        put_hooked(t, library, hooked);
+        if (*refused)
+            put_gap(t, "calls may be missing: %s has functions that could not be hooked: %s",
+                    library, refused);
+        end_aside(t);
+    }
+    end_callback(callback);
+}
+
+Thread *begin_aside(void)
+{
+    Thread *t = this_thread;
+    if (!session->active)
+        return NULL;
+    if ((!t || t->session != session) && !(t = claim_ring())) {
+        NEXT(session->lost_calls);
+        return NULL;
+    }
+    t->writing = true;
+    return t;
+}
+
+void end_aside(Thread *t)
+{
+    if (t->flags & HAS_NOTES)
+        publish(t, (Head){.time = now_ns(t->session), .flags = ASIDE});
+    t->writing = false;
+}
+
+Callback begin_callback(void)
+{
+    Callback callback = {.thread = this_thread};
+    if (callback.thread && callback.thread->writing) {
+        callback.interrupted = callback.thread;
+        callback.thread = this_thread = callback.interrupted->spare;
+    }
+    if (callback.thread) {
+        callback.was_in_runtime = callback.thread->nesting.in_runtime;
+        callback.thread->nesting.in_runtime = false;
+    }
+    return callback;
+}
+
+void end_callback(Callback callback)
+{
+    if (callback.thread)
+        callback.thread->nesting.in_runtime = callback.was_in_runtime;
+    if (callback.interrupted) {
+        callback.interrupted->spare = this_thread;
+        this_thread = callback.interrupted;
+    }
+}
+
+/* Functions that no table knows. Their calls can be noticed, but not recorded. */
+static struct {
+    char *name;
+    void *target;
+} unknown[NUMBERED_ENTRY_COUNT];
+
+__attribute__((used)) static void *notice_unknown_call(void *argument, void *caller, long number)
+{
+    (void)argument, (void)caller;
+    bool by_program = !this_thread || !(this_thread->writing || this_thread->nesting.in_runtime);
+    Thread *t = by_program ? begin_aside() : NULL;
+    if (t) {
+        put_gap(t, "the program called %s, which offtrace does not know", unknown[number].name);
+        end_aside(t);
+    }
+    return unknown[number].target;
+}
+
+DETOUR(unknown_detour, notice_unknown_call);
+NUMBERED_ENTRIES(unknown_entries, unknown_detour);
+extern char unknown_entries[] __attribute__((visibility("hidden")));
+
+static void *wrap_unknown(Thread *t, const char *name, void *target)
+{
+    begin_fact(t, "unknown function", 1);
+    key_text(t, "name", name);
+    for (int number = 0; number < NUMBERED_ENTRY_COUNT; number++) {
+        if (!unknown[number].name) {
+            unknown[number].name = strdup(name);
+            unknown[number].target = target;
+        }
+        if (unknown[number].target == target && strcmp(unknown[number].name, name) == 0)
+            return unknown_entries + number * NUMBERED_ENTRY_BYTES;
+    }
+    return NULL;
+}
+
+static void *wrap_known(Thread *t, unsigned function, void *target)
+{
+    int slot = find_slot(function, target);
+    if (slot >= 0) /* patched already, or handed out before */
+        return slots[function][slot].real == target ? hookables[function].wrappers[slot] : target;
+    void *wrapper = offtrace_reserve(function, target);
+    if (wrapper)
+        put_hooked(t, "", hookables[function].name);
+    return wrapper;
+}
+
+void *wrap_by_address(Thread *t, const char *name, void *target)
+{
+    /* A runtime that looks up its own functions is not the program. */
+    if (!target || t->nesting.in_runtime)
+        return target;
+    unsigned function = 0;
+    while (function < FUNCTION_COUNT && strcmp(hookables[function].name, name) != 0)
+        function++;
+    lock_state();
+    void *wrapper = function < FUNCTION_COUNT ? wrap_known(t, function, target)
+                                              : wrap_unknown(t, name, target);
+    unlock_state();
+    if (!wrapper)
+        put_gap(t, "calls to %s may be missing: no wrapper was left for it", name);
+    return wrapper ? wrapper : target;
+}

@@ -1,0 +1,28 @@
+/* Pairs real functions with wrappers. A process can hold several copies of one function, in two
+ * loaders or in two drivers, so each function has a few slots, with a wrapper for each. */
+#pragma once
+
+typedef struct {
+    const char *name;
+    void *wrappers[SLOTS];
+} Hookable;
+
+typedef struct {
+    void *target; /* the address that the program knows */
+    void *real;   /* what runs the original code */
+} Slot;
+
+extern const Hookable hookables[FUNCTION_COUNT]; /* generated */
+extern Slot slots[FUNCTION_COUNT][SLOTS];
+
+/* Some copy of the function, for the capture rules' own questions. */
+static inline void *any_real(unsigned function)
+{
+    for (int slot = 0; slot < SLOTS; slot++)
+        if (slots[function][slot].real)
+            return slots[function][slot].real;
+    return NULL;
+}
+
+/* What to give a program that asked for a function by name, so that its calls are seen. */
+void *wrap_by_address(Thread *t, const char *name, void *target);

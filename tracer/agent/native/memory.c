@@ -1,0 +1,69 @@
+#include "agent.h"
+
+static const uint8_t *row_of(Region r, size_t index)
+{
+    return r.start + index / r.rows * r.slice_pitch + index % r.rows * r.row_pitch;
+}
+
+/* Rows that touch are one long row, which is quicker to check and to copy. */
+static Region joined(Region r)
+{
+    if (r.rows > 1 && r.row_pitch != r.width)
+        return r;
+    size_t slice = r.width * r.rows;
+    if (r.slices > 1 && r.slice_pitch != slice)
+        return (Region){r.start, slice, 1, slice, r.slices, r.slice_pitch};
+    return span(r.start, region_bytes(r));
+}
+
+void put_region_data(Thread *t, Region region)
+{
+    Region r = joined(region);
+    size_t size = region_bytes(r);
+    bool small = size <= INLINE_BYTES;
+    if (small) {
+        put_tagged(t, 0xc5, size, 2);
+    } else if (t->session->calls_only) {
+        put_byte(t, 0xd7);
+        put_tagged(t, OMITTED_EXTENSION, size, 8);
+        return;
+    } else {
+        begin_blob(t, size);
+    }
+    for (size_t row = 0; row < r.rows * r.slices; row++)
+        (small ? put_raw : put_bulk)(t, row_of(r, row), r.width);
+}
+
+void key_region(Thread *t, Region r)
+{
+    const size_t shape[] = {r.width, r.rows, r.row_pitch, r.slices, r.slice_pitch};
+    key_uint(t, "address", (uintptr_t)r.start);
+    put_text(t, "shape");
+    put_array(t, 5);
+    for (int i = 0; i < 5; i++)
+        put_uint(t, shape[i]);
+}
+
+static bool region_is_readable(Thread *t, Region r)
+{
+    for (size_t row = 0; row < r.rows * r.slices; row++)
+        if (!readable(t, row_of(r, row), r.width))
+            return false;
+    return true;
+}
+
+void put_memory(Thread *t, const char *role, Region region, uint64_t command)
+{
+    if (t->session->calls_only)
+        return;
+    if (!region_is_readable(t, joined(region))) {
+        put_gap(t, "host memory that a call uses as %s could not be read", role);
+        return;
+    }
+    begin_note(t, role, command ? 4 : 3);
+    key_region(t, region);
+    if (command)
+        key_uint(t, "command", command);
+    put_text(t, "data");
+    put_region_data(t, region);
+}

@@ -1,0 +1,190 @@
+/* Follows non-blocking commands until they are complete.
+ *
+ * A result may be captured at any moment between its completion and the program's learning of
+ * that. Every way to learn of it is a hooked call or a callback, and each calls `settle` first.
+ */
+#include "rules.h"
+
+typedef struct Pending {
+    struct Pending *next, *previous;
+    uint64_t number, object;
+    void *event, *ordered_queue;
+    Purpose purpose;
+    Region region;
+    int users; /* the list, and each thread that is asking the driver about it */
+    bool listed;
+} Pending;
+
+static Pending list = {.next = &list, .previous = &list};
+static size_t pending_count;
+static int unset_gates;
+
+#define EACH(p) for (Pending *p = list.next; p != &list; p = p->next)
+
+/* The parent's commands do not complete in a child. */
+static void forget_all(void)
+{
+    list.next = list.previous = &list;
+    pending_count = 0;
+}
+
+__attribute__((constructor)) static void follow_forks(void) { pthread_atfork(NULL, NULL, forget_all); }
+
+void count_gates(int change) { __atomic_add_fetch(&unset_gates, change, __ATOMIC_RELAXED); }
+bool may_be_held_back(void) { return LOAD(unset_gates) > 0; }
+
+void follow(Thread *t, const Command *command, Purpose purpose, Region region, uint64_t object)
+{
+    if (t->session->calls_only || !command->event)
+        return;
+    uint64_t properties = ASK(uint64_t, clGetCommandQueueInfo, command->queue, CL_QUEUE_PROPERTIES);
+    Pending *p = allocate(sizeof *p);
+    *p = (Pending){
+        .number = NEXT(t->session->commands), .object = object, .event = *command->event,
+        .ordered_queue = properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE ? NULL : command->queue,
+        .purpose = purpose, .region = region, .users = 1, .listed = true,
+    };
+    real_clRetainEvent(p->event);
+    begin_note(t, purpose == HELD_INPUT ? "held" : "pending", object ? 4 : 3);
+    key_uint(t, "command", p->number);
+    key_region(t, region);
+    if (object)
+        key_uint(t, "object", object);
+    lock_state();
+    p->next = &list;
+    p->previous = list.previous;
+    p->previous->next = list.previous = p;
+    pending_count++;
+    unlock_state();
+}
+
+static const uint8_t *end_of(Region r)
+{
+    return r.start + (r.slices - 1) * r.slice_pitch + (r.rows - 1) * r.row_pitch + r.width;
+}
+
+static bool overlap(Region a, Region b) { return a.start < end_of(b) && b.start < end_of(a); }
+
+/* In a loop of reads into the same memory, only the last one's bytes are left to see. */
+static bool is_overwritten(Pending *const *complete, size_t count)
+{
+    enum { NEAR = 16 };
+    for (size_t later = 1; later < LESSER(count, NEAR); later++) {
+        const Pending *p = complete[later];
+        if (p->listed && p->purpose == AWAIT_OUTPUT
+            && memcmp(&p->region, &complete[0]->region, sizeof p->region) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void finish(Thread *t, Pending *p, bool capture)
+{
+    if (capture && p->purpose == AWAIT_OUTPUT) {
+        put_memory(t, "output", p->region, p->number);
+    } else if (capture && p->purpose == AWAIT_CONTENTS) {
+        put_memory(t, "contents", p->region, p->number);
+    } else if (p->purpose != HELD_INPUT) {
+        begin_note(t, "done", 1);
+        key_uint(t, "command", p->number);
+    }
+    p->previous->next = p->next;
+    p->next->previous = p->previous;
+    p->listed = false;
+    p->users--;
+    pending_count--;
+}
+
+static void let_go(Pending *p)
+{
+    lock_state();
+    bool last = --p->users == 0;
+    unlock_state();
+    if (!last)
+        return;
+    real_clReleaseEvent(p->event);
+    if (p->object)
+        free((void *)p->region.start);
+    free(p);
+}
+
+void settle(Thread *t, const void *known_complete)
+{
+    if (!LOAD(pending_count))
+        return;
+    lock_state();
+    size_t count = 0, complete_count = 0;
+    Pending **all = allocate(2 * pending_count * sizeof *all), **complete = all + pending_count;
+    EACH(p) {
+        all[count++] = p;
+        p->users++;
+    }
+    unlock_state();
+
+    /* Behind a command that is still to run, an ordered queue has no complete ones. Threads that
+     * share a queue may be listed a little out of order, so it takes a run of them to say so. */
+    enum { LONG_RUN = 64 };
+    void *busy_queue = NULL;
+    for (size_t i = 0, run = 0; i < count; i++) {
+        Pending *p = all[i];
+        int32_t status = CL_COMPLETE;
+        if (p->event != known_complete) {
+            if (run >= LONG_RUN && busy_queue && p->ordered_queue == busy_queue)
+                continue;
+            status = ASK(int32_t, clGetEventInfo, p->event, CL_EVENT_COMMAND_EXECUTION_STATUS);
+        }
+        if (status < 0 && p->purpose != HELD_INPUT)
+            p->purpose = AWAIT_ONLY;
+        if (status <= CL_COMPLETE)
+            complete[complete_count++] = p;
+        run = status > CL_COMPLETE && p->ordered_queue == busy_queue ? run + 1 : 0;
+        busy_queue = p->ordered_queue;
+    }
+
+    /* A thread that learns of the same completion waits here until the bytes are safe. */
+    lock_state();
+    for (size_t i = 0; i < complete_count; i++)
+        if (complete[i]->listed)
+            finish(t, complete[i], !is_overwritten(complete + i, complete_count - i));
+    unlock_state();
+    for (size_t i = 0; i < count; i++)
+        let_go(all[i]);
+    free(all);
+}
+
+void disown(Thread *t, Region region)
+{
+    settle(t, NULL);
+    lock_state();
+    EACH(p) if (p->purpose == AWAIT_OUTPUT && overlap(p->region, region)) p->purpose = AWAIT_ONLY;
+    unlock_state();
+}
+
+bool is_awaited(Region region)
+{
+    bool awaited = false;
+    lock_state();
+    for (Pending *p = list.previous; p != &list && !awaited; p = p->previous)
+        awaited = p->purpose != HELD_INPUT && memcmp(&p->region, &region, sizeof region) == 0;
+    unlock_state();
+    return awaited;
+}
+
+void saw_event_info(Thread *t, void *event, unsigned name, void *answer)
+{
+    if (name == CL_EVENT_COMMAND_EXECUTION_STATUS && *(int32_t *)answer <= CL_COMPLETE)
+        settle(t, NULL);
+    if (name != CL_EVENT_REFERENCE_COUNT)
+        return;
+    lock_state(); /* our own references are none of the program's business */
+    EACH(p) *(uint32_t *)answer -= p->event == event;
+    unlock_state();
+}
+
+void recapture_held_writes(Thread *t)
+{
+    settle(t, NULL);
+    lock_state();
+    EACH(p) if (p->purpose == HELD_INPUT) put_memory(t, "input", p->region, p->number);
+    unlock_state();
+}

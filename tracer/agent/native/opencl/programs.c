@@ -1,0 +1,108 @@
+/* What a program's build depends on, and what it gives. */
+#include "rules.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+/* A program made from source has a state: that source if it may include files, or else "". */
+void remember_source(void *program, unsigned count, const char **strings, const uint64_t *lengths)
+{
+    char *source;
+    size_t size;
+    FILE *text = open_memstream(&source, &size);
+    for (unsigned i = 0; i < count; i++)
+        fwrite(strings[i], 1, strnlen(strings[i], lengths && lengths[i] ? lengths[i] : INT_MAX), text);
+    fclose(text);
+    find_object(program)->state = strdup(strstr(source, "include") ? source : "");
+    free(source);
+}
+
+static const char *source_of(void *program)
+{
+    return is_known(program, KIND_PROGRAM) ? find_object(program)->state : NULL;
+}
+
+static const char *or_empty(Thread *t, const char *text)
+{
+    return text && readable_length(t, text, 0) >= 0 ? text : "";
+}
+
+void capture_includes(Thread *t, void *program, const char *options, unsigned header_count,
+                      void **headers, const char **header_names)
+{
+    if (!source_of(program) || !*source_of(program))
+        return;
+    char *source, *embedded, directory[PATH_MAX];
+    size_t source_size, embedded_size, list_size = header_count * sizeof *headers;
+    FILE *sources = open_memstream(&source, &source_size);
+    FILE *names = open_memstream(&embedded, &embedded_size);
+    fputs(source_of(program), sources);
+    if (readable(t, headers, list_size) && readable(t, header_names, list_size)) {
+        for (unsigned i = 0; i < header_count; i++) {
+            fprintf(sources, "\n%s", source_of(headers[i]) ?: "");
+            fprintf(names, "%s\n", or_empty(t, header_names[i]));
+        }
+    }
+    fclose(sources);
+    fclose(names);
+    const char *question[] = {
+        "source", source, "embedded", embedded, "options", or_empty(t, options),
+        "directory", getcwd(directory, sizeof directory) ?: "/", NULL,
+    };
+    put_service_note(t, "includes", question);
+    free(source);
+    free(embedded);
+}
+
+void note_build_log(Thread *t, void *program, int status)
+{
+    bool compiler_ran = status == CL_SUCCESS || status == CL_BUILD_PROGRAM_FAILURE
+                        || status == CL_COMPILE_PROGRAM_FAILURE || status == CL_LINK_PROGRAM_FAILURE;
+    if (!program || !compiler_ran)
+        return;
+    size_t size, log_size;
+    void **devices = ASK_ALL(size, clGetProgramInfo, program, CL_PROGRAM_DEVICES);
+    for (size_t i = 0; i < size / sizeof *devices; i++) {
+        char *log = ASK_ALL(log_size, clGetProgramBuildInfo, program, devices[i], CL_PROGRAM_BUILD_LOG);
+        if (log[strspn(log, " \r\n")]) {
+            begin_note(t, "log", 1);
+            key_text(t, "text", log);
+        }
+        free(log);
+    }
+    free(devices);
+}
+
+static void key_binary(Thread *t, const char *key, const void *binary, size_t size)
+{
+    char name[32];
+    snprintf(name, sizeof name, "binary %016lx", hash_bytes(binary, size));
+    key_text(t, key, name);
+}
+
+/* If the program loads one of these again, replay can build it from this source instead. */
+void note_saved_binaries(Thread *t, void *program, void **binaries, size_t list_size)
+{
+    if (!source_of(program))
+        return;
+    size_t size;
+    size_t *sizes = ASK_ALL(size, clGetProgramInfo, program, CL_PROGRAM_BINARY_SIZES);
+    for (size_t i = 0; i < LESSER(size, list_size) / sizeof *sizes; i++) {
+        if (binaries[i] && sizes[i] && readable(t, binaries[i], sizes[i])) {
+            begin_fact(t, "provides", 1);
+            key_binary(t, "key", binaries[i], sizes[i]);
+        }
+    }
+    free(sizes);
+}
+
+void note_loaded_binary(Thread *t, const void *binary, size_t size)
+{
+    begin_fact(t, "warning", 2);
+    key_text(t, "text",
+             "a program was loaded from a binary whose source is not in the trace, so it replays "
+             "only on the same device and driver; to replay elsewhere, record again with the "
+             "program's kernel cache off");
+    key_binary(t, "unless", binary, size);
+}

@@ -1,0 +1,160 @@
+/* OpenCL's capture rules, as its table names them. */
+#pragma once
+#include "table.h"
+
+/* describe.c */
+void describe_device(Thread *t, Object *device);
+void describe_context(Thread *t, Object *context);
+void describe_kernel(Thread *t, Object *kernel);
+
+/* Asks a clGet*Info for a value of fixed size. It is zero if the driver refuses. */
+#define ASK(type, function, ...)                                      \
+    ({                                                                \
+        type answer_ = {0};                                           \
+        real_##function(__VA_ARGS__, sizeof answer_, &answer_, NULL); \
+        answer_;                                                      \
+    })
+
+/* Asks for an answer of any size, with a NUL after it. The caller frees it. */
+#define ASK_ALL(size, function, ...)                           \
+    ({                                                         \
+        size = 0;                                              \
+        real_##function(__VA_ARGS__, 0, NULL, &size);          \
+        void *answer_ = allocate(size + 1);                    \
+        if (size)                                              \
+            real_##function(__VA_ARGS__, size, answer_, NULL); \
+        answer_;                                               \
+    })
+
+static inline bool is_known(const void *handle, unsigned kind)
+{
+    Object *object = find_object(handle);
+    return object && kind_of(object) == kind;
+}
+
+/* regions.c */
+Region rectangle_at(const uint8_t *base, const uint64_t *origin, const uint64_t *size,
+                    size_t row_pitch, size_t slice_pitch);
+Region pixels_at(void *image, const void *start, const uint64_t *size, size_t row_pitch,
+                 size_t slice_pitch);
+void measure_image(void *image, uint64_t size[3]);
+Region whole_image_at(void *image, const void *start, size_t row_pitch, size_t slice_pitch);
+
+/* pending.c: host memory that commands in flight will read or write. */
+typedef struct {
+    void *queue;
+    bool blocking;
+    void **event;    /* where the driver puts the command's event, if anywhere */
+    void *own_event; /* for when the program asks for none */
+} Command;
+
+typedef enum {
+    AWAIT_ONLY,
+    AWAIT_OUTPUT,   /* the region will hold a result */
+    AWAIT_CONTENTS, /* the region will hold a shared object's contents, which replay needs */
+    HELD_INPUT,     /* the command may wait for a user event, and the region change until then */
+} Purpose;
+
+static inline void **event_for(Command *command, void **event, bool needed)
+{
+    return command->event = event || !needed ? event : &command->own_event;
+}
+
+static inline void end_command(Command *command)
+{
+    if (command->own_event)
+        real_clReleaseEvent(command->own_event);
+}
+
+/* Writes a "pending" note. With an `object`, the region is ours, and is freed afterwards. */
+void follow(Thread *t, const Command *command, Purpose purpose, Region region, uint64_t object);
+/* Captures what has completed. Call it wherever the program can learn of a completion. */
+void settle(Thread *t, const void *known_complete);
+/* The region is about to stop being the program's: results in it are no longer captured. */
+void disown(Thread *t, Region region);
+bool is_awaited(Region region);
+void saw_event_info(Thread *t, void *event, unsigned name, void *answer);
+void count_gates(int change);
+bool may_be_held_back(void);
+void recapture_held_writes(Thread *t);
+
+static inline void accepted(Thread *t, const Command *command)
+{
+    if (command->blocking)
+        settle(t, NULL);
+}
+
+/* transfers.c */
+struct Mapping;
+void capture_initial(Thread *t, Region region);
+void capture_write(Thread *t, const Command *command, Region region);
+void capture_read(Thread *t, const Command *command, Region region);
+void capture_map(Thread *t, const Command *command, void *owner, uint64_t flags, Region region);
+struct Mapping *begin_unmap(Thread *t, void *owner, void *start);
+void follow_unmap(Thread *t, const Command *command, const struct Mapping *mapping);
+void end_unmap(struct Mapping *mapping, int status);
+
+/* svm.c */
+void remember_svm(void *start, size_t size, uint64_t flags);
+void forget_svm(Thread *t, void *start);
+bool is_coarse_svm(const void *address);
+void capture_svm_map(Thread *t, const Command *command, uint64_t flags, Region region);
+void bind_svm(Thread *t, void *kernel, int index, void *const *pointers, size_t count);
+bool capture_shared_inputs(Thread *t, void *kernel);
+void expect_shared_outputs(Thread *t, const Command *command, void *kernel);
+
+/* kernels.c */
+enum { INDIRECT = -1 }; /* the index of pointers that are no argument */
+
+typedef struct {
+    uint64_t asked, takes_value; /* by argument index */
+    size_t pointer_count;
+    struct {
+        int index;
+        void *address;
+    } pointers[];
+} KernelState;
+
+bool ask_if_takes_handle(Object *kernel, unsigned index);
+void clone_kernel_state(void *clone, void *source);
+
+static inline bool takes_handle(void *kernel, unsigned index, const Object *candidate)
+{
+    unsigned kind = kind_of(candidate);
+    if (kind != KIND_BUFFER && kind != KIND_IMAGE && kind != KIND_PIPE)
+        return kind == KIND_SAMPLER || kind == KIND_QUEUE;
+    Object *object = find_object(kernel);
+    if (!object || kind_of(object) != KIND_KERNEL || !object->state || index >= 64)
+        return true;
+    KernelState *state = object->state;
+    return state->asked >> index & 1 ? !(state->takes_value >> index & 1)
+                                     : ask_if_takes_handle(object, index);
+}
+
+/* programs.c */
+void remember_source(void *program, unsigned count, const char **strings, const uint64_t *lengths);
+void capture_includes(Thread *t, void *program, const char *options, unsigned header_count,
+                      void **headers, const char **header_names);
+void note_build_log(Thread *t, void *program, int status);
+void note_saved_binaries(Thread *t, void *program, void **binaries, size_t list_size);
+void note_loaded_binary(Thread *t, const void *binary, size_t size);
+
+/* callbacks.c */
+void reroute(void **function, void **user_data, void *trampoline);
+void reroute_event(void *event, void **function, void **user_data);
+void on_object(void *object, void *closure);
+void on_linked(void *program, void *closure);
+void on_context_error(const char *text, const void *detail, size_t size, void *closure);
+void begin_svm_free(Thread *t, unsigned count, void **pointers, void **function, void **user_data);
+/* begin_callback, and `settle`: being called back tells the program of completions. */
+Callback begin_notification(void *complete_event, uint64_t event_id);
+
+/* native.c: returns memory to free once the command is enqueued. */
+void *reroute_native(Thread *t, void **function, void **block, uint64_t *size, unsigned count,
+                     void **buffers, void ***places);
+
+/* sharing.c */
+void describe_shared(Thread *t, void *memory);
+void capture_acquired(Thread *t, const Command *acquire, unsigned count, void **objects);
+void capture_released(Thread *t, void *queue, unsigned count, void **objects, unsigned wait_count,
+                      void **wait_list);

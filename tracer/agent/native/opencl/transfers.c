@@ -1,0 +1,90 @@
+/* Captures the host's side of reads, writes and maps. Only accepted calls get here, so their
+ * sizes are true. Coarse SVM is the device's memory, and is seen only while it is mapped. */
+#include "rules.h"
+
+typedef struct Mapping {
+    struct Mapping *next;
+    void *owner; /* NULL for SVM */
+    Region region;
+    bool writable;
+} Mapping;
+
+static Mapping *mappings;
+
+void capture_initial(Thread *t, Region region)
+{
+    if (!is_coarse_svm(region.start))
+        put_memory(t, "input", region, 0);
+}
+
+void capture_write(Thread *t, const Command *command, Region region)
+{
+    if (is_coarse_svm(region.start))
+        return;
+    put_memory(t, "input", region, 0);
+    if (!command->blocking && may_be_held_back())
+        follow(t, command, HELD_INPUT, region, 0);
+}
+
+static void expect(Thread *t, const Command *command, Purpose purpose, Region region)
+{
+    if (!command->blocking)
+        follow(t, command, purpose, region, 0);
+    else if (purpose == AWAIT_OUTPUT)
+        put_memory(t, "output", region, 0);
+}
+
+void capture_read(Thread *t, const Command *command, Region region)
+{
+    if (!is_coarse_svm(region.start))
+        expect(t, command, AWAIT_OUTPUT, region);
+}
+
+static void push(Mapping *mapping)
+{
+    lock_state();
+    mapping->next = mappings;
+    mappings = mapping;
+    unlock_state();
+}
+
+void capture_map(Thread *t, const Command *command, void *owner, uint64_t flags, Region region)
+{
+    Mapping *mapping = allocate(sizeof *mapping);
+    *mapping = (Mapping){.owner = owner, .region = region, .writable = flags != CL_MAP_READ};
+    push(mapping);
+    begin_note(t, "mapped", 2);
+    key_region(t, region);
+    expect(t, command, flags & CL_MAP_WRITE_INVALIDATE_REGION ? AWAIT_ONLY : AWAIT_OUTPUT, region);
+}
+
+Mapping *begin_unmap(Thread *t, void *owner, void *start)
+{
+    lock_state();
+    Mapping **link = &mappings;
+    while (*link && ((*link)->owner != owner || (*link)->region.start != start))
+        link = &(*link)->next;
+    Mapping *mapping = *link;
+    if (mapping)
+        *link = mapping->next;
+    unlock_state();
+    if (mapping)
+        disown(t, mapping->region);
+    if (mapping && mapping->writable)
+        put_memory(t, "input", mapping->region, 0);
+    return mapping;
+}
+
+void follow_unmap(Thread *t, const Command *command, const Mapping *mapping)
+{
+    if (mapping && mapping->writable && may_be_held_back())
+        follow(t, command, HELD_INPUT, mapping->region, 0);
+}
+
+void end_unmap(Mapping *mapping, int status)
+{
+    if (mapping && status != CL_SUCCESS)
+        push(mapping);
+    else
+        free(mapping);
+}

@@ -1,0 +1,103 @@
+/* The life of a call's two records: enter, entered, (the real function), returned, leave. */
+#pragma once
+
+typedef struct {
+    Nesting outer;
+    uint16_t function;
+    int64_t returned_ns;
+} Frame;
+
+/* ring.c */
+void refill(Thread *t);
+void make_room_for_head(Thread *t);
+void put_raw(Thread *t, const void *data, size_t size);
+void begin_blob(Thread *t, size_t size);
+void put_bulk(Thread *t, const void *data, size_t size);
+
+static inline uint8_t *payload_of(Thread *t) { return (uint8_t *)t + PAYLOAD_AT; }
+
+/* After this, PAYLOAD_SLACK bytes may be written without asking again. */
+static inline void make_room(Thread *t)
+{
+    if (unlikely(t->at >= t->stop))
+        refill(t);
+}
+
+static inline void publish(Thread *t, Head head)
+{
+    make_room(t);
+    uint64_t index = t->control.heads_written;
+    if (unlikely(index >= t->heads_stop))
+        make_room_for_head(t);
+    head.payload_end = t->payload_lap + (t->at - payload_of(t));
+    head.flags |= t->flags;
+    head.depth = t->nesting.depth;
+    ((Head *)((uint8_t *)t + HEADS_AT))[index % HEAD_COUNT] = head;
+    STORE(t->control.heads_written, index + 1);
+    t->flags = 0;
+    t->writing = false;
+}
+
+/* Opens the entry record, or returns NULL if the call is to pass through unrecorded. */
+static inline Thread *enter(Frame *frame, uint16_t function, void *real)
+{
+    Session *s = session;
+    if (!s->active)
+        return NULL;
+    Thread *t = this_thread;
+    if (unlikely(!t || t->session != s) && !(t = claim_ring())) {
+        NEXT(s->lost_calls);
+        return NULL;
+    }
+    if (unlikely(t->writing))
+        return NULL;
+    /* One hooked library handing the same call on to another is still one call. */
+    if (unlikely(t->nesting.in_runtime) && t->nesting.function == function
+        && t->nesting.real != real)
+        return NULL;
+    t->writing = true;
+    frame->outer = t->nesting;
+    frame->function = function;
+    return t;
+}
+
+static inline void entered(Thread *t, const Frame *frame, void *real, uint32_t label, bool layer)
+{
+    bool inner = frame->outer.in_runtime;
+    publish(t, (Head){.time = now_ns(t->session), .value = label, .function = frame->function,
+                      .flags = ENTRY | (inner ? INNER : 0)});
+    t->nesting = (Nesting){real, frame->function, frame->outer.depth + 1, inner || !layer};
+}
+
+static inline void returned(Thread *t, Frame *frame)
+{
+    frame->returned_ns = now_ns(t->session);
+    t->nesting = frame->outer;
+    t->writing = true;
+}
+
+static inline void leave(Thread *t, const Frame *frame, int32_t status)
+{
+    Head head = {.time = frame->returned_ns, .value = status, .function = frame->function,
+                 .flags = RETURN | (frame->outer.in_runtime ? INNER : 0)};
+    /* Notes may tell of what other threads did since, so they set the record's place in the
+     * order. The lag keeps their cost out of the call's duration. */
+    if (unlikely(t->flags & HAS_NOTES)) {
+        head.time = now_ns(t->session);
+        head.lag = LESSER((head.time - frame->returned_ns) >> LAG_SHIFT, UINT32_MAX);
+    }
+    publish(t, head);
+}
+
+/* Program code that a runtime calls back. Its calls are the program's own. */
+typedef struct {
+    Thread *thread, *interrupted;
+    bool was_in_runtime;
+} Callback;
+
+/* hooks.c */
+Callback begin_callback(void);
+void end_callback(Callback callback);
+/* A record of notes that belongs to no call. The thread is NULL if nothing is being recorded. */
+Thread *begin_aside(void);
+void end_aside(Thread *t);

@@ -1,0 +1,66 @@
+/* The slow paths of a ring's three streams. A full one waits: nothing is dropped. Once the
+ * recorder is gone, writing goes on into the void until the open call is over. */
+#include "agent.h"
+
+/* Waits until the reader is at most `backlog` behind, and wakes it well before that. */
+static void await_reader(Thread *t, uint64_t written, uint64_t *read, uint64_t backlog)
+{
+    if (written - LOAD(*read) >= backlog / 4)
+        ring_doorbell(t->session);
+    while (written - LOAD(*read) > backlog && wait_for_recorder(t->session))
+        continue;
+}
+
+void make_room_for_head(Thread *t)
+{
+    enum { STRIDE = HEAD_COUNT / 8 };
+    await_reader(t, t->control.heads_written, &t->control.heads_read, HEAD_COUNT - STRIDE);
+    t->heads_stop = t->control.heads_written + STRIDE;
+}
+
+void refill(Thread *t)
+{
+    enum { STRIDE = PAYLOAD_BYTES / 8 };
+    uint8_t *start = payload_of(t), *end = start + PAYLOAD_BYTES;
+    if (t->at >= end) {
+        memcpy(start, end, t->at - end);
+        t->at -= PAYLOAD_BYTES;
+        t->payload_lap += PAYLOAD_BYTES;
+    }
+    uint64_t written = t->payload_lap + (t->at - start);
+    STORE(t->control.payload_written, written);
+    await_reader(t, written, &t->control.payload_read, PAYLOAD_BYTES - STRIDE - PAYLOAD_SLACK);
+    t->stop = t->at + LESSER(STRIDE, end - t->at);
+}
+
+void put_raw(Thread *t, const void *data, size_t size)
+{
+    make_room(t);
+    for (size_t done = 0, part; done < size; done += part) {
+        part = LESSER(size - done, PAYLOAD_SLACK);
+        memcpy(t->at, (const uint8_t *)data + done, part);
+        t->at += part;
+        make_room(t);
+    }
+}
+
+void put_bulk(Thread *t, const void *data, size_t size)
+{
+    enum { STRIDE = BULK_BYTES / 8 };
+    uint64_t written = t->control.bulk_written;
+    for (size_t done = 0, part; done < size && t->session->active; done += part) {
+        if (written % STRIDE == 0)
+            await_reader(t, written, &t->control.bulk_read, BULK_BYTES - STRIDE);
+        part = LESSER(size - done, STRIDE - written % STRIDE);
+        memcpy((uint8_t *)t + BULK_AT + written % BULK_BYTES, (const uint8_t *)data + done, part);
+        STORE(t->control.bulk_written, written += part);
+    }
+}
+
+void begin_blob(Thread *t, size_t size)
+{
+    BlobHeader header = {t->control.heads_written, NEXT(t->session->blobs), size};
+    put_bulk(t, &header, sizeof header);
+    put_byte(t, 0xd7);
+    put_tagged(t, BLOB_EXTENSION, header.id, 8);
+}

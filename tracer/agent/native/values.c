@@ -1,0 +1,132 @@
+#include "agent.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+
+/* The kernel reads the signal set before it rejects the operation, so this changes nothing. */
+static bool page_is_readable(uintptr_t page)
+{
+    return page && system_call(SYS_rt_sigprocmask, -1, page * PAGE, 0, 8) != -EFAULT;
+}
+
+bool probe_pages(Thread *t, const void *start, size_t size)
+{
+    uintptr_t last;
+    if (!size)
+        return true;
+    if (__builtin_add_overflow((uintptr_t)start, size - 1, &last))
+        return false;
+    bool trust_known = size <= PAGE;
+    for (uintptr_t page = (uintptr_t)start / PAGE; page <= last / PAGE; page++) {
+        uintptr_t *known = &t->known_pages[page % KNOWN_PAGES];
+        if (trust_known && *known == page + 1)
+            continue;
+        if (!page_is_readable(page))
+            return false;
+        if (trust_known)
+            *known = page + 1;
+    }
+    return true;
+}
+
+ptrdiff_t readable_length(Thread *t, const char *string, size_t limit)
+{
+    if (limit)
+        return limit <= INT32_MAX && readable(t, string, limit) ? (ptrdiff_t)limit : -1;
+    for (const char *at = string;;) {
+        size_t rest_of_page = PAGE - (uintptr_t)at % PAGE;
+        if (!readable(t, at, 1))
+            return -1;
+        size_t length = strnlen(at, rest_of_page);
+        at += length;
+        if (length < rest_of_page)
+            return at - string;
+    }
+}
+
+static void put_string(Thread *t, const char *text, size_t length)
+{
+    if (length < 32)
+        put_byte(t, 0xa0 + length);
+    else
+        put_tagged(t, 0xdb, length, 4);
+    put_raw(t, text, length);
+}
+
+void put_text(Thread *t, const char *text) { put_string(t, text, strlen(text)); }
+
+void put_program_string(Thread *t, const char *string, size_t limit)
+{
+    ptrdiff_t length = string ? readable_length(t, string, limit) : 0;
+    if (!string)
+        put_nil(t);
+    else if (length < 0)
+        put_bool(t, false);
+    else
+        put_string(t, string, strnlen(string, length));
+}
+
+void put_program_data(Thread *t, const void *data, size_t size)
+{
+    if (!data)
+        put_nil(t);
+    else if (size > INT32_MAX || !readable(t, data, size))
+        put_bool(t, false);
+    else
+        put_region_data(t, span(data, size));
+}
+
+void put_properties(Thread *t, const uint64_t *list)
+{
+    enum { MOST_WORDS = 2048 };
+    size_t count = 0;
+    if (!can_follow(t, list, 1, sizeof *list))
+        return;
+    while (count < MOST_WORDS && readable(t, list + count, 2 * sizeof *list) && list[count])
+        count += 2;
+    put_array(t, count);
+    for (size_t i = 0; i < count; i++) {
+        put_uint(t, list[i]);
+        make_room(t);
+    }
+}
+
+static void begin_map(Thread *t, const char *kind, const char *name, unsigned keys)
+{
+    t->flags |= HAS_NOTES;
+    put_tagged(t, 0xde, 1 + keys, 2);
+    key_text(t, kind, name);
+}
+
+void begin_note(Thread *t, const char *name, unsigned keys) { begin_map(t, "note", name, keys); }
+
+void begin_fact(Thread *t, const char *name, unsigned keys)
+{
+    t->flags |= HAS_FACTS;
+    begin_map(t, "fact", name, keys);
+}
+
+void key_uint(Thread *t, const char *key, uint64_t value)
+{
+    put_text(t, key);
+    put_uint(t, value);
+}
+
+void key_text(Thread *t, const char *key, const char *value)
+{
+    put_text(t, key);
+    put_text(t, value);
+}
+
+void put_gap(Thread *t, const char *format, ...)
+{
+    char reason[512];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(reason, sizeof reason, format, values);
+    va_end(values);
+    begin_fact(t, "gap", 1);
+    key_text(t, "text", reason);
+}

@@ -1,0 +1,122 @@
+/* Writes values as msgpack. Those of fixed size rely on the room that the others leave. */
+#pragma once
+
+/* No real argument is larger. A count beyond it is an invalid call's. */
+enum { LARGEST_ARRAY_BYTES = 1 << 26 };
+
+static inline void put_byte(Thread *t, uint8_t byte) { *t->at++ = byte; }
+static inline void put_nil(Thread *t) { put_byte(t, 0xc0); }
+static inline void put_bool(Thread *t, bool value) { put_byte(t, 0xc2 + value); }
+
+/* A type byte, then the low `size` bytes of the value, most significant first. */
+static inline void put_tagged(Thread *t, uint8_t tag, uint64_t value, unsigned size)
+{
+    uint8_t *at = t->at;
+    value = __builtin_bswap64(value << (64 - 8 * size));
+    at[0] = tag;
+    memcpy(at + 1, &value, sizeof value);
+    t->at = at + 1 + size;
+}
+
+static inline void put_uint(Thread *t, uint64_t value)
+{
+    if (value < 0x80)
+        put_byte(t, value);
+    else if (value <= UINT32_MAX)
+        put_tagged(t, 0xce, value, 4);
+    else
+        put_tagged(t, 0xcf, value, 8);
+}
+
+static inline void put_int(Thread *t, int64_t value)
+{
+    if (value >= 0)
+        put_uint(t, value);
+    else
+        put_tagged(t, 0xd3, value, 8);
+}
+
+static inline void put_float(Thread *t, double value)
+{
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    put_tagged(t, 0xcb, bits, 8);
+}
+
+static inline void put_address(Thread *t, const void *address) { put_uint(t, (uintptr_t)address); }
+
+static inline void put_array(Thread *t, size_t count)
+{
+    if (count < 16)
+        put_byte(t, 0x90 + count);
+    else
+        put_tagged(t, 0xdd, count, 4);
+}
+
+/* values.c */
+bool probe_pages(Thread *t, const void *start, size_t size);
+/* The string's length, up to `limit` if that is not zero, or -1 if it cannot be read. */
+ptrdiff_t readable_length(Thread *t, const char *string, size_t limit);
+void put_text(Thread *t, const char *text);
+void put_program_string(Thread *t, const char *string, size_t limit);
+void put_program_data(Thread *t, const void *data, size_t size);
+void put_properties(Thread *t, const uint64_t *list);
+
+/* An invalid call may pass a wild pointer that the driver never follows. A page that was
+ * readable once is trusted, so that cheap calls need no system call. */
+static inline bool readable(Thread *t, const void *start, size_t size)
+{
+    uintptr_t page = (uintptr_t)start / PAGE;
+    if (size <= PAGE - (uintptr_t)start % PAGE && t->known_pages[page % KNOWN_PAGES] == page + 1)
+        return true;
+    return probe_pages(t, start, size);
+}
+
+/* True if the items can be read. Otherwise writes nil for NULL and false for a bad pointer. */
+static inline bool can_follow(Thread *t, const void *items, size_t count, size_t item_size)
+{
+    if (!items)
+        put_nil(t);
+    else if (count > LARGEST_ARRAY_BYTES / item_size || !readable(t, items, count * item_size))
+        put_bool(t, false);
+    else
+        return true;
+    return false;
+}
+
+/* An output that was not written: nil for NULL, otherwise true. */
+static inline void put_unwritten(Thread *t, bool given) { given ? put_bool(t, true) : put_nil(t); }
+
+/* put_program_data, made quick for the sizes of scalars. */
+static inline void put_small_data(Thread *t, const void *data, size_t size)
+{
+    if (unlikely(!data || (size != 4 && size != 8) || !readable(t, data, size))) {
+        put_program_data(t, data, size);
+        return;
+    }
+    put_tagged(t, 0xc4, size, 1);
+    if (size == 4)
+        memcpy(t->at, data, 4);
+    else
+        memcpy(t->at, data, 8);
+    t->at += size;
+}
+
+/* The object whose handle these bytes spell, if any. */
+static inline Object *object_in(Thread *t, const void *data, size_t size)
+{
+    const void *address;
+    if (size != sizeof address || !data || !readable(t, data, size))
+        return NULL;
+    memcpy(&address, data, size);
+    return find_object(address);
+}
+
+/* A note is a map that tells what a call's arguments do not. `keys` more follow its name. */
+void begin_note(Thread *t, const char *name, unsigned keys);
+/* A fact is a note that is also kept in the trace's index. Keep them few. */
+void begin_fact(Thread *t, const char *name, unsigned keys);
+void key_uint(Thread *t, const char *key, uint64_t value);
+void key_text(Thread *t, const char *key, const char *value);
+/* Says that something which replay needs could not be captured. */
+void put_gap(Thread *t, const char *format, ...) __attribute__((format(printf, 2, 3)));

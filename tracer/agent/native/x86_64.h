@@ -1,0 +1,60 @@
+/* All of the agent and the gate that depends on the processor. */
+#pragma once
+#include <stdint.h>
+
+enum { PAGE = 4096 };
+
+/* rdtscp waits for earlier loads. Plain rdtsc misorders tight hand-offs between threads. */
+static inline uint64_t read_cycle_counter(void)
+{
+    uint32_t low, high;
+    __asm__ volatile("rdtscp" : "=a"(low), "=d"(high) : : "rcx", "memory");
+    return (uint64_t)high << 32 | low;
+}
+
+/* Returns the negated error number, and leaves the program's errno alone. */
+static inline long system_call(long number, long a, long b, long c, long d)
+{
+    register long fourth __asm__("r10") = d;
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(fourth)
+                     : "rcx", "r11", "memory");
+    return number;
+}
+
+/* Defines `name`, which stands in for a function of any signature. It calls
+ *     void *decide(void *first_argument, void *return_address, long number)
+ * and jumps to the result with the arguments and the return address as they were. */
+#define DETOUR(name, decide)                                                                \
+    __asm__(".pushsection .text\n"                                                          \
+            ".type " #name ", @function\n" #name ":\n"                                      \
+            "  endbr64\n"                                                                   \
+            "  push %rax; push %rdi; push %rsi; push %rdx; push %rcx; push %r8; push %r9\n" \
+            "  sub $128, %rsp\n"                                                            \
+            "  .irp n, 0, 1, 2, 3, 4, 5, 6, 7\n  movups %xmm\\n, 16 * \\n(%rsp)\n  .endr\n" \
+            "  mov 184(%rsp), %rsi\n"                                                       \
+            "  mov %r11, %rdx\n"                                                            \
+            "  call " #decide "\n"                                                          \
+            "  mov %rax, %r11\n"                                                            \
+            "  .irp n, 0, 1, 2, 3, 4, 5, 6, 7\n  movups 16 * \\n(%rsp), %xmm\\n\n  .endr\n" \
+            "  add $128, %rsp\n"                                                            \
+            "  pop %r9; pop %r8; pop %rcx; pop %rdx; pop %rsi; pop %rdi; pop %rax\n"        \
+            "  jmp *%r11\n"                                                                 \
+            ".popsection\n")
+
+enum { NUMBERED_ENTRY_BYTES = 16, NUMBERED_ENTRY_COUNT = 1024 };
+
+/* Defines `name`, a row of entry points that each reach `detour` with their own number. */
+#define NUMBERED_ENTRIES(name, detour)                 \
+    __asm__(".pushsection .text\n"                     \
+            ".balign 16\n" #name ":\n"                 \
+            ".set number, 0\n"                         \
+            ".rept 1024\n"                             \
+            "  endbr64\n"                              \
+            "  mov $number, %r11d\n"                   \
+            "  jmp " #detour "\n"                      \
+            "  .balign 16\n"                           \
+            "  .set number, number + 1\n"              \
+            ".endr\n"                                  \
+            ".popsection\n")

@@ -1,0 +1,188 @@
+"""Writes the C wrapper of a function from its entry in the table."""
+
+from collections.abc import Iterator
+
+from offtrace.tracer.api.vocabulary import Api, Function, Type
+
+SLOTS = 6
+
+Lines = Iterator[str]
+
+
+def c_type(type_: Type) -> str:
+    match type_.kind:
+        case "void":
+            return "void"
+        case "number" | "enum" | "flags":
+            return f"{'' if type_.signed else 'u'}int{8 * type_.size}_t"
+        case "float":
+            return "float" if type_.size == 4 else "double"
+        case "string":
+            return "const char *"
+        case "properties":
+            return "const uint64_t *"
+        case "struct":
+            return f"struct {type_.names}"
+        case "pointer" | "array":
+            return f"{c_type(type_.element)} *"
+    return "void *"
+
+
+def kind_constant(object_kind: str) -> str:
+    return f"KIND_{object_kind.upper().replace('-', '_')}"
+
+
+def declared_params(function: Function) -> list[str]:
+    return [f"{c_type(type_)} {name}" for name, type_ in function.params.items()]
+
+
+def pointer_type(function: Function, name: str = "") -> str:
+    params = ", ".join(map(c_type, function.params.values())) or "void"
+    return f"{c_type(function.result)} (*{name})({params})"
+
+
+def wrapper(function: Function, api: Api) -> Lines:
+    """The recording function, and for each slot an entry point that passes it the real one."""
+    name, result = function.name, c_type(function.result)
+    params, names = declared_params(function), list(function.params)
+    yield f"static __attribute__((noinline)) {result} record_{name}("
+    yield f"    {', '.join([*params, pointer_type(function, 'real')])})\n{{"
+    yield from (f"    {line}" for line in _body(function, api) if line)
+    yield "}"
+    for slot in range(SLOTS):
+        arguments = ", ".join([*names, f"slots[FUNCTION_{name}][{slot}].real"])
+        yield f"static {result} wrap_{name}_{slot}({', '.join(params) or 'void'})"
+        yield f"{{ return record_{name}({arguments}); }}"
+
+
+def _body(function: Function, api: Api) -> Lines:
+    call = f"real({', '.join(function.params)})"
+    returns_value = function.result.kind != "void"
+    yield "Frame frame;"
+    yield f"Thread *t = enter(&frame, FUNCTION_{function.name}, real);"
+    yield f"if (!t) return {call};"
+    yield from _entry(function)
+    layer = "true" if function.role == "layer" else "false"
+    yield f"entered(t, &frame, real, {function.label or 0}, {layer});"
+    yield f"{c_type(function.result)} result = {call};" if returns_value else f"{call};"
+    yield "returned(t, &frame);"
+    yield from _return(function, api)
+    yield "leave(t, &frame, status);"
+    yield "return result;" if returns_value else ""
+
+
+def _entry(function: Function) -> Lines:
+    yield f"put_array(t, {len(function.params)});"
+    for name, type_ in function.params.items():
+        if type_.out:
+            yield f"const bool gave_{name} = {name};"
+            yield f"put_unwritten(t, gave_{name});"
+        else:
+            yield from _put(type_, name)
+    for name, type_ in function.params.items():
+        if type_.out and type_.spare:
+            yield f"{c_type(type_.element)} spare_{name} = 0;"
+            yield f"if (!{name} && ({type_.spare})) {name} = &spare_{name};"
+    yield function.before
+
+
+def _return(function: Function, api: Api) -> Lines:
+    status = function.status if function.status in ("result", "") else f"*{function.status}"
+    yield f"const int32_t status = {status or 0};"
+    yield from _register(function.result, "result", api)
+    for name in function.outputs:
+        if registration := list(_register(function.params[name], name, api)):
+            yield f"if (gave_{name} && !status) {{"
+            yield from registration
+            yield "}"
+    yield f"put_array(t, {1 + len(function.outputs)});"
+    yield from _put(function.result, "result")
+    for name in function.outputs:
+        written = f"gave_{name}" if name == function.status else f"gave_{name} && !status"
+        yield f"if ({written}) {{"
+        yield from _put(function.params[name], name)
+        yield f"}} else put_unwritten(t, gave_{name});"
+    yield function.after
+
+
+def _register(type_: Type, value: str, api: Api) -> Lines:
+    """Gives ids to the objects in an output. Describing them writes notes, so this comes first."""
+    match type_.kind:
+        case "handle" if type_.effect in ("new", "found"):
+            kind, describe = kind_constant(type_.names), api.objects[type_.names]
+            known = f"(find_object({value}) && kind_of(find_object({value})) == {kind})"
+            made = f"new_object({value}, {kind})"
+            yield f"if ({value}{f' && !{known}' if type_.effect == 'found' else ''})"
+            yield f"    {describe}(t, {made});" if describe else f"    {made};"
+        case "pointer":
+            yield from _register(type_.element, f"*{value}", api)
+        case "array" if each := list(_register(type_.element, f"{value}[i]", api)):
+            yield f"for (size_t i = 0; i < (size_t)({type_.count}); i++) {{"
+            yield from each
+            yield "}"
+        case "choice":
+            for key, case in type_.cases.items():
+                if lines := list(_register(case, _cast(case, value), api)):
+                    yield f"if ({type_.by} == {key}) {{"
+                    yield from lines
+                    yield "}"
+
+
+def _cast(type_: Type, value: str) -> str:
+    return f"(({c_type(type_)}){value})"
+
+
+def _put(type_: Type, value: str) -> Lines:
+    match type_.kind:
+        case "void":
+            yield "put_nil(t);"
+        case "number" | "enum" | "flags":
+            yield f"put_{'int' if type_.signed else 'uint'}(t, {value});"
+        case "float":
+            yield f"put_float(t, {value});"
+        case "address" | "callback":
+            yield f"put_address(t, {value});"
+        case "handle":
+            yield f"put_uint(t, id_of({value}, {kind_constant(type_.names)}));"
+        case "string":
+            yield f"put_program_string(t, {value}, {type_.count or 0});"
+        case "bytes":
+            yield f"put_program_data(t, {value}, {type_.count});"
+        case "argument":
+            yield f"{{ Object *object = object_in(t, {value}, {type_.count});"
+            yield f"if (object && {type_.spare}) {{ put_array(t, 2); put_uint(t, object->id); }} }}"
+            yield f"put_small_data(t, {value}, {type_.count});"
+        case "properties":
+            yield f"put_properties(t, {value});"
+        case "struct":
+            yield f"put_array(t, {len(type_.fields)});"
+            for name, field in type_.fields.items():
+                yield from _put(field, f"({value}).{name}")
+        case "pointer":
+            yield f"if (can_follow(t, {value}, 1, sizeof *{value})) {{"
+            yield from _put(type_.element, f"*{value}")
+            yield "}"
+        case "array":
+            yield f"if (can_follow(t, {value}, {type_.count}, sizeof *{value})) {{"
+            yield f"put_array(t, {type_.count});"
+            yield f"for (size_t i = 0; i < (size_t)({type_.count}); i++) {{"
+            yield from _put(type_.element, f"{value}[i]")
+            yield "make_room(t); } }"
+        case "choice":
+            yield f"switch ({type_.by}) {{"
+            for labels, case in _grouped_cases(type_):
+                yield f"{labels} {{"
+                yield from _put(case, _cast(case, value))
+                yield "break; }"
+            yield "}"
+
+
+def _grouped_cases(type_: Type) -> Iterator[tuple[str, Type]]:
+    remaining = dict(type_.cases)
+    while remaining:
+        case = next(iter(remaining.values()))
+        keys = [key for key, other in remaining.items() if other == case]
+        yield " ".join(f"case {key}:" for key in keys), case
+        for key in keys:
+            del remaining[key]
+    yield "default:", type_.element
