@@ -1,0 +1,1 @@
+"""Launches a program under the hooks and drains its rings into a trace file."""

@@ -1,0 +1,91 @@
+"""Runs the injector, and tells a program's environment how to reach it."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from offtrace.tracer import agent
+from offtrace.tracer.errors import RecordError
+from offtrace.tracer.record.service import listen
+
+_EXIT_PATIENCE_SECONDS = 5
+
+
+class Injector:
+    def __init__(self, recorder_name: str) -> None:
+        if not (agent.BUILT / agent.AGENT_LIBRARY).exists():
+            raise RecordError("offtrace's agent is not built; run `make` or install it again")
+        listener, self._name = listen()
+        script = Path(__file__).with_name("injector.py")
+        files = (agent.BUILT / agent.HOOKS_SCRIPT, agent.BUILT / agent.AGENT_LIBRARY)
+        arguments = (str(listener.fileno()), *map(os.path.realpath, files), recorder_name)
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `stop`
+        # It inherits the mask, and so survives whatever is sent to the job as a whole.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - {signal.SIGCHLD})
+        try:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", script, *arguments],
+                stdin=subprocess.PIPE,
+                stdout=self._output,
+                stderr=self._output,
+                pass_fds=[listener.fileno()],
+            )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            listener.close()
+
+    def gate_environment(self, environment: Mapping[str, str]) -> dict[str, str]:
+        gated = dict(environment)
+
+        def put_first(variable: str, value: object) -> None:
+            gated[variable] = ":".join(filter(None, [str(value), gated.get(variable)]))
+
+        if " " in str(agent.BUILT):  # LD_PRELOAD cannot quote a space
+            put_first("LD_LIBRARY_PATH", agent.BUILT)
+            put_first("LD_PRELOAD", agent.GATE_LIBRARY)
+        else:
+            put_first("LD_PRELOAD", agent.BUILT / agent.GATE_LIBRARY)
+        put_first("ASAN_OPTIONS", "verify_asan_link_order=0")
+        gated["OFFTRACE_GATE"] = f"{os.getpid()}:{self._name}"
+        return gated
+
+    def also_received(self, number: int) -> bool:
+        """Whether a signal that we got reached the injector too, and so the whole group."""
+        with socket.socket(socket.AF_UNIX) as channel:
+            try:
+                channel.connect(f"\0{self._name}")
+                channel.sendall(b"S" + bytes([number]))
+                return channel.recv(1) == b"1"
+            except OSError:
+                return False
+
+    def stop(self) -> list[str]:
+        """Ends the injector, and says what it failed to do."""
+        if self._output.closed:
+            return []
+        ended_early = self._process.poll() is not None
+        try:
+            self._process.communicate(timeout=_EXIT_PATIENCE_SECONDS)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+        with self._output:
+            self._output.seek(0)
+            lines = self._output.read().decode(errors="replace").splitlines()
+        failures = [
+            "process {pid} could not be hooked, so its calls are missing: {error}".format(
+                **json.loads(line)
+            )
+            for line in lines
+            if line.startswith('{"pid"')
+        ]
+        if ended_early:
+            cause = lines[-1] if lines else f"status {self._process.returncode}"
+            failures.append(f"the process that places the hooks ended early ({cause})")
+        return failures
