@@ -1,0 +1,73 @@
+"""A call as one line of text, or as one JSON object."""
+
+from typing import Any
+
+from offtrace.tracer.analysis.naming import Names, Quoted
+from offtrace.tracer.analysis.text import duration_text, printable
+from offtrace.tracer.trace.call import Call
+
+_SHOWN_CHARACTERS = 60
+_SHOWN_ITEMS = 16
+
+
+def value_text(named: Any) -> str:
+    """One of the values that `Names` gives."""
+    kind = type(named)
+    if kind is str or kind is int:
+        return str(named)
+    if named is None:
+        return "NULL"
+    if kind is list:
+        more = [f"… {len(named)} in all"] if len(named) > _SHOWN_ITEMS else []
+        return f"[{', '.join([*map(value_text, named[:_SHOWN_ITEMS]), *more])}]"
+    if kind is dict:
+        return f"{{{fields_text(named)}}}"
+    if kind is Quoted:
+        return f'"{named[:_SHOWN_CHARACTERS]}"{"…" * (len(named) > _SHOWN_CHARACTERS)}'
+    return str(named)
+
+
+def fields_text(named: dict[str, Any]) -> str:
+    return ", ".join([f"{name}={value_text(value)}" for name, value in named.items()])
+
+
+def arguments_text(names: Names, call: Call) -> str:
+    return printable(f"({fields_text(names.args(call))})")
+
+
+def outcome_text(names: Names, call: Call) -> str:
+    if call.duration_ns is None:
+        return " never returned"
+    if names.functions[call.function].result.kind == "void":
+        return ""
+    return printable(f" = {value_text(names.result(call))}")
+
+
+def remarks_text(call: Call) -> str:
+    remarks = []
+    if call.launch is not None:
+        remarks.append(f"launch {call.launch}")
+    if call.kernel:
+        remarks.append(printable(call.kernel))
+    if call.synthetic:
+        remarks.append("synthetic")
+    elif call.duration_ns is not None:
+        remarks.append(duration_text(call.duration_ns))
+    return f"  [{', '.join(remarks)}]" if remarks else ""
+
+
+def call_object(names: Names, call: Call) -> dict[str, Any]:
+    return {
+        "id": call.id,
+        "function": call.function,
+        "pid": call.pid,
+        "tid": call.tid,
+        "depth": call.depth,
+        "synthetic": call.synthetic,
+        "start_ns": call.start_ns,
+        "duration_ns": call.duration_ns,
+        "args": names.args(call),
+        "result": names.result(call),
+        "kernel": call.kernel,
+        "launch": call.launch,
+    }

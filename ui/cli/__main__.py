@@ -1,0 +1,3 @@
+from offtrace.ui.cli.main import main
+
+main()

@@ -1,0 +1,69 @@
+"""What the commands share: options, messages and ways to print."""
+
+import contextlib
+import json
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from offtrace.tracer.analysis.text import printable
+from offtrace.tracer.trace.reader import Trace
+
+# offtrace opens the file itself, so that a failure gets its own message.
+FILE = click.Path(path_type=Path, readable=False)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+class Range(click.ParamType[tuple[int, int | None]]):
+    """A:B, half-open. Either end may be left out, and N alone means N:N+1."""
+
+    name = "A:B"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> tuple[int, int | None]:
+        start, colon, stop = str(value).partition(":")
+        if not value or not all(part.isdecimal() for part in (start, stop) if part):
+            self.fail(f"{value!r} is not a range; write it as 10:20, 10:, :20 or 10")
+        first = int(start or 0)
+        last = int(stop) if stop else None if colon else first + 1
+        if last is not None and last < first:
+            self.fail(f"{value} ends before it starts; write the smaller number first")
+        return first, last
+
+
+def say(message: str) -> None:
+    """A message on standard error, which may be closed or full."""
+    with contextlib.suppress(OSError):
+        click.echo(f"offtrace: {printable(message, keep=chr(10) + chr(9))}", err=True)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value))
+
+
+def print_fields(fields: Iterable[tuple[str, str]]) -> None:
+    """Labelled lines. Those with nothing to say are left out."""
+    for label, text in fields:
+        if text:
+            print(f"{styled(f'{label:<11}', bold=True)} {printable(text)}")
+
+
+def wants_colour() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+
+
+def styled(text: str, **style: Any) -> str:
+    return click.style(text, **style) if wants_colour() else text
+
+
+def open_trace(path: Path) -> Trace:
+    trace = Trace(path)
+    if trace.index.ending == "truncated":
+        say(f"warning: {path} is truncated; going on with the calls that it has")
+    return trace

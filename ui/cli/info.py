@@ -1,0 +1,82 @@
+import dataclasses
+import signal
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from offtrace.tracer.analysis.overview import Overview, overview_of
+from offtrace.tracer.analysis.text import counted, duration_text, shell_words, size_text
+from offtrace.tracer.trace.reader import Trace
+from offtrace.ui.cli.common import FILE, json_option, print_fields, print_json
+
+_SHOWN_KERNELS = 8
+
+
+@click.command("info")
+@click.argument("file", type=FILE)
+@json_option
+def command(file: Path, as_json: bool) -> None:
+    """Say what a trace holds and where it can be replayed.
+
+    \b
+    Example:
+      offtrace info run.offtrace
+    """
+    with Trace(file) as trace:
+        overview = overview_of(trace)
+        if as_json:
+            print_json(dataclasses.asdict(overview))
+        else:
+            print_fields(_fields(overview, trace))
+
+
+def _fields(overview: Overview, trace: Trace) -> Iterator[tuple[str, str]]:
+    o = overview
+    yield "Program", shell_words(o.command)
+    yield "Host", o.host + (f", rank {o.rank}" if o.rank is not None else "")
+    yield "Ending", _ending(o, trace.index.signal)
+    for device in o.devices:
+        yield "Device", "{name} ({platform}, driver {driver})".format(**device)
+    yield (
+        "Calls",
+        f"{o.calls:,} in {duration_text(o.duration_ns)}, from {counted(o.threads, 'thread')} in "
+        f"{counted(o.processes, 'process', 'processes')}; {o.failed_calls:,} failed",
+    )
+    yield "Unfinished", ", ".join(f"call {call}" for call in o.unfinished_calls)
+    kernels = ", ".join(o.kernels[:_SHOWN_KERNELS]) + ", …" * (len(o.kernels) > _SHOWN_KERNELS)
+    yield "Launches", f"{o.launches:,}" + (f"; kernels: {kernels}" if kernels else "")
+    yield "Size", f"{size_text(o.file_bytes)}, format {o.format}"
+    yield "Replay", _replay(o, trace)
+    yield "Holds", _holdings(o)
+    yield "Unknown", ", ".join(o.unknown_functions)
+    for warning in o.warnings:
+        yield "Warning", warning
+
+
+def _ending(overview: Overview, number: int | None) -> str:
+    if overview.ending == "exit":
+        return f"exit status {overview.exit_status}"
+    if overview.ending == "signal" and number in signal.valid_signals():
+        return f"killed by signal {number} ({signal.strsignal(number or 0)})"
+    return overview.ending
+
+
+def _replay(overview: Overview, trace: Trace) -> str:
+    if overview.calls_only:
+        return "not possible: recorded with --calls-only"
+    if not overview.calls:
+        return "not possible: no call was recorded"
+    from offtrace.tracer.api.registry import APIS
+
+    used = {trace.table.apis[function] for function in trace.index.functions}
+    where = "; ".join(api.replays_on for api in APIS if api.name in used)
+    return where + (", but see the warnings" if overview.warnings else "")
+
+
+def _holdings(overview: Overview) -> str:
+    data = f"kernel code and buffer contents ({size_text(overview.data_bytes)} of bulk data)"
+    if overview.calls_only:
+        data = "kernel sources and arguments"
+    variables = f"; the variables {', '.join(overview.environment)}" if overview.environment else ""
+    return f"{data}; the command line, host name and paths (run in {overview.directory}){variables}"
