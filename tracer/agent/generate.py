@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from offtrace.tracer.agent import layout, wrappers
 from offtrace.tracer.agent.wrappers import Lines, c_type
@@ -50,6 +51,7 @@ def _layout_header(table: Table) -> Lines:
     yield f"#define FUNCTION_COUNT {len(table.functions)}"
     for structure in (layout.Session, layout.Control, layout.Head, layout.BlobHeader):
         yield "typedef struct {"
+        field: Any
         for name, field, *_ in structure._fields_:
             item = field._type_ if issubclass(field, ctypes.Array) else field
             length = f"[{field._length_}]" if issubclass(field, ctypes.Array) else ""

@@ -30,7 +30,7 @@ _SIGNAL_PATIENCE_SECONDS = 0.05
 def place_hooks(pid: int, script_path: str, agent_path: str, recorder_name: str) -> None:
     import frida
 
-    session = frida.get_local_device().attach(pid, **_UNOBTRUSIVE)  # type: ignore[arg-type]
+    session = frida.get_local_device().attach(pid, **_UNOBTRUSIVE)
     try:
         script = session.create_script(Path(script_path).read_text())
         script.load()

@@ -23,12 +23,12 @@ class _OpenCall(NamedTuple):
 
 def launch_rows(columns: Columns, is_launch: Column) -> Column:
     """Marks the records of launch calls. What a runtime calls for itself is no second launch."""
-    return is_launch[columns.function] & (columns.flags & INNER == 0)
+    return np.asarray(is_launch[columns.function] & (columns.flags & INNER == 0))
 
 
 def end_times(columns: Columns) -> Column:
     """When each call really returned, before its outputs were captured."""
-    return columns.time - (columns.lag.astype(np.int64) << LAG_SHIFT)
+    return np.asarray(columns.time - (columns.lag.astype(np.int64) << LAG_SHIFT))
 
 
 class Summarizer:
@@ -69,6 +69,7 @@ class Summarizer:
             np.bincount(columns.function[failed], minlength=count),
             np.bincount(columns.function[returns], end_times(columns)[returns] - starts, count),
         ]).astype(np.int64)  # fmt: skip
+        callers = np.flatnonzero(np.bincount(columns.thread[entries]))
         self._calls += len(entries)
         return {
             "start": int(columns.time[0]),
@@ -82,5 +83,5 @@ class Summarizer:
                 [function, *totals[:, function].tolist()]
                 for function in np.flatnonzero(totals.any(axis=0)).tolist()
             ],
-            "callers": [threads[i] for i in np.flatnonzero(np.bincount(columns.thread[entries]))],
+            "callers": [threads[i] for i in callers.tolist()],
         }

@@ -50,7 +50,8 @@ class Writer:
                 raise self._failure
             offset = self.size
             try:
-                for rest in map(memoryview, parts):
+                for part in parts:
+                    rest = memoryview(part)
                     while rest:
                         written = os.write(self._descriptor, rest)
                         self.size += written

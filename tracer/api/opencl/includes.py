@@ -96,7 +96,8 @@ class _Search:
             ):
                 text = Path(path).read_bytes().decode(errors="surrogateescape")
                 self._numbers[path] = len(self.files)
-                self.files.append(file := {"path": path, "text": text})
+                file: dict[str, Any] = {"path": path, "text": text}
+                self.files.append(file)
                 file["includes"] = self.resolve(text, (place / name).parent)
                 return self._numbers[path]
         return None
