@@ -67,8 +67,28 @@ function exportFinder(module) {
 let agent;
 const patched = new Map(); // by a library's base address: its [function, target] pairs
 
+const JUMP_BYTES = 5, FUNCTION_ALIGNMENT = 16, NOP = 0x90, RET = 0xc3;
+
+// A function that ends before the shortest jump would gets its `ret` moved into the padding
+// behind it. Written from the back, the code is whole at every moment.
+function lengthen(target) {
+  const end = target.add(JUMP_BYTES), before = place => place.compare(end) < 0;
+  let last = Instruction.parse(target);
+  for (; last.mnemonic !== "ret"; last = Instruction.parse(last.next))
+    if (!before(last.next) || last.groups.includes("jump")) return;
+  if (!before(last.next) || !target.and(FUNCTION_ALIGNMENT - 1).isNull()) return;
+  let padding = last.next;
+  for (; padding.compare(end) <= 0; padding = Instruction.parse(padding).next)
+    if (!["int3", "nop"].includes(Instruction.parse(padding).mnemonic)) return;
+  const spare = end.sub(last.address).toInt32();
+  Memory.patchCode(last.address, spare + 1, code => {
+    for (let at = spare; at >= 0; at--) code.add(at).writeU8(at === spare ? RET : NOP);
+  });
+}
+
 // Returns what now runs the original code.
 function patch(target, wrapper) {
+  lengthen(target);
   try {
     return Interceptor.replaceFast(target, wrapper);
   } catch {
