@@ -32,6 +32,12 @@ class Columns:
     def __len__(self) -> int:
         return len(self.time)
 
+    @classmethod
+    def of(cls, rows: Column) -> "Columns":
+        """From a matrix with the fields in their order."""
+        types = ("i8", "u4", "i4", "u2", "u1", "u1", "u2", "u4")
+        return cls(*(column.astype(type_) for column, type_ in zip(rows.T, types, strict=True)))
+
     def take(self, rows: Column) -> "Columns":
         return Columns(*(getattr(self, field.name)[rows] for field in fields(self)))
 

@@ -39,6 +39,7 @@ class Writer:
         self._failure: OSError | None = None
         self._summarizer = Summarizer([entry["role"] for entry in meta["table"]["functions"]])
         self._chunks: dict[int, ChunkPlace] = {}
+        self._loose_facts: list[Note] = []
         self._workers = ThreadPoolExecutor(_WORKERS)
         self._in_flight: deque[tuple[int, Future[int]]] = deque()
         self._append(frames.PREAMBLE, *frames.encode(frames.META, frames.pack(meta)))
@@ -83,6 +84,11 @@ class Writer:
     def _write_chunk(self, chunk: bytes) -> int:
         return self._append(*frames.encode(frames.DATA, chunk, compressed=_may_shrink(chunk)))
 
+    def add_fact(self, fact: Note) -> None:
+        """One that is in no record. It goes into the next block too, and so survives a cut."""
+        self.index.add_fact(fact)
+        self._loose_facts.append(fact)
+
     def add_block(
         self,
         columns: Columns,
@@ -92,7 +98,8 @@ class Writer:
     ) -> None:
         """`payload` holds the records' msgpack thread after thread."""
         summary = self._summarizer.summarize(columns, threads)
-        summary["facts"] = _facts_in(columns, payload)
+        summary["facts"] = self._loose_facts + _facts_in(columns, payload)
+        self._loose_facts = []
         summary["data_bytes"] = sum(size for size, _ in blobs.values())
         body = {
             "summary": summary,
