@@ -36,7 +36,8 @@ class Session(Structure):
         ("origin_ns", c_int64),  # CLOCK_MONOTONIC at time zero
         ("clock_scale", c_uint64),  # the first process sets these two for all
         ("clock_offset", c_int64),
-        ("read_mostly_end", c_uint64 * 3),
+        ("timing", c_uint64),
+        ("read_mostly_end", c_uint64 * 2),
         ("recorder_life", Life),
         ("doorbell", c_uint32),
         ("rings_used", c_uint32),

@@ -45,6 +45,7 @@ def record(
     output: str | os.PathLike[str],
     *,
     calls_only: bool = False,
+    timing: bool = False,
     env: Mapping[str, str] | None = None,
     forward_signals: bool = False,
 ) -> Recording:
@@ -58,6 +59,7 @@ def record(
     with contextlib.ExitStack() as stack:
         destination = stack.enter_context(contextlib.closing(Output(os.fspath(output))))
         memory = stack.enter_context(contextlib.closing(_share_memory(calls_only=calls_only)))
+        memory.session.timing = timing
         service = Service(memory.descriptor)
         stack.callback(service.stop)
         injector = Injector(service.name)
@@ -69,6 +71,7 @@ def record(
         meta = describe_run(
             arguments, environment, calls_only=calls_only, wall_origin_ns=memory.wall_origin_ns
         )
+        meta["timing"] = timing
         try:
             writer = stack.enter_context(contextlib.closing(Writer(destination.descriptor, meta)))
         except OSError as error:

@@ -22,8 +22,9 @@ _OWN_FAILURE = 125
     help="The trace; it may hold {pid}, {host} and {rank}.  [default: PROGRAM.offtrace]",
 )
 @click.option("--calls-only", is_flag=True, help="Leave bulk data out; the trace cannot replay.")
+@click.option("--timing", is_flag=True, help="Add the time that each command took on the device.")
 @click.argument("program", nargs=-1, required=True, metavar="-- PROGRAM [ARG]...")
-def command(output: str | None, calls_only: bool, program: tuple[str, ...]) -> None:
+def command(output: str | None, calls_only: bool, timing: bool, program: tuple[str, ...]) -> None:
     """Run a program and record its calls, and those of its children.
 
     Exits as the program did; with 125 if offtrace failed, 126 if the program cannot be run and
@@ -39,6 +40,7 @@ def command(output: str | None, calls_only: bool, program: tuple[str, ...]) -> N
         program,
         output or f"{Path(program[0]).name}.offtrace",
         calls_only=calls_only,
+        timing=timing,
         env=_original_environment(),
         forward_signals=True,
     )

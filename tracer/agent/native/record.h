@@ -4,7 +4,7 @@
 typedef struct {
     Nesting outer;
     uint16_t function;
-    int64_t returned_ns;
+    int64_t entered_ns, returned_ns;
 } Frame;
 
 /* ring.c */
@@ -61,10 +61,11 @@ static inline Thread *enter(Frame *frame, uint16_t function, void *real)
     return t;
 }
 
-static inline void entered(Thread *t, const Frame *frame, void *real, uint32_t label, bool layer)
+static inline void entered(Thread *t, Frame *frame, void *real, uint32_t label, bool layer)
 {
     bool inner = frame->outer.in_runtime;
-    publish(t, (Head){.time = now_ns(t->session), .value = label, .function = frame->function,
+    frame->entered_ns = now_ns(t->session);
+    publish(t, (Head){.time = frame->entered_ns, .value = label, .function = frame->function,
                       .flags = ENTRY | (inner ? INNER : 0)});
     t->nesting = (Nesting){real, frame->function, frame->outer.depth + 1, inner || !layer};
 }

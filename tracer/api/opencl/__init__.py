@@ -3,6 +3,7 @@
 from offtrace.tracer.api.opencl import commands, memory, platforms, programs, sharing
 from offtrace.tracer.api.opencl.constants import CONSTANTS
 from offtrace.tracer.api.opencl.includes import find_includes
+from offtrace.tracer.api.opencl.timing import with_timing
 from offtrace.tracer.api.vocabulary import Api
 
 OPENCL = Api(
@@ -11,7 +12,7 @@ OPENCL = Api(
     replays_on="on any OpenCL device that has the features which the program uses",
     libraries=(("clGetPlatformIDs", "clCreateContext", "clEnqueueNDRangeKernel"),),
     functions=tuple(
-        function
+        with_timing(function)
         for subject in (platforms, memory, programs, commands, sharing)
         for function in subject.FUNCTIONS
     ),

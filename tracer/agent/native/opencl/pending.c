@@ -110,6 +110,8 @@ static void let_go(Pending *p)
 
 void settle(Thread *t, const void *known_complete)
 {
+    if (is_timing(t))
+        collect_times(t);
     if (!LOAD(pending_count))
         return;
     lock_state();

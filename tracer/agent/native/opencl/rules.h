@@ -1,6 +1,7 @@
 /* OpenCL's capture rules, as its table names them. */
 #pragma once
 #include "table.h"
+#include "timing.h"
 
 /* describe.c */
 void describe_device(Thread *t, Object *device);

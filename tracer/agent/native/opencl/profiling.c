@@ -1,0 +1,132 @@
+/* Makes queues profile for `--timing`, and answers the program as if they did not. */
+#include "rules.h"
+
+enum { BUCKETS = 256 };
+
+static TimedQueue *buckets[BUCKETS];
+static bool any_hidden;
+
+static TimedQueue *at_address(void *queue)
+{
+    TimedQueue *q = LOAD(buckets[first_slot(queue) % BUCKETS]);
+    while (q && q->address != queue)
+        q = q->same_bucket;
+    return q;
+}
+
+TimedQueue *known_queue(void *queue)
+{
+    TimedQueue *q = at_address(queue);
+    return q && LOAD(q->id) == find_object(queue)->id ? q : NULL;
+}
+
+void remember_queue(void *queue, bool hidden, const uint64_t *asked)
+{
+    uint64_t flags = ASK(uint64_t, clGetCommandQueueInfo, queue, CL_QUEUE_PROPERTIES);
+    void *device = ASK(void *, clGetCommandQueueInfo, queue, CL_QUEUE_DEVICE);
+    uint64_t id = id_of(queue, KIND_QUEUE);
+    lock_state();
+    TimedQueue *q = at_address(queue);
+    if (!q) {
+        TimedQueue **bucket = &buckets[first_slot(queue) % BUCKETS];
+        q = allocate(sizeof *q);
+        *q = (TimedQueue){.same_bucket = *bucket, .address = queue, .last = &q->first};
+        STORE(*bucket, q);
+    }
+    q->device = id_of(device, KIND_DEVICE);
+    q->references = 1;
+    q->in_order = !(flags & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
+    q->profiles = flags & CL_QUEUE_PROFILING_ENABLE;
+    q->hidden = hidden;
+    q->asked_bytes = 0;
+    if (hidden && asked) {
+        size_t words = 0;
+        while (asked[words])
+            words += 2;
+        q->asked_bytes = (words + 1) * sizeof *asked;
+        memcpy(q->asked, asked, q->asked_bytes);
+    }
+    any_hidden |= hidden;
+    STORE(q->id, id);
+    unlock_state();
+}
+
+TimedQueue *timed_queue(void *queue)
+{
+    if (unlikely(!known_queue(queue))) /* it is older than the recording */
+        remember_queue(queue, false, NULL);
+    return at_address(queue);
+}
+
+bool add_profiling(uint64_t *flags)
+{
+    if (*flags & (CL_QUEUE_PROFILING_ENABLE | CL_QUEUE_ON_DEVICE))
+        return false;
+    *flags |= CL_QUEUE_PROFILING_ENABLE;
+    return true;
+}
+
+/* Gives `asked` itself if that needs no change, or is the driver's to refuse. */
+const uint64_t *with_profiling(Thread *t, const uint64_t *asked, uint64_t *widened)
+{
+    size_t words = 0;
+    uint64_t *flags = NULL;
+    for (; asked; words += 2) {
+        if (!readable(t, asked + words, sizeof *asked) || words + 3 > MOST_QUEUE_WORDS)
+            return asked;
+        if (!asked[words])
+            break;
+        if (!readable(t, asked + words + 1, sizeof *asked))
+            return asked;
+        memcpy(widened + words, asked + words, 2 * sizeof *asked);
+        if (asked[words] == CL_QUEUE_PROPERTIES)
+            flags = widened + words + 1;
+    }
+    if (!flags) {
+        widened[words++] = CL_QUEUE_PROPERTIES;
+        *(flags = widened + words++) = 0;
+    }
+    widened[words] = 0;
+    return add_profiling(flags) ? widened : asked;
+}
+
+bool hides_profiling(void *queue)
+{
+    TimedQueue *q = known_queue(queue);
+    return q && q->hidden;
+}
+
+bool hides_times(void *event)
+{
+    return LOAD(any_hidden) && is_known(event, KIND_EVENT)
+           && hides_profiling(ASK(void *, clGetEventInfo, event, CL_EVENT_COMMAND_QUEUE));
+}
+
+int32_t answer_without_profiling(void *queue, unsigned name, size_t room, void *answer,
+                                 uint64_t *size)
+{
+    if (name == CL_QUEUE_PROPERTIES && answer)
+        *(uint64_t *)answer &= ~CL_QUEUE_PROFILING_ENABLE;
+    if (name != CL_QUEUE_PROPERTIES_ARRAY)
+        return CL_SUCCESS;
+    const TimedQueue *q = at_address(queue);
+    if (answer && room < q->asked_bytes)
+        return CL_INVALID_VALUE;
+    if (answer)
+        memcpy(answer, q->asked, q->asked_bytes);
+    if (size)
+        *size = q->asked_bytes;
+    return CL_SUCCESS;
+}
+
+void switch_profiling(void *queue, uint64_t flags, bool enable, uint64_t *old_flags)
+{
+    TimedQueue *q = timed_queue(queue);
+    if (q->hidden && old_flags)
+        *old_flags &= ~CL_QUEUE_PROFILING_ENABLE;
+    if (flags & CL_QUEUE_PROFILING_ENABLE) {
+        q->profiles |= enable;
+        q->hidden = !enable;
+        any_hidden |= q->hidden;
+    }
+}
