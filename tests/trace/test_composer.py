@@ -1,37 +1,18 @@
-import dataclasses
 import random
 import tracemalloc
 
 import pytest
 
 from offtrace.tracer import OfftraceError, Trace
-from offtrace.tracer.api.registry import APIS
-from offtrace.tracer.api.table import Table
 from offtrace.tracer.trace.call import BESIDE, ENTERS, RETURNS, WHOLE, Aside
 from offtrace.tracer.trace.composer import composing, made_up
-from offtrace.tracer.trace.data import CHUNK_BYTES, Blob, Omitted
+from offtrace.tracer.trace.data import CHUNK_BYTES, Omitted
 from support.commands import dump, offtrace_json
-
-TABLE = Table.of(APIS)
-
-
-def finish(**fields):
-    return made_up("clFinish", {"command_queue": 0x103}, **fields)
+from support.traces import TABLE, contents, finish
 
 
 def with_data(data):
-    return finish(return_notes=[{"note": "output", "data": data}])
-
-
-def contents(value):
-    """Comparable across files."""
-    if dataclasses.is_dataclass(value) and not isinstance(value, Blob | Omitted):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if isinstance(value, dict):
-        return {key: contents(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(contents, value))
-    return bytes(value) if isinstance(value, Blob) else value
+    return finish(return_notes=[{"note": "any", "data": data}])
 
 
 def points(trace):
@@ -79,7 +60,7 @@ def test_bytes_come_back_however_they_were_given(tmp_path):
         for given in (data, memoryview(data), pieces, pieces, data[:9], Omitted(9000)):
             new.add_call(with_data(given))
     with Trace(tmp_path / "new") as trace:
-        found = [contents(note["data"]) for note in trace.notes("output")]
+        found = [contents(note["data"]) for note in trace.notes("any")]
     assert found == [data, data, data, data, data[:9], Omitted(9000)]
     assert (tmp_path / "new").stat().st_size < 1.1 * len(data)
 
