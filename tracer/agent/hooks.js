@@ -88,6 +88,9 @@ function lengthen(target) {
 
 // Returns what now runs the original code.
 function patch(target, wrapper) {
+  // Frida may remember a hook in an unloaded library here. Reverting reads the code, so it
+  // could not be done when that library went.
+  Interceptor.revert(target);
   lengthen(target);
   try {
     return Interceptor.replaceFast(target, wrapper);
@@ -131,10 +134,8 @@ function onAdded(module) {
 }
 
 function onRemoved(module) {
-  for (const [index, target] of patched.get(module.base.toString()) ?? []) {
+  for (const [index, target] of patched.get(module.base.toString()) ?? [])
     agent.bind(index, target, NULL);
-    Interceptor.revert(target);
-  }
   patched.delete(module.base.toString());
 }
 
