@@ -89,7 +89,7 @@ def _entry(function: Function) -> Lines:
 def _return(function: Function, api: Api) -> Lines:
     status = function.status if function.status in ("result", "") else f"*{function.status}"
     yield function.amend
-    yield f"const int32_t status = {status or 0};"
+    yield f"const int32_t status = {function.failure or status or 0};"
     yield from _register(function.result, "result", api)
     for name in function.outputs:
         if registration := list(_register(function.params[name], name, api)):

@@ -3,6 +3,7 @@
 from typing import Any
 
 from offtrace.tracer.analysis.naming import Names, Quoted
+from offtrace.tracer.analysis.source_terms import in_source_terms
 from offtrace.tracer.analysis.text import duration_text, printable
 from offtrace.tracer.trace.call import Call
 
@@ -32,7 +33,8 @@ def fields_text(named: dict[str, Any]) -> str:
 
 
 def arguments_text(names: Names, call: Call) -> str:
-    return printable(f"({fields_text(names.args(call))})")
+    construct = in_source_terms(call)
+    return printable(f"({construct.text if construct else fields_text(names.args(call))})")
 
 
 def outcome_text(names: Names, call: Call) -> str:
@@ -57,6 +59,7 @@ def remarks_text(call: Call) -> str:
 
 
 def call_object(names: Names, call: Call) -> dict[str, Any]:
+    construct = in_source_terms(call)
     return {
         "id": call.id,
         "function": call.function,
@@ -70,4 +73,5 @@ def call_object(names: Names, call: Call) -> dict[str, Any]:
         "result": names.result(call),
         "kernel": call.kernel,
         "launch": call.launch,
+        **({"construct": construct.to_plain()} if construct else {}),
     }

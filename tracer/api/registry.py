@@ -1,5 +1,6 @@
 """The APIs that offtrace records."""
 
+from offtrace.tracer.api.omp import OMP
 from offtrace.tracer.api.opencl import OPENCL
 
-APIS = (OPENCL,)
+APIS = (OPENCL, OMP)

@@ -51,6 +51,7 @@ class Function:
     label: str = ""  # gives the label of the kernel that the call is about
     before: str = ""  # runs inside the entry record, and may replace arguments
     after: str = ""  # runs inside the return record, with `result` and `status` in scope
+    failure: str = ""  # gives the status, if some results that are not zero are no failure
     amend: str = ""  # runs before the result and the outputs are recorded, and may change them
 
     @property

@@ -1,0 +1,91 @@
+"""Builds and records the OpenMP test programs, as the lines at their top say."""
+
+import re
+import shutil
+from pathlib import Path
+
+from support.commands import record, run
+from support.once import made_once
+
+PROGRAMS = Path(__file__).parents[1] / "programs" / "openmp"
+SHIM = PROGRAMS / "fortran_shim.c"
+NEWEST = 22
+OFFLOAD = ("-O1", "-g", "-fopenmp", "-fopenmp-targets=x86_64-pc-linux-gnu")
+COMPILERS = {".c": "clang", ".cpp": "clang++", ".f90": "flang"}
+# With either limit and without the last variable, libomp hangs at the first `nowait`.
+ENVIRONMENT = {
+    "OMP_TARGET_OFFLOAD": "MANDATORY",
+    "OMP_THREAD_LIMIT": "4",
+    "KMP_DEVICE_THREAD_LIMIT": "8",
+    "KMP_BLOCKTIME": "0",
+    "LIBOMP_NUM_HIDDEN_HELPER_THREADS": "2",
+}
+
+
+def _sources(folder):
+    found = sorted(path for path in (PROGRAMS / folder).iterdir() if path.suffix in COMPILERS)
+    return {str(path.relative_to(PROGRAMS).with_suffix("")): path for path in found if path != SHIM}
+
+
+def names_in(folder):
+    """As `build` takes them: "saxpy", "verdicts/host_fallback"."""
+    return list(_sources(folder))
+
+
+def source_of(name):
+    """A path is its own source."""
+    return name if isinstance(name, Path) else _sources(Path(name).parent)[name]
+
+
+def _header(source, key):
+    found = re.search(rf"^// {key}: (.*)", source.read_text(), re.MULTILINE)
+    return found[1].split() if found else []
+
+
+def environment_of(name):
+    return ENVIRONMENT | dict(word.split("=") for word in _header(source_of(name), "Environment"))
+
+
+def _compile(*words, output):
+    done = run(*words, "-o", output, cwd=output.parent)
+    assert done.returncode == 0, done.stderr
+    return output
+
+
+def _older_runtime(llvm, folder):
+    """Debian installs one version's header and links at a time, so these stand in for them."""
+    libraries = Path(f"/usr/lib/llvm-{llvm}/lib")
+    (folder / "omp.h").symlink_to(f"/usr/lib/llvm-{NEWEST}/lib/clang/{NEWEST}/include/omp.h")
+    (folder / "libomp.so").symlink_to(libraries / "libomp.so.5")
+    (folder / "libomptarget.so").symlink_to(next(libraries.glob("libomptarget.so.*")))
+    return ["-nogpulib", f"-I{folder}", f"-L{folder}", f"-Wl,-rpath,{libraries}"]
+
+
+def build(name, folder, *flags, llvm=NEWEST):
+    source = source_of(name)
+    compiler = [f"{COMPILERS[source.suffix]}-{llvm}", *OFFLOAD, *flags]
+    compiler += _older_runtime(llvm, folder) if llvm != NEWEST else []
+    if source.suffix == ".f90":
+        shim = _compile(f"clang-{NEWEST}", "-O1", "-fPIC", "-c", SHIM, output=folder / "shim.o")
+        compiler += ["-Xoffload-linker", shim]
+    for library in _header(source, "Library"):
+        output = folder / f"lib{Path(library).stem}.so"
+        _compile(*compiler, "-shared", "-fPIC", PROGRAMS / library, output=output)
+    return _compile(*compiler, source, *_header(source, "Build flags"), output=folder / source.stem)
+
+
+def record_program(name, folder, *build_flags, llvm=NEWEST, env=None, **options):
+    """Leaves only the trace: a replay must not need the program or its files."""
+    home = folder / "program"
+    home.mkdir()
+    trace = folder / f"{source_of(name).stem}.offtrace"
+    program = build(name, home, *build_flags, llvm=llvm)
+    record(trace, program, cwd=home, env=environment_of(name) | (env or {}), **options)
+    shutil.rmtree(home)
+    return trace
+
+
+def shared_trace(tmp_path_factory, name, llvm=NEWEST):
+    return made_once(
+        tmp_path_factory, f"omp{llvm}-{name}", lambda home: record_program(name, home, llvm=llvm)
+    )

@@ -1,0 +1,53 @@
+/* The runtime says whether an address is mapped, but not how far its block reaches. So extents are
+ * remembered here, and each is checked with the runtime before it is believed. */
+#include "rules.h"
+
+enum { DEVICE_SETS = 256, PERMANENT = 1 };
+
+static Ranges blocks[DEVICE_SETS], shared;
+
+static Ranges *blocks_on(int device) { return &blocks[(unsigned)device % DEVICE_SETS]; }
+
+void remember_block(int device, Range block) { add_range(blocks_on(device), block); }
+
+bool still_mapped(int device, Range block)
+{
+    if (block.tag == PERMANENT || real_omp_target_is_present((void *)block.start, device))
+        return true;
+    remove_ranges(blocks_on(device), block);
+    return false;
+}
+
+Range block_at(int device, Range range)
+{
+    Range block;
+    while ((block = find_range(blocks_on(device), range)).size)
+        if (still_mapped(device, block))
+            return block;
+    /* Older runtimes know of globals only once they have loaded the image. */
+    if ((block = global_at(range)).size)
+        return (Range){block.start, block.size, PERMANENT};
+    bool present = range.start && real_omp_target_is_present((void *)range.start, device);
+    return (Range){range.start, present ? range.size ?: 1 : 0, 0};
+}
+
+void note_exposure(Thread *t, int item, Range block, uintptr_t on_host, uintptr_t on_device)
+{
+    begin_note(t, "exposed", 4);
+    key_uint(t, "item", item);
+    key_uint(t, "host", block.start);
+    key_uint(t, "address", on_device - (on_host - block.start));
+    key_uint(t, "size", block.size);
+}
+
+void note_mapped_pointer(Thread *t, int device, const void *on_host, const void *on_device)
+{
+    Range block = place_routine(t, device) == ON_HOST ? (Range){0}
+                                                      : block_at(device, range_of(on_host, 0));
+    if (block.size)
+        note_exposure(t, 0, block, (uintptr_t)on_host, (uintptr_t)on_device);
+}
+
+void remember_shared(const void *start, size_t size) { add_range(&shared, range_of(start, size)); }
+void forget_shared(const void *start) { remove_ranges(&shared, range_of(start, 0)); }
+Range shared_at(const void *address) { return find_range(&shared, range_of(address, 0)); }

@@ -1,0 +1,104 @@
+/* Follows a data call or a launch from its entry to its return. */
+#include "rules.h"
+
+enum { NEWEST_KERNEL_ARGS = 3 };
+
+Map *append_map(Construct *c, Map map)
+{
+    if (c->map_count == c->map_room) {
+        c->map_room = 2 * c->map_room + c->lists.count;
+        if (!(c->maps = realloc(c->maps, c->map_room * sizeof map)))
+            abort();
+    }
+    c->maps[c->map_count] = map;
+    return &c->maps[c->map_count++];
+}
+
+static bool can_read(Thread *t, Lists lists, void **mappers)
+{
+    size_t bytes = lists.count * sizeof(void *);
+    return lists.count >= 0 && readable(t, lists.bases, bytes) && readable(t, lists.begins, bytes)
+           && readable(t, lists.sizes, bytes) && readable(t, lists.types, bytes)
+           && (!mappers || readable(t, mappers, bytes));
+}
+
+void begin_construct(Thread *t, Construct *c, int64_t device, Lists lists, void ***mappers)
+{
+    if (!by_program(t))
+        return;
+    c->device = place_construct(t, device);
+    c->mappers = mappers ? *mappers : NULL;
+    c->lists = lists;
+    c->followed = c->device != ON_HOST && can_read(t, lists, c->mappers);
+    for (int i = 0; c->followed && i < lists.count; i++) {
+        Map map = {.base = lists.bases[i], .begin = lists.begins[i], .size = lists.sizes[i],
+                   .type = lists.types[i], .has_mapper = c->mappers && c->mappers[i],
+                   .enters = c->kind == DATA_BEGIN || c->kind == LAUNCH,
+                   .leaves = c->kind == DATA_END || c->kind == LAUNCH};
+        before_map(t, c, append_map(c, map));
+    }
+    if (c->followed && c->mappers)
+        reroute_mappers(c, mappers);
+}
+
+void begin_kernel(Thread *t, Construct *c, int64_t device, struct kernel_args **args)
+{
+    const struct kernel_args *a = *args;
+    if (!by_program(t) || !readable(t, a, sizeof *a))
+        return;
+    if (a->Version > NEWEST_KERNEL_ARGS) {
+        put_gap(t, "launch arguments of version %u are newer than offtrace knows; "
+                   "it knows those of LLVM 16 to 22", a->Version);
+        return;
+    }
+    void **mappers = a->ArgMappers;
+    c->nowait = a->Version > 1 && a->Flags & OMP_KERNEL_NOWAIT;
+    begin_construct(t, c, device,
+                    (Lists){a->NumArgs, a->ArgBasePtrs, a->ArgPtrs, a->ArgSizes, a->ArgTypes},
+                    &mappers);
+    if (c->stand_ins) {
+        *args = c->kernel_args = memcpy(allocate(sizeof *a), a, sizeof *a);
+        c->kernel_args->ArgMappers = mappers;
+    }
+}
+
+/* use_device_ptr: the runtime has put the device's address in place of the item's base. */
+static void note_returned_base(Thread *t, const Construct *c, int item)
+{
+    const Map *map = &c->maps[item];
+    void *base = map->type & OMP_TGT_MAPTYPE_PTR_AND_OBJ ? *(void **)map->base : map->base;
+    note_exposure(t, item, map->block, (uintptr_t)base, (uintptr_t)c->lists.bases[item]);
+}
+
+static void note_effects(Thread *t, Construct *c)
+{
+    Ranges freed = {0};
+    for (size_t i = 0; i < c->map_count; i++)
+        after_map(t, c, &c->maps[i], &freed);
+    clear_ranges(&freed);
+    begin_note(t, "maps", 1);
+    put_text(t, "effects");
+    put_array(t, c->lists.count);
+    for (int i = 0; i < c->lists.count; i++) {
+        put_uint(t, c->maps[i].effects);
+        make_room(t);
+    }
+    for (int i = 0; c->kind == DATA_BEGIN && i < c->lists.count; i++)
+        if (c->maps[i].type & OMP_TGT_MAPTYPE_RETURN_PARAM && c->maps[i].block.size)
+            note_returned_base(t, c, i);
+}
+
+void end_construct(Thread *t, Construct *c, int status)
+{
+    if (!c->followed)
+        return;
+    if (c->nowait)
+        finish_nowait();
+    if (!status)
+        note_effects(t, c);
+    if (c->stand_ins)
+        end_mappers(t, c);
+    clear_ranges(&c->fresh);
+    free(c->maps);
+    free(c->kernel_args);
+}

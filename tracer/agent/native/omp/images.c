@@ -1,0 +1,189 @@
+/* Device images, and the entries that tie their kernels and globals to host addresses. */
+#include "rules.h"
+
+#include <elf.h>
+#include <stdio.h>
+
+typedef struct {
+    const uint8_t *start, *end, *entries, *entries_end;
+} Image;
+
+typedef struct {
+    int32_t image_count;
+    const Image *images;
+    const uint8_t *entries, *entries_end;
+} Descriptor;
+
+/* From LLVM 20 on. */
+typedef struct {
+    uint64_t zero;
+    uint16_t version, kind;
+    uint32_t flags;
+    const void *address;
+    const char *name;
+    uint64_t size, data;
+    const void *auxiliary;
+} Entry;
+
+typedef struct {
+    const void *address;
+    const char *name;
+    uint64_t size;
+    uint32_t flags, data;
+} OldEntry;
+
+typedef struct {
+    const char *symbol;
+    char *name; /* made at its first launch */
+} Kernel;
+
+bool unified_memory;
+static Ranges kernels, globals;
+static char targets[128];
+
+static Entry entry_at(const uint8_t *at, size_t layout)
+{
+    if (layout == sizeof(Entry))
+        return *(const Entry *)at;
+    const OldEntry *old = (const OldEntry *)at;
+    return (Entry){0, 1, 1, old->flags, old->address, old->name, old->size, old->data, NULL};
+}
+
+static bool fits(Thread *t, const Descriptor *d, size_t layout)
+{
+    if ((d->entries_end - d->entries) % layout)
+        return false;
+    for (const uint8_t *at = d->entries; at < d->entries_end; at += layout) {
+        Entry entry = entry_at(at, layout);
+        if (entry.zero || entry.version != 1 || readable_length(t, entry.name, 0) < 0)
+            return false;
+    }
+    return true;
+}
+
+/* The size of an entry, or 0 if the descriptor is not one that we know. */
+static size_t layout_of(Thread *t, const Descriptor *d)
+{
+    if (!readable(t, d, sizeof *d) || d->image_count < 0
+        || !readable(t, d->images, d->image_count * sizeof *d->images)
+        || !readable(t, d->entries, d->entries_end - d->entries))
+        return 0;
+    for (const Image *image = d->images; image < d->images + d->image_count; image++)
+        if (image->entries != d->entries || image->entries_end != d->entries_end
+            || !readable(t, image->start, image->end - image->start))
+            return 0;
+    return fits(t, d, sizeof(Entry)) ? sizeof(Entry) : fits(t, d, sizeof(OldEntry)) ? sizeof(OldEntry) : 0;
+}
+
+static const char *target_of(const Image *image)
+{
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)image->start;
+    bool elf = (size_t)(image->end - image->start) >= sizeof *header
+               && memcmp(header->e_ident, ELFMAG, SELFMAG) == 0;
+    switch (elf ? header->e_machine : EM_NONE) {
+    case EM_X86_64: return "x86-64 host plugin";
+    case EM_CUDA: return "NVIDIA GPU";
+    case EM_AMDGPU: return "AMD GPU";
+    default: return "other device";
+    }
+}
+
+static void remember_target(const char *target)
+{
+    lock_state();
+    size_t used = strlen(targets);
+    if (!strstr(targets, target))
+        snprintf(targets + used, sizeof targets - used, "%s%s", used ? " or " : "", target);
+    unlock_state();
+}
+
+const char *image_targets(void) { return targets; }
+
+void note_requirements(Thread *t, uint64_t flags)
+{
+    if (!(flags & OMP_REQ_UNIFIED_SHARED_MEMORY))
+        return;
+    unified_memory = true;
+    put_gap(t, "the program requires unified_shared_memory, so its kernels use host memory "
+               "that no call names");
+}
+
+static void remember_entry(Thread *t, Entry entry)
+{
+    if (entry.flags & OMP_ENTRY_REQUIRES) {
+        note_requirements(t, entry.data);
+    } else if (entry.size) {
+        add_range(&globals, range_of(entry.address, entry.size));
+    } else if (entry.address) {
+        Kernel *kernel = allocate(sizeof *kernel);
+        kernel->symbol = entry.name;
+        add_range(&kernels, (Range){(uintptr_t)entry.address, 1, (uintptr_t)kernel});
+    }
+}
+
+static void put_entry(Thread *t, Entry entry)
+{
+    put_array(t, 7);
+    put_address(t, entry.address);
+    put_text(t, entry.name);
+    put_uint(t, entry.size);
+    put_uint(t, entry.flags);
+    put_uint(t, entry.data);
+    put_uint(t, entry.kind);
+    put_address(t, entry.auxiliary);
+}
+
+void capture_images(Thread *t, const void *descriptor)
+{
+    const Descriptor *d = descriptor;
+    size_t layout = layout_of(t, d);
+    find_runtime();
+    if (!layout) {
+        put_gap(t, "the program's offload entries have a layout that offtrace does not know; "
+                   "it knows those of LLVM 16 to 22");
+        return;
+    }
+    begin_note(t, "images", 4);
+    key_uint(t, "layout", layout);
+    put_text(t, "targets");
+    put_array(t, d->image_count);
+    for (const Image *image = d->images; image < d->images + d->image_count; image++) {
+        remember_target(target_of(image));
+        put_text(t, target_of(image));
+    }
+    put_text(t, "images");
+    put_array(t, d->image_count);
+    for (const Image *image = d->images; image < d->images + d->image_count; image++)
+        put_region_data(t, span(image->start, image->end - image->start));
+    put_text(t, "entries");
+    put_array(t, (d->entries_end - d->entries) / layout);
+    for (const uint8_t *at = d->entries; at < d->entries_end; at += layout)
+        put_entry(t, entry_at(at, layout));
+    for (const uint8_t *at = d->entries; at < d->entries_end; at += layout)
+        remember_entry(t, entry_at(at, layout));
+}
+
+/* A kernel's record is not freed: another thread may be launching it as the program exits. */
+void forget_images(Thread *t, const void *descriptor)
+{
+    const Descriptor *d = descriptor;
+    size_t layout = layout_of(t, d);
+    if (!layout)
+        return;
+    for (const uint8_t *at = d->entries; at < d->entries_end; at += layout) {
+        Entry entry = entry_at(at, layout);
+        remove_ranges(entry.size ? &globals : &kernels, range_of(entry.address, entry.size));
+    }
+}
+
+uint32_t kernel_label(Thread *t, const void *key)
+{
+    Kernel *kernel = (Kernel *)find_range(&kernels, range_of(key, 1)).tag;
+    if (!kernel)
+        return 0;
+    if (!LOAD(kernel->name))
+        STORE(kernel->name, readable_kernel_name(kernel->symbol));
+    return intern_label(t, LOAD(kernel->name));
+}
+
+Range global_at(Range range) { return find_range(&globals, range); }

@@ -1,0 +1,117 @@
+/* OpenMP's capture rules, as its table names them. docs/format.md describes their notes. */
+#pragma once
+#include "table.h"
+#include "ranges.h"
+
+/* Rules are for the program's calls: the runtime's own belong to the call around them. */
+static inline bool by_program(const Thread *t) { return !t->nesting.in_runtime; }
+
+/* runtime.c: questions for libomptarget and libomp. */
+enum { ON_HOST = -1 };
+
+void find_runtime(void);
+/* Writes the "placement" note. Both give the device's number, or ON_HOST. */
+int place_routine(Thread *t, int device);
+int place_construct(Thread *t, int64_t device);
+bool is_host(int device);
+/* Waits for what the current task has left running on a device. */
+void finish_nowait(void);
+/* The caller frees it. NULL unless the name is one of C++. */
+char *demangle(const char *name);
+void warn_of_foreign_queue(Thread *t);
+
+/* images.c */
+extern bool unified_memory;
+
+void capture_images(Thread *t, const void *descriptor);
+void forget_images(Thread *t, const void *descriptor);
+void note_requirements(Thread *t, uint64_t flags);
+uint32_t kernel_label(Thread *t, const void *key);
+Range global_at(Range range);
+/* The kinds of device that there are images for. */
+const char *image_targets(void);
+
+/* names.c: the caller frees it. */
+char *readable_kernel_name(const char *symbol);
+
+/* blocks.c: what is mapped, and what both sides can use. */
+void remember_block(int device, Range block);
+/* The mapped block that overlaps the range, if any. */
+Range block_at(int device, Range range);
+bool still_mapped(int device, Range block);
+/* Says that the program now knows `on_device`, the device's address of `on_host`. */
+void note_exposure(Thread *t, int item, Range block, uintptr_t on_host, uintptr_t on_device);
+void note_mapped_pointer(Thread *t, int device, const void *on_host, const void *on_device);
+void remember_shared(const void *start, size_t size);
+void forget_shared(const void *start);
+Range shared_at(const void *address);
+
+/* copies.c */
+typedef struct {
+    const uint8_t *array;
+    size_t element;
+    int dimensions;
+    const uint64_t *volume, *offsets, *shape;
+} Box;
+
+/* True if the destination is to be captured. */
+bool begin_copy(Thread *t, int to, int from, Box source);
+void capture_box(Thread *t, const char *role, Box box);
+
+/* constructs.c: the calls that take a list of maps. */
+typedef struct {
+    int32_t count;
+    void **bases, **begins;
+    int64_t *sizes;
+    uint64_t *types;
+} Lists;
+
+typedef struct {
+    void *base, *begin;
+    int64_t size;
+    uint64_t type;
+    const char *name;  /* of a component */
+    Range block;       /* the mapping that it is in */
+    Range written;     /* host memory that the call changes, mapped or not */
+    uint8_t effects;
+    bool enters, leaves; /* whether the call maps it, and unmaps it */
+    bool has_mapper;
+    bool repeats; /* an earlier item of the call maps the same bytes, and moves them */
+} Map;
+
+/* One call of a user-defined mapper. */
+typedef struct {
+    int item;
+    bool leaves;
+    size_t end; /* of its components in `maps` */
+} MapperRun;
+
+typedef struct Construct {
+    enum { DATA_BEGIN, DATA_END, DATA_UPDATE, LAUNCH } kind;
+    bool nowait, followed;
+    int device;
+    Lists lists;
+    Map *maps; /* the items, then the components that mappers push */
+    size_t map_count, map_room;
+    Ranges fresh; /* the blocks that this call makes */
+    void **mappers, **stand_ins;
+    MapperRun *runs;
+    int run_count;
+    struct Construct *outer;
+    struct kernel_args *kernel_args; /* a copy that holds the stand-ins */
+} Construct;
+
+void begin_construct(Thread *t, Construct *c, int64_t device, Lists lists, void ***mappers);
+void begin_kernel(Thread *t, Construct *c, int64_t device, struct kernel_args **args);
+void end_construct(Thread *t, Construct *c, int status);
+Map *append_map(Construct *c, Map map);
+
+/* maps.c: what the runtime does for one map. */
+void before_map(Thread *t, Construct *c, Map *map);
+void after_map(Thread *t, Construct *c, Map *map, Ranges *freed);
+
+/* mappers.c */
+void reroute_mappers(Construct *c, void ***mappers);
+void add_component(Thread *t, void *base, void *begin, int64_t size, uint64_t type,
+                   const char *name);
+void end_mappers(Thread *t, Construct *c);

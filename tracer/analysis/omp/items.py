@@ -1,0 +1,83 @@
+"""The list of maps that a data call or a launch passes, whichever entry point it uses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from offtrace.tracer.api.omp.constants import MEMBER_SHIFT, Effect, MapType
+from offtrace.tracer.api.omp.directives import FUNCTIONS, KERNEL_ARGS
+from offtrace.tracer.trace.call import Call
+
+Kind = Literal["begin", "end", "update", "launch"]
+
+_DATA_KINDS: tuple[Kind, ...] = ("begin", "end", "update")
+# The functions that directives are compiled to.
+KINDS: dict[str, Kind] = {f.name: "launch" for f in FUNCTIONS if f.role == "launch"}
+KINDS |= {f.name: kind for f in FUNCTIONS for kind in _DATA_KINDS if f"_data_{kind}" in f.name}
+
+
+@dataclass(slots=True)
+class Item:
+    base: int
+    begin: int
+    size: int
+    type: int  # bits of `MapType`
+    name: str | None = None  # as the compiler encodes it
+    effects: int = 0  # bits of `Effect`
+    has_mapper: bool = False
+    runs: "list[list[Item]]" = field(default_factory=list)  # what its mapper pushed, each time
+    strided_size: int | None = None
+
+    @property
+    def parent(self) -> int | None:
+        """The position of the item that this one is a member of."""
+        return (self.type >> MEMBER_SHIFT) - 1 if self.type >> MEMBER_SHIFT else None
+
+    @property
+    def is_value(self) -> bool:
+        """`base` is no host address. A lambda's captures are marked LITERAL, yet are addresses."""
+        return self.type & (MapType.LITERAL | MapType.PTR_AND_OBJ) == MapType.LITERAL
+
+    def bytes_with(self, effect: int) -> int:
+        """How many bytes were sent, received or allocated for it, its mapper's maps included."""
+        size = self.size if self.strided_size is None else self.strided_size
+        pushed = sum(part.bytes_with(effect) for run in self.runs for part in run)
+        return pushed + (size if self.effects & effect else 0)
+
+    @property
+    def freed(self) -> bool:
+        pushed = (part.freed for run in self.runs for part in run)
+        return bool(self.effects & Effect.FREED) or any(pushed)
+
+
+def kernel_args_of(call: Call) -> dict[str, Any]:
+    """The fields of a launch's KernelArgs; empty if it has none."""
+    values = call.args.get("KernelArgs")
+    return dict(zip(KERNEL_ARGS.fields, values, strict=True)) if values else {}
+
+
+def items_of(call: Call) -> list[Item]:
+    args = kernel_args_of(call) or call.args
+    bases, begins = ("ArgBasePtrs", "ArgPtrs") if "Version" in args else ("ArgsBase", "Args")
+    columns: list[Sequence[Any]] = [
+        args.get(key) or () for key in (bases, begins, "ArgSizes", "ArgTypes")
+    ]
+    items = [Item(*row) for row in zip(*columns, strict=False)]
+    for item, name in zip(items, args.get("ArgNames") or (), strict=False):
+        item.name = name or None
+    for item, mapper in zip(items, args.get("ArgMappers") or (), strict=False):
+        item.has_mapper = bool(mapper)
+    for note in call.notes("maps"):
+        for item, effects in zip(items, note["effects"], strict=True):
+            item.effects = effects
+    for note in call.notes("mapper"):
+        items[note["item"]].runs.append([Item(*row) for row in note["components"]])
+    for note in call.notes("strided"):
+        items[note["item"]].strided_size = note["size"]
+    return items
+
+
+def device_of(call: Call) -> int | None:
+    """The device that the call works on, with the default resolved. None for the host."""
+    note = call.note("placement")
+    return note["device"] if note and note["device"] != note["host"] else None

@@ -1,0 +1,15 @@
+"""OpenMP offload, as LLVM's libomptarget offers it. Its capture rules are in agent/native/omp."""
+
+from offtrace.tracer.api.omp import directives, routines
+from offtrace.tracer.api.omp.constants import CONSTANTS
+from offtrace.tracer.api.vocabulary import Api
+
+OMP = Api(
+    name="omp",
+    title="OpenMP offload",
+    replays_on="on an OpenMP device of the recorded kind, with the same version of libomptarget",
+    libraries=(("__tgt_register_lib", "__tgt_target_data_begin", "omp_target_alloc"),),
+    functions=(*directives.FUNCTIONS, *routines.FUNCTIONS),
+    constants=CONSTANTS,
+    objects={},
+)

@@ -1,0 +1,172 @@
+"""The calls that compilers emit. Parameters have the names of LLVM's omptarget.h."""
+
+from collections.abc import Iterator
+
+from offtrace.tracer.api.vocabulary import (
+    ADDRESS,
+    CALLBACK,
+    I32,
+    I64,
+    SIZE,
+    STRING,
+    U32,
+    U64,
+    VOID,
+    Function,
+    Type,
+    array,
+    data,
+    enum,
+    flags,
+    out,
+    pointer,
+    struct,
+)
+
+MAP_TYPE = flags("omp_map_type")
+LAUNCH_STATUS = enum("omp_launch_status", I32)
+BOOL = Type("number", size=1)
+DIM3 = struct("dim3", x=U32, y=U32, z=U32)
+LOC = pointer(
+    struct("ident", reserved_1=I32, flags=I32, reserved_2=I32, reserved_3=I32, psource=STRING)
+)
+
+_IN_KERNEL_ARGS = "KernelArgs->NumArgs"
+KERNEL_ARGS = struct(
+    "kernel_args",
+    Version=U32,
+    NumArgs=U32,
+    ArgBasePtrs=array(ADDRESS, _IN_KERNEL_ARGS),
+    ArgPtrs=array(ADDRESS, _IN_KERNEL_ARGS),
+    ArgSizes=array(I64, _IN_KERNEL_ARGS),
+    ArgTypes=array(MAP_TYPE, _IN_KERNEL_ARGS),
+    ArgNames=array(STRING, _IN_KERNEL_ARGS),
+    ArgMappers=array(CALLBACK, _IN_KERNEL_ARGS),
+    Tripcount=U64,
+    Flags=flags("omp_kernel_flags"),
+    NumTeams=DIM3,
+    ThreadLimit=DIM3,
+    DynCGroupMem=U32,
+)
+LAUNCH_PARAMS = struct("launch_params", Size=SIZE, Data=data("args->Size"), Ptrs=ADDRESS)
+
+_MAPS = {
+    "ArgNum": I32,
+    "ArgsBase": array(ADDRESS, "ArgNum"),
+    "Args": array(ADDRESS, "ArgNum"),
+    "ArgSizes": array(I64, "ArgNum"),
+    "ArgTypes": array(MAP_TYPE, "ArgNum"),
+}
+_NAMES = {"ArgNames": array(STRING, "ArgNum"), "ArgMappers": array(CALLBACK, "ArgNum")}
+_TEAMS = {"NumTeams": I32, "ThreadLimit": I32}
+_DEPS = {"DepNum": I32, "DepList": ADDRESS, "NoAliasDepNum": I32, "NoAliasDepList": ADDRESS}
+_KERNEL = {
+    "Loc": LOC,
+    "DeviceId": I64,
+    **_TEAMS,
+    "HostPtr": ADDRESS,
+    "KernelArgs": pointer(KERNEL_ARGS),
+}
+_INTEROP = {"DeviceId": I32, "Ndeps": I32, "DepList": ADDRESS, "HaveNowait": I32}
+_CONTEXT = {"Ctx": ADDRESS, "Deps": ADDRESS}
+
+_FINISH = "end_construct(t, &construct, status);"
+
+
+def _launch(name: str, params: dict[str, Type], before: str, after: str = _FINISH) -> Function:
+    label = f"kernel_label(t, {'HostPtr' if 'HostPtr' in params else 'func'})"
+    return Function(name, LAUNCH_STATUS, params, "result", "launch", label, before, after)
+
+
+def _forms(stem: str, kind: str, extra: dict[str, Type]) -> Iterator[Function]:
+    """A call that takes a list of maps: with and without `nowait`, with and without mappers."""
+    key = {"HostPtr": ADDRESS} if kind == "LAUNCH" else {}
+    for nowait in ("", "_nowait"):
+        for mapper in ("", "_mapper"):
+            name = f"{stem}{nowait}{mapper}"
+            params = {"Loc": LOC} if mapper else {}
+            params |= {"DeviceId": I64, **key, **_MAPS, **(_NAMES if mapper else {}), **extra}
+            params |= _DEPS if nowait else {}
+            before = (
+                f"Construct construct = {{.kind = {kind}, .nowait = {int(bool(nowait))}}};"
+                " begin_construct(t, &construct, DeviceId,"
+                " (Lists){ArgNum, ArgsBase, Args, ArgSizes, ArgTypes},"
+                f" {'&ArgMappers' if mapper else 'NULL'});"
+            )
+            if key:
+                yield _launch(name, params, before)
+            else:
+                yield Function(name, VOID, params, before=before, after=_FINISH)
+
+
+def _query(name: str, result: Type = VOID, /, **params: Type) -> Function:
+    return Function(name, result, params, role="query")
+
+
+def _interop(name: str, result: Type = VOID, /, **params: Type) -> Function:
+    """While it waits for dependences it runs the program's tasks, whose calls must replay."""
+    return Function(name, result, params, role="layer")
+
+
+_BEGIN_KERNEL = (
+    "Construct construct = {.kind = LAUNCH}; begin_kernel(t, &construct, DeviceId, &KernelArgs);"
+)
+
+# fmt: off
+FUNCTIONS = [
+    Function("__tgt_register_lib", VOID, {"Desc": ADDRESS}, before="capture_images(t, Desc);"),
+    Function("__tgt_unregister_lib", VOID, {"Desc": ADDRESS}, before="forget_images(t, Desc);"),
+    Function("__tgt_register_requires", VOID, {"Flags": flags("omp_requires")},
+             before="note_requirements(t, Flags);"),
+    Function("__tgt_rtl_init", VOID, {}),
+    Function("__tgt_rtl_deinit", VOID, {}),
+    Function("__tgt_init_all_rtls", VOID, {}),
+
+    *_forms("__tgt_target_data_begin", "DATA_BEGIN", {}),
+    *_forms("__tgt_target_data_end", "DATA_END", {}),
+    *_forms("__tgt_target_data_update", "DATA_UPDATE", {}),
+    *_forms("__tgt_target", "LAUNCH", {}),
+    *_forms("__tgt_target_teams", "LAUNCH", _TEAMS),
+    _launch("__tgt_target_kernel", _KERNEL, _BEGIN_KERNEL),
+    _launch("__tgt_target_kernel_nowait", _KERNEL | _DEPS, _BEGIN_KERNEL),
+    _launch("__tgt_target_kernel_replay",
+            {"Loc": LOC, "DeviceId": I64, "HostPtr": ADDRESS,
+             "DeviceMemory": data("DeviceMemorySize"), "DeviceMemorySize": I64,
+             "TgtArgs": array(ADDRESS, "NumArgs"), "TgtOffsets": array(I64, "NumArgs"),
+             "NumArgs": I32, **_TEAMS, "LoopTripCount": U64},
+            "place_construct(t, DeviceId);", ""),
+    _launch("llvmLaunchKernel",
+            {"func": ADDRESS, "gridDim": DIM3, "blockDim": DIM3, "args": pointer(LAUNCH_PARAMS),
+             "sharedMem": SIZE, "stream": ADDRESS},
+            "place_construct(t, 0);", ""),
+
+    Function("__tgt_push_mapper_component", VOID,
+             {"RtMapperHandle": ADDRESS, "Base": ADDRESS, "Begin": ADDRESS, "Size": I64,
+              "Type": MAP_TYPE, "Name": STRING},
+             before="add_component(t, Base, Begin, Size, Type, Name);"),
+    _query("__tgt_mapper_num_components", I64, RtMapperHandle=ADDRESS),
+    _query("__kmpc_push_target_tripcount", DeviceId=I64, LoopTripcount=U64),
+    _query("__kmpc_push_target_tripcount_mapper", Loc=LOC, DeviceId=I64, LoopTripcount=U64),
+    _query("__tgt_target_nowait_query", AsyncHandle=ADDRESS),
+    _query("__tgt_target_sync", loc_ref=LOC, gtid=I32, current_task=ADDRESS, event=ADDRESS),
+    _query("__tgt_activate_record_replay", I32, DeviceId=I64, MemorySize=U64, VAddr=ADDRESS,
+           IsRecord=BOOL, SaveOutput=BOOL, ReqPtrArgOffset=out(U64)),
+    _query("__tgt_set_info_flag", NewInfoLevel=U32),
+    _query("__tgt_print_device_info", I32, DeviceId=I64),
+    _query("__llvmPushCallConfiguration", U32, grid_size=DIM3, block_size=DIM3,
+           shared_memory=SIZE, stream=ADDRESS),
+    _query("__llvmPopCallConfiguration", U32, grid_size=out(DIM3), block_size=out(DIM3),
+           shared_memory=out(SIZE), stream=out(ADDRESS)),
+
+    # Older runtimes take 64 bits for the type and the count, so the whole registers are passed on.
+    _interop("__tgt_interop_init", LocRef=LOC, Gtid=I32, InteropPtr=out(ADDRESS), InteropType=I64,
+             **{**_INTEROP, "Ndeps": I64}),
+    _interop("__tgt_interop_use", LocRef=LOC, Gtid=I32, InteropPtr=pointer(ADDRESS), **_INTEROP),
+    _interop("__tgt_interop_destroy", LocRef=LOC, Gtid=I32, InteropPtr=pointer(ADDRESS),
+             **_INTEROP),
+    _interop("__tgt_interop_get", ADDRESS, LocRef=LOC, InteropType=I32, DeviceNum=I64,
+             NumPrefers=I32, Prefers=ADDRESS, **_CONTEXT),
+    _interop("__tgt_interop_use60", I32, LocRef=LOC, Interop=ADDRESS, **_CONTEXT),
+    _interop("__tgt_interop_release", I32, LocRef=LOC, Interop=ADDRESS, **_CONTEXT),
+]
+# fmt: on

@@ -1,0 +1,109 @@
+"""The routines that programs call themselves."""
+
+from offtrace.tracer.api.vocabulary import (
+    ADDRESS,
+    CALLBACK,
+    I32,
+    I64,
+    SIZE,
+    STRING,
+    VOID,
+    Function,
+    Type,
+    array,
+    out,
+)
+
+_DEVICES = {"DstDevice": I32, "SrcDevice": I32}
+_COPY = {"Dst": ADDRESS, "Src": ADDRESS, "Length": SIZE, "DstOffset": SIZE, "SrcOffset": SIZE}
+_EXTENTS = ("Volume", "DstOffsets", "SrcOffsets", "DstDimensions", "SrcDimensions")
+_RECT = {"Dst": ADDRESS, "Src": ADDRESS, "ElementSize": SIZE, "NumDims": I32}
+_RECT |= dict.fromkeys(_EXTENTS, array(SIZE, "NumDims"))
+_FILL = {"Ptr": ADDRESS, "ByteVal": I32, "NumBytes": SIZE, "DeviceNum": I32}
+_PROPERTY = {"Interop": ADDRESS, "PropertyId": I32}
+
+_PLACE = "place_routine(t, DeviceNum);"
+_SIZE_QUESTION = "!Dst && !Src ? 0 : result"
+
+
+def _copy(name: str, params: dict[str, Type], box: str, failure: str = "") -> Function:
+    """`box` describes one side, whose name stands for each {0}."""
+    return Function(
+        name,
+        I32,
+        params | _DEVICES,
+        "result",
+        failure=failure,
+        before=f"bool to_host = begin_copy(t, DstDevice, SrcDevice, {box.format('Src')});",
+        after=f'if (to_host && !status) capture_box(t, "output", {box.format("Dst")});',
+    )
+
+
+def _deferred(name: str, result: Type, params: dict[str, Type]) -> Function:
+    """Its work is done by a call of the blocking form, in a task."""
+    return Function(
+        name, result, params | {"DepObjCount": I32, "DepObjList": ADDRESS}, role="layer"
+    )
+
+
+def _allocator(allocate: str, free: str, *, host_can_use: bool = False) -> list[Function]:
+    remember = "if (result) remember_shared(result, Size);" if host_can_use else ""
+    forget = " forget_shared(DevicePtr);" if host_can_use else ""
+    return [
+        Function(
+            allocate, ADDRESS, {"Size": SIZE, "DeviceNum": I32}, before=_PLACE, after=remember
+        ),
+        Function(free, VOID, {"DevicePtr": ADDRESS, "DeviceNum": I32}, before=_PLACE + forget),
+    ]
+
+
+def _query(name: str, result: Type, after: str = "", /, **params: Type) -> Function:
+    return Function(name, result, params, role="query", after=after)
+
+
+# fmt: off
+FUNCTIONS = [
+    *_allocator("omp_target_alloc", "omp_target_free"),
+    *_allocator("llvm_omp_target_alloc_device", "llvm_omp_target_free_device"),
+    *_allocator("llvm_omp_target_alloc_host", "llvm_omp_target_free_host", host_can_use=True),
+    *_allocator("llvm_omp_target_alloc_shared", "llvm_omp_target_free_shared", host_can_use=True),
+    _copy("omp_target_memcpy", _COPY, "(Box){{{0}, 1, 1, &Length, &{0}Offset, &Length}}"),
+    _copy("omp_target_memcpy_rect", _RECT,
+          "(Box){{{0}, ElementSize, NumDims, Volume, {0}Offsets, {0}Dimensions}}", _SIZE_QUESTION),
+    Function("omp_target_memset", ADDRESS, _FILL, before=_PLACE),
+    _deferred("omp_target_memcpy_async", I32, _COPY | _DEVICES),
+    _deferred("omp_target_memcpy_rect_async", I32, _RECT | _DEVICES),
+    _deferred("omp_target_memset_async", ADDRESS, _FILL),
+    Function("omp_target_associate_ptr", I32,
+             {"HostPtr": ADDRESS, "DevicePtr": ADDRESS, "Size": SIZE, "DeviceOffset": SIZE,
+              "DeviceNum": I32},
+             "result", before=_PLACE,
+             after="if (!status) remember_block(DeviceNum, range_of(HostPtr, Size));"),
+    Function("omp_target_disassociate_ptr", I32, {"HostPtr": ADDRESS, "DeviceNum": I32}, "result",
+             before=_PLACE),
+    Function("llvm_omp_target_lock_mem", ADDRESS, {"Ptr": ADDRESS, "Size": SIZE, "DeviceNum": I32},
+             before=_PLACE),
+    Function("llvm_omp_target_unlock_mem", VOID, {"Ptr": ADDRESS, "DeviceNum": I32}, before=_PLACE),
+
+    _query("omp_get_num_devices", I32),
+    _query("omp_get_initial_device", I32),
+    _query("omp_get_device_num", I32),
+    _query("omp_get_mapped_ptr", ADDRESS,
+           "if (result) note_mapped_pointer(t, DeviceNum, Ptr, result);",
+           Ptr=ADDRESS, DeviceNum=I32),
+    _query("omp_target_is_present", I32, Ptr=ADDRESS, DeviceNum=I32),
+    _query("omp_target_is_accessible", I32, Ptr=ADDRESS, Size=SIZE, DeviceNum=I32),
+    _query("omp_get_uid_from_device", STRING, DeviceNum=I32),
+    _query("omp_get_device_from_uid", I32, DeviceUid=STRING),
+    _query("ompx_dump_mapping_tables", VOID),
+    _query("llvm_omp_target_dynamic_shared_alloc", ADDRESS),
+
+    _query("omp_get_interop_int", I64, **_PROPERTY, Err=out(I32)),
+    _query("omp_get_interop_ptr", ADDRESS, "if (result) warn_of_foreign_queue(t);",
+           **_PROPERTY, Err=out(I32)),
+    _query("omp_get_interop_str", STRING, **_PROPERTY, Err=out(I32)),
+    _query("omp_get_interop_name", STRING, **_PROPERTY),
+    _query("omp_get_interop_type_desc", STRING, **_PROPERTY),
+    _query("ompx_interop_add_completion_callback", I32, Interop=ADDRESS, CB=CALLBACK, Data=ADDRESS),
+]
+# fmt: on
