@@ -81,6 +81,7 @@ def _table_header(table: Table) -> Lines:
         fields = " ".join(f"{c_type(field)} {key};" for key, field in struct.fields.items())
         yield f"struct {name} {{ {fields} }};"
     yield from map(_real_function, table.functions)
+    yield from (f"{next(wrappers.synthetic_call(function))};" for function in table.functions)
 
 
 def _real_function(function: Function) -> str:

@@ -6,6 +6,9 @@ three streams, each with a count of what was written and of what was read:
     heads     one `Head` per record; raising `heads_written` is what publishes a record
     payload   the records' msgpack
     bulk      a `BlobHeader` and its bytes, for data too large for the payload
+
+A process keeps the first session that it joins, its home, for life. A later `attach` needs no new
+hooks: it leaves an invitation there, and the process joins its session at the next call.
 """
 
 from ctypes import Structure, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64
@@ -29,15 +32,18 @@ Life = c_uint32 * 16
 
 class Session(Structure):
     _fields_ = (
-        ("active", c_uint32),
+        ("active", c_uint32),  # calls that begin now are recorded
         ("calls_only", c_uint32),
         ("use_cycle_counter", c_uint32),
         ("ring_count", c_uint32),
         ("origin_ns", c_int64),  # CLOCK_MONOTONIC at time zero
         ("clock_scale", c_uint64),  # the first process sets these two for all
         ("clock_offset", c_int64),
-        ("timing", c_uint64),
-        ("read_mostly_end", c_uint64 * 2),
+        ("timing", c_uint32),
+        ("listening", c_uint32),  # the recorder drains the rings, so a full one may wait for it
+        ("mid_run", c_uint32),  # calls may use objects that no recorded call made
+        ("armed", c_uint32),  # launches are counted, since a window is open or still to come
+        ("invitations", c_uint64),  # raised when `invitation` has been written
         ("recorder_life", Life),
         ("doorbell", c_uint32),
         ("rings_used", c_uint32),
@@ -47,6 +53,12 @@ class Session(Structure):
         ("blobs", c_uint64),
         ("commands", c_uint64),
         ("objects", c_uint64 * 256),
+        ("launches", c_uint64),
+        ("launches_kept", c_uint64),
+        ("first_launch", c_uint64),
+        ("end_launch", c_uint64),
+        ("kernel_glob", c_uint8 * 1024),
+        ("invitation", c_uint8 * 64),  # the socket of a later recorder
     )
 
 

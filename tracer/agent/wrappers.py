@@ -49,6 +49,7 @@ def wrapper(function: Function, api: Api) -> Lines:
     yield f"    {', '.join([*params, pointer_type(function, 'real')])})\n{{"
     yield from (f"    {line}" for line in _body(function, api) if line)
     yield "}"
+    yield from synthetic_call(function)
     for slot in range(SLOTS):
         arguments = ", ".join([*names, f"slots[FUNCTION_{name}][{slot}].real"])
         yield f"static {result} wrap_{name}_{slot}({', '.join(params) or 'void'})"
@@ -56,19 +57,71 @@ def wrapper(function: Function, api: Api) -> Lines:
 
 
 def _body(function: Function, api: Api) -> Lines:
-    call = f"real({', '.join(function.params)})"
+    call = f"real({', '.join(function.params)});"
     returns_value = function.result.kind != "void"
+    call = f"{c_type(function.result)} result = {call}" if returns_value else call
+    finish = ["return result;" if returns_value else "return;"]
+    chosen = "false"
+    if function.role == "launch":
+        chosen = "turn == LAST_OF_WINDOW"
+        kernel = f"selects_kernels() ? {function.kernel_name or 'NULL'} : NULL"
+        yield f"const Turn turn = counts_launches() ? take_turn({kernel}) : UNCOUNTED;"
+        finish.insert(0, f"if (turn) end_turn(turn, {function.status or 'false'});")
     yield "Frame frame;"
-    yield f"Thread *t = enter(&frame, FUNCTION_{function.name}, real);"
-    yield f"if (!t) return {call};"
+    yield f"Thread *t = enter(&frame, FUNCTION_{function.name}, real, {chosen});"
+    yield from ("if (!t) {", function.idle_before, call)
+    yield "forget_object(result);" if function.result.effect == "new" else ""
+    yield from (function.idle_after, *finish, "}")
+    yield from _snapshot(function, api)
     yield from _entry(function)
     layer = "true" if function.role == "layer" else "false"
     yield f"entered(t, &frame, real, {function.label or 0}, {layer});"
-    yield f"{c_type(function.result)} result = {call};" if returns_value else f"{call};"
+    yield call
     yield "returned(t, &frame);"
     yield from _return(function, api)
     yield "leave(t, &frame, status);"
-    yield "return result;" if returns_value else ""
+    yield "if (unlikely(missing)) expire_contents();" if function.prepare else ""
+    if function.conclude:
+        yield f"else if ({chosen} && !status) {{" if function.prepare else f"if ({chosen}) {{"
+        yield f"t->writing = true; {function.conclude} t->writing = false; }}"
+    yield from finish
+
+
+def _snapshot(function: Function, api: Api) -> Lines:
+    """Before a call's own record, the synthetic ones that it depends on."""
+    yield "bool missing = false;" if function.prepare else ""
+    yield "if (is_mid_run(t)) {"
+    if api.introduce:
+        yield "const uintptr_t pretended = t->pretended;"
+        for name, type_ in function.params.items():
+            yield from () if type_.out else _introductions(type_, name, api.introduce)
+        yield "t->pretended = pretended;"
+    if function.prepare:
+        yield f"if (!is_synthetic(t)) {{ {function.prepare} missing = put_missing(t); }}"
+    yield "}"
+
+
+def _introductions(type_: Type, value: str, rule: str) -> Lines:
+    match type_.kind:
+        case "handle":
+            yield f"{rule}(t, {value}, {kind_constant(type_.names)});"
+        case "struct":
+            for name, field in type_.fields.items():
+                yield from _introductions(field, f"({value}).{name}", rule)
+        case "pointer" | "array" if each := [*_introductions(type_.element, f"{value}[i]", rule)]:
+            count = type_.count or 1
+            yield f"if ({value} && are_readable(t, {value}, {count}, sizeof *{value}))"
+            yield f"for (size_t i = 0; i < (size_t)({count}); i++) {{"
+            yield from (*each, "}")
+
+
+def synthetic_call(function: Function) -> Lines:
+    """Its declaration, and then its body."""
+    params = ", ".join(["Thread *t", "const void *result", *declared_params(function)])
+    arguments = ", ".join([*function.params, "(void *)pretend"])
+    yield f"void synthetic_{function.name}({params})"
+    yield "{ begin_synthetic(t, (uintptr_t)result);"
+    yield f"  record_{function.name}({arguments}); end_synthetic(t); }}"
 
 
 def _entry(function: Function) -> Lines:
@@ -111,7 +164,7 @@ def _register(type_: Type, value: str, api: Api) -> Lines:
     match type_.kind:
         case "handle" if type_.effect in ("new", "found"):
             kind, describe = kind_constant(type_.names), api.objects[type_.names]
-            known = f"(find_object({value}) && kind_of(find_object({value})) == {kind})"
+            known = f"is_made({value}, {kind})"
             made = f"new_object({value}, {kind})"
             yield f"if ({value}{f' && !{known}' if type_.effect == 'found' else ''})"
             yield f"    {describe}(t, {made});" if describe else f"    {made};"

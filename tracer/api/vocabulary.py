@@ -53,6 +53,12 @@ class Function:
     after: str = ""  # runs inside the return record, with `result` and `status` in scope
     failure: str = ""  # gives the status, if some results that are not zero are no failure
     amend: str = ""  # runs before the result and the outputs are recorded, and may change them
+    # For recordings that begin in mid-run: see agent/native/snapshot.h.
+    idle_before: str = ""  # these two keep track of state around a call that is not recorded
+    idle_after: str = ""
+    prepare: str = ""  # describes, by synthetic calls, what the call needs besides its handles
+    kernel_name: str = ""  # of a launch, recorded or not
+    conclude: str = ""  # reads back, by synthetic calls, what a window's last launch wrote
 
     @property
     def outputs(self) -> list[str]:
@@ -74,6 +80,7 @@ class Api:
     functions: tuple[Function, ...]
     constants: Mapping[str, Mapping[str, int]]
     objects: Mapping[str, str]  # each kind of object, and the rule that describes a new one, if any
+    introduce: str = ""  # the rule that describes a handle which no recorded call has made
     # Work that a capture rule hands to the recorder: each takes a question and gives a note.
     services: Mapping[str, Callable[[dict[str, Any]], dict[str, Any]]] = field(default_factory=dict)
 

@@ -49,10 +49,10 @@ class SharedMemory:
         _libc.pthread_mutexattr_setrobust(kind, _ROBUST)
         _libc.pthread_mutex_init(self._life, kind)
         _libc.pthread_mutex_lock(self._life)
-        self.session.active = 1
+        self.session.listening = self.session.active = 1
 
     def deactivate(self) -> None:
-        self.session.active = 0
+        self.session.listening = self.session.active = 0
         _libc.pthread_mutex_unlock(self._life)  # harmless a second time
 
     def close(self) -> None:

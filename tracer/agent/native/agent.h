@@ -39,14 +39,21 @@ typedef struct Thread {
     bool writing;         /* a record is open, so calls made now are the agent's own */
     uint8_t flags;        /* of the open record */
     struct Thread *spare; /* for a callback that interrupts an open record */
+    uint8_t standing_flags; /* of every record, while a synthetic call is being written */
+    unsigned synthetic_depth;
+    uintptr_t pretended; /* the result of that call */
     uintptr_t known_pages[KNOWN_PAGES];
+    char missing[256];
 } Thread;
 
 _Static_assert(sizeof(Thread) <= CONTROL_BYTES && sizeof(Session) <= SESSION_BYTES, "layout");
 _Static_assert(sizeof(Head) == HEAD_BYTES, "layout");
 
 /* session.c */
-extern Session *session;
+extern Session *session, *home;
+extern uint64_t invitations_seen;
+void accept_invitation(void);
+void nap(long nanoseconds);
 extern __thread Thread *this_thread __attribute__((tls_model("initial-exec")));
 Thread *claim_ring(void);
 void ring_doorbell(Session *s);
@@ -56,6 +63,12 @@ void lock_state(void);
 void unlock_state(void);
 /* Has the recorder work out a note: see `Api.services`. */
 void put_service_note(Thread *t, const char *service, const char *const *question);
+
+static inline void heed_invitation(void)
+{
+    if (unlikely(home->invitations != invitations_seen))
+        accept_invitation();
+}
 
 static inline int64_t monotonic_ns(void)
 {
@@ -95,6 +108,8 @@ static inline uint64_t hash_bytes(const void *data, size_t size)
     return hash;
 }
 
+#include "snapshot.h"
+#include "window.h"
 #include "objects.h"
 #include "record.h"
 #include "values.h"

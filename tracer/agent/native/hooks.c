@@ -45,32 +45,58 @@ static void put_hooked(Thread *t, const char *library, const char *names)
     key_text(t, "functions", names);
 }
 
-/* Both lists are names with spaces between them. */
-EXPORTED void offtrace_announce(const char *library, const char *hooked, const char *refused)
+static Thread *open_aside(void)
+{
+    Thread *t = this_thread;
+    if ((!t || t->session != session) && !(t = claim_ring()))
+        return NULL;
+    t->writing = true;
+    return t;
+}
+
+Thread *begin_aside(void) { return session->active ? open_aside() : NULL; }
+
+typedef struct Library {
+    struct Library *next;
+    char *path, *hooked, *refused;
+} Library;
+
+static Library *libraries;
+
+static void announce(const Library *library)
 {
     Callback callback = begin_callback();
-    Thread *t = begin_aside();
+    Thread *t = session->listening ? open_aside() : NULL;
     if (t) {
-        put_hooked(t, library, hooked);
-        if (*refused)
+        put_hooked(t, library->path, library->hooked);
+        if (*library->refused)
             put_gap(t, "calls may be missing: %s has functions that could not be hooked: %s",
-                    library, refused);
+                    library->path, library->refused);
         end_aside(t);
     }
     end_callback(callback);
 }
 
-Thread *begin_aside(void)
+/* Both lists are names with spaces between them. */
+EXPORTED void offtrace_announce(const char *path, const char *hooked, const char *refused)
 {
-    Thread *t = this_thread;
-    if (!session->active)
-        return NULL;
-    if ((!t || t->session != session) && !(t = claim_ring())) {
-        NEXT(session->lost_calls);
-        return NULL;
+    lock_state();
+    Library *library = libraries;
+    while (library && (strcmp(library->path, path) != 0 || strcmp(library->hooked, hooked) != 0))
+        library = library->next;
+    if (!library) {
+        library = allocate(sizeof *library);
+        *library = (Library){libraries, strdup(path), strdup(hooked), strdup(refused)};
+        STORE(libraries, library);
     }
-    t->writing = true;
-    return t;
+    unlock_state();
+    announce(library);
+}
+
+void announce_all(void)
+{
+    for (Library *library = LOAD(libraries); library; library = library->next)
+        announce(library);
 }
 
 void end_aside(Thread *t)
@@ -128,8 +154,10 @@ extern char unknown_entries[] __attribute__((visibility("hidden")));
 
 static void *wrap_unknown(Thread *t, const char *name, void *target)
 {
-    begin_fact(t, "unknown function", 1);
-    key_text(t, "name", name);
+    if (t) {
+        begin_fact(t, "unknown function", 1);
+        key_text(t, "name", name);
+    }
     for (int number = 0; number < NUMBERED_ENTRY_COUNT; number++) {
         if (!unknown[number].name) {
             unknown[number].name = strdup(name);
@@ -147,7 +175,7 @@ static void *wrap_known(Thread *t, unsigned function, void *target)
     if (slot >= 0) /* patched already, or handed out before */
         return slots[function][slot].real == target ? hookables[function].wrappers[slot] : target;
     void *wrapper = offtrace_reserve(function, target);
-    if (wrapper)
+    if (wrapper && t)
         put_hooked(t, "", hookables[function].name);
     return wrapper;
 }
@@ -155,7 +183,7 @@ static void *wrap_known(Thread *t, unsigned function, void *target)
 void *wrap_by_address(Thread *t, const char *name, void *target)
 {
     /* A runtime that looks up its own functions is not the program. */
-    if (!target || t->nesting.in_runtime)
+    if (!target || (this_thread && this_thread->nesting.in_runtime))
         return target;
     unsigned function = 0;
     while (function < FUNCTION_COUNT && strcmp(hookables[function].name, name) != 0)
@@ -164,7 +192,7 @@ void *wrap_by_address(Thread *t, const char *name, void *target)
     void *wrapper = function < FUNCTION_COUNT ? wrap_known(t, function, target)
                                               : wrap_unknown(t, name, target);
     unlock_state();
-    if (!wrapper)
+    if (!wrapper && t)
         put_gap(t, "calls to %s may be missing: no wrapper was left for it", name);
     return wrapper ? wrapper : target;
 }

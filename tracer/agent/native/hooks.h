@@ -24,5 +24,9 @@ static inline void *any_real(unsigned function)
     return NULL;
 }
 
-/* What to give a program that asked for a function by name, so that its calls are seen. */
+/* Tells a new session which functions are hooked. */
+void announce_all(void);
+
+/* What to give a program that asked for a function by name, so that its calls are seen.
+ * `t` is NULL if the call that asked is not being recorded. */
 void *wrap_by_address(Thread *t, const char *name, void *target);

@@ -25,29 +25,84 @@ static void grow(size_t slot_count)
 
 __attribute__((constructor)) static void make_first_table(void) { grow(1024); }
 
-Object *new_object(const void *address, unsigned kind)
+static void drop_state(Object *object)
+{
+    (object->free_state ?: free)(object->state);
+    object->state = object->free_state = NULL;
+}
+
+static void reset(Object *object, unsigned kind)
+{
+    drop_state(object);
+    *object = (Object){.address = object->address, .id = kind};
+}
+
+static Object *find_or_add(const void *address, unsigned kind)
 {
     Object *object = find_object(address);
-    if (unlikely(object && object->announced)) {
-        object->announced = false;
+    if (object)
         return object;
-    }
-    uint64_t id = NEXT(session->objects[kind]) << 8 | kind;
-    if (object) {
-        free(object->state);
-        *object = (Object){.address = address, .id = id};
-        return object;
-    }
     lock_state();
     if (!(object = find_object(address))) {
         if (++object_count > object_table->mask / 2)
             grow(2 * (object_table->mask + 1));
         object = allocate(sizeof *object);
-        *object = (Object){.address = address, .id = id};
+        *object = (Object){.address = address, .id = kind};
         place(object_table, object);
     }
     unlock_state();
     return object;
+}
+
+Object *track_object(const void *address, unsigned kind)
+{
+    Object *object = find_or_add(address, kind);
+    if (kind_of(object) != kind)
+        reset(object, kind);
+    return object;
+}
+
+/* A call that began in an earlier session may return in this one. */
+static bool is_left_behind(void) { return this_thread && this_thread->session != session; }
+
+uint64_t number_object(const void *address, unsigned kind)
+{
+    Object *object = find_or_add(address, kind);
+    kind = kind_of(object);
+    if (!is_left_behind())
+        __sync_val_compare_and_swap(&object->id, kind, NEXT(session->objects[kind]) << 8 | kind);
+    return object->id;
+}
+
+Object *new_object(const void *address, unsigned kind)
+{
+    Object *object = track_object(address, kind);
+    if (unlikely(object->announced)) {
+        object->announced = false;
+        return object;
+    }
+    /* An object that is only being described keeps its state, and the id that a query gave it. */
+    bool described = this_thread && is_synthetic(this_thread);
+    if (!described)
+        reset(object, kind);
+    if (is_left_behind())
+        return object;
+    if (object->made || !has_number(object))
+        object->id = NEXT(session->objects[kind]) << 8 | kind;
+    object->born = described ? 0 : LOAD(contents_epoch);
+    object->saved = 0;
+    object->outlived = false;
+    object->made = true;
+    return object;
+}
+
+void forget_object(const void *address)
+{
+    Object *object = address ? find_object(address) : NULL;
+    if (object) {
+        drop_state(object);
+        object->outlived = object->made;
+    }
 }
 
 typedef struct Label {
@@ -56,10 +111,31 @@ typedef struct Label {
     char text[];
 } Label;
 
+enum { BUCKETS = 1024 };
+static Label *buckets[BUCKETS];
+
+void unnumber_objects(void)
+{
+    lock_state();
+    for (size_t slot = 0; slot <= object_table->mask; slot++) {
+        Object *object = object_table->slots[slot];
+        if (object) {
+            object->id = kind_of(object);
+            object->label = 0;
+            object->made = object->outlived = object->announced = false;
+        }
+    }
+    for (Label **bucket = buckets; bucket < buckets + BUCKETS; bucket++) {
+        for (Label *label; (label = *bucket); free(label))
+            *bucket = label->next;
+    }
+    unlock_state();
+}
+
 uint32_t intern_label(Thread *t, const char *text)
 {
-    enum { BUCKETS = 1024 };
-    static Label *buckets[BUCKETS];
+    if (t->session != session)
+        return 0;
     size_t length = strlen(text);
     Label **bucket = &buckets[hash_bytes(text, length) % BUCKETS];
     lock_state();
@@ -75,6 +151,7 @@ uint32_t intern_label(Thread *t, const char *text)
         key_uint(t, "number", label->number);
         key_text(t, "text", text);
     }
+    uint32_t number = label->number;
     unlock_state();
-    return label->number;
+    return number;
 }

@@ -3,10 +3,14 @@
 
 typedef struct {
     const void *address;
-    uint64_t id;    /* the serial number within its kind, times 256, plus the kind */
+    uint64_t id;    /* the serial number within its kind (0 until used), times 256, plus the kind */
     uint32_t label; /* of the kernel that it is, or 0 */
     bool announced; /* a callback was given it before the call that makes it returned */
-    void *state;    /* one allocation of the capture rules', freed when the address is reused */
+    bool made;      /* by a call in this trace */
+    bool outlived;  /* an unrecorded call has made another object here since */
+    void *state;    /* the capture rules', freed when the address is reused */
+    void (*free_state)(void *); /* if `free` will not do */
+    uint64_t born, saved;       /* epochs: of the program's call that made it; of its contents */
 } Object;
 
 typedef struct {
@@ -17,6 +21,14 @@ typedef struct {
 /* objects.c */
 extern ObjectTable *object_table;
 Object *new_object(const void *address, unsigned kind);
+/* The object at this address, which need not be in the trace. */
+Object *track_object(const void *address, unsigned kind);
+/* Gives an id to a handle that no recorded call has made. */
+uint64_t number_object(const void *address, unsigned kind);
+/* An unrecorded call has made an object here. */
+void forget_object(const void *address);
+/* A new trace begins, and has none of them. */
+void unnumber_objects(void);
 /* The number of a kernel's name. Heads carry it, so that readers can sort calls by kernel. */
 uint32_t intern_label(Thread *t, const char *text);
 
@@ -36,6 +48,7 @@ static inline Object *find_object(const void *address)
 }
 
 static inline unsigned kind_of(const Object *object) { return object->id & 0xff; }
+static inline bool has_number(const Object *object) { return object->id >> 8; }
 
 /* A handle that no recorded call made gets an id too: replay then knows that it lacks it. */
 static inline uint64_t id_of(const void *address, unsigned kind)
@@ -43,7 +56,13 @@ static inline uint64_t id_of(const void *address, unsigned kind)
     if (!address)
         return 0;
     Object *object = find_object(address);
-    return (object ? object : new_object(address, kind))->id;
+    return object && has_number(object) ? object->id : number_object(address, kind);
+}
+
+static inline bool is_made(const void *address, unsigned kind)
+{
+    Object *object = find_object(address);
+    return object && object->made && !object->outlived && kind_of(object) == kind;
 }
 
 static inline uint32_t label_of(const void *address)

@@ -34,31 +34,45 @@ static inline void publish(Thread *t, Head head)
     head.depth = t->nesting.depth;
     ((Head *)((uint8_t *)t + HEADS_AT))[index % HEAD_COUNT] = head;
     STORE(t->control.heads_written, index + 1);
-    t->flags = 0;
+    t->flags = t->standing_flags;
     t->writing = false;
 }
 
-/* Opens the entry record, or returns NULL if the call is to pass through unrecorded. */
-static inline Thread *enter(Frame *frame, uint16_t function, void *real)
+/* The thread that is to record a call of the program's, if any. */
+static inline Thread *recording_thread(uint16_t function, void *real, bool chosen)
 {
+    heed_invitation();
     Session *s = session;
-    if (!s->active)
+    if (!s->active && !chosen)
         return NULL;
     Thread *t = this_thread;
-    if (unlikely(!t || t->session != s) && !(t = claim_ring())) {
-        NEXT(s->lost_calls);
+    if (unlikely(!t || t->session != s) && !(t = claim_ring()))
         return NULL;
-    }
     if (unlikely(t->writing))
         return NULL;
     /* One hooked library handing the same call on to another is still one call. */
     if (unlikely(t->nesting.in_runtime) && t->nesting.function == function
         && t->nesting.real != real)
         return NULL;
+    return t;
+}
+
+/* Opens the entry record, or returns NULL if the call is to pass through unrecorded. */
+static inline Thread *enter(Frame *frame, uint16_t function, void *real, bool chosen)
+{
+    Thread *t = unlikely(real == pretend) ? this_thread : recording_thread(function, real, chosen);
+    if (!t)
+        return NULL;
     t->writing = true;
     frame->outer = t->nesting;
     frame->function = function;
     return t;
+}
+
+/* Whether the call may need a snapshot before it. */
+static inline bool is_mid_run(const Thread *t)
+{
+    return unlikely(t->session->mid_run) && !t->nesting.in_runtime;
 }
 
 static inline void entered(Thread *t, Frame *frame, void *real, uint32_t label, bool layer)

@@ -48,7 +48,7 @@ void put_bulk(Thread *t, const void *data, size_t size)
 {
     enum { STRIDE = BULK_BYTES / 8 };
     uint64_t written = t->control.bulk_written;
-    for (size_t done = 0, part; done < size && t->session->active; done += part) {
+    for (size_t done = 0, part; done < size && t->session->listening; done += part) {
         if (written % STRIDE == 0)
             await_reader(t, written, &t->control.bulk_read, BULK_BYTES - STRIDE);
         part = LESSER(size - done, STRIDE - written % STRIDE);

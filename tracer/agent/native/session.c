@@ -9,7 +9,8 @@
 #include <sys/syscall.h>
 
 static Session no_session;
-Session *session = &no_session;
+Session *session = &no_session, *home = &no_session;
+uint64_t invitations_seen;
 __thread Thread *this_thread;
 
 static char recorder_name[100];
@@ -25,7 +26,7 @@ void ring_doorbell(Session *s)
         system_call(SYS_futex, (long)&s->doorbell, FUTEX_WAKE, 1, 0);
 }
 
-static void nap(long nanoseconds)
+void nap(long nanoseconds)
 {
     struct timespec time = {0, nanoseconds};
     system_call(SYS_nanosleep, (long)&time, 0, 0, 0);
@@ -35,8 +36,8 @@ static void nap(long nanoseconds)
 bool wait_for_recorder(Session *s)
 {
     if (LOAD(s->recorder_life[0]) & FUTEX_OWNER_DIED)
-        STORE(s->active, 0);
-    if (!LOAD(s->active))
+        s->armed = s->active = s->listening = 0;
+    if (!LOAD(s->listening))
         return false;
     ring_doorbell(s);
     nap(20000);
@@ -82,9 +83,14 @@ static void hold_until_thread_ends(void *life)
 Thread *claim_ring(void)
 {
     Session *s = session;
-    Thread *t = take_free_ring(s);
-    if (!t)
+    Thread *t = this_thread;
+    /* What a runtime does for a call of an earlier session is no call of the program's. */
+    if (t && (t->writing || t->nesting.in_runtime))
         return NULL;
+    if (!(t = take_free_ring(s))) {
+        NEXT(s->lost_calls);
+        return NULL;
+    }
     hold_until_thread_ends(t->control.life);
     t->session = s;
     t->at = t->stop = payload_of(t);
@@ -159,9 +165,9 @@ static void calibrate_clock(Session *s)
 }
 
 /* A request is its name and then its keys and values, each ended by a NUL. */
-static int send_request(const char *name, const char *const *words)
+static int send_request(const char *recorder, const char *name, const char *const *words)
 {
-    int channel = open_channel(recorder_name);
+    int channel = open_channel(recorder);
     if (channel < 0)
         return -1;
     send_all(channel, name, strlen(name) + 1);
@@ -185,11 +191,21 @@ static int receive_descriptor(int channel)
     return descriptor;
 }
 
-/* Returns 0 or an error number. */
-EXPORTED int offtrace_connect(const char *name)
+/* Threads may still be writing into their rings, so only the address space behind those goes. */
+static void leave_session(Session *s)
 {
-    snprintf(recorder_name, sizeof recorder_name, "%s", name);
-    int channel = send_request("memory", NULL);
+    enum { BEING_CLAIMED = 4 };
+    if (s == home)
+        return;
+    s->armed = s->active = s->listening = 0;
+    size_t kept = LESSER(s->rings_used + BEING_CLAIMED, s->ring_count);
+    munmap(ring_at(s, kept), (s->ring_count - kept) * RING_BYTES);
+}
+
+/* Returns 0 or an error number. */
+static int join_session(const char *name)
+{
+    int channel = send_request(name, "memory", NULL);
     if (channel < 0)
         return ECONNREFUSED;
     int memory = receive_descriptor(channel);
@@ -204,9 +220,41 @@ EXPORTED int offtrace_connect(const char *name)
     madvise(s, about.st_size, MADV_DONTDUMP);
     if (s->use_cycle_counter && !LOAD(s->clock_offset))
         calibrate_clock(s);
+    leave_session(session);
+    unnumber_objects();
+    snprintf(recorder_name, sizeof recorder_name, "%s", name);
+    parent_process = 0;
     this_process = NEXT(s->processes);
     STORE(session, s);
     return 0;
+}
+
+EXPORTED int offtrace_connect(const char *name)
+{
+    lock_state();
+    int error = home == &no_session ? join_session(name) : EALREADY;
+    if (!error)
+        STORE(home, session);
+    unlock_state();
+    return error;
+}
+
+void accept_invitation(void)
+{
+    if (this_thread && (this_thread->writing || this_thread->nesting.depth))
+        return;
+    int error = errno;
+    lock_state();
+    uint64_t invitations = LOAD(home->invitations);
+    char name[sizeof home->invitation + 1] = "";
+    memcpy(name, home->invitation, sizeof home->invitation);
+    bool joined = invitations != invitations_seen && strcmp(name, recorder_name) != 0
+                  && join_session(name) == 0;
+    STORE(invitations_seen, invitations);
+    unlock_state();
+    if (joined)
+        announce_all();
+    errno = error;
 }
 
 void put_service_note(Thread *t, const char *service, const char *const *question)
@@ -214,7 +262,7 @@ void put_service_note(Thread *t, const char *service, const char *const *questio
     char *note = NULL, part[PAGE];
     size_t size = 0;
     FILE *collected = open_memstream(&note, &size);
-    int channel = send_request(service, question);
+    int channel = send_request(recorder_name, service, question);
     for (ssize_t got; (got = TEMP_FAILURE_RETRY(read(channel, part, sizeof part))) > 0;)
         fwrite(part, 1, got, collected);
     close(channel);

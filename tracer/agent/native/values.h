@@ -72,12 +72,17 @@ static inline bool readable(Thread *t, const void *start, size_t size)
     return probe_pages(t, start, size);
 }
 
+static inline bool are_readable(Thread *t, const void *items, size_t count, size_t item_size)
+{
+    return count <= LARGEST_ARRAY_BYTES / item_size && readable(t, items, count * item_size);
+}
+
 /* True if the items can be read. Otherwise writes nil for NULL and false for a bad pointer. */
 static inline bool can_follow(Thread *t, const void *items, size_t count, size_t item_size)
 {
     if (!items)
         put_nil(t);
-    else if (count > LARGEST_ARRAY_BYTES / item_size || !readable(t, items, count * item_size))
+    else if (!are_readable(t, items, count, item_size))
         put_bool(t, false);
     else
         return true;
@@ -109,7 +114,8 @@ static inline Object *object_in(Thread *t, const void *data, size_t size)
     if (size != sizeof address || !data || !readable(t, data, size))
         return NULL;
     memcpy(&address, data, size);
-    return find_object(address);
+    Object *object = find_object(address);
+    return object && has_number(object) ? object : NULL;
 }
 
 /* A note is a map that tells what a call's arguments do not. `keys` more follow its name. */

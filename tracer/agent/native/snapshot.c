@@ -1,0 +1,67 @@
+#include "agent.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+uint64_t contents_epoch = 1;
+
+static pthread_mutex_t describing = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+
+uintptr_t pretend(void) { return this_thread->pretended; }
+
+void begin_synthetic(Thread *t, uintptr_t result)
+{
+    t->pretended = result;
+    t->synthetic_depth++;
+    t->flags = t->standing_flags = SYNTHETIC;
+}
+
+void end_synthetic(Thread *t)
+{
+    if (!--t->synthetic_depth)
+        t->flags = t->standing_flags = 0;
+    t->writing = true;
+}
+
+/* The holder calls the driver, and a callback may come here with the driver's lock. A trace that
+ * fails to replay is better than a program that hangs. */
+void begin_snapshot(void)
+{
+    struct timespec deadline = {.tv_sec = time(NULL) + 60};
+    pthread_mutex_timedlock(&describing, &deadline);
+}
+
+void end_snapshot(void) { pthread_mutex_unlock(&describing); }
+
+static void become_child(void)
+{
+    describing = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+}
+
+__attribute__((constructor)) static void follow_forks(void) { pthread_atfork(NULL, NULL, become_child); }
+
+void lacks(Thread *t, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    if (!*t->missing)
+        vsnprintf(t->missing, sizeof t->missing, format, values);
+    va_end(values);
+}
+
+bool put_missing(Thread *t)
+{
+    static uint64_t warned;
+    if (!*t->missing || is_synthetic(t))
+        return false;
+    begin_note(t, "missing", 1);
+    key_text(t, "text", t->missing);
+    *t->missing = 0;
+    if (__atomic_exchange_n(&warned, (uintptr_t)t->session, __ATOMIC_RELAXED) != (uintptr_t)t->session) {
+        begin_fact(t, "warning", 1);
+        key_text(t, "text",
+                 "some calls depend on state from before the attach that cannot be asked for, so "
+                 "they do not replay; to avoid that, start the program with `offtrace record --idle`");
+    }
+    return true;
+}
