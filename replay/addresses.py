@@ -1,0 +1,65 @@
+"""Pairs the addresses of the recording with those of the replay."""
+
+from bisect import bisect_right, insort
+from typing import NamedTuple
+
+import numpy as np
+
+from offtrace.replay.region import Bytes
+
+
+class Span(NamedTuple):
+    recorded: int
+    size: int
+    live: int
+
+
+class AddressMap:
+    def __init__(self) -> None:
+        self.spans: list[Span] = []
+        self._columns: np.ndarray | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.spans)
+
+    def add(self, span: Span) -> None:
+        insort(self.spans, span)
+        self._columns = None
+
+    def remove(self, span: Span) -> None:
+        del self.spans[bisect_right(self.spans, span) - 1]
+        self._columns = None
+
+    def find(self, address: int, size: int = 1) -> Span | None:
+        """The span that holds all these bytes."""
+        for position in range(bisect_right(self.spans, (address + 1,)) - 1, -1, -1):
+            span = self.spans[position]
+            if address + size <= span.recorded + span.size:
+                return span
+        return None
+
+    def live(self, address: int, size: int = 1) -> int | None:
+        span = self.find(address, size)
+        return span and span.live + address - span.recorded
+
+    def translated(self, data: Bytes) -> Bytes:
+        """With the pointers that it stores made live, those just past a span's end too.
+
+        Any aligned word whose value lies in a span counts as a pointer.
+        """
+        if not self.spans:
+            return data
+        if self._columns is None:
+            self._columns = np.array(self.spans, np.uint64).T
+        starts, sizes, lives = self._columns
+        whole = len(data) // 8 * 8
+        words = data[:whole].view(np.uint64)
+        near = np.flatnonzero(words - starts[0] <= starts[-1] + sizes[-1] - starts[0])
+        if not len(near):
+            return data
+        spans = np.searchsorted(starts, words[near], "right") - 1
+        offsets = words[near] - starts[spans]
+        inside = offsets <= sizes[spans]
+        result = data.copy()
+        result[:whole].view(np.uint64)[near[inside]] = (lives[spans] + offsets)[inside]
+        return result

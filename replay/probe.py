@@ -1,0 +1,59 @@
+"""How a tool looks at, or changes, the launches of a replay, whatever their API."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Protocol
+
+from offtrace.tracer.trace.call import Call
+
+if TYPE_CHECKING:
+    from offtrace.replay.region import Bytes
+    from offtrace.replay.run import Run
+
+
+class Operand(Protocol):
+    """Device memory that a launch can reach."""
+
+    @property
+    def name(self) -> str:
+        """As `dump` calls it, such as "buffer#3"."""
+
+    @property
+    def argument(self) -> str:
+        """How the kernel gets it, such as "argument 1 (out)"."""
+
+    @property
+    def writable(self) -> bool: ...
+
+    def dtype(self) -> str | None: ...
+
+    def read(self) -> "Bytes": ...
+
+    def write(self, data: "Bytes") -> None: ...
+
+
+class Launch(Protocol):
+    @property
+    def call(self) -> Call: ...
+
+    def wait(self) -> None:
+        """Until all that was issued so far is done, after which operands may be read and written.
+
+        Raises UnreplayableError if the launch is held back by something that comes later.
+        """
+
+    def operands(self) -> Sequence[Operand]: ...
+
+
+class Probe:
+    """It is pickled into the worker, and tells the parent what it finds through `run.send`."""
+
+    alters_results = False  # then the second replay, which judges differences, needs it too
+
+    def before(self, run: "Run", launch: Launch) -> None:
+        pass
+
+    def after(self, run: "Run", launch: Launch) -> None:
+        """The launch has been issued, and may still be running."""
+
+    def finish(self, run: "Run") -> None:
+        pass

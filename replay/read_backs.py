@@ -1,0 +1,178 @@
+"""Checks what came back to the host.
+
+A difference may be a wrong result, bytes that nobody wrote, or a race. To tell which, the process
+is replayed a second time, with another value in its unwritten memory.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from offtrace.replay import job as jobs
+from offtrace.replay.addresses import AddressMap
+from offtrace.replay.compare import Difference, differing
+from offtrace.replay.findings import Findings
+from offtrace.replay.region import Bytes, Mask
+from offtrace.replay.report import Mismatch, Skipped
+from offtrace.tracer.trace.data import CHUNK_BYTES, Data, chunks_of
+
+_MOST_SUSPECTS = 1000
+_MOST_KEPT_BYTES = 1 << 30
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where the bytes of a read-back come from."""
+
+    name: str  # such as "buffer#2"
+    writer: str | None = None  # the last kernel that could write them, if any could
+    dtype: Callable[[], str | None] = lambda: None  # asked only if they differ
+    place: Callable[[int], str] = "offset {}".format  # names a position in the read-back
+
+
+@dataclass
+class ReadBack:
+    call: int  # that asked for it
+    address: int  # as recorded; with the call, it tells read-backs apart
+    expected: Data
+    found: Bytes
+    source: Source
+    hidden: Mask | None = None  # bytes that something else was still writing
+    pointers: AddressMap | None = None  # a stored pointer may come back translated
+
+    def chunks(self) -> Iterator[tuple[int, Bytes, Bytes]]:
+        """Each one's number, expected bytes and found bytes, with no false differences."""
+        for number, chunk in enumerate(chunks_of(self.expected)):
+            here = slice(number * CHUNK_BYTES, number * CHUNK_BYTES + len(chunk))
+            expected, found = np.frombuffer(chunk, np.uint8), self.found[here]
+            if self.hidden is not None:
+                found = np.where(self.hidden[here], expected, found)
+            if self.pointers and (live := self.pointers.translated(expected)) is not expected:
+                whole = len(chunk) // 8 * 8
+                moved = (found[:whole].view("u8") == live[:whole].view("u8")).repeat(8)
+                found = np.where(np.pad(moved, (0, len(chunk) - whole)), expected, found)
+            yield number, expected, found
+
+
+class AllJudged(BaseException):
+    """Ends the second replay."""
+
+
+class ReadBacks:
+    def __init__(self, job: jobs.Job, findings: Findings, pulse: memoryview) -> None:
+        self._job, self._findings, self._pulse = job, findings, pulse
+        self._tolerance = job.options.tolerance
+
+    def check(self, read_back: ReadBack) -> None:
+        raise NotImplementedError
+
+    def _dtype(self, read_back: ReadBack) -> str | None:
+        return self._tolerance.dtype or read_back.source.dtype()
+
+    def _kept(self, read_back: ReadBack, chunk: int) -> Path:
+        return self._job.scratch / f"{read_back.call}-{read_back.address:x}-{chunk}"
+
+
+class FirstOpinion(ReadBacks):
+    _suspects = _kept_bytes = 0
+
+    def check(self, read_back: ReadBack) -> None:
+        compared = len(read_back.found)
+        if read_back.hidden is not None:
+            compared -= int(np.count_nonzero(read_back.hidden))
+        differs, kept = False, []
+        for number, expected, found in read_back.chunks():
+            if expected.tobytes() == found.tobytes():
+                continue
+            written = found
+            if read_back.source.writer is None:
+                unwritten = (found == jobs.POISON) & (found != expected)
+                compared -= int(np.count_nonzero(unwritten))
+                written = np.where(unwritten, expected, found)
+            dtype = None if self._tolerance.is_exact else self._dtype(read_back)
+            if differing(expected, written, dtype, self._tolerance).any():
+                differs = True
+                if self._may_keep_more:
+                    found.tofile(self._kept(read_back, number))
+                    self._kept_bytes += len(found)
+                    kept.append(number)
+        self._pulse[jobs.CHECKS] += compared > 0
+        self._pulse[jobs.BYTES_CHECKED] += compared
+        if differs:
+            self._suspect(read_back, tuple(kept))
+
+    @property
+    def _may_keep_more(self) -> bool:
+        has_room = self._suspects < _MOST_SUSPECTS and self._kept_bytes < _MOST_KEPT_BYTES
+        return has_room and self._findings.doubt is None
+
+    def _suspect(self, read_back: ReadBack, kept: tuple[int, ...]) -> None:
+        call, name, doubt = read_back.call, read_back.source.name, self._findings.doubt
+        if doubt is not None:
+            reason = f"{name} differs, which may follow from what is missing at call {doubt}"
+            self._findings.skip(call, reason)
+            return
+        if kept:
+            self._suspects += 1
+            self._findings.send(jobs.Suspect(call, read_back.address, kept))
+        if not self._may_keep_more:
+            reason = f"{name} differs too, but too much differs to examine it all"
+            self._findings.skip(call, reason, spoils=False)
+
+
+class SecondOpinion(ReadBacks):
+    @cached_property
+    def _waiting(self) -> dict[tuple[int, int], jobs.Suspect]:
+        return dict(self._job.suspects)
+
+    def check(self, read_back: ReadBack) -> None:
+        suspect = self._waiting.pop((read_back.call, read_back.address), None)
+        if suspect is None:
+            return
+        if finding := self._judge(read_back, set(suspect.chunks)):
+            self._findings.send(finding)
+        self._findings.send(jobs.Judged(suspect))
+        if not self._waiting:
+            raise AllJudged
+
+    def _judge(self, read_back: ReadBack, chunks: set[int]) -> Mismatch | Skipped | None:
+        dtype = self._dtype(read_back)
+        wrong, unsteady, unwritten = Difference(dtype), Difference(dtype), Difference(None)
+        for number, expected, second in read_back.chunks():
+            if number in chunks:
+                start = number * CHUNK_BYTES
+                first = np.fromfile(self._kept(read_back, number), np.uint8)
+                untouched = (first == jobs.POISON) & (second == jobs.SECOND_POISON)
+                unwritten.add(start, expected, np.where(untouched, ~expected, expected), _EXACT)
+                first, second = (np.where(untouched, expected, each) for each in (first, second))
+                wrong.add(start, expected, first, self._tolerance)
+                unsteady.add(start, first, second, self._tolerance)
+
+        call, size, source = read_back.call, len(read_back.found), read_back.source
+        writer = f"; last written by {source.writer}" if source.writer else ""
+        if unsteady.count:
+            detail = unsteady.text(size, source.place, ("first", "then"))
+            return Skipped(
+                call,
+                f"{source.name} is non-deterministic: it changes from one replay to the next, "
+                f"{detail}{writer}. Look for a race, or for a read of memory that nobody wrote",
+            )
+        if wrong.count:
+            message = f"{source.name} differs {wrong.text(size, source.place)}{writer}"
+            if dtype or self._tolerance.is_exact:
+                return Mismatch(call, message)
+            return Skipped(call, f"{message}. To apply the tolerance, name its type with --dtype")
+        if unwritten.first and source.writer:
+            return Skipped(
+                call,
+                f"{source.name}: the replay left {unwritten.count:,} of {size:,} bytes unwritten, "
+                f"from {source.place(unwritten.first.position)}, and the rest matches. The trace "
+                f"cannot tell whether {source.writer} wrote them in the recording",
+            )
+        return None
+
+
+_EXACT = jobs.Tolerance()

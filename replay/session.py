@@ -1,0 +1,76 @@
+"""Walks one process's calls in their recorded order, and hands each to its API's replayer."""
+
+import contextlib
+import importlib
+from collections.abc import Callable, Sequence
+
+from offtrace.replay.job import CALLS, CURRENT_CALL, Job
+from offtrace.replay.read_backs import AllJudged
+from offtrace.replay.run import Replayer, Run, Stop, UnreplayableError
+from offtrace.replay.supervision import Send
+from offtrace.tracer.api.registry import APIS
+from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.trace.call import ENTERS, Aside, Call, Note
+from offtrace.tracer.trace.reader import Trace
+
+
+def replay_process(job: Job, send: Send, pulse: memoryview) -> None:
+    with Trace(job.path) as trace, contextlib.suppress(Stop, AllJudged):
+        run = Run(trace, job, send, pulse)
+        replayers = {api: _replayer(api, run) for api in _apis_called(trace, job.process)}
+        _walk(run, replayers)
+        for replayer in replayers.values():
+            replayer.finish()
+        for probe in run.probes:
+            probe.finish(run)
+
+
+def _apis_called(trace: Trace, process: int) -> list[str]:
+    functions = set(trace.index.functions)
+    if len({process for process, _, _ in trace.index.threads.values()}) > 1:
+        functions = {f for c in trace.columns() for f in set(c.function[c.process == process])}
+    table = trace.table
+    return sorted({table.apis[f] for f in functions if table.functions[f].role != "layer"})
+
+
+def _replayer(api: str, run: Run) -> Replayer:
+    if api not in {known.name for known in APIS}:
+        raise OfftraceError(f"{run.trace.path} uses {api}, which is new here; upgrade offtrace")
+    replayer: Replayer = importlib.import_module(f"offtrace.replay.{api}.replayer").Replayer(run)
+    return replayer
+
+
+def _walk(run: Run, replayers: dict[str, Replayer]) -> None:
+    table, pulse = run.trace.table, run.pulse
+    # A library above the API is not needed: the calls that it made are in the trace.
+    steppers: dict[str, Callable[[int, Call], None]] = {
+        function.name: _pass_over if function.role == "layer" else replayers[api].step
+        for function, api in zip(table.functions, table.apis, strict=True)
+        if function.role == "layer" or api in replayers
+    }
+    gaps = {fact["text"] for fact in run.trace.facts("gap")}
+
+    def report_gaps(call_id: int, notes: Sequence[Note]) -> None:
+        for note in notes:
+            if note.get("fact") == "gap" and note["text"] in gaps:
+                gaps.remove(note["text"])
+                run.findings.skip(call_id, note["text"])
+
+    for step, call in run.trace.steps(run.process):
+        if isinstance(call, Aside):
+            report_gaps(min(call.next_call, len(run.trace) - 1), call.notes)
+            for replayer in replayers.values():
+                replayer.aside(call)
+            continue
+        pulse[CURRENT_CALL] = call.id
+        if gaps:
+            report_gaps(call.id, [*call.entry_notes, *call.return_notes])
+        pulse[CALLS] += step & ENTERS
+        try:
+            steppers[call.function](step, call)
+        except UnreplayableError as error:
+            run.findings.skip(call.id, f"{call.function}: {error}")
+
+
+def _pass_over(step: int, call: Call) -> None:
+    pass

@@ -1,0 +1,111 @@
+"""Runs a task in a worker, so that a driver's crash or hang becomes a report."""
+
+import contextlib
+import mmap
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
+from typing import Any
+
+from offtrace.replay.job import BEATS, CURRENT_CALL, PULSE_WORDS, STARTING, Finished
+from offtrace.tracer.errors import OfftraceError
+
+_TICK_SECONDS = 0.2
+_STANDARD_ERROR = 2
+
+Send = Callable[[Any], None]
+Task = Callable[[Send, memoryview], None]  # must pickle
+# Given the current call and for how long it has lasted and been idle, says why to give up, if so.
+Watchdog = Callable[[int, float, float], str | None]
+
+
+@dataclass(frozen=True)
+class Ending:
+    pulse: list[int]
+    crash: str | None = None
+    stall: str | None = None
+
+
+def supervise(task: Task, receive: Send, watchdog: Watchdog, *, quiet: bool = False) -> Ending:
+    """What the worker prints goes to standard error, since standard output may be JSON."""
+    with _started(quiet) as (worker, channel, pulse):
+        clock = _Clock(worker.pid)
+        with contextlib.suppress(EOFError, ConnectionError):
+            channel.send(task)
+            while True:
+                if channel.poll(_TICK_SECONDS):
+                    message = channel.recv()
+                    if isinstance(message, OfftraceError):
+                        raise message
+                    if isinstance(message, Finished):
+                        return Ending(pulse.tolist())
+                    receive(message)
+                elif worker.poll() is not None:  # a child of the driver's may hold the channel
+                    break
+                call = pulse[CURRENT_CALL]
+                if stall := watchdog(call, *clock.tick((call, pulse[BEATS]))):
+                    return Ending(pulse.tolist(), stall=stall)
+        return Ending(pulse.tolist(), crash=_cause(worker.wait()))
+
+
+@contextlib.contextmanager
+def _started(quiet: bool) -> Iterator[tuple["subprocess.Popen[bytes]", Connection, memoryview]]:
+    ours, theirs = Pipe()
+    with open(os.memfd_create("offtrace-pulse"), "r+b") as shared, ours:
+        shared.truncate(8 * PULSE_WORDS)
+        pulse = memoryview(mmap.mmap(shared.fileno(), 0)).cast("q")
+        pulse[CURRENT_CALL] = STARTING
+        descriptors = theirs.fileno(), shared.fileno()
+        output = subprocess.DEVNULL if quiet else _STANDARD_ERROR
+        with theirs:
+            worker = subprocess.Popen(
+                [sys.executable, "-P", "-m", "offtrace.replay.worker", *map(str, descriptors)],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                pass_fds=descriptors,
+                env={"OPENBLAS_NUM_THREADS": "1", **os.environ},  # NumPy's would spin as it loads
+            )
+        try:
+            yield worker, ours, pulse
+        finally:
+            worker.kill()
+            worker.wait()
+
+
+def _cause(status: int) -> str:
+    if status >= 0:
+        return f"it exited with status {status}"
+    return f"signal {-status}, {signal.strsignal(-status)}"
+
+
+class _Clock:
+    """Times the worker's present step. Time spent stopped, as by a debugger, does not count."""
+
+    def __init__(self, pid: int) -> None:
+        self._status = Path(f"/proc/{pid}/stat")
+        self._step: object = None
+        self._last = time.monotonic()
+        self._lasted = self._idle = 0.0
+        self._processor_ticks = 0
+
+    def tick(self, step: object) -> tuple[float, float]:
+        now = time.monotonic()
+        passed, self._last = min(now - self._last, 5 * _TICK_SECONDS), now
+        if step != self._step:
+            self._step, self._lasted, self._idle = step, 0, 0
+            return 0, 0
+        state, *numbers = self._status.read_bytes().rpartition(b")")[2].split()
+        ticks = sum(map(int, numbers[10:14]))
+        if state not in b"tT":
+            self._lasted += passed
+            # A driver that polls uses a tick now and then; one that works uses many.
+            self._idle = 0 if ticks > self._processor_ticks + 1 else self._idle + passed
+        self._processor_ticks = ticks
+        return self._lasted, self._idle

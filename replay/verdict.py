@@ -1,0 +1,167 @@
+"""Replays each process of a trace in a worker, and sums up what they found."""
+
+import os
+import signal
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from offtrace.replay import job as jobs
+from offtrace.replay.job import Job, Options, Suspect, Tolerance
+from offtrace.replay.report import Mismatch, Report, Skipped
+from offtrace.replay.supervision import Ending, Send, supervise
+from offtrace.tracer.analysis.text import counted
+from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.trace.reader import Trace
+
+_IDLE_SECONDS = 20  # and ten times what the call took in the recording
+_UNFINISHED_SECONDS = 30  # for a call that did not return in the recording either
+_FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE)
+
+
+def replay(
+    path: str | os.PathLike[str],
+    *,
+    device: str | int | None = None,
+    rtol: float = 0,
+    atol: float = 0,
+    dtype: str | None = None,
+    timeout: float | None = None,
+) -> Report:
+    """Re-issues a trace's calls in a child process and checks all that comes back.
+
+    This runs the code that the trace holds. Raises OfftraceError if it cannot begin.
+    """
+    chosen = None if device is None else str(device)
+    with Trace(path) as trace:
+        return replay_trace(trace, Options(chosen, Tolerance(rtol, atol, dtype), timeout))
+
+
+def replay_trace(
+    trace: Trace,
+    options: Options,
+    *,
+    on_message: Send = lambda message: None,
+    on_progress: Callable[[int], None] = lambda call: None,
+) -> Report:
+    """`on_message` gets all that the workers send, their probes' findings too, as it comes."""
+    if trace.meta.get("calls_only"):
+        raise OfftraceError(
+            f"{trace.path} was recorded with --calls-only, so it holds no data to replay; "
+            "record again without that flag"
+        )
+    tally = _Tally(trace, options, on_message, on_progress)
+    with tempfile.TemporaryDirectory(prefix="offtrace-") as scratch:
+        for process in sorted({process for process, _, _ in trace.index.threads.values()}):
+            tally.replay_process(Job(trace.path, process, options, Path(scratch)))
+    return tally.concluded()
+
+
+def _work(job: Job, send: Send, pulse: memoryview) -> None:
+    from offtrace.replay.session import replay_process
+
+    replay_process(job, send, pulse)
+
+
+class _Tally:
+    def __init__(
+        self, trace: Trace, options: Options, on_message: Send, on_progress: Callable[[int], None]
+    ) -> None:
+        self._trace, self._options = trace, options
+        self._on_message, self._on_progress = on_message, on_progress
+        self._report = Report(str(trace.path))
+        self._devices: dict[str, None] = {}
+        self._suspects: dict[tuple[int, int], Suspect] = {}
+        self._crashed = False
+
+    def replay_process(self, job: Job) -> None:
+        report = self._report
+        ending = supervise(partial(_work, job), self._receive, self._watchdog)
+        report.calls += ending.pulse[jobs.CALLS]
+        report.launches += ending.pulse[jobs.LAUNCHES]
+        report.checks += ending.pulse[jobs.CHECKS]
+        report.bytes_checked += ending.pulse[jobs.BYTES_CHECKED]
+        if ending.crash or ending.stall:
+            self._crashed |= bool(ending.crash)
+            report.mismatches.append(self._breakdown(ending))
+        if self._suspects:
+            second = partial(_work, replace(job, suspects=dict(self._suspects)))
+            supervise(second, self._receive, self._watchdog, quiet=True)
+            report.skipped += [
+                Skipped(
+                    call, "non-deterministic: it differed, and a second replay did not get here"
+                )
+                for call, _ in self._suspects
+            ]
+            self._suspects.clear()
+
+    def _receive(self, message: Any) -> None:
+        match message:
+            case Mismatch():
+                self._report.mismatches.append(message)
+            case Skipped():
+                self._report.skipped.append(message)
+            case Suspect():
+                self._suspects[message.call, message.address] = message
+            case jobs.Judged(suspect):
+                del self._suspects[suspect.call, suspect.address]
+            case jobs.RanOn(device):
+                self._devices[device] = None
+            case jobs.Note(text):
+                if text in self._report.notes:
+                    return
+                self._report.notes.append(text)
+        self._on_message(message)
+
+    def _watchdog(self, call_id: int, lasted: float, idle: float) -> str | None:
+        self._on_progress(call_id)
+        if call_id == jobs.STARTING:
+            return f"no progress for {idle:.0f} s" if idle > 3 * _IDLE_SECONDS else None
+        if timeout := self._options.timeout:
+            return f"no return within {timeout:g} s" if lasted > timeout else None
+        if lasted < _IDLE_SECONDS:
+            return None
+        recorded_ns = self._trace.call(call_id).duration_ns
+        if recorded_ns is None and lasted > _UNFINISHED_SECONDS:
+            return f"no return within {lasted:.0f} s, as in the recording; --timeout waits longer"
+        if idle > _IDLE_SECONDS + 10e-9 * (recorded_ns or 0):
+            return f"no progress for {idle:.0f} s; --timeout waits longer"
+        return None
+
+    def _breakdown(self, ending: Ending) -> Mismatch:
+        what = f"crashed ({ending.crash})" if ending.crash else f"stalled ({ending.stall})"
+        call_id = ending.pulse[jobs.CURRENT_CALL]
+        if call_id == jobs.STARTING:
+            raise OfftraceError(f"the driver {what} as it started; see `offtrace devices`")
+        call = self._trace.call(call_id)
+        kernel = f", kernel {call.kernel}" if call.kernel else ""
+        launch = f" (launch {call.launch}{kernel})" if call.launch is not None else ""
+        return Mismatch(call_id, f"the replay {what} in {call.function}{launch}")
+
+    def concluded(self) -> Report:
+        report, index = self._report, self._trace.index
+        report.device = ", ".join(self._devices)
+        last = max(0, index.calls - 1)
+        said = {skipped.reason for skipped in report.skipped}
+        gaps = [fact["text"] for fact in self._trace.facts("gap") if fact["text"] not in said]
+        if index.ending == "truncated":
+            gaps.append("the trace is truncated: the calls after this one are missing")
+        elif not index.calls:
+            gaps.append("the trace holds no call, so there is nothing to replay")
+        report.skipped += [Skipped(last, gap) for gap in gaps]
+        if index.signal and index.signal in signal.valid_signals():
+            death = f"the program died of signal {index.signal} ({signal.strsignal(index.signal)})"
+            outcome = "came again" if self._crashed else "did not come again"
+            crash = "the crash" if index.signal in _FAULTS or self._crashed else "a crash"
+            report.notes.append(f"{death}, and {crash} {outcome}")
+        if report.status == "match" and not report.checks:
+            report.notes.append(
+                f"no output was compared: none came back from {counted(report.calls, 'call')}, "
+                "so only their return codes were checked"
+            )
+        report.mismatches.sort(key=lambda mismatch: mismatch.call)
+        report.skipped.sort(key=lambda skipped: skipped.call)
+        return report
