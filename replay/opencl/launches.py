@@ -1,0 +1,103 @@
+"""Launches kernels, and shows them to the run's probes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from offtrace.replay.job import LAUNCHES
+from offtrace.replay.opencl import commands, contents
+from offtrace.replay.opencl.completions import expect
+from offtrace.replay.opencl.driver import check
+from offtrace.replay.opencl.objects import Gates, Kernel, Memory, Writer
+from offtrace.replay.opencl.signatures import Parameter
+from offtrace.replay.opencl.state import Handler, State
+from offtrace.replay.opencl.svm import INDIRECT, allocation_of
+from offtrace.replay.region import Bytes, Region
+from offtrace.tracer.trace.call import Call
+
+
+@dataclass(slots=True)
+class OpenclOperand:
+    s: State
+    memory: Memory
+    parameter: Parameter
+
+    @property
+    def name(self) -> str:
+        return self.memory.name
+
+    @property
+    def argument(self) -> str:
+        index, name = self.parameter.index, self.parameter.name
+        if index == INDIRECT:
+            return "a stored pointer"
+        return f"argument {index} ({name})" if name else f"argument {index}"
+
+    @property
+    def writable(self) -> bool:
+        return not (self.parameter.is_constant or self.memory.read_only)
+
+    def dtype(self) -> str | None:
+        return self.memory.pixels.dtype if self.memory.pixels else self.parameter.dtype()
+
+    def read(self) -> Bytes:
+        return contents.download(self.s, self.memory)
+
+    def write(self, data: Bytes) -> None:
+        contents.upload(self.s, self.memory.context.own_queue, self.memory, data)
+        check(self.s.cl.clFinish(self.memory.context.own_queue))
+
+
+@dataclass(slots=True)
+class OpenclLaunch:
+    s: State
+    call: Call
+    kernel: Kernel
+    gates: Gates
+
+    def wait(self) -> None:
+        queue = self.s.objects[self.call.args["command_queue"]]
+        commands.require_ungated(self.s, self.gates | queue.gates)
+        commands.finish_all(self.s)
+
+    def operands(self) -> Sequence[OpenclOperand]:
+        return [OpenclOperand(self.s, *each) for each in reached_by(self.s, self.kernel)]
+
+
+def reached_by(s: State, kernel: Kernel) -> Iterator[tuple[Memory, Parameter]]:
+    for index, memory_id in kernel.bound.items():
+        yield s.objects[memory_id], kernel.signature[index]
+    for index, allocations in kernel.shared.items():
+        yield from ((memory, kernel.signature[index]) for memory in allocations)
+
+
+def _launch(s: State, call: Call) -> None:
+    kernel = s.objects[call.args["kernel"]]
+    for note in call.entry_notes:
+        if note.get("note") == "input":  # fine-grained shared memory
+            live = s.host.locate(Region.of(note))
+            s.host.write(live, note["data"], s.filling.overlapping(live))
+    for memory, parameter in reached_by(s, kernel):
+        if parameter.is_constant or memory.read_only:
+            contents.touch(s, memory)
+        else:
+            contents.written(s, memory, None, Writer(call.kernel, call.launch, call.id, parameter))
+    if not (s.run.probes or s.unset or call.return_notes):
+        commands.enqueue(s, call)
+        s.run.pulse[LAUNCHES] += 1
+        return
+    launch = OpenclLaunch(s, call, kernel, commands.gates_of(s, call))
+    for probe in s.run.probes:
+        probe.before(s.run, launch)
+    _, event = commands.followed(s, call)
+    s.run.pulse[LAUNCHES] += 1
+    if launch.gates:
+        s.gated_launches.append(launch.gates)
+    for note in call.notes("pending"):
+        memory, _ = allocation_of(s, note["address"])
+        source = contents.source_of(s, memory, (0, memory.size), "offset {}".format)
+        expect(s, call, note, event, s.host.locate(Region.of(note)), source)
+    for probe in s.run.probes:
+        probe.after(s.run, launch)
+
+
+HANDLERS: dict[str, Handler] = {"clEnqueueNDRangeKernel": _launch, "clEnqueueTask": _launch}

@@ -1,0 +1,85 @@
+"""What the handlers of one replay share."""
+
+import ctypes
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from offtrace.replay.opencl.arguments import Arguments
+from offtrace.replay.opencl.devices import DeviceChoice, open_driver
+from offtrace.replay.opencl.driver import FUNCTIONS, Driver, RefusedError
+from offtrace.replay.opencl.objects import Gates, Memory, Objects, Queue
+from offtrace.replay.read_backs import Source
+from offtrace.replay.region import Region, RegionSet
+from offtrace.replay.run import Run
+from offtrace.tracer.trace.call import Call
+from offtrace.tracer.trace.data import Data
+
+
+@dataclass(slots=True, eq=False)
+class OwnEvent:
+    """A reference of the replay's own, which goes when this does."""
+
+    cl: Driver
+    handle: int
+    gates: Gates
+
+    def __del__(self) -> None:
+        self.cl.clReleaseEvent(self.handle)
+
+
+class Pending(NamedTuple):
+    """A command whose completion the trace will tell of."""
+
+    event: OwnEvent
+    call: int
+    region: Region | None = None  # live; what the command fills
+    source: Source | None = None
+    keeps: object = None  # whatever owns the region
+
+
+class State:
+    def __init__(self, run: Run) -> None:
+        self.run, self.findings, self.host = run, run.findings, run.host
+        self.cl = open_driver()
+        self.devices = DeviceChoice(self.cl, run)
+        self.objects = Objects(run.trace.table, self.devices)
+        self.arguments = Arguments(self.objects, run.host)
+        self.queues: set[Queue] = set()
+        self.unset: set[int] = set()  # user events
+        self.gated_launches: list[Gates] = []
+        self.watched: dict[int, list[OwnEvent]] = {}  # events with a callback still to come
+        self.pending: dict[int, Pending] = {}  # by command; for a blocking call, by ~id
+        self.filling = RegionSet()  # the regions of those
+        self.held: dict[int, Pending] = {}  # writes whose source may change until a gate opens
+        self.staged: deque[Pending] = deque()  # writes whose source must outlast them
+        self.staged_bytes = 0
+        self.mappings: dict[tuple[int, int], list[Any]] = {}  # by owner and recorded address
+        self.svm: dict[int, Memory] = {}  # by recorded address
+        self._status = ctypes.c_int32()
+        self._status_address = ctypes.addressof(self._status)
+
+    def issue(self, call: Call, function: str = "", /, **given: Any) -> Any:
+        """Re-issues the call, or `function` with its arguments. The `given` ones are live."""
+        function = function or call.function
+        reports_by = FUNCTIONS[function].status
+        given["errcode_ret"] = self._status_address
+        result = getattr(self.cl, function)(*self.arguments.live(function, call.args, given))
+        status = result if reports_by == "result" else reports_by and self._status.value
+        if status:
+            raise RefusedError(status)
+        return result
+
+    def is_gated(self, gates: Gates) -> bool:
+        return not self.unset.isdisjoint(gates)
+
+    @cached_property
+    def later_contents(self) -> dict[int, Data]:
+        """What commands that cannot be re-issued will turn out to have written, by command."""
+        return {note["command"]: note["data"] for note in self.run.trace.notes("contents")}
+
+
+# It re-issues a call as that enters, and may give the events to wait for as it returns.
+Handler = Callable[[State, Call], Sequence[OwnEvent] | None]
