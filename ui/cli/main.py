@@ -15,6 +15,8 @@ COMMANDS = (
     "record",
     "info",
     "dump",
+    "replay",
+    "devices",
 )
 
 

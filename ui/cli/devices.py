@@ -1,0 +1,34 @@
+import dataclasses
+
+import click
+
+from offtrace.tracer.analysis.text import printable
+from offtrace.tracer.errors import OfftraceError
+from offtrace.ui.cli.common import json_option, print_json, styled
+
+
+@click.command("devices")
+@json_option
+def command(as_json: bool) -> None:
+    """List the devices that a replay can run on.
+
+    \b
+    Example:
+      offtrace devices
+      offtrace replay run.offtrace --device 1
+    """
+    from offtrace.replay.devices import list_devices
+
+    devices = list_devices()
+    if not devices:
+        raise OfftraceError(
+            "no device was found; install your vendor's OpenCL driver, or PoCL to run on the "
+            "processor (Debian and Ubuntu: pocl-opencl-icd)"
+        )
+    if as_json:
+        print_json({"devices": [dataclasses.asdict(device) for device in devices]})
+        return
+    for device in devices:
+        detail = f"{device.type}; {device.platform}; {device.version}; driver {device.driver}"
+        print(f"{device.api} {device.index}  {styled(printable(device.name), bold=True)}")
+        print(f"    {printable(detail)}")

@@ -1,0 +1,81 @@
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from offtrace.tracer.errors import OfftraceError
+from offtrace.ui.cli.common import FILE, json_option, open_trace, print_json, say
+from offtrace.ui.cli.progress import progress_bar
+from offtrace.ui.cli.reports import print_report, report_object
+
+if TYPE_CHECKING:
+    from offtrace.replay.job import Options
+
+_WORST_FIRST = (2, 1, 3, 0)
+
+
+@click.command("replay")
+@click.argument("files", type=FILE, nargs=-1, required=True, metavar="FILE...")
+@json_option
+@click.option("--device", metavar="D", help="An index, or part of a name, from `offtrace devices`.")
+@click.option("--rtol", type=float, default=0, metavar="X", help="Relative tolerance for floats.")
+@click.option("--atol", type=float, default=0, metavar="X", help="Absolute tolerance.")
+@click.option("--dtype", metavar="T", help="Compare all output as this type, such as float32.")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    help="Report a call that takes longer than this as a hang.",
+)
+def command(
+    files: tuple[Path, ...],
+    as_json: bool,
+    device: str | None,
+    rtol: float,
+    atol: float,
+    dtype: str | None,
+    timeout: float | None,
+) -> None:
+    """Re-issue a trace's calls without the program, and check the results.
+
+    This runs the code in the trace: replay only what you would run. Exits with 0 for a match, 1
+    for a mismatch or a crash, and 3 if something could not be replayed or compared.
+
+    \b
+    Example:
+      offtrace replay run.offtrace --device nvidia --rtol 1e-5
+    """
+    from offtrace.replay.job import Options, Tolerance
+
+    options = Options(device, Tolerance(rtol, atol, dtype), timeout)
+    codes = []
+    for file in files:
+        try:
+            codes.append(_replay_file(file, options, as_json=as_json, named=len(files) > 1))
+        except OfftraceError as error:
+            say(str(error))
+            codes.append(error.exit_code)
+    sys.exit(min(codes, key=_WORST_FIRST.index))
+
+
+def _replay_file(file: Path, options: "Options", *, as_json: bool, named: bool) -> int:
+    from offtrace.replay.job import Note
+    from offtrace.replay.report import EXIT_CODES
+    from offtrace.replay.verdict import replay_trace
+
+    said = []
+
+    def say_notes(message: object) -> None:
+        if isinstance(message, Note):
+            say(message.text)
+            said.append(message.text)
+
+    with open_trace(file) as trace, progress_bar("Replaying", len(trace)) as advance:
+        report = replay_trace(trace, options, on_message=say_notes, on_progress=advance)
+    if as_json:
+        print_json(report_object(report))
+    else:
+        print_report(report, named=named, said=said)
+    sys.stdout.flush()
+    return EXIT_CODES[report.status]
