@@ -70,7 +70,7 @@ def _replay(overview: Overview, trace: Trace) -> str:
     from offtrace.tracer.api.registry import APIS
 
     used = {trace.table.apis[function] for function in trace.index.functions}
-    where = "; ".join(api.replays_on for api in APIS if api.name in used)
+    where = "; ".join(api.replays_on for api in APIS if api.name in used and api.replays_on)
     return where + (", but see the warnings" if overview.warnings else "")
 
 
