@@ -1,6 +1,7 @@
 """The calls of one block, function by function. This is several times quicker than `Call`s."""
 
 import weakref
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -13,7 +14,7 @@ from offtrace.tracer.trace.block import Block
 from offtrace.tracer.trace.call import Call, Note, name_of
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.reader import Trace
-from offtrace.tracer.trace.records import HAS_NOTES, INNER
+from offtrace.tracer.trace.records import HAS_NOTES, INNER, SYNTHETIC
 
 
 class Batch:
@@ -27,6 +28,10 @@ class Batch:
     def own(self) -> Column:
         """Marks the calls that the program made, as opposed to a runtime."""
         return np.asarray(self.columns.flags & INNER == 0)
+
+    @cached_property
+    def synthetic(self) -> Column:
+        return np.asarray(self.columns.flags & SYNTHETIC != 0)
 
     @cached_property
     def succeeded(self) -> Column:
@@ -97,6 +102,11 @@ class Group:
 
 def batches(trace: Trace) -> Iterator[Batch]:
     return (Batch(trace, number) for number in range(len(trace.index.blocks)))
+
+
+def batch_holding(trace: Trace, call: int) -> Batch:
+    after = bisect_right(trace.index.blocks, call, key=lambda place: place.first_call)
+    return Batch(trace, after - 1)
 
 
 def _pieces(block: Block, rows: Column) -> list[bytes]:

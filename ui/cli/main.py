@@ -15,6 +15,9 @@ COMMANDS = (
     "record",
     "info",
     "dump",
+    "stats",
+    "check",
+    "export",
     "replay",
     "devices",
 )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -20,6 +21,7 @@ _MODIFIERS = {
 }
 _FORTRAN_FILE = re.compile(r"\.f(or|tn|pp|\d\d)?$", re.IGNORECASE)
 _NO_TEAMS = -1
+_REMEMBERED_NAMES = 1 << 12
 
 
 @dataclass
@@ -62,9 +64,7 @@ class Construct:
     @property
     def place(self) -> str:
         """Such as "saxpy.c:17 in main"; empty if the program has no debug information."""
-        file = PurePosixPath(self.file or "").name
-        line = f"{file}:{self.line}" if file else f"line {self.line}" if self.line else ""
-        return f"{line} in {self.function}" if self.function else line
+        return _place_text(self.file, self.function, self.line)
 
     @property
     def text(self) -> str:
@@ -86,6 +86,22 @@ def construct_of(call: Call) -> Construct | None:
     return Construct(_name(kind, call, items), file, line, function, device_of(call), maps)
 
 
+def place_of(call: Call, items: list[Item]) -> str:
+    """`Construct.place`, at a fraction of the cost."""
+    return _place_text(*_location(call, items))
+
+
+def variable_of(item: Item) -> str | None:
+    return _variable_and_file(item)[0]
+
+
+@lru_cache(_REMEMBERED_NAMES)
+def _place_text(path: str | None, function: str | None, number: int | None) -> str:
+    file = PurePosixPath(path or "").name
+    line = f"{file}:{number}" if file else f"line {number}" if number else ""
+    return f"{line} in {function}" if function else line
+
+
 def _name(kind: Kind, call: Call, items: list[Item]) -> str:
     """A `target data` region whose maps all go one way makes the calls of enter and exit data."""
 
@@ -105,6 +121,7 @@ def _name(kind: Kind, call: Call, items: list[Item]) -> str:
     return "target" if call.args.get("NumTeams", _NO_TEAMS) == _NO_TEAMS else "target teams"
 
 
+@lru_cache(_REMEMBERED_NAMES)
 def _fields(encoded: str | None) -> tuple[str | None, str | None, int | None]:
     """The two names and the line of ";first;second;line;column;;"."""
     found = re.fullmatch(r";(.*);(.*);(\d+);\d+;;", encoded or "", re.DOTALL)

@@ -1,0 +1,109 @@
+"""When each object was made and released, for millions of them."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from offtrace.tracer.analysis.references import references_in
+from offtrace.tracer.analysis.tally import Growing
+from offtrace.tracer.trace.batch import Batch
+from offtrace.tracer.trace.columns import Column
+
+_CHANGES = {"new": 1, "retain": 1, "release": -1}
+_MAKES, _USES, _VOUCHES = range(3)
+
+
+class Kind:
+    """The objects of one kind, by ascending id. A call that is not in the trace is -1."""
+
+    def __init__(self) -> None:
+        self._columns = (
+            Growing(np.int64), Growing(np.int32), Growing(np.int32), Growing(np.int32),
+            Growing(np.uint16), Growing(np.bool_),
+        )  # fmt: skip
+        self._refresh()
+
+    def _refresh(self) -> None:
+        # One that is vouched for may outlive its references: another object, or a callback, has it.
+        self.id, self.made, self.released, self.references, self.maker, self.vouched = (
+            column.values for column in self._columns
+        )
+
+    def rows_of(self, ids: Column) -> Column:
+        """Adds those that are new. `ids` are sorted and distinct."""
+        rows = np.searchsorted(self.id, ids)
+        known = rows < len(self.id)
+        known[known] = self.id[rows[known]] == ids[known]
+        if known.all():
+            return rows
+        new, first = ids[~known], rows[~known][0]
+        for column, value in zip(self._columns, (new, -1, -1, 0, 0, False), strict=True):
+            column.extend(np.full(new.shape, value))
+        self._refresh()
+        order = np.argsort(self.id[first:], kind="stable")
+        for column in self._columns:
+            column.values[first:] = column.values[first:][order]
+        return np.searchsorted(self.id, ids)
+
+
+class LateUse(NamedTuple):
+    position: int  # in the batch
+    object_id: int
+    released: int
+
+
+class Lives:
+    def __init__(self, *, with_uses: bool) -> None:
+        self.kinds: dict[int, Kind] = defaultdict(Kind)
+        self._with_uses = with_uses
+
+    def advance(self, batch: Batch) -> list[LateUse]:
+        """Gives the uses of objects that had no reference left."""
+        events = []
+        for group in batch.groups.values():
+            callbacks = [n for n, t in group.function.params.items() if t.kind == "callback"]
+            for rows, objects, effect, is_output in references_in(
+                group, lambda effects: self._with_uses or effects != {"use"}
+            ):
+                changes = group.succeeded[rows] * _CHANGES.get(effect, 0)
+                roles = np.full(len(rows), _MAKES if effect == "new" else _USES)
+                if is_output and effect != "new":
+                    roles[:] = _VOUCHES
+                for name in callbacks * (effect == "use"):
+                    roles[np.array(group[name], bool)[rows]] = _VOUCHES
+                events.append(np.array([objects, group.positions[rows], changes, roles]))
+        if not events:
+            return []
+        merged = np.concatenate(events, axis=1)
+        kinds = merged[0] & 0xFF
+        return [
+            use
+            for kind in np.flatnonzero(np.bincount(kinds)).tolist()
+            for use in _count(self.kinds[kind], batch, merged.compress(kinds == kind, axis=1))
+        ]
+
+
+def _count(kind: Kind, batch: Batch, events: Column) -> list[LateUse]:
+    # A block has fewer than 2 ** 20 calls.
+    order = np.argsort((events[0] >> 8 << 20) + events[1], kind="stable")
+    objects, positions, changes, roles = events.take(order, axis=1)
+    first = np.append(True, objects[1:] != objects[:-1])
+    last, owners = np.append(first[1:], True), np.cumsum(first) - 1
+    distinct_rows = kind.rows_of(objects[first])
+    rows, calls = distinct_rows[owners], batch.columns.id[positions]
+    sums = np.cumsum(changes)
+    after = sums + (kind.references[distinct_rows] - (sums - changes)[first])[owners]
+
+    makes = roles == _MAKES
+    kind.made[rows[makes]] = calls[makes]
+    kind.maker[rows[makes]] = batch.columns.function[positions[makes]]
+    kind.vouched[rows[roles == _VOUCHES]] = True
+    ends = (changes < 0) & (after == 0)
+    kind.released[rows[ends]] = calls[ends]
+    kind.references[distinct_rows] = after[last]
+
+    late = np.flatnonzero((after - changes <= 0) & (roles == _USES))
+    late = late[(kind.made[rows[late]] >= 0) & ~kind.vouched[rows[late]]]
+    found = positions[late], objects[late], kind.released[rows[late]]
+    return list(map(LateUse, *(column.tolist() for column in found)))

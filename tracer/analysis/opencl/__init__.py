@@ -1,0 +1,1 @@
+"""What OpenCL's calls mean."""

@@ -1,0 +1,253 @@
+"""Follows OpenCL's calls."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import compress, repeat
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from offtrace.tracer.analysis.opencl.memory import Memories
+from offtrace.tracer.analysis.opencl.programs import SETTERS, Programs
+from offtrace.tracer.analysis.opencl.times import runs_in
+from offtrace.tracer.analysis.work import (
+    FROM_DEVICE,
+    ON_DEVICE,
+    TO_DEVICE,
+    Access,
+    Device,
+    Follower,
+    Launch,
+    Layout,
+    Memory,
+    Observer,
+    Runs,
+    Source,
+    Steps,
+)
+from offtrace.tracer.api.vocabulary import Function
+from offtrace.tracer.trace.batch import Batch, Group
+from offtrace.tracer.trace.call import Call
+from offtrace.tracer.trace.reader import Trace
+
+# The direction of each, and the parameter that makes it wait.
+_PLAIN_TRANSFERS = {
+    "clEnqueueWriteBuffer": (TO_DEVICE, "blocking_write"),
+    "clEnqueueReadBuffer": (FROM_DEVICE, "blocking_read"),
+    "clEnqueueCopyBuffer": (ON_DEVICE, ""),
+    "clEnqueueFillBuffer": (ON_DEVICE, ""),
+}
+_LAUNCHES = ("clEnqueueNDRangeKernel", "clEnqueueTask")
+_GEOMETRY = {
+    "global_work_size": "Global size",
+    "local_work_size": "Local size",
+    "global_work_offset": "Offset",
+}
+
+# A call's id, what handles it, and what that is given.
+_Task = tuple[int, Callable[[Any], None], Any]
+
+
+class OpenCLFollower(Follower):
+    def __init__(self, trace: Trace, observer: Observer) -> None:
+        super().__init__(trace, observer)
+        self._memories = Memories(trace, observer, self._device_of_context)
+        self._programs = Programs(trace)
+        self._contexts: dict[int, list[int]] = {}
+        self._device_names = {fact.get("object"): fact["name"] for fact in trace.facts("device")}
+        self._bound: dict[int, dict[int, tuple[Memory, Access]]] = {}  # by kernel and index
+        self._accesses: dict[int, list[Access]] = {}
+        self._kernel_references: dict[int, int] = {}
+        self._handlers = {
+            function.name: handler
+            for function, api in zip(trace.table.functions, trace.table.apis, strict=True)
+            if api == "opencl" and (handler := self._handler_of(function))
+        }
+
+    def _handler_of(self, function: Function) -> Callable[[Call], None] | None:
+        memories, made = self._memories, function.result.names * (function.result.effect == "new")
+        by_result = {
+            "context": self._add_context,
+            "program": self._add_program,
+            "kernel": self._add_kernels,
+            **dict.fromkeys(("buffer", "image", "pipe"), memories.create),
+        }
+        by_prefix = {
+            "clCreateKernelsInProgram": self._add_kernels,
+            "clBuildProgram": self._build,
+            "clCompileProgram": self._build,
+            "clRetainMemObject": memories.retain,
+            "clReleaseMemObject": memories.release,
+            "clEnqueueWrite": memories.write,
+            "clEnqueueRead": memories.read,
+            "clEnqueueCopy": memories.copy,
+            "clEnqueueFill": memories.copy,
+            "clEnqueueMap": memories.map,
+            "clEnqueueSVMMap": memories.map,
+            "clEnqueueSVMMem": memories.copy_svm,
+            "clSVMAlloc": memories.allocate_svm,
+            "clSVMFree": memories.free_svm,
+            "clEnqueueSVMFree": memories.free_svm,
+            "clEnqueueNativeKernel": memories.hand_over,
+            "clEnqueueAcquire": memories.hand_over,
+            "clEnqueueRelease": memories.hand_over,
+        }
+        if self.observer.wants_detail:
+            by_prefix |= {
+                "clSetKernelArgSVMPointer": self._bind_svm,
+                "clRetainKernel": self._count_kernel,
+                "clReleaseKernel": self._count_kernel,
+            }
+        named = (each for prefix, each in by_prefix.items() if function.name.startswith(prefix))
+        return by_result.get(made) or next(named, None)
+
+    def follow(self, batch: Batch) -> None:
+        tasks: list[_Task] = []
+        handled = np.zeros(len(batch.columns.id), bool)
+        detail = self.observer.wants_detail
+        for name, group in batch.groups.items():
+            if name in _PLAIN_TRANSFERS and not detail:
+                self._move_in_bulk(batch, group)
+            elif name in self._handlers:
+                # A build that failed still has a log.
+                builds = self._handlers[name] == self._build
+                handled[group.positions[group.succeeded | builds]] = True
+            elif detail and name == SETTERS[0]:
+                tasks += _tasks(group, self._bind, "kernel", "arg_index", "arg_value")
+            elif detail and name in _LAUNCHES:
+                tasks += _tasks(group, self._launch, "kernel", ids=True)
+        if detail:
+            self._take_outputs(batch)
+        calls = batch.calls(np.flatnonzero(handled))
+        tasks += [(call.id, self._handlers[call.function], call) for call in calls]
+        tasks.sort(key=itemgetter(0))
+        for _, handle, what in tasks:
+            handle(what)
+        if not detail:
+            self._memories.awaited.clear()
+
+    def _move_in_bulk(self, batch: Batch, group: Group) -> None:
+        direction, blocking = _PLAIN_TRANSFERS[group.function.name]
+        real = group.succeeded & ~batch.synthetic[group.positions]
+        waits = np.array(group[blocking], bool) if blocking else False
+        waited = np.where(waits, batch.columns.duration_ns[group.positions], -1)
+        sizes = np.array(group["size"], np.uint64).view(np.int64)
+        self.observer.moved_in_bulk(direction, group.ids[real], sizes[real], waited[real])
+
+    def _take_outputs(self, batch: Batch) -> None:
+        memories = self._memories
+        if not memories.awaited and not any(n.startswith("clEnqueueRead") for n in batch.groups):
+            return
+        memories.outputs = {
+            note["command"]: note.get("data")
+            for name in ("output", "done")
+            for _, note in batch.notes(name)
+            if "command" in note
+        }
+        for command in sorted(memories.outputs.keys() & memories.awaited.keys()):
+            move = memories.awaited.pop(command)
+            move.data = memories.outputs[command]
+            self.observer.arrived(move)
+
+    def _add_context(self, call: Call) -> None:
+        note = call.note("context")
+        self._contexts[call.result] = note["devices"] if note else call.args.get("devices") or []
+
+    def _device(self, key: int) -> Device:
+        label = self.trace.table.object_name(key) if key else "device"
+        return Device(label, self._device_names.get(key, label))
+
+    def _device_of_context(self, context: int) -> Device:
+        return self._device(next(iter(self._contexts.get(context, ())), 0))
+
+    def _add_program(self, call: Call) -> None:
+        self._programs.add_program(call)
+        if "options" in call.args:
+            self._programs.programs[call.result].builds.append(call.id)
+
+    def _build(self, call: Call) -> None:
+        if not (program := self._programs.programs.get(call.args["program"])):
+            return
+        program.builds.append(call.id)
+        if program.digest and not call.status and call.duration_ns is not None:
+            devices = call.args["device_list"] or self._contexts.get(program.context, ())
+            included = repr([*call.notes("includes"), call.args.get("input_headers")])
+            options = call.args["options"] or ""
+            recipe = call.process, program.digest, options, tuple(devices), hash(included)
+            self.observer.built(call, (call.function, *recipe))
+
+    def _add_kernels(self, call: Call) -> None:
+        self._programs.add_kernels(call)
+        if self.observer.wants_detail and "source_kernel" in call.args:
+            self._bound[call.result] = dict(self._bound.get(call.args["source_kernel"], {}))
+
+    def _count_kernel(self, call: Call) -> None:
+        kernel = call.args["kernel"]
+        count = self._kernel_references.pop(kernel, 1) + (1 if "Retain" in call.function else -1)
+        if count > 0:
+            self._kernel_references[kernel] = count
+        else:
+            self._bound.pop(kernel, None)
+            self._accesses.pop(kernel, None)
+
+    def _bind(self, setting: tuple[int, int, Any]) -> None:
+        kernel, index, value = setting
+        if type(value) is tuple and (memory := self._memories.live.get(value[0])):
+            self._bind_memory(kernel, index, memory)
+        elif index in self._bound.get(kernel, ()):
+            del self._bound[kernel][index]
+
+    def _bind_svm(self, call: Call) -> None:
+        kernel, index = call.args["kernel"], call.args["arg_index"]
+        if memory := self._memories.svm.at(call.process, call.args["arg_value"]):
+            self._bind_memory(kernel, index, memory)
+        else:
+            self._bind((kernel, index, None))
+
+    def _bind_memory(self, kernel: int, index: int, memory: Memory) -> None:
+        if (accesses := self._accesses.get(kernel)) is None:
+            parameters = self._programs.signature(kernel).parameters
+            accesses = self._accesses[kernel] = [parameter.access for parameter in parameters]
+            self._bound.setdefault(kernel, {})
+        if memory.read_only:
+            access = Access.READS
+        else:
+            access = accesses[index] if index < len(accesses) else Access.MAY_WRITE
+        self._bound[kernel][index] = memory, access
+
+    def _launch(self, launch: tuple[int, int]) -> None:
+        if bound := self._bound.get(launch[1]):
+            self.observer.used(launch[0], bound.values())
+
+    def runs(self, batch: Batch) -> Iterator[Runs]:
+        return runs_in(self.trace, batch, self._device)
+
+    def launch(self, call: Call) -> Steps[Launch]:
+        geometry = [
+            (title, " × ".join(map(str, sizes)))  # noqa: RUF001
+            for name, title in _GEOMETRY.items()
+            if isinstance(sizes := call.args.get(name), list)
+        ]
+        if "local_work_size" in call.args and call.args["local_work_size"] is None:
+            geometry.insert(1, (_GEOMETRY["local_work_size"], "chosen by the driver"))
+        return Launch(geometry, (yield from self._programs.arguments(call)))
+
+    def source(self, call: Call) -> Source | None:
+        return self._programs.source(call)
+
+    def layout(self, call: Call) -> Layout:
+        args = call.args
+        key = args.get("image") or args.get("memobj") or call.result
+        if type(key) is not int or not (image := self._memories.images.get(key)):
+            return Layout()
+        region = args.get("region")
+        return image.layout._replace(width=region[0]) if isinstance(region, list) else image.layout
+
+
+def _tasks(
+    group: Group, handler: Callable[[Any], None], *params: str, ids: bool = False
+) -> Iterable[_Task]:
+    """For the calls of hot loops, which are too many to make a `Call` of each."""
+    numbers = group.ids.tolist()
+    rows = zip(*[numbers] * ids, *(group[param] for param in params), strict=True)
+    return compress(zip(numbers, repeat(handler), rows), group.succeeded.tolist())

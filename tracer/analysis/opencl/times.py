@@ -1,0 +1,51 @@
+"""Finds the calls that `times` notes speak of."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from offtrace.tracer.analysis.work import Device, Runs
+from offtrace.tracer.trace.batch import Batch
+from offtrace.tracer.trace.columns import Column
+from offtrace.tracer.trace.reader import Trace
+
+_MOST_TIES = 8  # calls that began in the same nanosecond
+
+
+def runs_in(trace: Trace, batch: Batch, device_of: Callable[[int], Device]) -> Iterator[Runs]:
+    noted = defaultdict(list)
+    for process, note in batch.notes("times"):
+        noted[process, note["queue"], note["device"]].append(bytes(note["rows"]))
+    if not noted:
+        return
+    block_starts = np.array([place.start_ns for place in trace.index.blocks])
+    for (process, queue, device), parts in noted.items():
+        rows = np.frombuffer(b"".join(parts), "<i8").reshape(-1, 4)
+        blocks = np.searchsorted(block_starts, rows[:, 1], "right") - 1
+        for number in np.unique(blocks[blocks >= 0]).tolist():
+            tid, called, delay, duration = rows[blocks == number].T
+            earlier = batch if number == batch.number else Batch(trace, number)
+            positions = _positions(earlier, process, tid, called)
+            found, calls = positions >= 0, earlier.columns
+            positions = positions[found]
+            if len(positions):
+                yield Runs(
+                    trace.table.object_name(queue), device_of(device), "device",
+                    calls.id[positions], calls.function[positions], calls.label[positions],
+                    (called + delay)[found], duration[found],
+                )  # fmt: skip
+
+
+def _positions(batch: Batch, process: int, tid: Column, called: Column) -> Column:
+    """-1 for a call that is not in the trace."""
+    calls = batch.columns
+    positions = np.full(len(called), -1)
+    first = np.searchsorted(calls.start_ns, called)
+    for tie in range(_MOST_TIES):
+        rows = np.flatnonzero((positions < 0) & (first + tie < len(calls.id)))
+        at = first[rows] + tie
+        hit = (calls.start_ns[at] == called[rows]) & (calls.tid[at] == tid[rows])
+        hit &= calls.process[at] == process
+        positions[rows[hit]] = at[hit]
+    return positions

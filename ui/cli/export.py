@@ -1,0 +1,33 @@
+import contextlib
+from pathlib import Path
+
+import click
+
+from offtrace.tracer.errors import OfftraceError
+from offtrace.ui.cli.common import FILE, Range, open_trace, say
+
+
+@click.command("export")
+@click.argument("files", metavar="FILE...", type=FILE, nargs=-1, required=True)
+@click.option("-o", "--output", type=FILE, metavar="OUT.json", required=True, help="What to write.")
+@click.option("--calls", type=Range(), default="0:", help="Only calls A up to, but not with, B.")
+def command(files: tuple[Path, ...], output: Path, calls: tuple[int, int | None]) -> None:
+    """Write a timeline that Perfetto opens. Several files share one.
+
+    \b
+    Example:
+      offtrace export rank*.offtrace -o job.json
+    """
+    from offtrace.tracer.analysis.export import json_pieces
+    from offtrace.tracer.files import written_whole
+
+    with contextlib.ExitStack() as stack:
+        traces = [stack.enter_context(open_trace(file)) for file in files]
+        if output.exists() and any(map(output.samefile, files)):
+            raise OfftraceError(f"{output} is one of the traces; give -o another name")
+        descriptor = stack.enter_context(written_whole(output))
+        with open(descriptor, "w", closefd=False) as text:
+            text.writelines(json_pieces(traces, *calls))
+    timed = all(trace.meta.get("timing") for trace in traces)
+    hint = "" if timed else ". For tracks of the device, record with --timing"
+    say(f"wrote {output}; open it in Perfetto{hint}")
