@@ -31,6 +31,7 @@ class Source:
     writer: str | None = None  # the last kernel that could write them, if any could
     dtype: Callable[[], str | None] = lambda: None  # asked only if they differ
     place: Callable[[int], str] = "offset {}".format  # names a position in the read-back
+    all_written: bool = False  # known to hold no poison
 
 
 @dataclass
@@ -88,7 +89,7 @@ class FirstOpinion(ReadBacks):
             if expected.tobytes() == found.tobytes():
                 continue
             written = found
-            if read_back.source.writer is None:
+            if read_back.source.writer is None and not read_back.source.all_written:
                 unwritten = (found == jobs.POISON) & (found != expected)
                 compared -= int(np.count_nonzero(unwritten))
                 written = np.where(unwritten, expected, found)
@@ -146,6 +147,7 @@ class SecondOpinion(ReadBacks):
                 start = number * CHUNK_BYTES
                 first = np.fromfile(self._kept(read_back, number), np.uint8)
                 untouched = (first == jobs.POISON) & (second == jobs.SECOND_POISON)
+                untouched &= not read_back.source.all_written
                 unwritten.add(start, expected, np.where(untouched, ~expected, expected), _EXACT)
                 first, second = (np.where(untouched, expected, each) for each in (first, second))
                 wrong.add(start, expected, first, self._tolerance)

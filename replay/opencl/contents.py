@@ -21,7 +21,7 @@ def touch(s: State, memory: Memory) -> None:
     """Before its first use, memory that nobody wrote is filled with the run's poison."""
     if not memory.store.fresh:
         return
-    memory.store.fresh = False
+    memory.store.fresh, memory.store.poisoned = False, True
     cl, queue, poison = s.cl, memory.context.own_queue, bytes([s.run.poison])
     # If there is no room for this, the program's own command will say so.
     with contextlib.suppress(RefusedError):
@@ -49,6 +49,12 @@ def written(s: State, memory: Memory, span: Span | None, writer: Writer | None =
         store.writers[start, end] = writer
 
 
+def copied(s: State, source: Memory, read: Span | None, target: Memory, span: Span | None) -> None:
+    touch(s, source)
+    written(s, target, span, last_writer(source, read))
+    target.store.poisoned |= source.store.poisoned
+
+
 def last_writer(memory: Memory, span: Span | None) -> Writer | None:
     start, end = (memory.start + bound for bound in span or (0, memory.size))
     writers = reversed(memory.store.writers.items())
@@ -67,7 +73,7 @@ def source_of(s: State, memory: Memory, span: Span | None, place: Callable[[int]
         return found if found and first_byte % np.dtype(found).itemsize == 0 else None
 
     text = writer and f"kernel {writer.kernel} (launch {writer.launch}, call {writer.call})"
-    return Source(memory.name, text, dtype, place)
+    return Source(memory.name, text, dtype, place, not (writer or memory.store.poisoned))
 
 
 @contextlib.contextmanager

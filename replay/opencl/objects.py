@@ -78,6 +78,7 @@ class Store:
     """The bytes behind a buffer and all its views."""
 
     fresh: bool  # nothing has touched it, not even the poison
+    poisoned: bool = False  # some of it may hold bytes that nobody wrote
     writers: dict[tuple[int, int], Writer] = field(default_factory=dict)  # oldest first
 
 

@@ -69,15 +69,18 @@ def _enqueue_free(s: State, call: Call) -> None:
 def _copy(s: State, call: Call) -> Sequence[OwnEvent]:
     args, size = call.args, call.args["size"]
     from_svm, to_svm = svm_at(s, args["src_ptr"]), svm_at(s, args["dst_ptr"])
-    source, writer = Source("host memory"), None
+    source = Source("host memory")
     if from_svm:
         memory, start = from_svm
-        writer = contents.last_writer(memory, (start, start + size))
         source = contents.source_of(
             s, memory, (start, start + size), lambda i: f"offset {start + i}"
         )
     if to_svm:
-        contents.written(s, to_svm[0], (to_svm[1], to_svm[1] + size), writer)
+        span = to_svm[1], to_svm[1] + size
+        if from_svm:
+            contents.copied(s, memory, (start, start + size), to_svm[0], span)
+        else:
+            contents.written(s, to_svm[0], span)
     if from_svm and not own_input(call):
         origin, owner = Region(from_svm[0].handle + from_svm[1], size), None
     else:

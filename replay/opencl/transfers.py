@@ -90,6 +90,7 @@ def _write(s: State, call: Call) -> Sequence[OwnEvent]:
     args, memory, note = call.args, _subject(s, call), captured(own_input(call))
     contents.written(s, memory, linear_span(memory, args))
     live, owner = stage_input(s, note)
+    memory.store.poisoned |= owner is None  # it passes on what another command left
     pointer = live.address + args["ptr"] - note["address"]
     _, event = commands.followed(s, call, blocking_write=False, ptr=pointer)
     keep_source(s, call, event, live, owner)
@@ -110,9 +111,8 @@ def _copy(s: State, call: Call) -> None:
     args = call.args
     source = s.objects[args.get("src_buffer") or args["src_image"]]
     target = s.objects[args.get("dst_buffer") or args["dst_image"]]
-    contents.touch(s, source)
-    writer = contents.last_writer(source, linear_span(source, args, "src_"))
-    contents.written(s, target, linear_span(target, args, "dst_"), writer)
+    read, span = linear_span(source, args, "src_"), linear_span(target, args, "dst_")
+    contents.copied(s, source, read, target, span)
     commands.enqueue(s, call)
 
 
