@@ -122,24 +122,29 @@ function hookLibrary(module, api, find) {
   agent.announce(...[module.path, hooked.join(" "), refused.join(" ")].map(Memory.allocUtf8String));
 }
 
+// Libraries that a running process has loaded already are patched once its threads are stopped.
+let waiting = [], mustWait = false;
+
 function onAdded(module) {
   const find = exportFinder(module);
   const enclosing = agent.enclosingFunction();
   for (const api of APIS) {
     // What a runtime loads for itself is its driver, whatever names that exports.
     const isDriver = enclosing >= api.first && enclosing < api.first + api.functions.length;
-    if (!isDriver && api.libraries.some(names => names.every(name => find(name) !== null)))
-      hookLibrary(module, api, find);
+    if (isDriver || !api.libraries.some(names => names.every(name => find(name) !== null))) continue;
+    if (mustWait) waiting.push({ module, api, find });
+    else hookLibrary(module, api, find);
   }
 }
 
 function onRemoved(module) {
+  waiting = waiting.filter(library => !library.module.base.equals(module.base));
   for (const [index, target] of patched.get(module.base.toString()) ?? [])
     agent.bind(index, target, NULL);
   patched.delete(module.base.toString());
 }
 
-rpc.exports.start = (agentPath, recorderName) => {
+rpc.exports.start = (agentPath, recorderName, isRunning) => {
   const library = Module.load(agentPath);
   const find = exportFinder(library);
   const native = (name, result, ...params) =>
@@ -152,6 +157,15 @@ rpc.exports.start = (agentPath, recorderName) => {
     announce: native("announce", "void", "pointer", "pointer", "pointer"),
   };
   const error = native("connect", "int", "pointer")(Memory.allocUtf8String(recorderName));
+  mustWait = isRunning;
   if (error === 0) agent.observer = Process.attachModuleObserver({ onAdded, onRemoved });
+  mustWait = false;
   return error;
 };
+
+rpc.exports.waiting = () =>
+  waiting.flatMap(({ api, find }) => api.functions.map(find).filter(target => target !== null));
+
+rpc.exports.commit = () => waiting.splice(0).forEach(({ module, api, find }) => hookLibrary(module, api, find));
+
+rpc.exports.cloaked = threads => threads.map(thread => Cloak.hasThread(thread));

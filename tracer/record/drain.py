@@ -9,6 +9,7 @@ import numpy as np
 from offtrace.tracer.agent import layout
 from offtrace.tracer.record.ring import Batch, Ring
 from offtrace.tracer.record.shared_memory import SharedMemory, has_ended
+from offtrace.tracer.record.size_limit import SizeLimit
 from offtrace.tracer.trace.columns import Column, Columns
 from offtrace.tracer.trace.writer import Writer
 
@@ -18,18 +19,23 @@ _PATIENCE_SECONDS = 0.2  # the most that a killed recorder loses, or a live view
 
 
 class Drain:
-    def __init__(self, memory: SharedMemory, writer: Writer) -> None:
+    def __init__(self, memory: SharedMemory, writer: Writer, max_size: int | None) -> None:
         self._memory, self._writer = memory, writer
+        self._limit = SizeLimit(writer, max_size)
+        self.is_full = False
         self._rings: dict[int, Ring] = {}
         self._thread_numbers = itertools.count()
 
-    def run(self, finished: Callable[[], bool]) -> None:
+    def run(self, finished: Callable[[], bool], pace: float = _PATIENCE_SECONDS) -> None:
         """Drains until `finished`, and then all that had been published by then."""
-        due = time.monotonic() + _PATIENCE_SECONDS
+        due = time.monotonic() + pace
         while not finished():
             rings = self._open_rings()
             for ring in rings:
-                ring.store_bulk(self._writer)
+                if not ring.store_bulk(self._limit):
+                    self._write_backlog()
+                    self.is_full = True
+                    return
                 ring.relieve_payload()
             crowded = len(rings) > self._memory.session.ring_count // 2
             if any(ring.is_filling for ring in rings):
@@ -37,7 +43,7 @@ class Drain:
                 continue
             if crowded or time.monotonic() >= due:
                 self._write_backlog()
-                due = time.monotonic() + _PATIENCE_SECONDS
+                due = time.monotonic() + pace
             self._memory.wait_for_doorbell(max(0, due - time.monotonic()))
         self._write_backlog()
 
@@ -54,7 +60,7 @@ class Drain:
 
     def _write_backlog(self) -> None:
         goals = [(ring.control, ring.control.heads_written) for ring in self._open_rings()]
-        while any(control.heads_read < goal for control, goal in goals):
+        while not self.is_full and any(control.heads_read < goal for control, goal in goals):
             self._write_block()
         for index, ring in list(self._rings.items()):
             if has_ended(ring.control) and not ring.backlog:
@@ -79,15 +85,20 @@ class Drain:
             if len(heads) < backlog:
                 moment = min(moment, seen[-1][2][-1])
         moment = max(moment, min(times[0] for _, _, times in seen))
-        rings, batches, times = zip(
-            *(
-                (ring, ring.take(heads[:count], self._writer), times[:count])
-                for ring, heads, times in seen
-                if (count := np.searchsorted(times, moment, "right"))
-            ),
-            strict=True,
-        )
-        columns = _merged(batches, times)
+        for ring, heads, times in seen:
+            ring.store_bulk(self._limit)
+            if (fitting := ring.fitting(heads, self._limit.room / len(seen))) < len(heads):
+                moment = min(moment, times[fitting] - 1)
+        taken = [
+            (ring, ring.take(heads[:count]), times[:count])
+            for ring, heads, times in seen
+            if (count := np.searchsorted(times, moment, "right"))
+        ]
+        if not taken:
+            self.is_full = True
+            return
+        rings, batches, taken_times = zip(*taken, strict=True)
+        columns = _merged(batches, taken_times)
         for ring, batch in zip(rings, batches, strict=True):
             ring.release(batch)
         self._writer.add_block(

@@ -11,16 +11,15 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from offtrace.tracer import agent
-from offtrace.tracer.errors import RecordError
 from offtrace.tracer.record.service import listen
 
-_EXIT_PATIENCE_SECONDS = 5
+GATE_VARIABLE = "OFFTRACE_GATE"
+_EXIT_PATIENCE_SECONDS = 10
 
 
 class Injector:
-    def __init__(self, recorder_name: str) -> None:
-        if not (agent.BUILT / agent.AGENT_LIBRARY).exists():
-            raise RecordError("offtrace's agent is not built; run `make` or install it again")
+    def __init__(self, recorder_name: str, *, apart: bool = False) -> None:
+        """`apart` takes it out of our process group, and so out of reach of a SIGKILL to that."""
         listener, self._name = listen()
         script = Path(__file__).with_name("injector.py")
         files = (agent.BUILT / agent.HOOKS_SCRIPT, agent.BUILT / agent.AGENT_LIBRARY)
@@ -35,6 +34,7 @@ class Injector:
                 stdout=self._output,
                 stderr=self._output,
                 pass_fds=[listener.fileno()],
+                start_new_session=apart,
             )
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
@@ -52,24 +52,34 @@ class Injector:
         else:
             put_first("LD_PRELOAD", agent.BUILT / agent.GATE_LIBRARY)
         put_first("ASAN_OPTIONS", "verify_asan_link_order=0")
-        gated["OFFTRACE_GATE"] = f"{os.getpid()}:{self._name}"
+        gated[GATE_VARIABLE] = f"{os.getpid()}:{self._name}"
         return gated
 
-    def also_received(self, number: int) -> bool:
-        """Whether a signal that we got reached the injector too, and so the whole group."""
+    def _ask(self, request: bytes) -> bytes:
         with socket.socket(socket.AF_UNIX) as channel:
             try:
                 channel.connect(f"\0{self._name}")
-                channel.sendall(b"S" + bytes([number]))
-                return channel.recv(1) == b"1"
+                channel.sendall(request)
+                return channel.recv(4096)
             except OSError:
-                return False
+                return b""
+
+    def also_received(self, number: int) -> bool:
+        """Whether a signal that we got reached the injector too, and so the whole group."""
+        return self._ask(b"S" + bytes([number])) == b"1"
+
+    def hook(self, pid: int) -> str:
+        """Hooks a process that is running, and ends. Returns the cause if that failed."""
+        answer = self._ask(b"A%d" % pid)
+        failures = self.stop()
+        if answer:
+            return answer[1:].decode(errors="replace")
+        return failures[0] if failures else "the process that places the hooks did not answer"
 
     def stop(self) -> list[str]:
         """Ends the injector, and says what it failed to do."""
         if self._output.closed:
             return []
-        ended_early = self._process.poll() is not None
         try:
             self._process.communicate(timeout=_EXIT_PATIENCE_SECONDS)
         except subprocess.TimeoutExpired:
@@ -85,7 +95,7 @@ class Injector:
             for line in lines
             if line.startswith('{"pid"')
         ]
-        if ended_early:
+        if self._process.returncode:
             cause = lines[-1] if lines else f"status {self._process.returncode}"
             failures.append(f"the process that places the hooks ended early ({cause})")
         return failures

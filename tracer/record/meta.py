@@ -1,12 +1,12 @@
 """What a trace says about the run that it comes from."""
 
-import os
 import socket
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from offtrace.tracer import agent
 from offtrace.tracer.record.output import job_rank
+from offtrace.tracer.record.shared_memory import SharedMemory
 from offtrace.tracer.trace import frames
 
 # Only variables that affect a device are kept: the others may hold secrets.
@@ -18,15 +18,16 @@ _DEVICE_VARIABLES = (
 
 
 def describe_run(
-    command: Sequence[str], environment: Mapping[str, str], *, calls_only: bool, wall_origin_ns: int
+    command: Sequence[str], environment: Mapping[str, str], directory: str, memory: SharedMemory
 ) -> dict[str, Any]:
     return {
         "command": list(command),
-        "directory": os.getcwd(),
+        "directory": directory,
         "host": socket.gethostname(),
-        "rank": job_rank(),
-        "wall_origin_ns": wall_origin_ns,
+        "rank": job_rank(environment),
+        "wall_origin_ns": memory.wall_origin_ns,
         "environment": {k: v for k, v in environment.items() if k.startswith(_DEVICE_VARIABLES)},
-        "calls_only": calls_only,
+        "calls_only": bool(memory.session.calls_only),
+        "timing": bool(memory.session.timing),
         "table": frames.unpack((agent.BUILT / agent.TABLE_FILE).read_bytes()),
     }

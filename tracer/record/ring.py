@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from offtrace.tracer.agent import layout
+from offtrace.tracer.record.size_limit import SizeLimit
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.data import CHUNK_BYTES
 from offtrace.tracer.trace.summary import ThreadId
-from offtrace.tracer.trace.writer import ChunkPlace, NewBlob, Writer
+from offtrace.tracer.trace.writer import ChunkPlace, NewBlob
 
 _HEAD = np.dtype(layout.Head)
 _BLOB_HEADER = struct.Struct("<3Q")
@@ -74,18 +75,21 @@ class Ring:
         start = self.control.heads_read % layout.HEAD_COUNT
         return self._heads[start : start + min(self.backlog, most)]
 
-    def store_bulk(self, writer: Writer) -> None:
+    def store_bulk(self, store: SizeLimit) -> bool:
+        """False if the file has no room for all of it."""
         control, written = self.control, self.control.bulk_written
         while True:
             missing = self._blobs[-1].missing if self._blobs else 0
             size = min(missing, CHUNK_BYTES) or _BLOB_HEADER.size
             if written - control.bulk_read < size:
-                return
+                return True
             piece = _stretch(self._bulk, control.bulk_read, size)
-            if missing:
-                self._blobs[-1].places.append(writer.add_chunk(piece))
-            else:
+            if not missing:
                 self._blobs.append(_Blob(*_BLOB_HEADER.unpack(piece)))
+            elif (place := store.add_chunk(piece)) is not None:
+                self._blobs[-1].places.append(place)
+            else:
+                return False
             control.bulk_read += size
 
     def relieve_payload(self) -> None:
@@ -95,10 +99,21 @@ class Ring:
             self._early_payload += _stretch(self._payload, self.control.payload_read, size)
             self.control.payload_read += size
 
-    def take(self, heads: Column, writer: Writer) -> Batch:
+    def _sizes(self, heads: Column) -> Column:
+        return np.diff(heads["payload_end"], prepend=np.uint32(self._payload_taken & 0xFFFFFFFF))
+
+    def fitting(self, heads: Column, room: float) -> int:
+        """How many of these records have all their data stored, and fit into so many bytes."""
+        count = len(heads)
+        if room < np.inf:
+            count = int(np.searchsorted(np.cumsum(self._sizes(heads) + _HEAD.itemsize), room))
+        if self._blobs and self._blobs[-1].missing:
+            count = min(count, self._blobs[-1].record - self.control.heads_read)
+        return count
+
+    def take(self, heads: Column) -> Batch:
         """`heads` is the start of what `published` gave. They stay valid until `release`."""
-        self.store_bulk(writer)
-        sizes = np.diff(heads["payload_end"], prepend=np.uint32(self._payload_taken & 0xFFFFFFFF))
+        sizes = self._sizes(heads)
         total = int(sizes.sum())
         self._payload_taken += total
         unread = max(0, self._payload_taken - self.control.payload_read)

@@ -1,11 +1,13 @@
 """Answers the agents' requests: for the shared memory, and for the APIs' services."""
 
 import contextlib
+import ctypes
 import os
 import socket
 import struct
 import threading
 
+from offtrace.tracer.record import procfs
 from offtrace.tracer.trace import frames
 
 
@@ -19,8 +21,10 @@ def listen() -> tuple[socket.socket, str]:
 
 
 class Service:
-    def __init__(self, memory_descriptor: int) -> None:
-        self._memory = memory_descriptor
+    def __init__(self, memory_descriptor: int, family: int | None = None) -> None:
+        """It answers our own user; or, if `family` is a process, only that and its descendants."""
+        self._memory, self._family = memory_descriptor, family
+        self._user = procfs.user_of(family) if family else os.geteuid()
         self._listener, self.name = listen()
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
@@ -40,19 +44,25 @@ class Service:
         # An agent that gets no answer says so in the trace.
         with channel, contextlib.suppress(OSError):
             credentials = channel.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-            if struct.unpack("3i", credentials)[1] != os.geteuid():
+            pid, user, group = struct.unpack("3i", credentials)
+            if user != self._user:
                 return
             with channel.makefile("rb") as request:
-                name, *words, _ = request.read().decode(errors="surrogateescape").split("\0")
+                name, *words = request.read().decode(errors="surrogateescape").split("\0")
             if name == "memory":
-                socket.send_fds(channel, [b"1"], [self._memory])
-            else:
-                note = _run_service(name, dict(zip(words[::2], words[1::2], strict=False)))
+                if not self._family or procfs.descends_from(pid, self._family):
+                    socket.send_fds(channel, [b"1"], [self._memory])
+            elif name:
+                question = dict(zip(words[::2], words[1::2], strict=False))
+                note = _run_service(name, question, user, group)
                 channel.sendall(len(note).to_bytes(8, "little") + note)
 
 
-def _run_service(name: str, question: dict[str, str]) -> bytes:
+def _run_service(name: str, question: dict[str, str], user: int, group: int) -> bytes:
     from offtrace.tracer.api.registry import APIS
 
     services = {name: service for api in APIS for name, service in api.services.items()}
+    # Under sudo, this thread reads for the program only what the program could read itself.
+    ctypes.CDLL(None).setfsgid(group)
+    ctypes.CDLL(None).setfsuid(user)
     return frames.pack(services[name](question))

@@ -13,6 +13,7 @@ from offtrace.ui.cli.common import say
 # Each is a module here with a `command`. Only the one that runs is imported.
 COMMANDS = (
     "record",
+    "attach",
     "info",
     "dump",
     "stats",
@@ -20,6 +21,7 @@ COMMANDS = (
     "export",
     "replay",
     "devices",
+    "doctor",
 )
 
 

@@ -83,11 +83,12 @@ static void wait_for_hooks(void)
     /* Frida's threads inherit this mask. Without it they take signals meant for sigwait. */
     sigset_t all, mask;
     sigfillset(&all);
+    sigdelset(&all, SIGSEGV); /* Frida's calls end in one; if blocked, it loses its handler */
     pthread_sigmask(SIG_SETMASK, &all, &mask);
     prctl(PR_SET_PTRACER, recorder);
     list_threads(&before, &none);
     char done;
-    send_all(channel, "H", 1);
+    send_all(channel, gettid() == getpid() ? "H" : "T", 1);
     (void)!TEMP_FAILURE_RETRY(read(channel, &done, 1));
     close(channel);
     list_threads(&fridas_threads, &before);

@@ -1,0 +1,11 @@
+"""What a recording keeps. `record` and `attach` take the same options."""
+
+from typing import TypedDict
+
+
+class Options(TypedDict, total=False):
+    calls_only: bool  # leave bulk data out
+    timing: bool  # add device times
+    launches: tuple[int, int | None] | None  # the window: first launch, and the one after the last
+    kernel: str | None  # a glob: keep only these kernels' launches, and count only them
+    max_size: int | None  # in bytes

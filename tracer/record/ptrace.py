@@ -1,0 +1,127 @@
+"""Stops another process's threads, and lets them go on as if nothing had happened.
+
+This is all of the recorder that depends on the processor. Use a `Stopped` from one thread only.
+"""
+
+import ctypes
+import errno
+import os
+import signal
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+_CONTINUE, _STEP, _DETACH = 7, 9, 17
+_GET_SET, _PUT_SET, _SEIZE, _INTERRUPT, _GET_MASK, _PUT_MASK = (
+    0x4204, 0x4205, 0x4206, 0x4207, 0x420A, 0x420B,
+)  # fmt: skip
+_GENERAL, _EXTENDED = 1, 0x202  # sets of registers
+_ALL_CHILDREN = 0x40000000
+_RESTART_UNLESS_HANDLED = -514
+_PAUSE = 34
+_MEMORY_CALLS = (9, 10, 11, 12, 25, 28)  # mmap and its kin, which an allocator makes with its lock
+_RED_ZONE_BYTES = 128
+_STATE_BYTES = 1 << 14
+
+SYSTEM_CALL = b"\x0f\x05"
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.ptrace.argtypes = (ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)
+
+
+class _Registers(ctypes.Structure):
+    _fields_ = (
+        ("r15_to_r8", ctypes.c_int64 * 10),
+        ("rax", ctypes.c_int64),
+        ("rcx_to_rdi", ctypes.c_int64 * 4),
+        ("system_call", ctypes.c_int64),
+        ("rip", ctypes.c_uint64),
+        ("cs_and_flags", ctypes.c_int64 * 2),
+        ("rsp", ctypes.c_uint64),
+        ("segments", ctypes.c_int64 * 7),
+    )
+
+
+@dataclass(frozen=True)
+class Context:
+    general: _Registers
+    extended: bytes
+    mask: ctypes.c_uint64
+
+
+class Stopped:
+    """Raises ProcessLookupError if the thread ends."""
+
+    def __init__(self, tid: int) -> None:
+        self.tid = tid
+        self._ask(_SEIZE)
+        self._ask(_INTERRUPT)
+        while number := self._wait():  # a signal came first
+            self._ask(_CONTINUE, data=number)
+            self._ask(_INTERRUPT)
+        registers = self._registers()
+        # Some calls, such as epoll_wait, fail when their thread is stopped.
+        if registers.system_call >= 0 and registers.rax == -errno.EINTR:
+            registers.rax = _RESTART_UNLESS_HANDLED
+            self._transfer(_PUT_SET, _GENERAL, registers)
+        self._held_signal = 0
+
+    def _ask(self, request: int, address: Any = None, data: Any = None) -> None:
+        if _libc.ptrace(request, self.tid, address, data) == -1:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+    def _wait(self) -> int:
+        """The signal that the thread was about to take, or 0 if it only stopped."""
+        _, status = os.waitpid(self.tid, _ALL_CHILDREN)
+        if not os.WIFSTOPPED(status):
+            raise ProcessLookupError(errno.ESRCH, "the thread has ended")
+        return 0 if status >> 16 else os.WSTOPSIG(status)
+
+    def _transfer(self, request: int, kind: int, memory: Any) -> int:
+        span = (ctypes.c_size_t * 2)(ctypes.addressof(memory), ctypes.sizeof(memory))
+        self._ask(request, kind, span)
+        return int(span[1])
+
+    def _registers(self) -> _Registers:
+        registers = _Registers()
+        self._transfer(_GET_SET, _GENERAL, registers)
+        return registers
+
+    @property
+    def place(self) -> int:
+        return int(self._registers().rip)
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether it is in a system call that is not about memory."""
+        number = self._registers().system_call
+        return bool(number >= 0 and number not in _MEMORY_CALLS)
+
+    def step(self) -> None:
+        self._ask(_STEP)
+        if (number := self._wait()) not in (0, signal.SIGTRAP):
+            self._held_signal = number
+
+    def save(self) -> Context:
+        extended, mask = ctypes.create_string_buffer(_STATE_BYTES), ctypes.c_uint64()
+        size = self._transfer(_GET_SET, _EXTENDED, extended)
+        self._ask(_GET_MASK, ctypes.sizeof(mask), ctypes.byref(mask))
+        return Context(self._registers(), extended.raw[:size], mask)
+
+    def restore(self, context: Context) -> None:
+        self._transfer(_PUT_SET, _GENERAL, context.general)
+        extended = ctypes.create_string_buffer(context.extended, len(context.extended))
+        self._transfer(_PUT_SET, _EXTENDED, extended)
+        self._ask(_PUT_MASK, ctypes.sizeof(context.mask), ctypes.byref(context.mask))
+
+    def put_to_sleep(self, system_call_at: int, unblocked: Iterable[int]) -> None:
+        """Until `restore`, it pauses with all other signals blocked."""
+        mask = ctypes.c_uint64(~sum(1 << number - 1 for number in unblocked))
+        self._ask(_PUT_MASK, ctypes.sizeof(mask), ctypes.byref(mask))
+        registers = self._registers()
+        registers.rip, registers.rax, registers.system_call = system_call_at, _PAUSE, -1
+        registers.rsp -= _RED_ZONE_BYTES
+        self._transfer(_PUT_SET, _GENERAL, registers)
+
+    def release(self) -> None:
+        self._ask(_DETACH, data=self._held_signal)

@@ -1,0 +1,41 @@
+"""Keeps a trace within `--max-size`."""
+
+import math
+from concurrent.futures import Future
+
+from offtrace.tracer.trace.writer import ChunkPlace, Writer
+
+_INDEX_BYTES, _INDEX_BYTES_A_BLOCK = 12_000, 64
+_SHARE_OF_RECORDS = 1 / 16  # data is stored ahead of its records, and must leave room for them
+
+
+class SizeLimit:
+    """Whatever is written is counted as if it would not shrink."""
+
+    def __init__(self, writer: Writer, limit: int | None) -> None:
+        self._writer, self._limit = writer, limit
+        self._in_flight: list[tuple[Future[int], int]] = []
+
+    @property
+    def room(self) -> float:
+        if self._limit is None:
+            return math.inf
+        self._in_flight = [(future, size) for future, size in self._in_flight if not future.done()]
+        promised = sum(size for _, size in self._in_flight)
+        index = _INDEX_BYTES + _INDEX_BYTES_A_BLOCK * len(self._writer.index.blocks)
+        return self._limit - self._writer.size - promised - index
+
+    def add_chunk(self, chunk: bytes | memoryview) -> ChunkPlace | None:
+        """None if it does not fit."""
+        if self._limit is None:
+            return self._writer.add_chunk(chunk)
+        needed = len(chunk) + self._limit * _SHARE_OF_RECORDS
+        if needed > self.room:
+            for future, _ in self._in_flight:
+                future.result()
+        if needed > self.room:
+            return None
+        place = self._writer.add_chunk(chunk)
+        if isinstance(place, Future):
+            self._in_flight.append((place, len(chunk)))
+        return place

@@ -1,0 +1,104 @@
+"""Makes it safe to bring Frida into a process that is running, and to patch its code."""
+
+import contextlib
+import re
+import signal
+import struct
+import time
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import PurePath
+
+from offtrace.tracer.record import procfs
+from offtrace.tracer.record.ptrace import SYSTEM_CALL, Stopped
+
+_PATCHED_BYTES = 32  # a landing pad and a long jump, rounded up to whole instructions
+_C_LIBRARY = re.compile(r"lib(c|pthread)[.-]")
+_DYNAMIC_LINKER = re.compile(r"ld-")
+_ALLOCATOR = re.compile(r"lib\w*malloc")
+# A thread that is never seen outside the C library is in a long copy, which holds no lock.
+_CHOOSY_SECONDS = 0.5
+_PATIENCE_SECONDS = 20
+# Frida's calls end in a fault, and the kernel drops the handler of one that is blocked.
+_FAULTS = (signal.SIGSEGV, signal.SIGTRAP)
+
+
+def _mappings_of(pid: int, permissions: str, *names: re.Pattern[str]) -> list[range]:
+    return [
+        mapping.addresses
+        for mapping in procfs.mappings(pid)
+        if mapping.permissions.startswith(permissions)
+        and any(name.match(PurePath(mapping.path).name) for name in names)
+    ]
+
+
+def _holds_linker_lock(pid: int) -> bool:
+    """Looks in the dynamic linker's data for a recursive mutex that the main thread owns."""
+    locked = re.compile(rb"[\1\2]\0\0\0.\0\0\0%s....\1\0" % re.escape(struct.pack("i", pid)), re.S)
+    data = _mappings_of(pid, "rw", _DYNAMIC_LINKER)
+    return any(locked.search(procfs.memory(pid, addresses)) for addresses in data)
+
+
+def _stop_without_locks(pid: int) -> Stopped:
+    started = time.monotonic()
+    while (waited := time.monotonic() - started) < _PATIENCE_SECONDS:
+        thread = Stopped(pid)
+        names = [_DYNAMIC_LINKER, _ALLOCATOR, *[_C_LIBRARY] * (waited < _CHOOSY_SECONDS)]
+        place = thread.place
+        may_hold_lock = any(place in code for code in _mappings_of(pid, "r-x", *names))
+        is_waiting = thread.is_waiting and bool(_mappings_of(pid, "r-x", _C_LIBRARY))
+        if (is_waiting or not may_hold_lock) and not _holds_linker_lock(pid):
+            return thread
+        thread.release()
+        time.sleep(0.001)
+    raise TimeoutError("its main thread stays inside the dynamic linker")
+
+
+@contextlib.contextmanager
+def main_thread_lent(pid: int) -> Iterator[None]:
+    """Frida starts its thread from the main one, wherever that is, and saves only the general
+    registers. So it gets a main thread that holds no lock of the C library's, and sleeps."""
+    thread = _stop_without_locks(pid)
+    try:
+        context = thread.save()
+        code = _mappings_of(pid, "r-x", _C_LIBRARY)[0]
+        thread.put_to_sleep(code.start + procfs.memory(pid, code).index(SYSTEM_CALL), _FAULTS)
+    finally:
+        thread.release()
+    try:
+        yield
+    finally:
+        thread = _stop_once_free(pid)
+        thread.restore(context)
+        thread.release()
+
+
+def _stop_once_free(pid: int) -> Stopped:
+    """After a failure, Frida lets go of the thread in its own time."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while procfs.status(pid)["TracerPid"] != "0" and time.monotonic() < deadline:
+        time.sleep(0.001)
+    return Stopped(pid)
+
+
+@contextlib.contextmanager
+def threads_clear_of(
+    pid: int, functions: Iterable[int], is_fridas: Callable[[list[int]], list[bool]]
+) -> Iterator[None]:
+    """Holds the program's threads, none of them inside the first bytes of these functions."""
+    patched = {start + offset for start in functions for offset in range(1, _PATCHED_BYTES)}
+    tids = list(procfs.threads(pid))
+    seen = {tid for tid, spared in zip(tids, is_fridas(tids), strict=True) if spared}
+    stopped = []
+    try:
+        while new := procfs.threads(pid) - seen:
+            seen |= new
+            for tid in new:
+                with contextlib.suppress(ProcessLookupError, PermissionError):  # it is ending
+                    stopped.append(thread := Stopped(tid))
+                    while thread.place in patched:
+                        thread.step()
+        yield
+    finally:
+        for thread in stopped:
+            with contextlib.suppress(ProcessLookupError):
+                thread.release()

@@ -1,0 +1,84 @@
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from typing import Unpack
+
+import click
+
+from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.record import procfs
+from offtrace.tracer.record.attach import attach
+from offtrace.tracer.record.options import Options
+from offtrace.tracer.record.recorder import Recording
+from offtrace.ui.cli.common import say
+from offtrace.ui.cli.recording import Ranks, is_chosen, recording_options, report, totals
+
+_NO_CALL = (
+    "no OpenCL or OpenMP offload call was recorded, so {path} is empty. The process may have been "
+    "waiting, or another one, such as its child, may make the calls"
+)
+
+
+@click.command("attach")
+@click.argument("pid", type=click.IntRange(1))
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    help="The trace; it may hold {pid}, {host} and {rank}.  [default: PROGRAM.{pid}.offtrace]",
+)
+@click.option(
+    "--duration", type=click.FloatRange(0), metavar="SECONDS", help="End after this long."
+)
+@recording_options
+def command(
+    pid: int,
+    output: str | None,
+    duration: float | None,
+    ranks: Ranks | None,
+    **options: Unpack[Options],
+) -> None:
+    """Record a running process until Ctrl-C, the duration or its exit.
+
+    The process runs on afterwards, and can be attached to again. Launches are numbered from the
+    attach.
+
+    \b
+    Example:
+      offtrace attach 4021 -o run.offtrace --duration 5
+    """
+    with contextlib.suppress(OSError):  # `attach` says what is wrong with the process
+        if ranks and not is_chosen(ranks, procfs.environment(pid)):
+            say(f"process {pid} is none of those ranks, so it is not recorded")
+            return
+    with _live_line(pid) as progress:
+        recording = attach(
+            pid, output, duration=duration, progress=progress, end_on_signals=True, **options
+        )
+    report(recording, calls_only=options["calls_only"], why_empty=_NO_CALL)
+    if recording.failures:
+        sys.exit(OfftraceError.exit_code)
+
+
+@contextlib.contextmanager
+def _live_line(pid: int) -> Iterator[Callable[[Recording], None]]:
+    shown = None
+    on_terminal = bool(sys.stderr) and sys.stderr.isatty()
+
+    def draw(text: str) -> None:
+        with contextlib.suppress(OSError):
+            if on_terminal:  # with wrapping off, so that a narrow terminal does not scroll
+                click.echo(f"\r\x1b[K\x1b[?7l{text}\x1b[?7h", nl=False, err=True)
+
+    def show(recording: Recording) -> None:
+        nonlocal shown
+        if shown is None:
+            say(f"attached to process {pid}; Ctrl-C ends the recording")
+        text = totals(recording) if recording.calls else "waiting for the first call"
+        if text != shown:
+            draw(shown := text)
+
+    try:
+        yield show
+    finally:
+        draw("")
