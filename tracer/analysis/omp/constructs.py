@@ -40,13 +40,12 @@ class Map:
     freed: bool
     found: bool  # it was mapped before the call
 
-    @property
-    def text(self) -> str:
+    def text(self, *, finished: bool) -> str:
         if self.direction == "use_device_ptr" or not (self.size or self.sent or self.received):
             return self.clause
         moves = [("sent", self.sent), ("received", self.received)]
         done = [verb if n == self.size else f"{verb} {size_text(n)}" for verb, n in moves if n]
-        done = done or ["not moved"] * (self.direction in ("to", "from", "tofrom"))
+        done = done or ["not moved"] * (finished and self.direction in ("to", "from", "tofrom"))
         return f"{self.clause} {', '.join([size_text(self.size), *done])}"
 
 
@@ -59,6 +58,7 @@ class Construct:
     line: int | None
     function: str | None
     device: int | None  # None if it ran on the host
+    finished: bool  # if not, what its maps did is not known
     maps: list[Map]
 
     @property
@@ -70,7 +70,7 @@ class Construct:
     def text(self) -> str:
         where = "on the host" if self.device is None else f"device({self.device})"
         head = f"{self.name} {where}{f' at {self.place}' if self.place else ''}"
-        return "; ".join([head, *(each.text for each in self.maps)])
+        return "; ".join([head, *(each.text(finished=self.finished) for each in self.maps)])
 
     def to_plain(self) -> dict[str, Any]:
         return asdict(self)
@@ -83,7 +83,9 @@ def construct_of(call: Call) -> Construct | None:
     kind, items = KINDS[call.function], items_of(call)
     file, function, line = _location(call, items)
     maps = [_map_of(kind, group) for group in _groups(items)]
-    return Construct(_name(kind, call, items), file, line, function, device_of(call), maps)
+    device = None if call.status else device_of(call)
+    finished = call.duration_ns is not None
+    return Construct(_name(kind, call, items), file, line, function, device, finished, maps)
 
 
 def place_of(call: Call, items: list[Item]) -> str:

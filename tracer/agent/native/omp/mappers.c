@@ -32,7 +32,7 @@ static void run_mapper(void *handle, void *base, void *begin, int64_t size, uint
     Construct *c = current;
     int item = item_for(c, begin, size, type);
     bool leaves = c->kind == DATA_END || runs_of(c, item) > 0;
-    c->runs[c->run_count++] = (MapperRun){item, leaves, c->map_count};
+    c->runs[c->run_count++] = (MapperRun){item, leaves, c->map_count, c->map_count};
     ((Mapper *)c->mappers[item])(handle, base, begin, size, type, name);
 }
 
@@ -60,6 +60,10 @@ void add_component(Thread *t, void *base, void *begin, int64_t size, uint64_t ty
     MapperRun *run = &c->runs[c->run_count - 1];
     Map map = {.base = base, .begin = begin, .size = size, .type = type, .name = name,
                .enters = c->kind != DATA_UPDATE && !run->leaves, .leaves = run->leaves};
+    /* The runtime does not count a run's first component, whose members the others may be. */
+    const Map *first = run->end > run->start ? &c->maps[run->start] : &map;
+    bool within_first = (uintptr_t)begin - (uintptr_t)first->begin < (uint64_t)first->size;
+    map.uncounted = within_first && !is_member(&c->maps[run->item]);
     before_map(t, c, append_map(c, map));
     run->end = c->map_count;
 }
@@ -78,14 +82,13 @@ static void put_component(Thread *t, const Map *map)
 
 void end_mappers(Thread *t, Construct *c)
 {
-    size_t next = c->lists.count;
     for (const MapperRun *run = c->runs; run < c->runs + c->run_count; run++) {
         begin_note(t, "mapper", 2);
         key_uint(t, "item", run->item);
         put_text(t, "components");
-        put_array(t, run->end - next);
-        for (; next < run->end; next++)
-            put_component(t, &c->maps[next]);
+        put_array(t, run->end - run->start);
+        for (size_t i = run->start; i < run->end; i++)
+            put_component(t, &c->maps[i]);
     }
     current = c->outer;
     free(c->stand_ins);

@@ -10,8 +10,6 @@ typedef struct {
     uint64_t offset, count, stride;
 } Dimension;
 
-static bool is_member(const Map *map) { return map->type >> 48; }
-
 static void capture(Thread *t, const char *role, Range range)
 {
     if (range.size)
@@ -77,17 +75,17 @@ static void update(Thread *t, Map *map)
 static void enter_map(Thread *t, Construct *c, Map *map)
 {
     Range range = bytes_of(map);
-    bool is_new = map->block.size && !(map->effects & EFFECT_FOUND);
+    bool is_new = map->block.size && (map->uncounted || !(map->effects & EFFECT_FOUND));
     if (!map->block.size && (!unified_memory || IS(map, CLOSE))) {
         add_range(&c->fresh, map->block = range);
         map->effects |= EFFECT_ALLOCATED;
         is_new = true;
-    } else if (is_new && (!is_member(map) || IS(map, PTR_AND_OBJ))) {
-        map->repeats = map - c->maps < c->lists.count || IS(map, PTR_AND_OBJ);
+    } else if (is_new && !map->uncounted) {
+        map->repeats = (!is_member(map) && map - c->maps < c->lists.count) || IS(map, PTR_AND_OBJ);
     }
     if (IS(map, TO) && map->block.size && (IS(map, ALWAYS) || (is_new && !map->repeats)))
         send(t, map, range);
-    else if (map->repeats && (IS(map, TO) || IS(map, FROM)))
+    else if (map->repeats && IS(map, TO))
         capture(t, "input", range);
 }
 
@@ -116,6 +114,9 @@ void before_map(Thread *t, Construct *c, Map *map)
         enter_map(t, c, map);
     else if (!map->block.size)
         reach_shared(t, c, map);
+    /* If these bytes are not copied back after all, the output is what the host holds now. */
+    if (map->leaves && IS(map, FROM) && (map->repeats || map->uncounted))
+        capture(t, "input", bytes_of(map));
 }
 
 static void leave_map(Construct *c, Map *map, Ranges *freed)
@@ -126,7 +127,7 @@ static void leave_map(Construct *c, Map *map, Ranges *freed)
         map->effects |= EFFECT_FREED;
         gone = true;
     }
-    if (IS(map, FROM) && map->size > 0 && (gone || IS(map, ALWAYS))) {
+    if (IS(map, FROM) && map->size > 0 && (gone || map->uncounted || IS(map, ALWAYS))) {
         map->effects |= map->repeats && !IS(map, ALWAYS) ? 0 : EFFECT_RECEIVED;
         map->written = bytes_of(map);
     }

@@ -77,13 +77,16 @@ typedef struct {
     bool enters, leaves; /* whether the call maps it, and unmaps it */
     bool has_mapper;
     bool repeats; /* an earlier item of the call maps the same bytes, and moves them */
+    bool uncounted; /* it adds nothing to its block's count, so it is both the first and the last */
 } Map;
+
+static inline bool is_member(const Map *map) { return map->type >> 48; }
 
 /* One call of a user-defined mapper. */
 typedef struct {
     int item;
     bool leaves;
-    size_t end; /* of its components in `maps` */
+    size_t start, end; /* of its components in `maps` */
 } MapperRun;
 
 typedef struct Construct {
