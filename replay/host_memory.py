@@ -6,7 +6,7 @@ did in the program. Memory that a driver hands out takes the shadow's place whil
 
 import ctypes
 import mmap
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
 
@@ -32,10 +32,16 @@ def reserve(size: int, protection: int, address: int = 0) -> int:
     return int(_libc.mmap(address, size, protection, flags, -1, 0))
 
 
+def opposite(address: int) -> int:
+    """Where the address has its shadow, whether or not any memory is there yet."""
+    return (address + _DISTANCE) % _SPACE
+
+
 class HostMemory:
     def __init__(self) -> None:
         self.mapped = AddressMap()  # windows on a device's memory
         self.pointers = AddressMap()  # allocations whose addresses data may hold
+        self.users: list[Callable[[], Iterable[Region]]] = []  # each gives live regions to keep
         self._granules: set[int] = set()
         self._trim_at = _KEPT_GRANULES
 
@@ -46,7 +52,7 @@ class HostMemory:
 
     def shadow(self, address: int, size: int) -> int:
         """The live address, with that many bytes usable behind it."""
-        live = (address + _DISTANCE) % _SPACE
+        live = opposite(address)
         for granule in _granules_of(live, size):
             if granule not in self._granules:
                 wanted = granule * _GRANULE
@@ -58,10 +64,11 @@ class HostMemory:
                 self._granules.add(granule)
         return live
 
-    def trim(self, in_use: Iterable[Region]) -> None:
-        """Forgets the shadow outside these live regions, once it has grown large."""
+    def trim(self) -> None:
+        """Forgets the shadow that no user needs, once it has grown large."""
         if len(self._granules) <= self._trim_at:
             return
+        in_use = (region for user in self.users for region in user())
         kept = {g for region in in_use for g in _granules_of(region.address, region.extent)}
         for granule in self._granules - kept:
             _libc.munmap(granule * _GRANULE, _GRANULE)

@@ -32,6 +32,7 @@ class Source:
     dtype: Callable[[], str | None] = lambda: None  # asked only if they differ
     place: Callable[[int], str] = "offset {}".format  # names a position in the read-back
     all_written: bool = False  # known to hold no poison
+    cause: str | None = None  # something outside the trace that could explain a difference
 
 
 @dataclass
@@ -155,6 +156,7 @@ class SecondOpinion(ReadBacks):
 
         call, size, source = read_back.call, len(read_back.found), read_back.source
         writer = f"; last written by {source.writer}" if source.writer else ""
+        cause = f". Likely cause: {source.cause}" if source.cause else ""
         if unsteady.count:
             detail = unsteady.text(size, source.place, ("first", "then"))
             return Skipped(
@@ -165,14 +167,14 @@ class SecondOpinion(ReadBacks):
         if wrong.count:
             message = f"{source.name} differs {wrong.text(size, source.place)}{writer}"
             if dtype or self._tolerance.is_exact:
-                return Mismatch(call, message)
+                return Mismatch(call, message + cause)
             return Skipped(call, f"{message}. To apply the tolerance, name its type with --dtype")
         if unwritten.first and source.writer:
             return Skipped(
                 call,
                 f"{source.name}: the replay left {unwritten.count:,} of {size:,} bytes unwritten, "
                 f"from {source.place(unwritten.first.position)}, and the rest matches. The trace "
-                f"cannot tell whether {source.writer} wrote them in the recording",
+                f"cannot tell whether {source.writer} wrote them in the recording{cause}",
             )
         return None
 

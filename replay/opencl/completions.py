@@ -51,7 +51,12 @@ def take(s: State, notes: Sequence[Note], returning: int | None = None) -> None:
         if note.get("note") == "input" and (held := s.held.get(note.get("command", 0))):
             _refresh(s, held, note)
     if outputs:
-        s.host.trim(region for regions in (s.filling, _sources(s)) for region in regions)
+        s.host.trim()
+
+
+def in_use(s: State) -> list[Region]:
+    """The host memory that commands under way read or write."""
+    return [*s.filling, *_sources(s)]
 
 
 def _sources(s: State) -> list[Region]:

@@ -77,6 +77,7 @@ def _bar(reason: str, s: State, call: Call) -> None:
 class Replayer:
     def __init__(self, run: Run) -> None:
         self.s = State(run)
+        run.host.users.append(partial(completions.in_use, self.s))
         self._handlers = {name: handler_of(function) for name, function in FUNCTIONS.items()}
         if not self.s.devices.same_device:
             self._handlers |= {

@@ -39,13 +39,16 @@ class Map:
     allocated: int
     freed: bool
     found: bool  # it was mapped before the call
+    finished: bool  # otherwise the call never returned, and what it did is not known
 
-    def text(self, *, finished: bool) -> str:
+    @property
+    def text(self) -> str:
         if self.direction == "use_device_ptr" or not (self.size or self.sent or self.received):
             return self.clause
         moves = [("sent", self.sent), ("received", self.received)]
         done = [verb if n == self.size else f"{verb} {size_text(n)}" for verb, n in moves if n]
-        done = done or ["not moved"] * (finished and self.direction in ("to", "from", "tofrom"))
+        if not done and self.finished and self.direction in ("to", "from", "tofrom"):
+            done = ["not moved"]
         return f"{self.clause} {', '.join([size_text(self.size), *done])}"
 
 
@@ -58,7 +61,6 @@ class Construct:
     line: int | None
     function: str | None
     device: int | None  # None if it ran on the host
-    finished: bool  # if not, what its maps did is not known
     maps: list[Map]
 
     @property
@@ -70,7 +72,7 @@ class Construct:
     def text(self) -> str:
         where = "on the host" if self.device is None else f"device({self.device})"
         head = f"{self.name} {where}{f' at {self.place}' if self.place else ''}"
-        return "; ".join([head, *(each.text(finished=self.finished) for each in self.maps)])
+        return "; ".join([head, *(each.text for each in self.maps)])
 
     def to_plain(self) -> dict[str, Any]:
         return asdict(self)
@@ -82,10 +84,9 @@ def construct_of(call: Call) -> Construct | None:
         return None
     kind, items = KINDS[call.function], items_of(call)
     file, function, line = _location(call, items)
-    maps = [_map_of(kind, group) for group in _groups(items)]
+    maps = [_map_of(kind, group, call.duration_ns is not None) for group in _groups(items)]
     device = None if call.status else device_of(call)
-    finished = call.duration_ns is not None
-    return Construct(_name(kind, call, items), file, line, function, device, finished, maps)
+    return Construct(_name(kind, call, items), file, line, function, device, maps)
 
 
 def place_of(call: Call, items: list[Item]) -> str:
@@ -171,6 +172,17 @@ def _groups(items: list[Item]) -> Iterator[list[Item]]:
         yield group
 
 
+def variable_names(items: list[Item]) -> list[str]:
+    """For each item, the variable that it is a part of."""
+    names = {id(item): _variable(group) for group in _groups(items) for item in group}
+    return [names.get(id(item)) or _variable([item]) for item in items]
+
+
+def _variable(group: list[Item]) -> str:
+    named = (_variable_and_file(item)[0] for item in reversed(group))
+    return next(filter(None, named), f"<{'value ' * group[-1].is_value}{group[-1].begin:#x}>")
+
+
 def _direction(kind: Kind, item: Item) -> str:
     if item.type & (MapType.LITERAL | MapType.PRIVATE):
         return "firstprivate"
@@ -181,11 +193,9 @@ def _direction(kind: Kind, item: Item) -> str:
     return ("release" if kind == "end" else "alloc", "to", "from", "tofrom")[item.type & _MOTION]
 
 
-def _map_of(kind: Kind, group: list[Item]) -> Map:
+def _map_of(kind: Kind, group: list[Item], finished: bool) -> Map:
     data = group[-1]  # the others are what holds it
-    named = (_variable_and_file(item)[0] for item in reversed(group))
-    variable = next(filter(None, named), f"<{'value ' * data.is_value}{data.begin:#x}>")
-    direction = _direction(kind, data)
+    variable, direction = _variable(group), _direction(kind, data)
     modifiers = [word for bit, word in _MODIFIERS.items() if data.type & bit]
     implicit = bool(data.type & MapType.IMPLICIT)
     if direction in ("firstprivate", "use_device_ptr"):
@@ -211,4 +221,5 @@ def _map_of(kind: Kind, group: list[Item]) -> Map:
         allocated=total(Effect.ALLOCATED),
         freed=any(item.freed for item in group),
         found=bool(data.effects & Effect.FOUND),
+        finished=finished,
     )

@@ -1,0 +1,1 @@
+"""Re-issues OpenMP offload calls on a live libomptarget."""

@@ -1,0 +1,126 @@
+"""Launches kernels, and shows them to the run's probes."""
+
+import ctypes
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from offtrace.replay import foreign
+from offtrace.replay import job as jobs
+from offtrace.replay.omp import map_lists
+from offtrace.replay.omp.blocks import Block
+from offtrace.replay.omp.map_lists import Lists, words
+from offtrace.replay.omp.operands import Operand
+from offtrace.replay.omp.state import State
+from offtrace.replay.run import UnreplayableError
+from offtrace.tracer.analysis.omp.items import Item, kernel_args_of
+from offtrace.tracer.api.omp.constants import KernelFlag, MapType
+from offtrace.tracer.api.omp.directives import DIM3, KERNEL_ARGS
+from offtrace.tracer.trace.call import Call
+
+_Dim3, _KernelArgs = foreign.c_type(DIM3), foreign.c_type(KERNEL_ARGS)
+_MOTION = MapType.TO | MapType.FROM | MapType.ALWAYS
+
+
+@dataclass
+class Launch:
+    """A probe may change `args` and `kernel_args` before it is issued."""
+
+    _s: State
+    call: Call
+    items: list[Item]
+    blocks: list[Block]  # all that it can reach
+    live_device: int
+    args: dict[str, Any]
+    kernel_args: dict[str, Any]
+
+    def wait(self) -> None:
+        """Every call is replayed in its blocking form."""
+
+    def operands(self) -> list[Operand]:
+        return [Operand(self._s, block, self.live_device) for block in self.blocks]
+
+
+def launch(s: State, call: Call, items: list[Item], live_device: int, device: int) -> None:
+    if s.unified_memory:
+        raise UnreplayableError("its kernel may use any host memory, which the trace lacks")
+    s.images.kernel(call.args.get("HostPtr") or call.args["func"])
+    args = {**call.args, "Loc": None, "DeviceId": live_device}
+    blocks = _reached(s, items, device)
+    this = Launch(s, call, items, blocks, live_device, args, kernel_args_of(call))
+    entering, leaving = map_lists.entering_runs(items), map_lists.leaving_runs(items)
+    if s.run.probes:
+        _watched(s, this, entering, leaving)
+    else:
+        _issue(s, this, Lists(s, items, entering + leaving))
+    for block in blocks:
+        block.writer = f"launch {call.launch} ({call.kernel})"
+
+
+def _watched(s: State, this: Launch, entering: list[list[Item]], leaving: list[list[Item]]) -> None:
+    """A data region is put around it, so that all its maps exist while the probes look."""
+
+    def data_call(name: str, lists: Lists) -> None:
+        s.runtime.call(name, {"Loc": None, "DeviceId": this.live_device, **lists.as_args()})
+
+    def unmoving(type_: int) -> int:
+        return type_ if type_ & MapType.PRIVATE else type_ & ~_MOTION
+
+    data_call("__tgt_target_data_begin_mapper", Lists(s, this.items, entering))
+    for probe in s.run.probes:
+        probe.before(s.run, this)
+    _issue(s, this, Lists(s, this.items, entering + leaving, unmoving))
+    for probe in s.run.probes:
+        probe.after(s.run, this)
+    data_call("__tgt_target_data_end_mapper", Lists(s, this.items, leaving))
+
+
+def _reached(s: State, items: list[Item], device: int) -> list[Block]:
+    """A device address can be stored anywhere, so every block that has a known one counts."""
+    mapped = s.memory.mapped[device]
+    maps = (item for _, item in map_lists.with_components(items) if not item.is_value)
+    roots = [mapped.find(m.begin, 0 if m.type & MapType.ATTACH else m.size) for m in maps]
+    roots += [block for (on, _), blocks in s.globals.items() if on == device for block in blocks]
+    roots += s.memory.exposed
+    reached = mapped.reached_from(block for block in roots if block and block.device == device)
+    return reached + [block for block in s.memory.allocations if block.device == device]
+
+
+def _issue(s: State, this: Launch, lists: Lists) -> None:
+    args, name = this.args | lists.as_args(), this.call.function.replace("_nowait", "")
+    if this.kernel_args:
+        args["KernelArgs"] = ctypes.byref(_kernel_args(this.kernel_args, lists))
+    elif name == "__tgt_target_kernel_replay":
+        args["DeviceMemory"] = bytes(args["DeviceMemory"] or b"")
+        args["TgtArgs"] = words([*map(s.memory.value, args["TgtArgs"] or ())])
+        args["TgtOffsets"] = words(args["TgtOffsets"] or ())
+    elif name == "llvmLaunchKernel":
+        size, data, _ = args["args"] or (0, None, None)
+        values = s.run.host.pointers.translated(np.frombuffer(bytes(data or b""), np.uint8))
+        args["args"] = words([size, values.ctypes.data if data else 0, 0])
+        args |= {key: _Dim3(*args[key]) for key in ("gridDim", "blockDim")} | {"stream": None}
+    if s.runtime.call(name, args):
+        s.run.findings.mismatch(
+            this.call.id, f"kernel {this.call.kernel} ran in the recording, and was declined here"
+        )
+    else:
+        s.run.pulse[jobs.LAUNCHES] += 1
+
+
+def _kernel_args(recorded: dict[str, Any], lists: Lists) -> Any:
+    if recorded["Version"] > 1 and recorded["Flags"] & KernelFlag.IS_CUDA:
+        raise UnreplayableError(
+            "its parameters are CUDA's, and only llvmLaunchKernel records those"
+        )
+    arrays = (lists.bases, lists.begins, lists.sizes, lists.types, None, lists.mappers)
+    return _KernelArgs(
+        recorded["Version"],
+        len(lists.bases),
+        *(None if array is None else ctypes.addressof(array) for array in arrays),
+        recorded["Tripcount"],
+        recorded["Flags"] & ~KernelFlag.NOWAIT,
+        _Dim3(*recorded["NumTeams"]),
+        _Dim3(*recorded["ThreadLimit"]),
+        recorded["DynCGroupMem"],
+    )

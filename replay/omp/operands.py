@@ -1,0 +1,60 @@
+"""A block of device memory, as a probe sees it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from offtrace.replay.omp.blocks import Block
+from offtrace.replay.omp.map_lists import words
+from offtrace.replay.omp.state import State
+from offtrace.replay.region import Bytes
+from offtrace.tracer.api.omp.constants import MapType
+
+
+@dataclass
+class Operand:
+    _s: State
+    block: Block
+    _live_device: int
+    writable = True  # a map's direction says what is copied, not what the kernel may write
+
+    @property
+    def name(self) -> str:
+        return self.block.name
+
+    @property
+    def argument(self) -> str:
+        return "mapped" if self.block.is_mapped else "by device address"
+
+    def dtype(self) -> str | None:
+        return None
+
+    def read(self) -> Bytes:
+        """Attached pointers in it hold live device addresses."""
+        data = np.empty(self.block.size, np.uint8)
+        self._copy(
+            data.ctypes.data, self._address(), self._s.runtime.device_count, self._live_device
+        )
+        return data
+
+    def write(self, data: Bytes) -> None:
+        whole = np.ascontiguousarray(data).reshape(self.block.size)
+        self._copy(
+            self._address(), whole.ctypes.data, self._live_device, self._s.runtime.device_count
+        )
+
+    def _copy(self, to: int, source: int, *devices: int) -> None:
+        self._s.runtime["omp_target_memcpy"](to, source, self.block.size, 0, 0, *devices)
+
+    def _address(self) -> int:
+        """As use_device_ptr finds it: LLVM 16 has no omp_get_mapped_ptr."""
+        if not self.block.is_mapped:
+            return self._s.memory.on_device(self.block.start)
+        on_host = self._s.memory.on_host(self.block.start)
+        bases, rest = (
+            words([on_host]),
+            (words([on_host]), words([0]), words([MapType.RETURN_PARAM])),
+        )
+        for name in ("__tgt_target_data_begin", "__tgt_target_data_end"):
+            self._s.runtime[name](self._live_device, 1, bases, *rest)
+        return int(bases[0])

@@ -1,0 +1,98 @@
+"""Loads the libomptarget that a trace needs."""
+
+import ctypes
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from offtrace.replay import foreign
+from offtrace.tracer.api.omp import OMP
+from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.trace.reader import Trace
+
+FUNCTIONS = {function.name: function for function in OMP.functions}
+
+# Those that shape a kernel's run. Others could write files or load code.
+_REPLAYED_VARIABLES = (
+    "OMP_NUM_THREADS", "OMP_NUM_TEAMS", "OMP_THREAD_LIMIT", "OMP_TEAMS_THREAD_LIMIT",
+    "OMP_DYNAMIC", "OMP_SCHEDULE", "OMP_STACKSIZE", "OMP_MAX_ACTIVE_LEVELS", "OMP_WAIT_POLICY",
+    "KMP_DEVICE_THREAD_LIMIT", "KMP_TEAMS_THREAD_LIMIT", "KMP_BLOCKTIME",
+    "KMP_DETERMINISTIC_REDUCTION", "LIBOMP_NUM_HIDDEN_HELPER_THREADS", "LIBOMPTARGET_STACK_SIZE",
+    "LIBOMPTARGET_HEAP_SIZE", "LIBOMPTARGET_SHARED_MEMORY_SIZE",
+    "LIBOMPTARGET_MIN_THREADS_FOR_LOW_TRIP_COUNT", "LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS",
+)  # fmt: skip
+
+
+class Runtime:
+    def __init__(self, path: str) -> None:
+        os.environ["OMP_TARGET_OFFLOAD"] = "MANDATORY"
+        # The host plugin's kernels find libomp among the global symbols.
+        self._library = ctypes.CDLL(path, ctypes.RTLD_GLOBAL)
+        self.name = Path(path).name
+        self._bound: dict[str, Callable[..., Any]] = {}
+
+    def offers(self, name: str) -> bool:
+        return foreign.address_in(self._library, name) is not None
+
+    def __getitem__(self, name: str) -> Callable[..., Any]:
+        if name not in self._bound:
+            if (address := foreign.address_in(self._library, name)) is None:
+                raise OfftraceError(f"this {self.name} lacks {name}; use the recorded runtime")
+            self._bound[name] = foreign.bound(FUNCTIONS[name], address)
+        return self._bound[name]
+
+    def call(self, name: str, args: Mapping[str, Any]) -> Any:
+        """Takes the function's parameters from `args`, which may hold more."""
+        return self[name](*(args[param] for param in FUNCTIONS[name].params))
+
+    @property
+    def device_count(self) -> int:
+        """Also the number that stands for the host."""
+        return int(self["omp_get_num_devices"]())
+
+
+def installed() -> list[Path]:
+    """Those of Debian and Ubuntu, oldest first."""
+    return sorted(Path("/usr/lib").glob("llvm-*/lib/libomptarget.so.*"))
+
+
+def _recorded_path(trace: Trace) -> Path:
+    for fact in trace.facts("hooked"):
+        if "__tgt_register_lib" in fact["functions"].split():
+            return Path(fact["library"])
+    raise OfftraceError(f"{trace.path} does not say which libomptarget it needs; record it again")
+
+
+def needed_by(trace: Trace) -> Runtime:
+    """Images and entries change from one version to the next, so only the recorded one will do."""
+    recorded = _recorded_path(trace)
+    places = [recorded.name, *(path for path in installed() if path.name == recorded.name)]
+    failures = []
+    for place in (*places, *[recorded] * recorded.name.startswith("libomptarget")):
+        try:
+            return Runtime(str(place))
+        except OSError as error:
+            failures.append(str(error))
+    version = re.search(r"\.so\.(\d+)", recorded.name)
+    others = ", ".join(path.name for path in installed() if path.name != recorded.name)
+    raise OfftraceError(
+        f"{trace.path} needs {recorded.name}{f' (LLVM {version[1]})' if version else ''}, which "
+        f"cannot be loaded here ({failures[0]}){f'; this machine has {others}' if others else ''}. "
+        "Install that version, or name its folder in LD_LIBRARY_PATH"
+    )
+
+
+def adopt_environment(recorded: Mapping[str, str]) -> Iterator[str]:
+    """Must run before the runtime loads. The user's own values win, and it says where."""
+    for name in _REPLAYED_VARIABLES:
+        if name in recorded and os.environ.setdefault(name, recorded[name]) != recorded[name]:
+            yield f"{name} is {os.environ[name]} here, and was {recorded[name]} in the recording"
+
+
+def remove_image_copies() -> None:
+    """The host plugin loads each image from a temporary file, which it leaves behind."""
+    maps = Path("/proc/self/maps").read_bytes()
+    for path in set(re.findall(rb" (/tmp/tmpfile_\w{6})$", maps, re.MULTILINE)):
+        os.unlink(path)

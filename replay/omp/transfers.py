@@ -1,0 +1,54 @@
+"""Gives a call the host bytes that it read, and checks those that it wrote."""
+
+from collections.abc import Callable
+
+from offtrace.replay.omp.blocks import Block
+from offtrace.replay.omp.state import State
+from offtrace.replay.read_backs import ReadBack, Source
+from offtrace.replay.region import Region
+from offtrace.tracer.trace.call import Call, Note
+
+
+def poison(s: State, recorded: Region) -> None:
+    s.run.host.locate(recorded).view()[:] = s.run.poison
+
+
+def write_inputs(s: State, call: Call) -> None:
+    for note in call.notes("input"):
+        s.run.host.write(s.run.host.locate(Region.of(note)), note["data"])
+
+
+def check(
+    s: State,
+    call: Call,
+    note: Note,
+    name: str,
+    block: Block | None,
+    dtype: Callable[[], str | None],
+) -> None:
+    recorded = Region.of(note)
+    source = Source(
+        name,
+        # Without a writer, bytes that the replay left unwritten would pass for undefined.
+        (block and block.writer) or (s.exposure and "something outside OpenMP") or None,
+        dtype,
+        lambda position: f"offset {recorded.offset_of(position)}",
+        _likely_cause(s),
+    )
+    found = s.run.host.locate(recorded).read()
+    s.run.read_backs.check(
+        ReadBack(call.id, recorded.address, note["data"], found, source, None, s.run.host.pointers)
+    )
+
+
+def _likely_cause(s: State) -> str | None:
+    causes = []
+    if s.exposure:
+        causes.append(
+            f"{s.exposure}, and what GPU-aware MPI or a vendor library writes there is not recorded"
+        )
+    if s.overlapped is not None:
+        causes.append(
+            f"from call {s.overlapped} on, threads made calls at once, which replay one at a time"
+        )
+    return "; or ".join(causes) or None
