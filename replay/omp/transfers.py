@@ -33,7 +33,7 @@ def check(
         (block and block.writer) or (s.exposure and "something outside OpenMP") or None,
         dtype,
         lambda position: f"offset {recorded.offset_of(position)}",
-        _likely_cause(s),
+        cause=_likely_cause(s),
     )
     found = s.run.host.locate(recorded).read()
     s.run.read_backs.check(
