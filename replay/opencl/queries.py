@@ -4,6 +4,7 @@ import contextlib
 
 from offtrace.replay.opencl import commands
 from offtrace.replay.opencl.driver import FUNCTIONS, RefusedError
+from offtrace.replay.opencl.objects import Context
 from offtrace.replay.opencl.state import Handler, State
 from offtrace.replay.run import UnreplayableError
 from offtrace.tracer.api.opencl.constants import CL
@@ -56,7 +57,9 @@ def _ask_event(s: State, call: Call) -> None:
 
 def _ask_times(s: State, call: Call) -> None:
     _await_event(s, call)
-    _ask(s, call)
+    # A user event has no times: this one stands for a command from before the recording.
+    if not isinstance(getattr(s.objects.get(call.args["event"]), "owner", None), Context):
+        _ask(s, call)
 
 
 HANDLERS: dict[str, Handler] = {

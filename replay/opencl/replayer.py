@@ -93,6 +93,9 @@ class Replayer:
         try:
             if call.inner:
                 pass
+            elif call.entry_notes and not call.status and (missing := call.note("missing")):
+                if step & ENTERS:
+                    stand_ins.pass_over(s, call, missing["text"])
             elif step != WHOLE or call.status:
                 self._irregular_step(step, call)
             elif events := self._handlers[call.function](s, call):

@@ -56,6 +56,13 @@ def _conclude(s: State, call: Call, parts: list[OwnEvent]) -> OwnEvent:
     )[1]  # fmt: skip
 
 
+def pass_over(s: State, call: Call, missing: str) -> None:
+    """The recording has saved anew whatever memory is used after it, so later checks stand."""
+    s.findings.skip(call.id, f"{call.function}: {missing}", spoils=False)
+    if "event_wait_list" in call.args:
+        _conclude(s, call, [])
+
+
 def _write_contents(s: State, call: Call, targets: Iterable[tuple[int, int]]) -> None:
     """`targets` pairs each object with the command under which its contents were stored."""
     queue, parts, missing = s.objects[call.args["command_queue"]], [], False

@@ -51,6 +51,15 @@ def captured(note: Note | None) -> Note:
     return note
 
 
+def input_of(s: State, call: Call) -> Note:
+    """A write's source. That of a snapshot may have been read only after the call."""
+    if note := own_input(call):
+        return note
+    pending = captured(call.note("pending"))
+    later = s.later_contents.get(pending["command"])
+    return captured(None if later is None else {**pending, "data": later})
+
+
 def stage_input(s: State, note: Note) -> tuple[Region, object]:
     """Puts a write's source in memory. Gives the live region, and what owns it."""
     recorded = Region.of(note)
@@ -87,7 +96,7 @@ def _subject(s: State, call: Call) -> Memory:
 
 
 def _write(s: State, call: Call) -> Sequence[OwnEvent]:
-    args, memory, note = call.args, _subject(s, call), captured(own_input(call))
+    args, memory, note = call.args, _subject(s, call), input_of(s, call)
     contents.written(s, memory, linear_span(memory, args))
     live, owner = stage_input(s, note)
     memory.store.poisoned |= owner is None  # it passes on what another command left

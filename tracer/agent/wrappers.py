@@ -80,16 +80,16 @@ def _body(function: Function, api: Api) -> Lines:
     yield "returned(t, &frame);"
     yield from _return(function, api)
     yield "leave(t, &frame, status);"
-    yield "if (unlikely(missing)) expire_contents();" if function.prepare else ""
+    yield "if (unlikely(missing)) expire_contents();"
     if function.conclude:
-        yield f"else if ({chosen} && !status) {{" if function.prepare else f"if ({chosen}) {{"
+        yield f"else if (({chosen} || checks_every_launch(t)) && !status && is_mid_run(t)) {{"
         yield f"t->writing = true; {function.conclude} t->writing = false; }}"
     yield from finish
 
 
 def _snapshot(function: Function, api: Api) -> Lines:
     """Before a call's own record, the synthetic ones that it depends on."""
-    yield "bool missing = false;" if function.prepare else ""
+    yield "bool missing = false;"
     yield "if (is_mid_run(t)) {"
     if api.introduce:
         yield "const uintptr_t pretended = t->pretended;"

@@ -33,7 +33,8 @@ def _mappings_of(pid: int, permissions: str, *names: re.Pattern[str]) -> list[ra
 
 def _holds_linker_lock(pid: int) -> bool:
     """Looks in the dynamic linker's data for a recursive mutex that the main thread owns."""
-    locked = re.compile(rb"[\1\2]\0\0\0.\0\0\0%s....\1\0" % re.escape(struct.pack("i", pid)), re.S)
+    owner = re.escape(struct.pack("i", pid))
+    locked = re.compile(b"[\1\2]\0\0\0.\0\0\0" + owner + b"....\1\0", re.DOTALL)
     data = _mappings_of(pid, "rw", _DYNAMIC_LINKER)
     return any(locked.search(procfs.memory(pid, addresses)) for addresses in data)
 

@@ -45,7 +45,7 @@ static void put_hooked(Thread *t, const char *library, const char *names)
     key_text(t, "functions", names);
 }
 
-static Thread *open_aside(void)
+Thread *open_aside(void)
 {
     Thread *t = this_thread;
     if ((!t || t->session != session) && !(t = claim_ring()))

@@ -34,7 +34,8 @@ static void drop_state(Object *object)
 static void reset(Object *object, unsigned kind)
 {
     drop_state(object);
-    *object = (Object){.address = object->address, .id = kind};
+    *object = (Object){.address = object->address, .id = kind,
+                       .being_described = object->being_described};
 }
 
 static Object *find_or_add(const void *address, unsigned kind)
@@ -91,7 +92,7 @@ Object *new_object(const void *address, unsigned kind)
         object->id = NEXT(session->objects[kind]) << 8 | kind;
     object->born = described ? 0 : LOAD(contents_epoch);
     object->saved = 0;
-    object->outlived = false;
+    object->outlived = object->defined = false;
     object->made = true;
     return object;
 }
@@ -117,6 +118,7 @@ static Label *buckets[BUCKETS];
 void unnumber_objects(void)
 {
     lock_state();
+    expire_contents();
     for (size_t slot = 0; slot <= object_table->mask; slot++) {
         Object *object = object_table->slots[slot];
         if (object) {

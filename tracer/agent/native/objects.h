@@ -8,6 +8,9 @@ typedef struct {
     bool announced; /* a callback was given it before the call that makes it returned */
     bool made;      /* by a call in this trace */
     bool outlived;  /* an unrecorded call has made another object here since */
+    bool being_described; /* by synthetic calls, which other threads must wait for */
+    bool defined;   /* a snapshot has written all its bytes */
+    int32_t retains; /* by the program, since it was described */
     void *state;    /* the capture rules', freed when the address is reused */
     void (*free_state)(void *); /* if `free` will not do */
     uint64_t born, saved;       /* epochs: of the program's call that made it; of its contents */

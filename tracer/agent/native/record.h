@@ -115,4 +115,6 @@ Callback begin_callback(void);
 void end_callback(Callback callback);
 /* A record of notes that belongs to no call. The thread is NULL if nothing is being recorded. */
 Thread *begin_aside(void);
+/* The same between the windows of a recording. */
+Thread *open_aside(void);
 void end_aside(Thread *t);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 uint64_t contents_epoch = 1;
+Session *lacked_in;
 
 static pthread_mutex_t describing = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 
@@ -51,13 +52,12 @@ void lacks(Thread *t, const char *format, ...)
 
 bool put_missing(Thread *t)
 {
-    static uint64_t warned;
     if (!*t->missing || is_synthetic(t))
         return false;
     begin_note(t, "missing", 1);
     key_text(t, "text", t->missing);
     *t->missing = 0;
-    if (__atomic_exchange_n(&warned, (uintptr_t)t->session, __ATOMIC_RELAXED) != (uintptr_t)t->session) {
+    if (__atomic_exchange_n(&lacked_in, t->session, __ATOMIC_RELAXED) != t->session) {
         begin_fact(t, "warning", 1);
         key_text(t, "text",
                  "some calls depend on state from before the attach that cannot be asked for, so "

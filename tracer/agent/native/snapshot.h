@@ -23,6 +23,11 @@ void lacks(Thread *t, const char *format, ...) __attribute__((format(printf, 2, 
 /* Writes the "missing" note if `lacks` was called, and says whether it was. */
 bool put_missing(Thread *t);
 
+/* After such a call, memory is saved anew over what the replay has computed. So from then on
+ * each launch's results are read back at once, or they might never be checked. */
+extern Session *lacked_in;
+static inline bool checks_every_launch(const Thread *t) { return unlikely(t->session == lacked_in); }
+
 /* Device memory is in the trace if it was saved or made in the current epoch. */
 extern uint64_t contents_epoch;
 static inline void expire_contents(void) { NEXT(contents_epoch); }

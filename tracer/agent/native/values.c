@@ -11,6 +11,8 @@ static bool page_is_readable(uintptr_t page)
     return page && system_call(SYS_rt_sigprocmask, -1, page * PAGE, 0, 8) != -EFAULT;
 }
 
+bool is_mapped(const void *address) { return page_is_readable((uintptr_t)address / PAGE); }
+
 bool probe_pages(Thread *t, const void *start, size_t size)
 {
     uintptr_t last;

@@ -3,6 +3,7 @@
 from offtrace.tracer.api.opencl import commands, memory, platforms, programs, sharing
 from offtrace.tracer.api.opencl.constants import CONSTANTS
 from offtrace.tracer.api.opencl.includes import find_includes
+from offtrace.tracer.api.opencl.mid_run import with_mid_run
 from offtrace.tracer.api.opencl.timing import with_timing
 from offtrace.tracer.api.vocabulary import Api
 
@@ -12,7 +13,7 @@ OPENCL = Api(
     replays_on="on any OpenCL device that has the features which the program uses",
     libraries=(("clGetPlatformIDs", "clCreateContext", "clEnqueueNDRangeKernel"),),
     functions=tuple(
-        with_timing(function)
+        with_mid_run(with_timing(function))
         for subject in (platforms, memory, programs, commands, sharing)
         for function in subject.FUNCTIONS
     ),
@@ -30,5 +31,6 @@ OPENCL = Api(
         "kernel": "describe_kernel",
         "event": "",
     },
+    introduce="introduce",
     services={"includes": find_includes},
 )

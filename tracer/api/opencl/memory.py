@@ -105,10 +105,9 @@ FUNCTIONS = [
     query("clGetPipeInfo", {"pipe": PIPE}, "cl_pipe_info"),
 
     Function("clSVMAlloc", ADDRESS,
-             {"context": CONTEXT, "flags": MEM_FLAGS, "size": SIZE, "alignment": U32},
-             after="if (result) remember_svm(result, size, flags);"),
+             {"context": CONTEXT, "flags": MEM_FLAGS, "size": SIZE, "alignment": U32}),
     Function("clSVMFree", VOID, {"context": CONTEXT, "svm_pointer": ADDRESS},
-             before="forget_svm(t, svm_pointer);"),
+             before="if (!is_synthetic(t)) forget_svm(t, svm_pointer);"),
 
     creator("clCreateSampler", SAMPLER, context=CONTEXT, normalized_coords=BOOL,
             addressing_mode=ADDRESSING, filter_mode=FILTER),

@@ -52,7 +52,7 @@ void describe_kernel(Thread *t, Object *kernel)
     size_t size;
     char *name = ASK_ALL(size, clGetKernelInfo, (void *)kernel->address, CL_KERNEL_FUNCTION_NAME);
     kernel->label = intern_label(t, name);
-    kernel->state = allocate(sizeof(KernelState));
+    kernel_state((void *)kernel->address);
     begin_note(t, "kernel", 2);
     key_uint(t, "object", kernel->id);
     key_answer(t, "name", name);

@@ -13,6 +13,8 @@ typedef struct Pending {
     Region region;
     int users; /* the list, and each thread that is asking the driver about it */
     bool listed;
+    bool owns_region;
+    Session *session;
 } Pending;
 
 static Pending list = {.next = &list, .previous = &list};
@@ -30,7 +32,26 @@ static void forget_all(void)
 
 __attribute__((constructor)) static void follow_forks(void) { pthread_atfork(NULL, NULL, forget_all); }
 
-void count_gates(int change) { __atomic_add_fetch(&unset_gates, change, __ATOMIC_RELAXED); }
+static void count_off(void *marker)
+{
+    (void)marker;
+    __atomic_sub_fetch(&unset_gates, 1, __ATOMIC_RELAXED);
+}
+
+void close_gate(void *event)
+{
+    Object *object = track_object(event, KIND_EVENT);
+    if (!__atomic_exchange_n(&object->free_state, count_off, __ATOMIC_RELAXED))
+        NEXT(unset_gates);
+}
+
+void open_gate(void *event)
+{
+    Object *object = find_object(event);
+    if (object && __sync_bool_compare_and_swap(&object->free_state, count_off, NULL))
+        count_off(NULL);
+}
+
 bool may_be_held_back(void) { return LOAD(unset_gates) > 0; }
 
 void follow(Thread *t, const Command *command, Purpose purpose, Region region, uint64_t object)
@@ -43,6 +64,7 @@ void follow(Thread *t, const Command *command, Purpose purpose, Region region, u
         .number = NEXT(t->session->commands), .object = object, .event = *command->event,
         .ordered_queue = properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE ? NULL : command->queue,
         .purpose = purpose, .region = region, .users = 1, .listed = true,
+        .owns_region = object || purpose == AWAIT_CONTENTS, .session = t->session,
     };
     real_clRetainEvent(p->event);
     begin_note(t, purpose == HELD_INPUT ? "held" : "pending", object ? 4 : 3);
@@ -80,7 +102,9 @@ static bool is_overwritten(Pending *const *complete, size_t count)
 
 static void finish(Thread *t, Pending *p, bool capture)
 {
-    if (capture && p->purpose == AWAIT_OUTPUT) {
+    if (!t || p->session != t->session) {
+        /* Its recording is over. */
+    } else if (capture && p->purpose == AWAIT_OUTPUT) {
         put_memory(t, "output", p->region, p->number);
     } else if (capture && p->purpose == AWAIT_CONTENTS) {
         put_memory(t, "contents", p->region, p->number);
@@ -103,16 +127,16 @@ static void let_go(Pending *p)
     if (!last)
         return;
     real_clReleaseEvent(p->event);
-    if (p->object)
+    if (p->owns_region)
         free((void *)p->region.start);
     free(p);
 }
 
 void settle(Thread *t, const void *known_complete)
 {
-    if (is_timing(t))
+    if (t && is_timing(t))
         collect_times(t);
-    if (!LOAD(pending_count))
+    if (!LOAD(pending_count) || (t && t->session != session))
         return;
     lock_state();
     size_t count = 0, complete_count = 0;
@@ -154,6 +178,28 @@ void settle(Thread *t, const void *known_complete)
     free(all);
 }
 
+void settle_unrecorded(void)
+{
+    if (!LOAD(pending_count) || (this_thread && this_thread->writing))
+        return;
+    if (!session->listening) {
+        settle(NULL, NULL);
+        return;
+    }
+    Thread *t = selects_kernels() ? open_aside() : NULL;
+    if (t) {
+        settle(t, NULL);
+        end_aside(t);
+    }
+}
+
+void give_up_outputs(void)
+{
+    lock_state();
+    EACH(p) if (p->purpose == AWAIT_OUTPUT) p->purpose = AWAIT_ONLY;
+    unlock_state();
+}
+
 void disown(Thread *t, Region region)
 {
     settle(t, NULL);
@@ -167,7 +213,8 @@ bool is_awaited(Region region)
     bool awaited = false;
     lock_state();
     for (Pending *p = list.previous; p != &list && !awaited; p = p->previous)
-        awaited = p->purpose != HELD_INPUT && memcmp(&p->region, &region, sizeof region) == 0;
+        awaited = p->session == session && p->purpose != HELD_INPUT
+                  && memcmp(&p->region, &region, sizeof region) == 0;
     unlock_state();
     return awaited;
 }
@@ -187,6 +234,7 @@ void recapture_held_writes(Thread *t)
 {
     settle(t, NULL);
     lock_state();
-    EACH(p) if (p->purpose == HELD_INPUT) put_memory(t, "input", p->region, p->number);
+    EACH(p) if (p->purpose == HELD_INPUT && p->session == t->session)
+        put_memory(t, "input", p->region, p->number);
     unlock_state();
 }

@@ -2,6 +2,8 @@
 #pragma once
 #include "table.h"
 #include "timing.h"
+#include "older.h"
+#include "kernels.h"
 
 /* describe.c */
 void describe_device(Thread *t, Object *device);
@@ -75,7 +77,12 @@ void settle(Thread *t, const void *known_complete);
 void disown(Thread *t, Region region);
 bool is_awaited(Region region);
 void saw_event_info(Thread *t, void *event, unsigned name, void *answer);
-void count_gates(int change);
+/* The same outside a window, where only a snapshot's reads are still of interest. */
+void settle_unrecorded(void);
+void give_up_outputs(void);
+/* A gate is a user event that has not been set. */
+void close_gate(void *event);
+void open_gate(void *event);
 bool may_be_held_back(void);
 void recapture_held_writes(Thread *t);
 
@@ -91,46 +98,27 @@ void capture_initial(Thread *t, Region region);
 void capture_write(Thread *t, const Command *command, Region region);
 void capture_read(Thread *t, const Command *command, Region region);
 void capture_map(Thread *t, const Command *command, void *owner, uint64_t flags, Region region);
+bool has_mapping(Thread *t, void *owner, void *start);
 struct Mapping *begin_unmap(Thread *t, void *owner, void *start);
 void follow_unmap(Thread *t, const Command *command, const struct Mapping *mapping);
 void end_unmap(struct Mapping *mapping, int status);
 
-/* svm.c */
-void remember_svm(void *start, size_t size, uint64_t flags);
+/* svm.c. `t` is NULL for a call that is not recorded. */
+enum { INDIRECT = -1 }; /* the index of pointers that are no argument */
+
+void remember_svm(Thread *t, void *context, void *start, size_t size, uint64_t flags,
+                  unsigned alignment);
 void forget_svm(Thread *t, void *start);
 bool is_coarse_svm(const void *address);
 void capture_svm_map(Thread *t, const Command *command, uint64_t flags, Region region);
 void bind_svm(Thread *t, void *kernel, int index, void *const *pointers, size_t count);
 bool capture_shared_inputs(Thread *t, void *kernel);
 void expect_shared_outputs(Thread *t, const Command *command, void *kernel);
-
-/* kernels.c */
-enum { INDIRECT = -1 }; /* the index of pointers that are no argument */
-
-typedef struct {
-    uint64_t asked, takes_value; /* by argument index */
-    size_t pointer_count;
-    struct {
-        int index;
-        void *address;
-    } pointers[];
-} KernelState;
-
-bool ask_if_takes_handle(Object *kernel, unsigned index);
-void clone_kernel_state(void *clone, void *source);
-
-static inline bool takes_handle(void *kernel, unsigned index, const Object *candidate)
-{
-    unsigned kind = kind_of(candidate);
-    if (kind != KIND_BUFFER && kind != KIND_IMAGE && kind != KIND_PIPE)
-        return kind == KIND_SAMPLER || kind == KIND_QUEUE;
-    Object *object = find_object(kernel);
-    if (!object || kind_of(object) != KIND_KERNEL || !object->state || index >= 64)
-        return true;
-    KernelState *state = object->state;
-    return state->asked >> index & 1 ? !(state->takes_value >> index & 1)
-                                     : ask_if_takes_handle(object, index);
-}
+/* Describes older allocations, and at a `place` this one's contents. False if there is none. */
+bool save_svm(Thread *t, const Place *place, const void *address);
+void require_svm(Thread *t, const Place *place, const void *address);
+void require_all_svm(Thread *t, const Place *place, void *const *addresses, size_t count);
+void check_svm(Thread *t, const Place *place, const void *address);
 
 /* programs.c */
 void remember_source(void *program, unsigned count, const char **strings, const uint64_t *lengths);

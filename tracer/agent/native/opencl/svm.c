@@ -1,74 +1,97 @@
 /* Shared virtual memory. The host uses a fine-grained allocation with no call at all, so a launch
  * counts as a write of each one that it can reach, and then a non-blocking read. */
-#include <search.h> /* first: it has an ENTRY of its own */
-
 #include "rules.h"
 
-typedef struct {
-    const uint8_t *start;
+#include "ranges.h"
+
+typedef struct Allocation {
+    struct Allocation *next, *previous;
+    uint8_t *start;
     size_t size;
-    bool fine;
+    void *context;
+    uint64_t flags;
+    unsigned alignment;
+    Session *made_in;
+    uint64_t saved; /* the epoch of its contents in the trace */
+    bool defined;   /* a snapshot has written all its bytes */
 } Allocation;
 
-static void *allocations; /* a search tree */
+static Ranges ranges; /* their tags are allocations */
 static bool any_allocated;
+/* Those that the trace of `listed_for` has, those that it lacks, and those that it has too long. */
+static Allocation made, unmade, outlived;
+static Session *listed_for;
 
-/* Ranges that overlap compare equal. */
-static int compare(const void *left, const void *right)
+static void unlist(Allocation *a)
 {
-    const Allocation *a = left, *b = right;
-    return a->start + a->size <= b->start ? -1 : b->start + b->size <= a->start;
+    if ((a->previous->next = a->next))
+        a->next->previous = a->previous;
 }
 
-/* Its size is zero if there is none. */
+static void list_in(Allocation *list, Allocation *a)
+{
+    a->previous = list;
+    if ((a->next = list->next))
+        a->next->previous = a;
+    list->next = a;
+}
+
+static Allocation *find_allocation(const void *address)
+{
+    return LOAD(any_allocated) ? (Allocation *)find_range(&ranges, range_of(address, 0)).tag : NULL;
+}
+
+/* A copy, since another thread may free it. Its size is zero if there is none. */
 static Allocation allocation_at(const void *address)
 {
-    Allocation found = {0};
     if (!LOAD(any_allocated))
-        return found;
+        return (Allocation){0};
     lock_state();
-    Allocation **node = tfind(&(Allocation){.start = address, .size = 1}, &allocations, compare);
-    if (node)
-        found = **node;
+    Allocation *found = find_allocation(address), copy = found ? *found : (Allocation){0};
     unlock_state();
-    return found;
+    return copy;
 }
 
-static void remove_overlapping(Allocation range)
-{
-    lock_state();
-    for (Allocation **node; (node = tfind(&range, &allocations, compare));) {
-        Allocation *old = *node;
-        tdelete(old, &allocations, compare);
-        free(old);
-    }
-    unlock_state();
-}
+static bool is_fine(Allocation a) { return a.flags & CL_MEM_SVM_FINE_GRAIN_BUFFER; }
 
-void remember_svm(void *start, size_t size, uint64_t flags)
+void remember_svm(Thread *t, void *context, void *start, size_t size, uint64_t flags,
+                  unsigned alignment)
 {
-    Allocation *allocation = allocate(sizeof *allocation);
-    *allocation = (Allocation){start, size, flags & CL_MEM_SVM_FINE_GRAIN_BUFFER};
+    Allocation *a = allocate(sizeof *a);
+    *a = (Allocation){.start = start, .size = size, .context = context, .flags = flags,
+                      .alignment = alignment, .made_in = t ? t->session : NULL,
+                      .saved = t ? LOAD(contents_epoch) : 0};
     lock_state();
-    remove_overlapping(*allocation);
-    tsearch(allocation, &allocations, compare);
+    list_in(a->made_in == session ? &made : &unmade, a);
+    add_range(&ranges, (Range){(uintptr_t)start, size, (uintptr_t)a});
     STORE(any_allocated, true);
     unlock_state();
 }
 
 void forget_svm(Thread *t, void *start)
 {
-    Allocation allocation = allocation_at(start);
-    if (!allocation.size)
+    Allocation freed = allocation_at(start);
+    if (!freed.size)
         return;
-    disown(t, span(allocation.start, allocation.size));
-    remove_overlapping(allocation);
+    if (t)
+        disown(t, span(freed.start, freed.size));
+    lock_state();
+    Allocation *a = find_allocation(start);
+    if (a) {
+        remove_ranges(&ranges, range_of(a->start, a->size));
+        unlist(a);
+        if (!t && a->made_in == session && selects_kernels())
+            list_in(&outlived, a);
+        else
+            free(a);
+    }
+    unlock_state();
 }
 
 bool is_coarse_svm(const void *address)
 {
     Allocation allocation = allocation_at(address);
-    return allocation.size && !allocation.fine;
+    return allocation.size && !is_fine(allocation);
 }
 
 void capture_svm_map(Thread *t, const Command *command, uint64_t flags, Region region)
@@ -77,64 +100,129 @@ void capture_svm_map(Thread *t, const Command *command, uint64_t flags, Region r
         capture_map(t, command, NULL, flags, region);
 }
 
-static KernelState *state_of(void *kernel)
-{
-    Object *object = find_object(kernel);
-    return object && kind_of(object) == KIND_KERNEL ? object->state : NULL;
-}
-
 void bind_svm(Thread *t, void *kernel, int index, void *const *pointers, size_t count)
 {
-    KernelState *old = state_of(kernel);
-    if (!old)
-        return;
-    KernelState *state = allocate(sizeof *old + (old->pointer_count + count) * sizeof *old->pointers);
-    *state = (KernelState){old->asked, old->takes_value, 0};
-    for (size_t i = 0; i < old->pointer_count; i++)
-        if (old->pointers[i].index != index)
-            state->pointers[state->pointer_count++] = old->pointers[i];
-    for (size_t i = 0; i < count; i++) {
-        Allocation allocation = allocation_at(pointers[i]);
-        if (pointers[i] && !allocation.size)
+    KernelState *state = kernel_state(kernel);
+    state->shares = true;
+    for (size_t i = 0; t && i < count; i++) {
+        if (!pointers[i] || allocation_at(pointers[i]).size)
+            continue;
+        if (!t->session->mid_run)
             put_gap(t, "a kernel is given a plain host pointer (system SVM), of unknown extent");
-        if (allocation.fine) {
-            state->pointers[state->pointer_count].index = index;
-            state->pointers[state->pointer_count++].address = (void *)allocation.start;
-        }
+        t = t->session->mid_run ? NULL : t; /* its launches will say what is missing */
     }
-    find_object(kernel)->state = state;
-    free(old);
+    if (index == INDIRECT)
+        store_argument(t, &state->indirect, VALUE, pointers, count * sizeof *pointers);
+    else
+        remember_argument(t, kernel, index, SHARED, pointers, sizeof *pointers);
 }
 
-/* The allocation behind the kernel's i-th pointer, unless an earlier one has named it. */
-static Region shared_region(const KernelState *state, size_t i)
+/* The allocation behind the kernel's i-th pointer, if it is fine and no earlier one has named it. */
+static Region shared_region(KernelState *state, size_t i)
 {
-    Allocation allocation = allocation_at(state->pointers[i].address);
-    for (size_t earlier = 0; earlier < i; earlier++)
-        allocation.fine &= state->pointers[earlier].address != state->pointers[i].address;
-    return span(allocation.start, allocation.fine ? allocation.size : 0);
+    Allocation a = pointer_at(state, i) ? allocation_at(pointer_at(state, i)) : (Allocation){0};
+    bool is_new = is_fine(a);
+    for (size_t earlier = 0; is_new && earlier < i; earlier++)
+        is_new = (size_t)((uint8_t *)pointer_at(state, earlier) - a.start) >= a.size;
+    return span(a.start, is_new ? a.size : 0);
 }
 
 bool capture_shared_inputs(Thread *t, void *kernel)
 {
-    KernelState *state = LOAD(any_allocated) ? state_of(kernel) : NULL;
-    if (!state || !state->pointer_count)
-        return false;
-    settle(t, NULL);
-    for (size_t i = 0; i < state->pointer_count; i++) {
+    KernelState *state = LOAD(any_allocated) ? known_kernel(kernel) : NULL;
+    bool shares = false;
+    for (size_t i = 0; state && i < pointer_count(state); i++) {
         Region region = shared_region(state, i);
+        if (region.width && !shares)
+            settle(t, NULL);
         if (region.width && !is_awaited(region))
             put_memory(t, "input", region, 0);
+        shares |= region.width;
     }
-    return true;
+    return shares;
 }
 
 void expect_shared_outputs(Thread *t, const Command *command, void *kernel)
 {
-    KernelState *state = state_of(kernel);
-    for (size_t i = 0; i < state->pointer_count; i++) {
+    KernelState *state = known_kernel(kernel);
+    for (size_t i = 0; i < pointer_count(state); i++) {
         Region region = shared_region(state, i);
         if (region.width)
             follow(t, command, AWAIT_OUTPUT, region, 0);
     }
+}
+
+/* Takes the next allocation that the trace is wrong about, and says whether it is gone. */
+static bool take_difference(void *context, Allocation *copy, bool *is_gone)
+{
+    lock_state();
+    for (Allocation *a = made.next, *next; listed_for != session && a; a = next) {
+        next = a->next;
+        if (a->made_in != session) {
+            unlist(a);
+            list_in(&unmade, a);
+        }
+    }
+    listed_for = session;
+    Allocation *a = outlived.next;
+    for (Allocation *other = unmade.next; !a && other; other = other->next)
+        a = other->context == context ? other : NULL;
+    if (a) {
+        *copy = *a;
+        *is_gone = a == outlived.next;
+        unlist(a);
+        *a = (Allocation){.start = a->start, .size = a->size, .context = a->context,
+                          .flags = a->flags, .alignment = a->alignment, .made_in = session};
+        *is_gone ? free(a) : list_in(&made, a);
+    }
+    unlock_state();
+    return a;
+}
+
+bool save_svm(Thread *t, const Place *place, const void *address)
+{
+    void *context = allocation_at(address).context;
+    if (!context || t->session != session)
+        return false;
+    begin_snapshot();
+    /* All of its context, since a replay translates the pointers in data as it writes that. */
+    Allocation a;
+    for (bool is_gone; take_difference(context, &a, &is_gone);) {
+        if (!is_gone)
+            synthetic_clSVMAlloc(t, a.start, a.context, a.flags, a.size, a.alignment);
+        else if (a.made_in == session && is_made(a.context, KIND_CONTEXT))
+            synthetic_clSVMFree(t, NULL, a.context, a.start);
+    }
+    uint64_t epoch = LOAD(contents_epoch);
+    a = allocation_at(address);
+    if (place && a.size && !is_fine(a) && a.saved != epoch && !t->session->calls_only) {
+        if (fetch(t, place, SAVE, NULL, (size_t)a.start, a.size)) {
+            find_allocation(address)->saved = epoch;
+            find_allocation(address)->defined = true;
+        } else {
+            lacks(t, "the shared memory at %p could not be read before it", a.start);
+        }
+    }
+    end_snapshot();
+    return true;
+}
+
+void require_svm(Thread *t, const Place *place, const void *address)
+{
+    if (address && !save_svm(t, place, address))
+        lacks(t, "the shared memory at %p is from before the attach or from malloc, so its extent "
+                 "is not known", address);
+}
+
+void require_all_svm(Thread *t, const Place *place, void *const *addresses, size_t count)
+{
+    for (size_t i = 0; addresses && i < count && readable(t, addresses + i, sizeof *addresses); i++)
+        require_svm(t, place, addresses[i]);
+}
+
+void check_svm(Thread *t, const Place *place, const void *address)
+{
+    Allocation a = allocation_at(address);
+    if (a.defined)
+        fetch(t, place, CHECK, NULL, (size_t)a.start, a.size);
 }

@@ -3,7 +3,7 @@
 
 enum { MOST_QUEUE_WORDS = 32 };
 
-static inline bool is_timing(const Thread *t) { return unlikely(t->session->timing); }
+static inline bool is_timing(const Thread *t) { return unlikely(t->session->timing) && !is_synthetic(t); }
 
 /* One for each address that a queue has had. They are never freed. */
 typedef struct TimedQueue {

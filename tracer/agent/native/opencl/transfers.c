@@ -7,6 +7,7 @@ typedef struct Mapping {
     void *owner; /* NULL for SVM */
     Region region;
     bool writable;
+    Session *session;
 } Mapping;
 
 static Mapping *mappings;
@@ -21,6 +22,10 @@ void capture_write(Thread *t, const Command *command, Region region)
 {
     if (is_coarse_svm(region.start))
         return;
+    if (is_synthetic(t) && !command->blocking) {
+        follow(t, command, AWAIT_CONTENTS, region, 0);
+        return;
+    }
     put_memory(t, "input", region, 0);
     if (!command->blocking && may_be_held_back())
         follow(t, command, HELD_INPUT, region, 0);
@@ -51,11 +56,32 @@ static void push(Mapping *mapping)
 void capture_map(Thread *t, const Command *command, void *owner, uint64_t flags, Region region)
 {
     Mapping *mapping = allocate(sizeof *mapping);
-    *mapping = (Mapping){.owner = owner, .region = region, .writable = flags != CL_MAP_READ};
+    *mapping = (Mapping){.owner = owner, .region = region, .writable = flags != CL_MAP_READ,
+                         .session = t->session};
     push(mapping);
     begin_note(t, "mapped", 2);
     key_region(t, region);
-    expect(t, command, flags & CL_MAP_WRITE_INVALIDATE_REGION ? AWAIT_ONLY : AWAIT_OUTPUT, region);
+    bool is_blank = flags & CL_MAP_WRITE_INVALIDATE_REGION;
+    if (!is_synthetic(t))
+        expect(t, command, is_blank ? AWAIT_ONLY : AWAIT_OUTPUT, region);
+}
+
+/* Also drops those of earlier recordings. */
+bool has_mapping(Thread *t, void *owner, void *start)
+{
+    bool found = false;
+    lock_state();
+    for (Mapping **link = &mappings, *mapping; (mapping = *link);) {
+        if (mapping->session != session) {
+            *link = mapping->next;
+            free(mapping);
+            continue;
+        }
+        found |= mapping->owner == owner && mapping->region.start == start;
+        link = &mapping->next;
+    }
+    unlock_state();
+    return found || t->session != session;
 }
 
 Mapping *begin_unmap(Thread *t, void *owner, void *start)

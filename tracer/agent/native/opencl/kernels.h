@@ -1,0 +1,90 @@
+/* What is remembered of a kernel and its arguments. */
+#pragma once
+
+typedef enum { UNSET, VALUE, NO_VALUE, SHARED } Form;
+
+typedef struct {
+    Form form;
+    bool recorded; /* the call that set it is in the trace */
+    size_t size;
+    union {
+        void *word;
+        uint8_t small[16];
+        uint8_t *large;
+    };
+} Argument;
+
+typedef struct {
+    uint64_t asked, takes_value; /* by argument index */
+    char *name;                  /* once it has been asked for */
+    bool shares;                 /* it has been given shared virtual memory */
+    unsigned count, wanted;      /* of arguments: room for; as the driver says, once asked */
+    Argument *arguments;
+    Argument indirect; /* the list of pointers that are no argument */
+} KernelState;
+
+/* kernels.c. `t` is NULL for a call that is not recorded. */
+KernelState *new_kernel_state(void *kernel);
+void store_argument(Thread *t, Argument *argument, Form form, const void *value, size_t size);
+Argument *add_argument(KernelState *state, unsigned index);
+bool ask_if_takes_handle(Object *kernel, unsigned index);
+void clone_kernel_state(void *clone, void *source);
+const char *kernel_name(void *kernel);
+
+static inline KernelState *known_kernel(const void *kernel)
+{
+    Object *object = find_object(kernel);
+    return object && kind_of(object) == KIND_KERNEL ? object->state : NULL;
+}
+
+/* Of a kernel that the driver has accepted. */
+static inline KernelState *kernel_state(void *kernel)
+{
+    return known_kernel(kernel) ?: new_kernel_state(kernel);
+}
+
+static inline void *bytes_of(Argument *argument)
+{
+    return argument->size > sizeof argument->small ? argument->large : argument->small;
+}
+
+static inline void remember_argument(Thread *t, void *kernel, unsigned index, Form form,
+                                     const void *value, size_t size)
+{
+    KernelState *state = kernel_state(kernel);
+    Argument *argument = index < state->count ? &state->arguments[index] : add_argument(state, index);
+    if (unlikely(argument->form != form || argument->size != size || (size != 4 && size != 8))) {
+        store_argument(t, argument, form, value, size);
+        return;
+    }
+    argument->recorded = t;
+    if (form != NO_VALUE && size == 4)
+        memcpy(argument->small, value, 4);
+    else if (form != NO_VALUE)
+        memcpy(argument->small, value, 8);
+}
+
+/* The kernel's pointers into shared virtual memory, with NULLs between them. */
+static inline size_t pointer_count(const KernelState *state)
+{
+    return state->shares ? state->count + state->indirect.size / sizeof(void *) : 0;
+}
+
+static inline void *pointer_at(KernelState *state, size_t i)
+{
+    if (i >= state->count)
+        return ((void **)bytes_of(&state->indirect))[i - state->count];
+    return state->arguments[i].form == SHARED ? state->arguments[i].word : NULL;
+}
+
+static inline bool takes_handle(void *kernel, unsigned index, const Object *candidate)
+{
+    unsigned kind = kind_of(candidate);
+    if (!is_memory(kind))
+        return kind == KIND_SAMPLER || kind == KIND_QUEUE;
+    KernelState *state = known_kernel(kernel);
+    if (!state || index >= 64)
+        return true;
+    return state->asked >> index & 1 ? !(state->takes_value >> index & 1)
+                                     : ask_if_takes_handle(find_object(kernel), index);
+}
