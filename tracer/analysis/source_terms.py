@@ -20,3 +20,7 @@ _READERS: dict[str, Callable[[Call], Construct | None]] = dict.fromkeys(KINDS, c
 
 def in_source_terms(call: Call) -> Construct | None:
     return _READERS[call.function](call) if call.function in _READERS else None
+
+
+def has_source_terms(function: str) -> bool:
+    return function in _READERS

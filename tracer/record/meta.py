@@ -7,7 +7,7 @@ from typing import Any
 from offtrace.tracer import agent
 from offtrace.tracer.record.output import job_rank
 from offtrace.tracer.record.shared_memory import SharedMemory
-from offtrace.tracer.trace import frames
+from offtrace.tracer.trace import packing
 
 # Only variables that affect a device are kept: the others may hold secrets.
 _DEVICE_VARIABLES = (
@@ -29,5 +29,5 @@ def describe_run(
         "environment": {k: v for k, v in environment.items() if k.startswith(_DEVICE_VARIABLES)},
         "calls_only": bool(memory.session.calls_only),
         "timing": bool(memory.session.timing),
-        "table": frames.unpack((agent.BUILT / agent.TABLE_FILE).read_bytes()),
+        "table": packing.unpack((agent.BUILT / agent.TABLE_FILE).read_bytes()),
     }

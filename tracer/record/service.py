@@ -8,7 +8,7 @@ import struct
 import threading
 
 from offtrace.tracer.record import procfs
-from offtrace.tracer.trace import frames
+from offtrace.tracer.trace import packing
 
 
 def listen() -> tuple[socket.socket, str]:
@@ -65,4 +65,4 @@ def _run_service(name: str, question: dict[str, str], user: int, group: int) -> 
     # Under sudo, this thread reads for the program only what the program could read itself.
     ctypes.CDLL(None).setfsgid(group)
     ctypes.CDLL(None).setfsuid(user)
-    return frames.pack(services[name](question))
+    return packing.pack(services[name](question))

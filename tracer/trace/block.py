@@ -1,103 +1,154 @@
 """One frame of records, decoded as far as it is asked to be."""
 
-from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-import msgpack
 import numpy as np
 
-from offtrace.tracer.trace import frames
+from offtrace.tracer.trace import frames, limits, packing, schema
 from offtrace.tracer.trace.call import Note
 from offtrace.tracer.trace.columns import Column, Columns
 from offtrace.tracer.trace.data import Blob, Omitted
+from offtrace.tracer.trace.distinct import LONGEST, Distinct, distinct_rows
 from offtrace.tracer.trace.index import BlockPlace
-from offtrace.tracer.trace.records import ENTRY, HAS_NOTES, KIND_MASK, OMITTED_EXTENSION
-from offtrace.tracer.trace.summary import ThreadId, end_times, launch_rows
+from offtrace.tracer.trace.notes import are_notes
+from offtrace.tracer.trace.packing import require
+from offtrace.tracer.trace.records import (
+    ASIDE,
+    BLOB_EXTENSION,
+    ENTRY,
+    HAS_NOTES,
+    KIND_MASK,
+    OMITTED_EXTENSION,
+    RETURN,
+)
+from offtrace.tracer.trace.summary import ThreadId
 
-ExtensionHook = Callable[[int, bytes], Any]
+_NIL, _EMPTY_TEXT, _SHORT_LIST = b"\xc0", 0xA0, 0x90  # in msgpack
+_MANY = 32
 
 
-def payload_starts(columns: Columns) -> Column:
-    """The payloads lie thread after thread, and in order within a thread."""
-    order = np.argsort(columns.thread, kind="stable")
-    sizes = columns.size[order].astype(np.int64)
-    starts = np.empty(len(columns), np.int64)
-    starts[order] = np.cumsum(sizes) - sizes
-    return starts
+class Payloads(NamedTuple):
+    """For each of some records."""
 
-
-def split_payload(payload: bytes, hook: ExtensionHook) -> tuple[list[Any], list[Note]]:
-    """A record's array of values, and the notes around it."""
-    unpacker = msgpack.Unpacker(
-        ext_hook=hook, unicode_errors="surrogateescape", max_buffer_size=len(payload) or 1
-    )
-    unpacker.feed(payload)
-    values, notes = [], []
-    for item in unpacker:
-        if isinstance(item, dict):
-            notes.append(item)
-        else:
-            values = item
-    return values, notes
+    values: list[Any]  # None for an aside
+    notes: list[Sequence[Note]]
 
 
 class Block:
-    def __init__(self, reader: frames.FrameReader, place: BlockPlace) -> None:
-        plain = frames.unpack(reader.body(place.offset, frames.BLOCK))
-        self.place = place
-        self.columns = Columns.decode(plain["columns"], plain["records"], place.start_ns)
+    """Its methods raise MalformedError; `reading` says in which frame."""
+
+    def __init__(self, reader: frames.FrameReader, place: BlockPlace, function_count: int) -> None:
+        self.place, self._reader = place, reader
+        plain = reader.unpacked(place.offset, frames.BLOCK, schema.BLOCK)
+        self.summary: dict[str, Any] = plain["summary"]
         self.threads = [ThreadId(*thread) for thread in plain["threads"]]
-        self.return_rows: dict[int, int] = dict(plain["summary"]["closes"])  # of earlier calls
-        self.entries = np.flatnonzero(self.columns.flags & KIND_MASK == ENTRY)
+        self.blobs: dict[int, list[Any]] = plain["blobs"]
+        self.return_rows: dict[int, int] = dict(self.summary["closes"])  # of earlier calls
         self._payload: bytes = plain["payload"]
-        blobs = plain["blobs"]
+        with self.reading():
+            self.columns = Columns.decode(plain["columns"], plain["records"], place.start_ns)
+            self.kinds: Column = self.columns.flags & KIND_MASK
+            self.entries = np.flatnonzero(self.kinds == ENTRY)
+            self.partners = self.columns.partners()
+            self._check(function_count)
 
-        def resolve(code: int, data: bytes) -> Blob | Omitted:
-            number = int.from_bytes(data, "big")
-            if code == OMITTED_EXTENSION:
-                return Omitted(number)
-            size, offsets = blobs[number]
-            return Blob(size, tuple(offsets), reader)
+    def reading(self) -> frames.Blame:
+        return frames.Blame(self._reader.path, self.place.offset)
 
-        self._resolve = resolve
-
-    @cached_property
-    def partners(self) -> Column:
-        return self.columns.partners()
-
-    @cached_property
-    def end_times(self) -> Column:
-        return end_times(self.columns)
+    def _check(self, function_count: int) -> None:
+        c, summary = self.columns, self.summary
+        require(self.kinds.max() <= ASIDE, "has a record of an unknown kind")
+        require(c.function.max() < function_count, "names a function that is not in the table")
+        numbers = {thread.number for thread in self.threads}
+        require(c.thread.max() < len(self.threads) == len(numbers), "lists the wrong threads")
+        require(
+            c.size.all() and c.size.sum() == len(self._payload), "has a payload of the wrong size"
+        )
+        require(
+            packing.has_few_enough_values(self._payload), f"has more than {limits.VALUES:,} values"
+        )
+        require(
+            c.time[0] == summary["start"] == self.place.start_ns
+            and c.time[-1] == summary["end"]
+            and (c.time[1:] >= c.time[:-1]).all(),
+            "has times that are out of order",
+        )
+        returns = self.partners.take(self.entries)
+        late = np.flatnonzero((self.kinds == RETURN) & (self.partners < 0)).tolist()
+        require(
+            late == sorted(self.return_rows.values())
+            and ((c.function.take(returns) == c.function.take(self.entries)) | (returns < 0)).all(),
+            "has a return that belongs to no call",
+        )
 
     @cached_property
     def _starts(self) -> Column:
-        return payload_starts(self.columns)
+        return self.columns.payload_starts()
 
-    def launch_numbers(self, is_launch: Column, rejected: Sequence[int]) -> Column:
-        """For each entry the number of its launch, or -1."""
-        numbers = np.full(len(self.entries), -1)
-        tried = launch_rows(self.columns, is_launch)[self.entries]
-        first = self.place.first_call
-        before, after = bisect_left(rejected, first), bisect_left(rejected, first + len(numbers))
-        tried[[call - first for call in rejected[before:after]]] = False
-        numbers[tried] = self.place.launches_before - before + np.arange(np.count_nonzero(tried))
-        return numbers
-
-    def payloads(self, rows: Column) -> Iterator[tuple[list[Any], Sequence[Note]]]:
-        """The values and the notes of each of these records."""
-        payload, resolve, unpack = self._payload, self._resolve, msgpack.unpackb
-        starts = self._starts[rows]
+    def pieces(self, rows: Column) -> list[bytes]:
+        """These records' payloads, still packed."""
+        payload, starts = self._payload, self._starts[rows]
         ends = starts + self.columns.size[rows]
-        noted = self.columns.flags[rows] & HAS_NOTES
-        for start, end, has_notes in zip(
-            starts.tolist(), ends.tolist(), noted.tolist(), strict=True
-        ):
-            if has_notes:
-                yield split_payload(payload[start:end], resolve)
+        return [
+            payload[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)
+        ]
+
+    @cached_property
+    def _padded(self) -> Column:
+        return np.frombuffer(self._payload + bytes(LONGEST), np.uint8)
+
+    def short_values(self, rows: Column, width: int) -> Distinct | None:
+        """The quick way to values. None unless the records are many, short and without notes.
+
+        A list for each record would cost more than all else, so each list's header gives way to
+        an empty string, which still shows where the records begin.
+        """
+        if len(rows) < _MANY or width >= 16 or (self.columns.flags.take(rows) & HAS_NOTES).any():
+            return None
+        sizes = self.columns.size.take(rows)
+        if sizes.max() > LONGEST:
+            return None
+        records, sizes, which = distinct_rows(self._padded, self._starts.take(rows), sizes)
+        if (records[:, 0] != _SHORT_LIST + width).any():
+            return None
+        records[:, 0] = _EMPTY_TEXT
+        packed = records[np.arange(records.shape[1], dtype=np.uint32) < sizes[:, None]].tobytes()
+        flat = packing.unpack_all(packed, len(records) * (width + 1), self._resolve)
+        require(flat[:: width + 1].count("") == len(records), "has a record with the wrong values")
+        return Distinct([flat[position :: width + 1] for position in range(1, width + 1)], which)
+
+    def payloads(self, rows: Column) -> Payloads:
+        """The notes are checked here. The values are for their function's signature to check."""
+        pieces, resolve = self.pieces(rows), self._resolve
+        noted = (self.columns.flags[rows] & HAS_NOTES).astype(bool)
+        found, every_note = Payloads([], []), []
+        values: list[Any] | None = None
+        notes: list[Note] = []
+        for item in packing.unpack_all(_NIL.join([*pieces, b""]), None, resolve):
+            if item is None:
+                found.values.append(values)
+                found.notes.append(notes or ())
+                values, notes = None, []
+            elif type(item) is dict:
+                notes.append(item)
+                every_note.append(item)
             else:
-                yield (
-                    unpack(payload[start:end], ext_hook=resolve, unicode_errors="surrogateescape"),
-                    (),
-                )
+                require(values is None, "has a record with two lists of values")
+                values = item
+        require(list(map(bool, found.notes)) == noted.tolist(), "has notes in the wrong records")
+        require(are_notes(every_note), "has a note with the wrong contents")
+        return found
+
+    def notes(self, rows: Column) -> list[Sequence[Note]]:
+        with self.reading():
+            return self.payloads(rows).notes
+
+    def _resolve(self, code: int, data: bytes) -> Blob | Omitted:
+        number = int.from_bytes(data, "big")
+        if code == OMITTED_EXTENSION and len(data) == 8:
+            return Omitted(number)
+        require(code == BLOB_EXTENSION and number in self.blobs, "refers to data that it lacks")
+        size, offsets = self.blobs[number]
+        return Blob(size, tuple(offsets), self._reader)

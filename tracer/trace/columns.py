@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from offtrace.tracer.trace.records import ASIDE, ENTRY, KIND_MASK
+from offtrace.tracer.trace.packing import MalformedError
+from offtrace.tracer.trace.records import ASIDE, ENTRY, KIND_MASK, LAG_SHIFT
 
 Column = NDArray[Any]
 
@@ -51,23 +52,39 @@ class Columns:
     @classmethod
     def decode(cls, planes: dict[str, list[bytes]], count: int, start_ns: int) -> "Columns":
         stored = {
-            name: _joined(planes[name], count, type_) for name, type_ in _STORED_TYPES.items()
+            name: _joined(planes.get(name), count, type_) for name, type_ in _STORED_TYPES.items()
         }
         stored["time"] = np.cumsum(stored["time"].view(np.int64)) + start_ns
         stored["value"] = stored["value"].view(np.int32)
         return cls(**stored)
 
+    def end_times(self) -> Column:
+        """When each call really returned, before its outputs were captured."""
+        return np.asarray(self.time - (self.lag.astype(np.int64) << LAG_SHIFT))
+
+    def payload_starts(self) -> Column:
+        """The payloads lie thread after thread, and in order within a thread."""
+        order = np.argsort(self.thread, kind="stable") if self.thread.any() else slice(None)
+        sizes = self.size[order].astype(np.int64)
+        starts = np.empty(len(self), np.int64)
+        starts[order] = np.cumsum(sizes) - sizes
+        return starts
+
     def partners(self) -> Column:
         """For each entry the row of its return, and the reverse; -1 if that is not in the block."""
         kinds = self.flags & KIND_MASK
         rows = np.flatnonzero(kinds != ASIDE)
-        lanes = (self.thread.astype(np.uint32) << 8 | self.depth)[rows]
-        if lanes.any():
-            order = np.argsort(lanes, kind="stable")
-            rows, lanes = rows[order], lanes[order]
-        enters = kinds[rows] == ENTRY
-        first = np.flatnonzero(enters[:-1] & ~enters[1:] & (lanes[:-1] == lanes[1:]))
-        entries, returns = rows[first], rows[first + 1]
+        same_lane: Column | bool = True
+        if self.thread.any() or self.depth.any():
+            # Sorting by one narrow key at a time is a radix sort.
+            for key in (self.depth, self.thread):
+                if key.any():
+                    rows = rows.take(np.argsort(key.take(rows), kind="stable"))
+            lanes = (self.thread.astype(np.uint32) << 8 | self.depth).take(rows)
+            same_lane = lanes[:-1] == lanes[1:]
+        enters = kinds.take(rows) == ENTRY
+        first = np.flatnonzero(enters[:-1] & ~enters[1:] & same_lane)
+        entries, returns = rows.take(first), rows[1:].take(first)
         partners = np.full(len(self), -1)
         partners[entries], partners[returns] = returns, entries
         return partners
@@ -78,8 +95,13 @@ def _planes(column: Column) -> list[bytes]:
     return [(column >> 8 * plane).astype(np.uint8).tobytes() for plane in range(needed)]
 
 
-def _joined(planes: list[bytes], count: int, type_: str) -> Column:
-    matrix = np.zeros((count, np.dtype(type_).itemsize), np.uint8)
-    for position, plane in enumerate(planes):
-        matrix[:, position] = np.frombuffer(plane, np.uint8)
-    return matrix.view(type_)[:, 0]
+def _joined(planes: list[bytes] | None, count: int, type_: str) -> Column:
+    width = np.dtype(type_).itemsize
+    if planes is None or len(planes) > width or any(len(plane) != count for plane in planes):
+        raise MalformedError("has a column of the wrong size")
+    column = np.zeros(count, type_)
+    for position, plane in enumerate(reversed(planes)):
+        if position:
+            column <<= 8
+        column |= np.frombuffer(plane, np.uint8)
+    return column

@@ -12,10 +12,11 @@ import numpy as np
 
 from offtrace.tracer.api.table import Table
 from offtrace.tracer.files import written_whole
-from offtrace.tracer.trace import frames, records
+from offtrace.tracer.trace import records
 from offtrace.tracer.trace.call import ENTERS, RETURNS, WHOLE, Aside, Call, Note, Step
 from offtrace.tracer.trace.columns import Columns
 from offtrace.tracer.trace.data import CHUNK_BYTES, Blob, Omitted, chunks_of
+from offtrace.tracer.trace.packing import pack
 from offtrace.tracer.trace.reader import Trace
 from offtrace.tracer.trace.summary import ThreadId
 from offtrace.tracer.trace.writer import ChunkPlace, NewBlob, Writer
@@ -217,12 +218,12 @@ class Composer:
         notes: Sequence[Note],
         head: tuple[int, int, int, int] = (0, 0, 0, 0),
     ) -> None:
-        packed = b"" if values is None else frames.pack(self._plain(values))
+        packed = b"" if values is None else pack(self._plain(values))
         for note in notes:
             flags |= records.HAS_NOTES | (records.HAS_FACTS if "fact" in note else 0)
             if note.get("fact") == "label":
                 note = note | {"number": self._label(note["text"])}
-            packed += frames.pack(self._plain(note))
+            packed += pack(self._plain(note))
         if not packed:
             return
         position, payload = self._payloads.setdefault(thread, (len(self._payloads), bytearray()))

@@ -1,11 +1,12 @@
 """Bytes that a trace holds. Small ones are `bytes`; large ones stay in the file until asked for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from offtrace.tracer.trace.frames import DATA, FrameReader
+from offtrace.tracer.trace.frames import FrameReader
+from offtrace.tracer.trace.limits import CHUNK_BYTES
 
-CHUNK_BYTES = 1 << 20
+__all__ = ["CHUNK_BYTES", "Blob", "Data", "Omitted", "chunk_sizes", "chunks_of"]
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,12 @@ class Omitted:
 Data = bytes | Blob
 
 
+def chunk_sizes(size: int) -> Iterator[int]:
+    return (min(left, CHUNK_BYTES) for left in range(size, 0, -CHUNK_BYTES))
+
+
 def chunks_of(data: Data) -> Iterator[bytes]:
     """The bytes in pieces of CHUNK_BYTES, so that a large buffer is never in memory twice."""
     if isinstance(data, Blob):
-        return (data.frames.body(offset, DATA) for offset in data.offsets)
+        return map(data.frames.chunk, data.offsets, chunk_sizes(data.size))
     return (data[start : start + CHUNK_BYTES] for start in range(0, len(data), CHUNK_BYTES))
-
-
-StoredBlob = tuple[int, Sequence[int]]  # as a block lists it: size and offsets

@@ -1,9 +1,10 @@
 """Turns blocks of records into calls, in either of the trace's two orders."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache, lru_cache
+from itertools import chain, islice, repeat
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,29 +13,18 @@ from offtrace.tracer.trace.block import Block
 from offtrace.tracer.trace.call import BESIDE, ENTERS, RETURNS, WHOLE, Aside, Call, Note, Step
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.frames import FrameReader
+from offtrace.tracer.trace.group import CallBlock, CallColumns, Group
 from offtrace.tracer.trace.index import Index
-from offtrace.tracer.trace.records import ENTRY, HAS_NOTES, INNER, KIND_MASK, RETURN, SYNTHETIC
+from offtrace.tracer.trace.packing import require
+from offtrace.tracer.trace.records import ASIDE, ENTRY, HAS_NOTES, INNER, LAG_SHIFT
+from offtrace.tracer.trace.signature import Signature
+
+__all__ = ["CallColumns", "Decoder", "Selector"]
 
 _CACHED_BLOCKS = 4
+_DISAGREES = "does not agree with the index"
 
-
-@dataclass(frozen=True)
-class CallColumns:
-    """The calls that begin in one block, one row each, without their arguments."""
-
-    id: Column
-    function: Column  # index into the table's functions
-    label: Column  # key of `Trace.labels`, or 0
-    launch: Column  # -1 for other calls
-    start_ns: Column
-    duration_ns: Column  # -1 if the call never returned
-    status: Column
-    process: Column
-    pid: Column
-    tid: Column
-    depth: Column
-    flags: Column  # of the entry; HAS_NOTES if either record has some
-
+T = TypeVar("T")
 
 # Picks calls by their columns, before any argument is decoded. Gives a mask.
 Selector = Callable[[CallColumns], Column]
@@ -45,124 +35,160 @@ class Decoder:
         self, reader: FrameReader, index: Index, table: Table, labels: Mapping[int, str]
     ) -> None:
         self._index, self._labels = index, labels
-        self._is_launch = np.array([function.role == "launch" for function in table.functions])
-        self._shapes = [(f.name, tuple(f.params), f.outputs) for f in table.functions]
-        self.block = lru_cache(_CACHED_BLOCKS)(lambda number: Block(reader, index.blocks[number]))
-        self.columns = lru_cache(_CACHED_BLOCKS)(self._columns)
+        functions = table.functions
+        self._is_launch = np.array([function.role == "launch" for function in functions], bool)
+        self._signature = cache(lambda number: Signature(functions[number], len(table.objects)))
+        self.block = lru_cache(_CACHED_BLOCKS)(
+            lambda number: Block(reader, index.blocks[number], len(functions))
+        )
+        self._call_block = lru_cache(_CACHED_BLOCKS)(self._gather)
 
-    def _late_return(self, call: int) -> tuple[Block, int] | None:
-        if call not in self._index.closed_in:
-            return None
-        block = self.block(self._index.closed_in[call])
-        return block, block.return_rows[call]
+    def columns(self, number: int) -> CallColumns:
+        return self._call_block(number).columns
 
-    def _columns(self, number: int) -> CallColumns:
+    def _gather(self, number: int) -> CallBlock:
         block = self.block(number)
         records, entries = block.columns, block.entries
-        ids = block.place.first_call + np.arange(len(entries))
-        returns, starts = block.partners[entries], records.time[entries]
-        durations, statuses = block.end_times[returns] - starts, records.value[returns]
-        noted = records.flags[returns] & HAS_NOTES
-        for position in np.flatnonzero(returns < 0):
-            durations[position], statuses[position], noted[position] = -1, 0, 0
-            if late := self._late_return(int(ids[position])):
-                later, row = late
-                durations[position] = later.end_times[row] - starts[position]
-                statuses[position] = later.columns.value[row]
-                noted[position] = later.columns.flags[row] & HAS_NOTES
-        _, process, pid, tid = np.array(block.threads)[records.thread[entries]].T
-        return CallColumns(
-            id=ids,
-            function=records.function[entries],
-            label=records.value[entries],
-            launch=block.launch_numbers(self._is_launch, self._index.rejected),
+        returns, starts = block.partners.take(entries), records.time.take(entries)
+        ends = records.time.take(returns) - (
+            records.lag.take(returns).astype(np.int64) << LAG_SHIFT
+        )
+        functions, flags = records.function.take(entries), records.flags.take(entries)
+        identities = np.array(block.threads).T[1:]
+        process, pid, tid = identities.take(records.thread.take(entries), axis=1)
+        columns = CallColumns(
+            id=np.arange(block.place.first_call, block.place.first_call + len(entries)),
+            function=functions,
+            label=records.value.take(entries),
+            launch=np.full(len(entries), -1),
             start_ns=starts,
-            duration_ns=durations,
-            status=statuses,
+            duration_ns=np.maximum(ends - starts, 0),
+            status=records.value.take(returns),
             process=process,
             pid=pid,
             tid=tid,
-            depth=records.depth[entries],
-            flags=records.flags[entries] | noted,
+            depth=records.depth.take(entries),
+            flags=flags | records.flags.take(returns) & HAS_NOTES * (returns >= 0).view(np.uint8),
         )
+        late_returns = self._add_late_returns(block, columns, np.flatnonzero(returns < 0))
+        with block.reading():
+            self._number_launches(number, columns)
+            closed_in = map(self._index.closed_in.get, block.return_rows)
+            require({number}.issuperset(closed_in), _DISAGREES)
+        return CallBlock(block, columns, late_returns)
+
+    def _add_late_returns(
+        self, block: Block, c: CallColumns, positions: Column
+    ) -> dict[int, tuple[Any, Sequence[Note]]]:
+        """Completes the columns of the calls that outlast their block."""
+        c.duration_ns[positions], c.status[positions] = -1, 0
+        by_block: dict[int, list[int]] = {}
+        for position, call in zip(positions.tolist(), c.id[positions].tolist(), strict=True):
+            if call in self._index.closed_in:
+                by_block.setdefault(self._index.closed_in[call], []).append(position)
+        payloads: dict[int, tuple[Any, Sequence[Note]]] = {}
+        for number, some in by_block.items():
+            later = self.block(number)
+            with later.reading():
+                rows = np.array([later.return_rows.get(call, -1) for call in c.id[some].tolist()])
+                require(later.place.offset > block.place.offset and rows.min() >= 0, _DISAGREES)
+                entries = block.entries[some].tolist()
+                require(
+                    [_lane(later, row) for row in rows] == [_lane(block, row) for row in entries],
+                    "has a return that belongs to no call",
+                )
+                payloads.update(zip(some, zip(*later.payloads(rows), strict=True), strict=True))
+            records = later.columns.take(rows)
+            c.duration_ns[some] = np.maximum(records.end_times() - c.start_ns[some], 0)
+            c.status[some] = records.value
+            c.flags[some] |= records.flags & HAS_NOTES
+        return payloads
+
+    def _number_launches(self, number: int, c: CallColumns) -> None:
+        index, place = self._index, self._index.blocks[number]
+        following = index.blocks[number + 1 : number + 2]
+        calls, launches = following[0][1:3] if following else (index.calls, index.launches_tried)
+        tried = np.flatnonzero(self._is_launch.take(c.function) & (c.flags & INNER == 0))
+        failed = c.status.take(tried) != 0
+        before, after = (bisect_left(index.rejected, call) for call in (place.first_call, calls))
+        require(
+            (calls - place.first_call, launches - place.launches_before) == (len(c.id), len(tried))
+            and c.id[tried[failed]].tolist() == index.rejected[before:after],
+            _DISAGREES,
+        )
+        launched = tried[~failed]
+        c.launch[launched] = place.launches_before - before + np.arange(len(launched))
+
+    def groups(self, number: int, chosen: Column) -> dict[int, Group]:
+        """The block's calls at these positions, by their function's number."""
+        source = self._call_block(number)
+        functions = source.columns.function.take(chosen)
+        return {
+            function: Group(source, self._signature(function), chosen[functions == function])
+            for function in np.flatnonzero(np.bincount(functions)).tolist()
+        }
+
+    def in_order(
+        self, number: int, chosen: Column, each: Callable[[Group], Iterable[T]]
+    ) -> Iterator[T]:
+        """Works group by group, and gives the items in the order of their calls."""
+        sources = {key: iter(each(group)) for key, group in self.groups(number, chosen).items()}
+        functions = self.columns(number).function.take(chosen).tolist()
+        return map(next, map(sources.__getitem__, functions))
 
     def calls(self, number: int, chosen: Column) -> Iterator[Call]:
         """The block's calls at these positions, each with its return wherever that is."""
-        block, c = self.block(number), self.columns(number)
-        entries = block.entries[chosen]
-        returns = block.partners[entries]
-        returned = block.payloads(returns[returns >= 0])
-        wanted = (c.id, c.function, c.label, c.launch, c.start_ns, c.duration_ns, c.status,
-                  c.process, c.pid, c.tid, c.depth, c.flags)  # fmt: skip
-        rows = zip(*(column[chosen].tolist() for column in wanted), strict=True)
-        shapes, labels = self._shapes, self._labels
-        for row, (values, notes), nearby in zip(
-            rows, block.payloads(entries), (returns >= 0).tolist(), strict=True
-        ):
-            (
-                id_,
-                function,
-                label,
-                launch,
-                start,
-                duration,
-                status,
-                process,
-                pid,
-                tid,
-                depth,
-                flags,
-            ) = row
-            name, params, outputs = shapes[function]
-            args = dict(zip(params, values))  # noqa: B905 - strict costs a tenth of the decoding
-            call = Call(
-                id_, name, process, pid, tid, depth, flags & SYNTHETIC != 0, flags & INNER != 0,
-                start, args, labels.get(label), launch if launch >= 0 else None, notes,
-            )  # fmt: skip
-            if duration >= 0:
-                values, call.return_notes = next(returned) if nearby else self._late_payload(id_)
-                call.result, call.duration_ns, call.status = values[0], duration, status
-                if outputs:
-                    args.update(zip(outputs, values[1:], strict=True))
-            yield call
-
-    def _late_payload(self, call: int) -> tuple[list[Any], Sequence[Note]]:
-        late = self._late_return(call)
-        assert late
-        return next(late[0].payloads(np.array([late[1]])))
+        return self.in_order(number, chosen, lambda group: group.calls(self._labels))
 
     def steps(self, process: int | None) -> Iterator[Step]:
-        waiting: dict[tuple[int, int], Call] = {}
-        for number in range(len(self._index.blocks)):
-            block = self.block(number)
-            records = block.columns
-            mine = np.array([process in (None, thread.process) for thread in block.threads])
-            rows = np.flatnonzero(mine[records.thread])
-            calls = self.calls(number, np.flatnonzero(mine[records.thread[block.entries]]))
-            whole = np.append(block.partners[rows[:-1]] == rows[1:], False)[: len(rows)]
-            kept = ~np.roll(whole, 1)
-            rows, whole = rows[kept], whole[kept]
-            kinds = records.flags[rows] & KIND_MASK
-            for row, kind, is_whole in zip(
-                rows.tolist(), kinds.tolist(), whole.tolist(), strict=True
-            ):
-                if is_whole:
-                    yield WHOLE, next(calls)
-                    continue
-                thread = block.threads[records.thread[row]]
-                lane = thread.number, int(records.depth[row])
-                if kind == ENTRY:
-                    waiting[lane] = next(calls)
-                    yield ENTERS, waiting[lane]
-                elif kind == RETURN:
-                    yield RETURNS, waiting.pop(lane)
-                else:
-                    _, notes = next(block.payloads(np.array([row])))
-                    next_call = block.place.first_call + int(np.searchsorted(block.entries, row))
-                    yield BESIDE, Aside(thread.process, int(records.time[row]), next_call, notes)
+        waiting: dict[int, Call] = {}
+        blocks = (self._runs(number, process, waiting) for number in range(len(self._index.blocks)))
+        return chain.from_iterable(chain.from_iterable(blocks))
+
+    def _runs(
+        self, number: int, process: int | None, waiting: dict[int, Call]
+    ) -> Iterator[Iterable[Step]]:
+        """A block's steps: the long runs of whole calls, and what comes between them."""
+        block = self.block(number)
+        records, first_call = block.columns, block.place.first_call
+        mine = np.array([process in (None, thread.process) for thread in block.threads])
+        rows = np.flatnonzero(mine.take(records.thread))
+        calls = self.calls(number, np.flatnonzero(mine.take(records.thread.take(block.entries))))
+        whole = np.append(block.partners.take(rows[:-1]) == rows[1:], False)[: len(rows)]
+        places = np.flatnonzero(~(whole | np.roll(whole, 1)))
+        odd, kinds = rows[places], block.kinds[rows[places]]
+        asides = iter(block.notes(odd[kinds == ASIDE]))
+        # An entry's own id; for a return, its entry's; for an aside, the next call's.
+        entries = np.where(kinds == ASIDE, odd, np.minimum(odd, block.partners[odd] % len(records)))
+        ids = first_call + np.searchsorted(block.entries, entries)
+        earlier = {row: call for call, row in block.return_rows.items()}
+        wholes_before = np.diff(places, prepend=-1) // 2
+        for row, kind, id_, count in zip(
+            odd.tolist(), kinds.tolist(), ids.tolist(), wholes_before.tolist(), strict=True
+        ):
+            if count:
+                yield zip(repeat(WHOLE), islice(calls, count))
+            if kind == ENTRY:
+                call = waiting[id_] = next(calls)
+                yield ((ENTERS, call),)
+            elif kind == ASIDE:
+                its_process = block.threads[records.thread[row]].process
+                yield ((BESIDE, Aside(its_process, int(records.time[row]), id_, next(asides))),)
+            else:
+                id_ = earlier.get(row, id_)
+                if id_ not in waiting:
+                    raise block.reading().error("has a return that belongs to no call")
+                yield ((RETURNS, waiting.pop(id_)),)
+        yield zip(repeat(WHOLE), calls)
 
     def notes(self) -> Iterator[Note]:
         for number in range(len(self._index.blocks)):
             block = self.block(number)
-            for _, notes in block.payloads(np.flatnonzero(block.columns.flags & HAS_NOTES)):
-                yield from notes
+            noted = np.flatnonzero(block.columns.flags & HAS_NOTES)
+            yield from chain.from_iterable(block.notes(noted))
+
+
+def _lane(block: Block, row: int) -> tuple[object, int, int]:
+    """What a return has in common with its entry."""
+    records = block.columns
+    return block.threads[records.thread[row]], int(records.depth[row]), int(records.function[row])

@@ -1,6 +1,7 @@
 """The outer layer of a trace file: a magic, a version and checksummed frames."""
 
 import os
+import stat
 import struct
 import threading
 import zlib
@@ -8,18 +9,20 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgpack
 import xxhash
 import zstandard
 
 from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.trace import limits
+from offtrace.tracer.trace.checks import Check
+from offtrace.tracer.trace.packing import MalformedError, require, unpack
 
 MAGIC = b"\x89offtrace\r\n\x1a"
 FORMAT_VERSION = 1
 PREAMBLE = MAGIC + struct.pack("<I", FORMAT_VERSION)
 
 META, DATA, BLOCK, INDEX, TAIL = b"META", b"DATA", b"CALL", b"INDX", b"TAIL"
-LARGEST_FRAME = 1 << 30
+_LARGEST = {META: limits.META_BYTES, DATA: limits.CHUNK_BYTES, TAIL: 8}
 
 _FIELDS = struct.Struct("<4sIIQ")
 HEADER_BYTES = _FIELDS.size + 4
@@ -36,19 +39,27 @@ class Header(NamedTuple):
 
 
 class DamagedTraceError(OfftraceError):
-    def __init__(self, path: Path, offset: int, fault: str) -> None:
-        super().__init__(
-            f"{path} is damaged: the frame at byte {offset} {fault}; copy or record it again"
+    """A frame fails its checksum, or breaks the format."""
+
+
+class Blame(NamedTuple):
+    """A context in which malformed contents are the fault of one frame."""
+
+    path: Path
+    offset: int
+
+    def error(self, fault: str) -> DamagedTraceError:
+        return DamagedTraceError(
+            f"{self.path} is damaged: the frame at byte {self.offset} {fault}; "
+            "copy or record it again"
         )
 
+    def __enter__(self) -> None:
+        pass
 
-def pack(value: Any) -> bytes:
-    """Text from a program need not be UTF-8, so stray bytes pass through both ways."""
-    return msgpack.packb(value, unicode_errors="surrogateescape") or b""
-
-
-def unpack(packed: bytes) -> Any:
-    return msgpack.unpackb(packed, unicode_errors="surrogateescape", strict_map_key=False)
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, MalformedError):
+            raise self.error(str(error)) from None
 
 
 def compress(body: bytes) -> bytes:
@@ -72,7 +83,7 @@ class FrameReader:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            self._file = path.open("rb", buffering=0)
+            self._file = open(path, "rb", buffering=0, opener=_without_waiting)  # noqa: SIM115
         except OSError as error:
             raise OfftraceError(
                 f"cannot read {path}: {error.strerror}; name a file made by `offtrace record`"
@@ -99,18 +110,18 @@ class FrameReader:
             ) from None
 
     def _read_version(self) -> int:
+        if not stat.S_ISREG(os.fstat(self._file.fileno()).st_mode):
+            raise OfftraceError(f"{self.path} is not a regular file; save the trace to one first")
         preamble = self._bytes_at(0, len(PREAMBLE))
+        if preamble and PREAMBLE.startswith(preamble):
+            return FORMAT_VERSION
         if len(preamble) < len(PREAMBLE) or not preamble.startswith(MAGIC):
-            raise OfftraceError(
-                f"{self.path} is not an offtrace trace; name a file made by `offtrace record`"
-            )
-        version = int.from_bytes(preamble[len(MAGIC) :], "little")
-        if version != FORMAT_VERSION:
-            raise OfftraceError(
-                f"{self.path} has format {version}, and this offtrace reads format "
-                f"{FORMAT_VERSION}; upgrade offtrace"
-            )
-        return version
+            raise OfftraceError(f"{self.path} {_what_it_is(preamble)}")
+        raise OfftraceError(
+            f"{self.path} has format {int.from_bytes(preamble[len(MAGIC) :], 'little')}, and this "
+            f"offtrace reads format {FORMAT_VERSION}; upgrade offtrace (if no newer one wrote the "
+            "file, it is damaged)"
+        )
 
     def header(self, offset: int) -> Header | None:
         """None if the file ends before the frame does."""
@@ -118,38 +129,78 @@ class FrameReader:
         if len(raw) < HEADER_BYTES:
             return None
         if zlib.crc32(raw[:-4]) != int.from_bytes(raw[-4:], "little"):
-            raise DamagedTraceError(self.path, offset, "has a header that fails its checksum")
+            raise Blame(self.path, offset).error("has a header that fails its checksum")
         header = Header(*_FIELDS.unpack(raw[:-4]))
-        if max(header.stored_size, header.plain_size) > LARGEST_FRAME:
-            raise DamagedTraceError(self.path, offset, "is larger than a frame may be")
+        largest = _LARGEST.get(header.kind, limits.FRAME_BYTES)
+        if max(header.stored_size, header.plain_size) > largest:
+            raise Blame(self.path, offset).error(f"is larger than its limit of {largest:,} bytes")
         return header if offset + HEADER_BYTES + header.stored_size <= self.size else None
 
-    def body(self, offset: int, kind: bytes) -> bytes:
+    def stored(self, offset: int, kind: bytes) -> tuple[bytes, int]:
+        """A frame's checked body as it is in the file, and its header's `plain_size`."""
         header = self.header(offset)
         if header is None or header.kind != kind:
-            raise DamagedTraceError(self.path, offset, "is not the one that was expected")
+            raise Blame(self.path, offset).error("is not the one that was expected")
         stored = self._bytes_at(offset + HEADER_BYTES, header.stored_size)
         if xxhash.xxh3_64_intdigest(stored) != header.checksum:
-            raise DamagedTraceError(self.path, offset, "fails its checksum")
-        if not header.plain_size:
+            raise Blame(self.path, offset).error("fails its checksum")
+        return stored, header.plain_size
+
+    def body(self, offset: int, kind: bytes) -> bytes:
+        stored, plain_size = self.stored(offset, kind)
+        if not plain_size:
             return stored
         try:
-            if zstandard.frame_content_size(stored) == header.plain_size:
+            if zstandard.frame_content_size(stored) == plain_size:
                 return zstandard.decompress(stored)
         except zstandard.ZstdError:
             pass
-        raise DamagedTraceError(self.path, offset, "cannot be decompressed")
+        raise Blame(self.path, offset).error("cannot be decompressed")
 
-    def walk(self, offset: int) -> Iterator[tuple[bytes, int, int]]:
+    def chunk(self, offset: int, size: int) -> bytes:
+        chunk = self.body(offset, DATA)
+        if len(chunk) != size:
+            raise Blame(self.path, offset).error("is not of the size that was expected")
+        return chunk
+
+    def unpacked(self, offset: int, kind: bytes, check: Check) -> dict[str, Any]:
+        with Blame(self.path, offset):
+            plain: dict[str, Any] = unpack(self.body(offset, kind))
+            require(check([plain]), "lacks something, or has a value of the wrong type")
+        return plain
+
+    def walk(self, offset: int = len(PREAMBLE)) -> Iterator[tuple[bytes, int, int]]:
         """The kind, start and end of each whole frame from `offset` on."""
         while header := self.header(offset):
             end = offset + HEADER_BYTES + header.stored_size
             yield header.kind, offset, end
             offset = end
 
-    def index_offset(self) -> int | None:
-        """Where the file's last frame says that the index is, if that frame is there."""
-        offset = self.size - TAIL_BYTES
-        if offset < len(PREAMBLE) or self._bytes_at(offset, len(TAIL)) != TAIL:
+    def index_offset(self, tail: int) -> int:
+        """Where the index is, by the TAIL frame that follows it."""
+        offset = int.from_bytes(self.body(tail, TAIL), "little")
+        if offset >= tail or next(self.walk(offset), None) != (INDEX, offset, tail):
+            raise Blame(self.path, tail).error("does not follow the index")
+        return offset
+
+    def tail_offset(self) -> int | None:
+        """None unless the file ends well. A cut one may end in data that looks like a TAIL."""
+        tail = max(0, self.size - TAIL_BYTES)
+        try:
+            self.index_offset(tail)
+        except DamagedTraceError:
             return None
-        return int.from_bytes(self.body(offset, TAIL), "little")
+        return tail
+
+
+def _without_waiting(path: str, flags: int) -> int:
+    """Opening a named pipe would wait for a writer."""
+    return os.open(path, flags | os.O_NONBLOCK)
+
+
+def _what_it_is(start: bytes) -> str:
+    if not start:
+        return "is empty, so it is not an offtrace trace; copy or record it again"
+    if sum(ours == theirs for ours, theirs in zip(MAGIC, start, strict=False)) > len(MAGIC) / 2:
+        return "is damaged: its first bytes have changed; copy it again, as a binary file"
+    return "is not an offtrace trace; name a file made by `offtrace record`"

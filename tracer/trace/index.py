@@ -1,10 +1,14 @@
 """What is known of a trace without decoding its calls: the sum of its blocks' summaries."""
 
+from bisect import insort
 from dataclasses import dataclass, field, fields
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from offtrace.tracer.trace.call import Note
-from offtrace.tracer.trace.frames import pack
+from offtrace.tracer.trace.packing import pack
+
+ENDING_KEYS = ("ending", "exit_status", "signal", "facts")
 
 
 class BlockPlace(NamedTuple):
@@ -49,8 +53,8 @@ class Index:
         self.blocks.append(BlockPlace(offset, self.calls, self.launches_tried, summary["start"]))
         self.calls += summary["calls"]
         self.launches_tried += summary["launches"]
-        if summary["rejected"]:
-            self.rejected = sorted(self.rejected + summary["rejected"])
+        for call in summary["rejected"]:
+            insort(self.rejected, call)
         self.unfinished = summary["open"]
         for function, *added in summary["functions"]:
             before = self.functions.get(function, (0, 0, 0))
@@ -65,6 +69,29 @@ class Index:
         if (packed := pack(fact)) not in self._known_facts:
             self._known_facts.add(packed)
             self.facts.append(fact)
+
+    def is_consistent(self, function_count: int) -> bool:
+        """Whether its numbers can be a trace's. Each block checks the rest when it is read."""
+        starts = [(place.first_call, place.launches_before) for place in self.blocks]
+        starts.append((self.calls, self.launches_tried))
+        calls = (*self.rejected, *self.closed_in, *self.unfinished)
+        return (
+            starts[0] == (0, 0)
+            and all(a[0] <= b[0] and a[1] <= b[1] for a, b in pairwise(starts))
+            and all(a.offset < b.offset for a, b in pairwise(self.blocks))
+            and all(a < b for a, b in pairwise(self.rejected))
+            and len(self.rejected) <= self.launches_tried <= self.calls
+            and sum(totals.calls for totals in self.functions.values()) == self.calls
+            and max(calls, default=-1) < self.calls
+            and max(self.closed_in.values(), default=-1) < len(self.blocks)
+            and max(self.functions, default=-1) < function_count
+        )
+
+    def end_as(self, plain: dict[str, Any]) -> None:
+        """Takes what only an INDX frame has."""
+        self.ending, self.exit_status, self.signal = (plain[key] for key in ENDING_KEYS[:3])
+        for fact in plain["facts"]:
+            self.add_fact(fact)
 
     def to_plain(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -4,16 +4,19 @@ import os
 from bisect import bisect_right
 from collections.abc import Collection, Iterator
 from functools import cached_property
+from itertools import chain, starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from offtrace.tracer.api.table import Table
 from offtrace.tracer.errors import OfftraceError
-from offtrace.tracer.trace import frames
+from offtrace.tracer.trace import frames, schema
 from offtrace.tracer.trace.call import Call, Note, Step, name_of
 from offtrace.tracer.trace.index import Index
+from offtrace.tracer.trace.packing import require
 
 if TYPE_CHECKING:
+    from offtrace.tracer.trace.columns import Column
     from offtrace.tracer.trace.decoder import CallColumns, Decoder, Selector
 
 
@@ -34,23 +37,45 @@ class Trace:
             raise
 
     def _open(self) -> None:
-        if self.frames.header(self._scanned_to) is None:
-            return
-        self.meta = frames.unpack(self.frames.body(self._scanned_to, frames.META))
-        self._scanned_to = self.frames.index_offset() or self._scanned_to
+        tail = self.frames.tail_offset()
+        if tail is not None:
+            self._read_meta()
+            index = self._read_index(tail)
+            if "blocks" in index:  # or else they were too many, and are found by scanning
+                with frames.Blame(self.path, self.frames.index_offset(tail)):
+                    require(schema.TOTALS([index]), "lacks something, or has a wrong value")
+                    self.index = Index.from_plain(index)
+                    require(self._is_consistent(), "contradicts itself")
+                self._scanned_to = tail + frames.TAIL_BYTES
         self.refresh()
+
+    def _read_meta(self) -> None:
+        self.meta = self.frames.unpacked(len(frames.PREAMBLE), frames.META, schema.META)
+        self.__dict__.pop("table", None)
+
+    def _read_index(self, tail: int) -> dict[str, Any]:
+        return self.frames.unpacked(self.frames.index_offset(tail), frames.INDEX, schema.ENDING)
+
+    def _is_consistent(self) -> bool:
+        return self.index.is_consistent(len(self.meta["table"]["functions"]))
 
     def refresh(self) -> None:
         """Takes in what has been written since the file was opened."""
+        last_block = None
         for kind, offset, end in self.frames.walk(self._scanned_to):
-            self._scanned_to = end
+            if not self.meta:
+                self._read_meta()
             if kind == frames.BLOCK:
-                summary = frames.unpack(self.frames.body(offset, kind))["summary"]
+                summary = self.frames.unpacked(offset, kind, schema.BLOCK)["summary"]
                 self.index.add_block(offset, summary)
-            elif kind == frames.INDEX:
-                self.index = Index.from_plain(frames.unpack(self.frames.body(offset, kind)))
+                last_block = offset
+            elif kind == frames.TAIL:
+                self.index.end_as(self._read_index(offset))
+            self._scanned_to = end
+        if last_block and not self._is_consistent():
+            raise frames.Blame(self.path, last_block).error("contradicts the frames before it")
         self.labels = {fact["number"]: fact["text"] for fact in self.facts("label")}
-        self.__dict__.pop("_decoder", None)
+        self.__dict__.pop("decoder", None)
 
     def close(self) -> None:
         self.frames.close()
@@ -70,7 +95,7 @@ class Trace:
         return Table.from_plain(self.meta["table"]) if self.meta else Table.of([])
 
     @cached_property
-    def _decoder(self) -> "Decoder":
+    def decoder(self) -> "Decoder":
         from offtrace.tracer.trace.decoder import Decoder
 
         return Decoder(self.frames, self.index, self.table, self.labels)
@@ -80,7 +105,7 @@ class Trace:
 
     def columns(self) -> Iterator["CallColumns"]:
         """All calls without their arguments, block by block: the quick way through a trace."""
-        return map(self._decoder.columns, range(len(self.index.blocks)))
+        return map(self.decoder.columns, range(len(self.index.blocks)))
 
     def calls(
         self,
@@ -91,6 +116,18 @@ class Trace:
         where: "Selector | None" = None,
     ) -> Iterator[Call]:
         """Calls in order of entry, with ids from `start` up to `stop`."""
+        chosen = self.select(start, stop, functions=functions, where=where)
+        return chain.from_iterable(starmap(self.decoder.calls, chosen))
+
+    def select(
+        self,
+        start: int = 0,
+        stop: int | None = None,
+        *,
+        functions: Collection[str] | None = None,
+        where: "Selector | None" = None,
+    ) -> Iterator[tuple[int, "Column"]]:
+        """What `calls` would give, as the number of each block and the positions in it."""
         import numpy as np
 
         stop = len(self) if stop is None else min(stop, len(self))
@@ -100,11 +137,9 @@ class Trace:
         for number in range(first, len(blocks)):
             if blocks[number].first_call >= stop:
                 return
-            columns = self._decoder.columns(number)
-            mask = wanted[columns.function] & (columns.id >= start) & (columns.id < stop)
-            yield from self._decoder.calls(
-                number, np.flatnonzero(mask & where(columns) if where else mask)
-            )
+            columns = self.decoder.columns(number)
+            mask = wanted.take(columns.function) & (columns.id >= start) & (columns.id < stop)
+            yield number, np.flatnonzero(mask & where(columns) if where else mask)
 
     def call(self, call_id: int) -> Call:
         if not 0 <= call_id < len(self):
@@ -113,8 +148,8 @@ class Trace:
 
     def steps(self, process: int | None = None) -> Iterator[Step]:
         """Entries, returns and asides in the one order in which they happened."""
-        return self._decoder.steps(process)
+        return self.decoder.steps(process)
 
     def notes(self, *names: str) -> Iterator[Note]:
         """The notes of these names, whichever record they are in."""
-        return (note for note in self._decoder.notes() if name_of(note) in names)
+        return (note for note in self.decoder.notes() if name_of(note) in names)

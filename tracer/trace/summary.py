@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offtrace.tracer.trace.columns import Column, Columns
-from offtrace.tracer.trace.records import ENTRY, INNER, KIND_MASK, LAG_SHIFT, RETURN
+from offtrace.tracer.trace.records import ENTRY, INNER, KIND_MASK, RETURN
 
 
 class ThreadId(NamedTuple):
@@ -24,11 +24,6 @@ class _OpenCall(NamedTuple):
 def launch_rows(columns: Columns, is_launch: Column) -> Column:
     """Marks the records of launch calls. What a runtime calls for itself is no second launch."""
     return np.asarray(is_launch[columns.function] & (columns.flags & INNER == 0))
-
-
-def end_times(columns: Columns) -> Column:
-    """When each call really returned, before its outputs were captured."""
-    return np.asarray(columns.time - (columns.lag.astype(np.int64) << LAG_SHIFT))
 
 
 class Summarizer:
@@ -67,7 +62,7 @@ class Summarizer:
         totals = np.array([
             np.bincount(columns.function[entries], minlength=count),
             np.bincount(columns.function[failed], minlength=count),
-            np.bincount(columns.function[returns], end_times(columns)[returns] - starts, count),
+            np.bincount(columns.function[returns], columns.end_times()[returns] - starts, count),
         ]).astype(np.int64)  # fmt: skip
         callers = np.flatnonzero(np.bincount(columns.thread[entries]))
         self._calls += len(entries)

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from offtrace.tracer.trace import frames
-from offtrace.tracer.trace.block import payload_starts, split_payload
+from offtrace.tracer.trace import frames, limits
 from offtrace.tracer.trace.call import Note
-from offtrace.tracer.trace.columns import Columns
-from offtrace.tracer.trace.index import Index
-from offtrace.tracer.trace.records import HAS_FACTS
+from offtrace.tracer.trace.columns import Column, Columns
+from offtrace.tracer.trace.index import ENDING_KEYS, Index
+from offtrace.tracer.trace.packing import has_few_enough_values, pack, unpack_all
+from offtrace.tracer.trace.records import BLOB_EXTENSION, HAS_FACTS
 from offtrace.tracer.trace.summary import Summarizer, ThreadId
 
 _REMEMBERED_CHUNKS = 1 << 19  # bounds the memory of deduplication to about 70 MB
@@ -42,7 +42,7 @@ class Writer:
         self._loose_facts: list[Note] = []
         self._workers = ThreadPoolExecutor(_WORKERS)
         self._in_flight: deque[tuple[int, Future[int]]] = deque()
-        self._append(frames.PREAMBLE, *frames.encode(frames.META, frames.pack(meta)))
+        self._append(frames.PREAMBLE, *frames.encode(frames.META, pack(meta)))
 
     def _append(self, *parts: bytes) -> int:
         with self._appending:
@@ -97,6 +97,11 @@ class Writer:
         blobs: Mapping[int, NewBlob],
     ) -> None:
         """`payload` holds the records' msgpack thread after thread."""
+        if len(columns) > 1 and not _fits_a_block(columns, payload):
+            for rows in np.array_split(np.arange(len(columns)), 2):
+                part = _payload_of(columns, payload, rows)
+                self.add_block(columns.take(rows), threads, part, _blobs_in(part, blobs))
+            return
         summary = self._summarizer.summarize(columns, threads)
         summary["facts"] = self._loose_facts + _facts_in(columns, payload)
         self._loose_facts = []
@@ -112,7 +117,7 @@ class Writer:
             "columns": columns.encode(),
             "payload": payload,
         }
-        self.index.add_block(self._append(*frames.encode(frames.BLOCK, frames.pack(body))), summary)
+        self.index.add_block(self._append(*frames.encode(frames.BLOCK, pack(body))), summary)
 
     def finish(
         self, ending: str, exit_status: int | None = None, signal: int | None = None
@@ -120,7 +125,10 @@ class Writer:
         """Writes the index. Without it, the file reads as truncated."""
         self.close()
         self.index.ending, self.index.exit_status, self.index.signal = ending, exit_status, signal
-        offset = self._append(*frames.encode(frames.INDEX, frames.pack(self.index.to_plain())))
+        plain = self.index.to_plain()
+        if not _is_within_limits(packed := pack(plain)):
+            packed = pack({key: plain[key] for key in ENDING_KEYS})
+        offset = self._append(*frames.encode(frames.INDEX, packed))
         self._append(*frames.encode(frames.TAIL, offset.to_bytes(8, "little"), compressed=False))
 
     def close(self) -> None:
@@ -136,12 +144,31 @@ def _may_shrink(chunk: bytes) -> bool:
     return len(frames.compress(sample)) < 0.85 * len(sample)
 
 
+def _is_within_limits(packed: bytes) -> bool:
+    return len(packed) <= limits.FRAME_BYTES // 2 and has_few_enough_values(packed)
+
+
+def _fits_a_block(columns: Columns, payload: bytes) -> bool:
+    return len(columns) <= limits.BLOCK_RECORDS and _is_within_limits(payload)
+
+
+def _payload_of(columns: Columns, payload: bytes, rows: Column) -> bytes:
+    starts = columns.payload_starts()[rows]
+    spans = sorted(zip(starts.tolist(), columns.size[rows].tolist(), strict=True))
+    return b"".join(payload[start : start + size] for start, size in spans)
+
+
+def _blobs_in(payload: bytes, blobs: Mapping[int, NewBlob]) -> dict[int, NewBlob]:
+    found: list[tuple[int, bytes]] = []
+    unpack_all(payload, hook=lambda *extension: found.append(extension))
+    numbers = (int.from_bytes(data) for code, data in found if code == BLOB_EXTENSION)
+    return {number: blobs[number] for number in numbers}
+
+
 def _facts_in(columns: Columns, payload: bytes) -> list[Note]:
     rows = np.flatnonzero(columns.flags & HAS_FACTS)
     if not rows.size:
         return []
-    facts = {}
-    for start, size in zip(payload_starts(columns)[rows], columns.size[rows], strict=True):
-        _, notes = split_payload(payload[start : start + size], lambda *_: None)
-        facts.update({frames.pack(note): note for note in notes if "fact" in note})
+    items = unpack_all(_payload_of(columns, payload, rows), hook=lambda *_: None)
+    facts = {pack(item): item for item in items if isinstance(item, dict) and "fact" in item}
     return list(facts.values())

@@ -1,16 +1,12 @@
 import fnmatch
-import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 import click
 
-from offtrace.tracer.analysis import listing
-from offtrace.tracer.analysis.naming import Names
-from offtrace.tracer.analysis.text import printable
 from offtrace.tracer.errors import OfftraceError
-from offtrace.tracer.trace.call import Call
 from offtrace.ui.cli.common import FILE, Range, json_option, open_trace, styled
 
 
@@ -28,33 +24,24 @@ def command(
     Example:
       offtrace dump run.offtrace --function 'clEnqueue*' --calls 100:200
     """
+    from offtrace.tracer.analysis.lines import JsonLines, TextLines
+
     with open_trace(file) as trace:
-        names = Names(trace.table)
-        chosen = trace.calls(*calls, functions=_matching(names, patterns) if patterns else None)
-        if as_json:
-            sys.stdout.writelines(f"{json.dumps(listing.call_object(names, c))}\n" for c in chosen)
-        else:
-            sys.stdout.writelines(_lines(names, chosen, threaded=len(trace.index.threads) > 1))
+        names = [function.name for function in trace.table.functions]
+        chosen = trace.select(*calls, functions=_matching(names, patterns) if patterns else None)
+        styles = {
+            "title": partial(styled, fg="cyan"),
+            "faint": partial(styled, dim=True),
+            "failed": partial(styled, fg="red", bold=True),
+        }
+        lines = JsonLines(trace) if as_json else TextLines(trace, **styles)
+        sys.stdout.writelines(lines.of(chosen))
 
 
-def _matching(names: Names, patterns: Iterable[str]) -> set[str]:
+def _matching(names: list[str], patterns: Iterable[str]) -> set[str]:
     matching = set()
     for pattern in patterns:
-        if not (found := fnmatch.filter(names.functions, pattern)):
+        if not (found := fnmatch.filter(names, pattern)) and names:
             raise OfftraceError(f"no function is named {pattern}; try a pattern such as '*Read*'")
         matching.update(found)
     return matching
-
-
-def _lines(names: Names, calls: Iterable[Call], *, threaded: bool) -> Iterator[str]:
-    faint, failed = styled("{}", dim=True).format, styled("{}", fg="red", bold=True).format
-    titles = {name: styled(printable(name), fg="cyan") for name in names.functions}
-    for call in calls:
-        place = f"{call.id:>6} [{call.tid}]" if threaded else f"{call.id:>6}"
-        outcome = listing.outcome_text(names, call)
-        if call.status or call.duration_ns is None:
-            outcome = failed(outcome)
-        yield (
-            f"{faint(place)} {'  ' * call.depth}{titles[call.function]}"
-            f"{listing.arguments_text(names, call)}{outcome}{faint(listing.remarks_text(call))}\n"
-        )

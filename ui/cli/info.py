@@ -8,15 +8,18 @@ import click
 from offtrace.tracer.analysis.overview import Overview, overview_of
 from offtrace.tracer.analysis.text import counted, duration_text, shell_words, size_text
 from offtrace.tracer.trace.reader import Trace
+from offtrace.tracer.trace.verification import verify, verify_checksums
 from offtrace.ui.cli.common import FILE, json_option, print_fields, print_json
 
 _SHOWN_KERNELS = 8
+_QUICKLY_CHECKED_BYTES = 1 << 24
 
 
 @click.command("info")
 @click.argument("file", type=FILE)
 @json_option
-def command(file: Path, as_json: bool) -> None:
+@click.option("--verify", "thorough", is_flag=True, help="Check every checksum and record first.")
+def command(file: Path, as_json: bool, thorough: bool) -> None:
     """Say what a trace holds and where it can be replayed.
 
     \b
@@ -24,6 +27,10 @@ def command(file: Path, as_json: bool) -> None:
       offtrace info run.offtrace
     """
     with Trace(file) as trace:
+        if thorough:
+            verify(trace)
+        elif trace.frames.size <= _QUICKLY_CHECKED_BYTES:
+            verify_checksums(trace)
         overview = overview_of(trace)
         if as_json:
             print_json(dataclasses.asdict(overview))

@@ -10,7 +10,7 @@ import xxhash
 
 from offtrace.tracer.analysis.opencl.signatures import Parameter, Signature, signature_in
 from offtrace.tracer.analysis.work import Argument, Source, Steps
-from offtrace.tracer.trace import frames
+from offtrace.tracer.trace import packing
 from offtrace.tracer.trace.batch import Batch
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.data import Blob
@@ -52,7 +52,7 @@ class Programs:
 
     def add_program(self, call: Call) -> None:
         text = _text_of(call)
-        digest = xxhash.xxh3_128_intdigest(frames.pack(text)) if text else None
+        digest = xxhash.xxh3_128_intdigest(packing.pack(text)) if text else None
         parts = call.args.get("input_programs") or ()
         self.programs[call.result] = Program(call.id, call.args["context"], digest, parts=parts)
 

@@ -1,0 +1,181 @@
+"""`listing` for many calls at once. Each distinct value is named once, and C joins the lines."""
+
+import json
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import cache
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from offtrace.tracer.analysis import listing
+from offtrace.tracer.analysis.naming import Names
+from offtrace.tracer.analysis.source_terms import has_source_terms
+from offtrace.tracer.analysis.text import duration_text, printable
+from offtrace.tracer.trace.call import Call
+from offtrace.tracer.trace.columns import Column
+from offtrace.tracer.trace.group import Group, none_if_negative
+from offtrace.tracer.trace.reader import Trace
+from offtrace.tracer.trace.records import SYNTHETIC
+
+# Of a line: the same text for all the calls of a group, or one for each.
+Part = str | Iterable[str]
+Style = Callable[[str], str]
+
+_OWN_KEYS = frozenset((int, str, bytes, type(None)))  # equal only if they read the same
+_FEW = 8
+
+
+class _Lines:
+    def __init__(self, trace: Trace) -> None:
+        self._trace, self._names = trace, Names(trace.table)
+
+    def of(self, chosen: Iterable[tuple[int, Column]]) -> Iterator[str]:
+        """The lines of what `Trace.select` gave, many in each string."""
+        for number, positions in chosen:
+            yield "".join(self._trace.decoder.in_order(number, positions, self._lines))
+
+    def _lines(self, group: Group) -> Iterator[str]:
+        parts = (repeat(part) if isinstance(part, str) else part for part in self._parts(group))
+        return map("".join, zip(*parts, strict=False))
+
+    def _parts(self, group: Group) -> Iterator[Part]:
+        raise NotImplementedError
+
+    def _goes_by_call(self, group: Group) -> bool:
+        """Whether one value's text may depend on others, or the calls are too few to matter."""
+        function = group.function
+        return (
+            len(group.ids) < _FEW
+            or has_source_terms(function.name)
+            or any(type_.kind == "choice" for type_ in function.params.values())
+            or group.column("duration_ns").min() < 0
+        )
+
+    def _by_call(self, group: Group, text: Callable[[Call], str]) -> Part:
+        keys = group.fingerprints()
+        places = dict(zip(keys, range(len(keys)), strict=True))
+        order = sorted(places.values())
+        calls = group.subset(np.array(order)).calls(self._trace.labels)
+        texts = {keys[place]: text(call) for place, call in zip(order, calls, strict=True)}
+        return map(texts.__getitem__, keys)
+
+    def _arguments(self, group: Group, text: Callable[[str, Any], str]) -> Iterator[Part]:
+        """`text` takes a parameter's name and a value with names in it."""
+        for position, (name, type_) in enumerate(group.function.params.items()):
+            namer, comma = self._names.namer(type_), ", " * (position > 0)
+            yield _each(group.argument(name), lambda v: comma + text(name, namer(v)))  # noqa: B023
+
+
+class TextLines(_Lines):
+    def __init__(self, trace: Trace, *, title: Style, faint: Style, failed: Style) -> None:
+        super().__init__(trace)
+        self._title, self._failed = title, failed
+        self._faint, self._plain = faint("\0").split("\0")
+
+    def _parts(self, group: Group) -> Iterator[Part]:
+        yield map(f"{self._faint}%6d".__mod__, group.ids.tolist())
+        if len(self._trace.index.threads) > 1:
+            yield _each(group.column("tid"), " [{}]".format)
+        title = self._title(printable(group.function.name))
+        yield _each(group.column("depth"), lambda depth: f"{self._plain} {'  ' * depth}{title}")
+        yield from self._call_parts(group)
+        yield self._faint
+        yield from self._remarks(group)
+        yield f"{self._plain}\n"
+
+    def _call_parts(self, group: Group) -> Iterator[Part]:
+        if self._goes_by_call(group) or not group.succeeded.all():
+            yield self._by_call(group, self._call_text)
+            return
+        yield "("
+        yield from self._arguments(group, lambda k, v: printable(listing.fields_text({k: v})))
+        yield ")"
+        if group.function.result.kind != "void":
+            namer = self._names.namer(group.function.result)
+            yield _each(group.results, lambda v: printable(f" = {listing.value_text(namer(v))}"))
+
+    def _call_text(self, call: Call) -> str:
+        outcome = listing.outcome_text(self._names, call)
+        if call.status or call.duration_ns is None:
+            outcome = self._failed(outcome)
+        return listing.arguments_text(self._names, call) + outcome
+
+    def _remarks(self, group: Group) -> Iterator[Part]:
+        launches, durations = group.column("launch"), group.column("duration_ns")
+        if (
+            durations.min() < 0
+            or launches.min() < 0 <= launches.max()
+            or (group.column("flags") & SYNTHETIC).any()
+        ):
+            yield map(listing.remarks_text, group.calls(self._trace.labels))
+            return
+        yield map("  [launch %d, ".__mod__, launches.tolist()) if launches[0] >= 0 else "  ["
+        labels = self._trace.labels
+        yield _each(
+            group.column("label"), lambda n: f"{printable(labels[n])}, " if labels.get(n) else ""
+        )
+        yield _each(durations, lambda duration: f"{duration_text(duration)}]")
+
+
+class JsonLines(_Lines):
+    _FROM_COLUMNS = (
+        "id",
+        "function",
+        "pid",
+        "tid",
+        "depth",
+        "synthetic",
+        "start_ns",
+        "duration_ns",
+    )
+
+    def _parts(self, group: Group) -> Iterator[Part]:
+        yield map('{"id": %d'.__mod__, group.ids.tolist())
+        yield _key("function", group.function.name)
+        for name in ("pid", "tid", "depth"):
+            yield _each(group.column(name), lambda value: _key(name, value))  # noqa: B023
+        yield _each(group.column("flags"), lambda flags: _key("synthetic", bool(flags & SYNTHETIC)))
+        for name in ("start_ns", "duration_ns", "launch"):
+            yield f', "{name}": '
+            column = group.column(name)
+            known = name == "start_ns" or column.min() >= 0
+            yield (
+                map(str, column.tolist()) if known else _each(none_if_negative(column), json.dumps)
+            )
+        if self._goes_by_call(group):
+            yield self._by_call(group, self._rest)
+        else:
+            yield ', "args": {'
+            yield from self._arguments(group, lambda name, v: f"{_quoted(name)}: {json.dumps(v)}")
+            namer = self._names.namer(group.function.result)
+            yield _each(group.results, lambda value: "}" + _key("result", namer(value)))
+            yield _each(group.column("label"), lambda n: _key("kernel", self._trace.labels.get(n)))
+        yield "}\n"
+
+    def _rest(self, call: Call) -> str:
+        rest = listing.call_object(self._names, call)
+        for key in (*self._FROM_COLUMNS, "launch"):
+            del rest[key]
+        return f", {json.dumps(rest)[1:-1]}"
+
+
+_quoted = cache(json.dumps)
+
+
+def _key(name: str, value: Any) -> str:
+    return f', "{name}": {json.dumps(value)}'
+
+
+def _each(values: Sequence[Any] | Column, text: Callable[[Any], str]) -> Part:
+    """The text of each value, worked out before this returns."""
+    keys: Sequence[Hashable]
+    if isinstance(values, np.ndarray):
+        if (values == values[0]).all():
+            return text(values[0].item())
+        keys = values = values.tolist()
+    else:
+        # Equal records share their values, so others are told apart by their identity.
+        keys = values if set(map(type, values)) <= _OWN_KEYS else list(map(id, values))
+    texts = {key: text(value) for key, value in dict(zip(keys, values, strict=True)).items()}
+    return texts[keys[0]] if len(texts) == 1 else map(texts.__getitem__, keys)
