@@ -26,6 +26,18 @@ class Operand:
     def argument(self) -> str:
         return "mapped" if self.block.is_mapped else "by device address"
 
+    @property
+    def key(self) -> int:
+        return self.block.start
+
+    @property
+    def size(self) -> int:
+        return self.block.size
+
+    @property
+    def attached(self) -> list[int]:
+        return [slot - self.block.start for slot in self.block.attached]
+
     def dtype(self) -> str | None:
         return None
 
@@ -33,20 +45,20 @@ class Operand:
         """Attached pointers in it hold live device addresses."""
         data = np.empty(self.block.size, np.uint8)
         self._copy(
-            data.ctypes.data, self._address(), self._s.runtime.device_count, self._live_device
+            data.ctypes.data, self.address(), self._s.runtime.device_count, self._live_device
         )
         return data
 
     def write(self, data: Bytes) -> None:
         whole = np.ascontiguousarray(data).reshape(self.block.size)
         self._copy(
-            self._address(), whole.ctypes.data, self._live_device, self._s.runtime.device_count
+            self.address(), whole.ctypes.data, self._live_device, self._s.runtime.device_count
         )
 
     def _copy(self, to: int, source: int, *devices: int) -> None:
         self._s.runtime["omp_target_memcpy"](to, source, self.block.size, 0, 0, *devices)
 
-    def _address(self) -> int:
+    def address(self) -> int:
         """As use_device_ptr finds it: LLVM 16 has no omp_get_mapped_ptr."""
         if not self.block.is_mapped:
             return self._s.memory.on_device(self.block.start)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from offtrace.replay.opencl import commands, stand_ins
+from offtrace.replay.opencl import commands, launches, stand_ins
 from offtrace.replay.opencl.driver import FUNCTIONS, RefusedError, status_name
 from offtrace.replay.opencl.programs import COMPILER_FAILURES
 from offtrace.replay.opencl.state import Handler, State
@@ -55,7 +55,7 @@ def repeat_unfinished(s: State, call: Call) -> None:
             gates.append(getattr(s.objects[call.args["command_queue"]], "gates", frozenset()))
         if any(map(s.is_gated, gates)):
             raise UnreplayableError("it waits for a user event that was never set")
-        _reissue(s, call)
+        launches.HANDLERS.get(call.function, _reissue)(s, call)
     except RefusedError as refusal:
         s.findings.note(f"call {call.id} never returned in the recording, and now gives {refusal}")
     except UnreplayableError as error:

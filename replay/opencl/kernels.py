@@ -14,7 +14,7 @@ _HANDLE_BYTES = 8
 _NULL = bytes(_HANDLE_BYTES)
 
 
-def _create(s: State, program: Program, name: str) -> Kernel:
+def create(s: State, program: Program, name: str) -> Kernel:
     handle = s.cl.create("clCreateKernel", program.handle, encoded(name))
     if name not in program.signatures:
         program.signatures[name] = Signature(s.cl, handle, program.build)
@@ -22,25 +22,25 @@ def _create(s: State, program: Program, name: str) -> Kernel:
 
 
 def _create_one(s: State, call: Call) -> None:
-    s.objects[call.result] = _create(s, s.objects[call.args["program"]], call.args["kernel_name"])
+    s.objects[call.result] = create(s, s.objects[call.args["program"]], call.args["kernel_name"])
 
 
 def _create_all(s: State, call: Call) -> None:
     """By name, since each driver lists them in its own order."""
     for note in call.notes("kernel"):
-        s.objects[note["object"]] = _create(s, s.objects[call.args["program"]], note["name"])
+        s.objects[note["object"]] = create(s, s.objects[call.args["program"]], note["name"])
 
 
 def _clone(s: State, call: Call) -> None:
     source = s.objects[call.args["source_kernel"]]
-    s.objects[call.result] = Kernel(
-        s.issue(call), source.program, source.signature, dict(source.bound), dict(source.shared)
-    )
+    states = map(dict, (source.bound, source.shared, source.settings))
+    s.objects[call.result] = Kernel(s.issue(call), source.program, source.signature, *states)
 
 
 def _set_argument(s: State, call: Call) -> None:
     kernel_id, index, size, value = call.args.values()
     kernel = s.objects[kernel_id]
+    kernel.settings[index] = call
     if size == _HANDLE_BYTES:
         value = _word(s, kernel, index, value)
     elif type(value) is not bytes:

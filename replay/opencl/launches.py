@@ -1,7 +1,8 @@
 """Launches kernels, and shows them to the run's probes."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from offtrace.replay.job import LAUNCHES
 from offtrace.replay.opencl import commands, contents
@@ -33,6 +34,18 @@ class OpenclOperand:
         return f"argument {index} ({name})" if name else f"argument {index}"
 
     @property
+    def key(self) -> int:
+        return self.memory.key
+
+    @property
+    def size(self) -> int:
+        return self.memory.size
+
+    @property
+    def attached(self) -> Sequence[int]:
+        return ()
+
+    @property
     def writable(self) -> bool:
         return not (self.parameter.is_constant or self.memory.read_only)
 
@@ -49,10 +62,13 @@ class OpenclOperand:
 
 @dataclass(slots=True)
 class OpenclLaunch:
+    """A probe may change `args` before it is issued."""
+
     s: State
     call: Call
     kernel: Kernel
     gates: Gates
+    args: dict[str, Any]
 
     def wait(self) -> None:
         queue = self.s.objects[self.call.args["command_queue"]]
@@ -85,10 +101,10 @@ def _launch(s: State, call: Call) -> None:
         commands.enqueue(s, call)
         s.run.pulse[LAUNCHES] += 1
         return
-    launch = OpenclLaunch(s, call, kernel, commands.gates_of(s, call))
+    launch = OpenclLaunch(s, call, kernel, commands.gates_of(s, call), call.args)
     for probe in s.run.probes:
         probe.before(s.run, launch)
-    _, event = commands.followed(s, call)
+    _, event = commands.followed(s, replace(call, args=launch.args))
     s.run.pulse[LAUNCHES] += 1
     if launch.gates:
         s.gated_launches.append(launch.gates)

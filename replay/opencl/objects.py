@@ -101,6 +101,7 @@ class Memory(Object):
     pixels: Pixels | None = None
     is_svm: bool = False
     read_only: bool = False  # for kernels
+    key: int = 0  # its id in the trace; for shared virtual memory, its recorded address
 
 
 @dataclass(eq=False)
@@ -118,6 +119,7 @@ class Kernel(Object):
     signature: "Signature"
     bound: dict[int, int] = field(default_factory=dict)  # ids of memory objects, by argument
     shared: dict[int, list[Memory]] = field(default_factory=dict)  # SVM, by argument or INDIRECT
+    settings: dict[int, Call] = field(default_factory=dict)  # by argument, or ~name of exec info
 
 
 class Objects(dict[int, Any]):

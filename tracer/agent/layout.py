@@ -43,6 +43,7 @@ class Session(Structure):
         ("listening", c_uint32),  # the recorder drains the rings, so a full one may wait for it
         ("mid_run", c_uint32),  # calls may use objects that no recorded call made
         ("armed", c_uint32),  # launches are counted, since a window is open or still to come
+        ("keep_outputs", c_uint32),
         ("invitations", c_uint64),  # raised when `invitation` has been written
         ("recorder_life", Life),
         ("doorbell", c_uint32),

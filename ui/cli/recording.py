@@ -55,6 +55,7 @@ def is_chosen(ranks: Ranks | None, environment: dict[str, str]) -> bool:
 _OPTIONS = (
     click.option("--calls-only", is_flag=True, help="Leave bulk data out; it cannot replay."),
     click.option("--timing", is_flag=True, help="Add each command's time on the device."),
+    click.option("--keep-outputs", is_flag=True, help="Add what each launch wrote; this is slow."),
     click.option("--launches", type=Range(), help="Record only from launch A to before launch B."),
     click.option(
         "--kernel",
