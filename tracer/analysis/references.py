@@ -31,7 +31,7 @@ def handles_in(type_: Type, value: Any) -> Iterator[int]:
     match type_.kind:
         case "handle" if value:
             yield value
-        case "argument" if isinstance(value, tuple | list):
+        case "argument" if isinstance(value, list):
             yield value[0]
         case "pointer":
             yield from handles_in(type_.element, value)
@@ -63,7 +63,7 @@ def _handles(group: Group, type_: Type, values: Sequence[Any]) -> tuple[Column, 
     """The first cases are those of hot loops."""
     every = np.arange(len(values))
     if type_.kind == "argument":
-        return every, np.array([v[0] if type(v) is tuple else 0 for v in values])
+        return every, np.array([v[0] if type(v) is list else 0 for v in values])
     if type_.kind == "handle" and None not in values:
         return every, np.array(values)
     if type_.kind == "handle" or (type_.kind == "pointer" and type_.element.kind == "handle"):

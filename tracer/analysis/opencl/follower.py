@@ -192,7 +192,7 @@ class OpenCLFollower(Follower):
 
     def _bind(self, setting: tuple[int, int, Any]) -> None:
         kernel, index, value = setting
-        if type(value) is tuple and (memory := self._memories.live.get(value[0])):
+        if type(value) is list and (memory := self._memories.live.get(value[0])):
             self._bind_memory(kernel, index, memory)
         elif index in self._bound.get(kernel, ()):
             del self._bound[kernel][index]
