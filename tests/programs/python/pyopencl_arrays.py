@@ -1,4 +1,4 @@
-"""Array arithmetic and a reduction in PyOpenCL, whose wheel brings its own loader."""
+"""Array arithmetic in PyOpenCL, whose wheel brings its own loader."""
 
 import numpy as np
 import pyopencl as cl
@@ -8,4 +8,4 @@ queue = cl.CommandQueue(cl.Context(cl.get_platforms()[0].get_devices()[:1]))
 values = np.arange(10_000, dtype=np.int32)
 doubled = pyopencl.array.to_device(queue, values) * 2
 assert (doubled.get() == values * 2).all()
-print(pyopencl.array.sum(doubled).get())
+print((doubled + doubled).get().sum())

@@ -1,0 +1,74 @@
+"""`offtrace replay` as a command."""
+
+import json
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from support.commands import OFFTRACE, offtrace, offtrace_json, record
+from support.editing import edited, flipping_output, replacing_source
+
+
+def test_several_files_give_a_line_each_and_the_worst_code(opencl_trace, tmp_path):
+    good = shutil.copy(opencl_trace("fill_buffer"), tmp_path / "très bien.offtrace")
+    wrong = edited(good, tmp_path / "wrong.offtrace", flipping_output(0))
+    done = offtrace("replay", "--json", wrong, good, expect=1)
+    assert [json.loads(line)["status"] for line in done.stdout.splitlines()] == [
+        "mismatch",
+        "match",
+    ]
+    done = offtrace("replay", tmp_path / "absent", good, expect=2)
+    assert done.stdout.startswith(f"{good}: match")
+
+
+def test_what_a_kernel_prints_stays_out_of_the_json(opencl_trace, tmp_path):
+    chatty = replacing_source("out[i] = value", 'out[i] = value; if (!i) printf("hello\\n")')
+    trace = edited(opencl_trace("verdicts/floats"), tmp_path / "chatty.offtrace", chatty)
+    done = offtrace("replay", "--json", trace)
+    assert json.loads(done.stdout)["status"] == "match"
+    assert "hello" in done.stderr
+
+
+def test_a_calls_only_trace_says_how_to_get_one_that_replays(opencl_program, tmp_path):
+    trace = record(tmp_path / "t.offtrace", opencl_program("fill_buffer"), flags=["--calls-only"])
+    assert "record again without" in offtrace("replay", trace, expect=2).stderr
+
+
+@pytest.mark.parametrize("flags", [("--rtol", "-1"), ("--atol", "nan"), ("--dtype", "real")])
+def test_a_bad_tolerance_is_refused(opencl_trace, flags):
+    done = offtrace("replay", opencl_trace("fill_buffer"), *flags, expect=2)
+    assert len(done.stderr.splitlines()) == 1
+
+
+def test_included_files_are_written_only_to_a_scratch_folder(opencl_trace, tmp_path):
+    def edit(call):
+        for note in call.notes("includes"):
+            for file in note["files"]:
+                file["path"] = str(tmp_path / "outside.h")
+
+    trace = edited(opencl_trace("include_option"), tmp_path / "t.offtrace", edit)
+    scratch = tmp_path / "scratch é"
+    scratch.mkdir()
+    assert offtrace_json("replay", trace, env={"TMPDIR": str(scratch)}, cwd=tmp_path)["checks"]
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["scratch é", "t.offtrace"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_replay_leaves_nothing_behind(opencl_trace, tmp_path, number):
+    endless = replacing_source("out[i] = value", "for (;;) ((volatile global float *)out)[i] = 1")
+    trace = edited(opencl_trace("verdicts/floats"), tmp_path / "endless.offtrace", endless)
+    command = ["env", "--default-signal", f"TMPDIR={tmp_path}", OFFTRACE, "replay", trace]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as replay:
+        while not list(tmp_path.glob("offtrace-*/*")):
+            assert replay.poll() is None
+            time.sleep(0.05)
+        [worker] = Path(f"/proc/{replay.pid}/task/{replay.pid}/children").read_text().split()
+        replay.send_signal(number)
+        assert replay.communicate()[1] == ""
+    assert replay.returncode == -number
+    assert not Path(f"/proc/{worker}").exists()
+    assert not list(tmp_path.glob("offtrace-*"))

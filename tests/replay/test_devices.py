@@ -1,0 +1,75 @@
+"""Choosing a device, and replaying on one that is not the recorded one."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support.commands import offtrace, offtrace_json, record
+from support.opencl import OCLGRIND
+
+ON_OCLGRIND = {"OCL_ICD_VENDORS": OCLGRIND}
+
+
+@pytest.fixture
+def two_drivers(tmp_path):
+    vendors = tmp_path / "vendors"
+    vendors.mkdir()
+    shutil.copy(next(Path("/etc/OpenCL/vendors").glob("pocl*")), vendors)
+    (vendors / "oclgrind.icd").write_text(OCLGRIND)
+    return {"OCL_ICD_VENDORS": str(vendors)}
+
+
+def test_a_device_is_chosen_by_index_or_by_part_of_its_name(opencl_trace, two_drivers):
+    devices = offtrace_json("devices", env=two_drivers)["devices"]
+    [index] = [device["index"] for device in devices if "Oclgrind" in device["name"]]
+    assert f"opencl {index}  Oclgrind" in offtrace("devices", env=two_drivers).stdout
+    trace = opencl_trace("fill_buffer")
+    assert "Portable" in offtrace_json("replay", trace, env=two_drivers)["device"]
+    for wanted in (index, "GRIND"):
+        report = offtrace_json("replay", trace, "--device", wanted, env=two_drivers)
+        assert "Oclgrind" in report["device"]
+
+
+@pytest.mark.parametrize("wanted", ["7", "no such card"])
+def test_an_unknown_device_lists_the_known_ones(opencl_trace, wanted):
+    done = offtrace("replay", opencl_trace("fill_buffer"), "--device", wanted, expect=2)
+    [line] = done.stderr.splitlines()
+    assert f"there is no device '{wanted}'; choose one of 0: " in line
+
+
+def test_a_machine_without_a_device_gets_the_remedy(opencl_trace, tmp_path):
+    bare = {"OCL_ICD_VENDORS": str(tmp_path)}
+    done = offtrace("replay", opencl_trace("fill_buffer"), env=bare, expect=2)
+    [line] = done.stderr.splitlines()
+    assert "no OpenCL device" in line
+    assert "pocl-opencl-icd" in line
+
+
+@pytest.mark.parametrize(
+    ("name", "env", "lack"),
+    [
+        ("extended/pipe", {}, "lacks pipes"),
+        ("extended/intermediate_language", {}, "lacks SPIR-V"),
+        ("svm_fine", ON_OCLGRIND, "lacks shared virtual memory"),
+        ("program_binary", ON_OCLGRIND, "the trace lacks their source"),
+    ],
+)
+def test_what_a_device_lacks_is_said_first(opencl_trace, name, env, lack):
+    done = offtrace("replay", opencl_trace(name), env=env, expect=3)
+    assert lack in done.stderr
+    assert done.stdout.startswith("incomplete")
+
+
+def test_a_cached_binary_replays_elsewhere_if_the_trace_holds_its_source(opencl_program, tmp_path):
+    program = opencl_program("cached_binary")
+    both, warm = tmp_path / "both.offtrace", tmp_path / "warm.offtrace"
+    record(both, "sh", "-c", '"$0" kernel.bin && "$0" kernel.bin', program, cwd=tmp_path)
+    assert offtrace_json("info", both)["warnings"] == []
+    assert offtrace_json("replay", both, env=ON_OCLGRIND)["launches"] == 2
+
+    done = offtrace("record", "-o", warm, "--", program, "kernel.bin", cwd=tmp_path)
+    assert "kernel cache off" in done.stderr
+    assert "kernel cache off" in offtrace("info", warm).stdout
+    offtrace("replay", warm)
+    offtrace("replay", warm, env=ON_OCLGRIND, expect=3)

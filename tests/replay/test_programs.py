@@ -1,0 +1,81 @@
+"""The one driver for all OpenCL test programs: record, delete the program, replay."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from offtrace.replay import replay
+from offtrace.tracer import Trace
+from offtrace.tracer.api.opencl import OPENCL
+from support.commands import offtrace_json, record
+from support.editing import edited, flipping_output
+from support.opencl import OCLGRIND, names_in
+
+PROGRAMS = [*names_in("."), *names_in("extended")]
+# These stand on GL or EGL, which a replay does without.
+NEED_NO_SPECIAL_DRIVER = ("extended/gl_buffer", "extended/gl_images", "extended/egl_image")
+# These read or map bytes that nobody has written yet.
+READ_UNWRITTEN = ("map_write", "pinned_staging", "sub_buffer_aliasing", "random_program")
+
+
+def output_bytes(path):
+    with Trace(path) as trace:
+        return sum(len(note["data"]) for note in trace.notes("output"))
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_program_replays_to_a_match(name, opencl_trace, mock_driver):
+    trace = opencl_trace(name)
+    is_special = name.startswith("extended/") and name not in NEED_NO_SPECIAL_DRIVER
+    report = offtrace_json("replay", trace, env=mock_driver if is_special else {})
+    assert (report["status"], report["mismatches"], report["skipped"]) == ("match", [], [])
+    with Trace(trace) as opened:
+        assert (report["calls"], report["launches"]) == (len(opened), opened.index.launches)
+    assert report["checks"] > 0
+    if name not in READ_UNWRITTEN and not name.startswith("svm"):
+        assert report["bytes_checked"] == output_bytes(trace)
+
+
+def test_every_function_of_the_table_is_exercised(opencl_trace):
+    called = set()
+    for name in PROGRAMS:
+        with Trace(opencl_trace(name)) as trace:
+            called |= {trace.table.functions[number].name for number in trace.index.functions}
+    assert {function.name for function in OPENCL.functions} - called == set()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("completion_by_polling", "rectangles", "image_map", "map_nonblocking", "svm_fine"),
+        *("svm_memcpy", "user_event", "use_host_ptr", "native_kernel"),
+    ],
+)
+def test_each_way_of_reading_back_is_really_compared(name, opencl_trace, tmp_path):
+    wrong = edited(opencl_trace(name), tmp_path / "wrong.offtrace", flipping_output(-1))
+    assert replay(wrong).status == "mismatch"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("saxpy", "images", "sub_buffers", "sub_devices", "include_option", "link_library"),
+        *("scalar_like_handle", "user_event", "failing_calls", "with_properties", "threads"),
+    ],
+)
+def test_a_trace_from_pocl_replays_on_oclgrind(name, opencl_trace):
+    report = offtrace_json("replay", opencl_trace(name), env={"OCL_ICD_VENDORS": OCLGRIND})
+    assert report["status"] == "match"
+    assert "Oclgrind" in report["device"]
+    assert report["checks"] > 0
+
+
+def test_random_programs_replay_to_a_match(opencl_program, tmp_path):
+    @settings(max_examples=6, derandomize=True, deadline=None, database=None)
+    @given(seed=st.integers(2, 2**31))
+    def check(seed):
+        report = replay(record(tmp_path / "run.offtrace", opencl_program("random_program"), seed))
+        assert (report.mismatches, report.skipped) == ([], [])
+        assert report.checks > 10
+
+    check()
