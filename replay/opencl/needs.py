@@ -17,14 +17,14 @@ _LIMITED = (
     *_IMAGE_MAKERS, "clCreateBuffer", "clCreateBufferWithProperties", "clCreateSubBuffer",
     "clSVMAlloc", "clCreateProgramWithBinary", "clEnqueueNDRangeKernel",
 )  # fmt: skip
-# Each feature: the version that has it, a query that is not zero if it is there, its functions.
+# Each feature: the version that has it, a query that is zero if it is missing, its functions.
 _FEATURES = {
     "images": ((1, 0), "CL_DEVICE_IMAGE_SUPPORT", [*_IMAGE_MAKERS, "clCreateSampler"]),
     "shared virtual memory": (
         (2, 0), "CL_DEVICE_SVM_CAPABILITIES",
         [*(name for name in FUNCTIONS if "SVM" in name), "clSetKernelExecInfo"],
     ),
-    "pipes": ((2, 0), "CL_DEVICE_MAX_PIPE_ARGS", ["clCreatePipe"]),
+    "pipes": ((2, 0), "CL_DEVICE_PIPE_SUPPORT", ["clCreatePipe"]),
     "queues on the device": (
         (2, 0), "CL_DEVICE_MAX_ON_DEVICE_QUEUES", ["clSetDefaultDeviceCommandQueue"],
     ),
@@ -47,7 +47,8 @@ def survey(s: State) -> dict[str, str]:
     called = {trace.table.functions[number].name for number in trace.index.functions}
     for device in s.devices.used:
         for feature, (version, query, functions) in _FEATURES.items():
-            if device.version < version or (query and not _limit(s, device, query)):
+            answer = query and s.cl.answer("clGetDeviceInfo", device.handle, of=query)
+            if device.version < version or (answer and not any(answer)):
                 reason = f"{device.about.name} lacks {feature}"
                 barred |= dict.fromkeys(functions, reason)
                 if called.intersection(functions):

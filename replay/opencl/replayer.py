@@ -79,7 +79,7 @@ class Replayer:
         self.s = State(run)
         run.host.users.append(partial(completions.in_use, self.s))
         self._handlers = {name: handler_of(function) for name, function in FUNCTIONS.items()}
-        if not self.s.devices.same_device:
+        if not self.s.devices.same_driver:
             self._handlers |= {
                 name: partial(_bar, why) for name, why in needs.survey(self.s).items()
             }

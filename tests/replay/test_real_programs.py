@@ -49,6 +49,6 @@ def test_clpeak_replays_though_it_reads_nothing_back(tmp_path):
 
 
 def test_ffmpeg_with_another_kernel_is_a_mismatch(ffmpeg_trace, tmp_path):
-    changed = replacing_source("hypot(sumx, sumy)", "hypot(sumx, sumx)")
+    changed = replacing_source("hypot(sum1, sum2)", "hypot(sum1, sum1)")
     report = offtrace_json("replay", edited(ffmpeg_trace, tmp_path / "t", changed), expect=1)
     assert "last written by kernel sobel_global" in report["mismatches"][0]["message"]

@@ -21,6 +21,8 @@ static cl_int get_device_info(cl_device_id device, cl_device_info name, size_t s
     switch (name) {
     case CL_DEVICE_EXTENSIONS:
         return get_extensions(device, size, value, size_ret);
+    case CL_DEVICE_NAME:
+        return ANSWER_TEXT("Test device");
     case CL_DEVICE_IL_VERSION:
         return ANSWER_TEXT("SPIR-V_1.0");
     case CL_DEVICE_BUILT_IN_KERNELS:
