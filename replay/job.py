@@ -4,12 +4,13 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from offtrace.tracer.errors import OfftraceError
 
 if TYPE_CHECKING:
     from offtrace.replay.probe import Probe
+    from offtrace.tracer.trace.reader import Trace
 
 DTYPES = (
     "float16", "float32", "float64", "int8", "int16", "int32", "int64",
@@ -30,6 +31,7 @@ class Tolerance:
     rtol: float = 0
     atol: float = 0
     dtype: str | None = None
+    is_given: bool = False  # then even bounds of zero overrule those that a trace carries
 
     def __post_init__(self) -> None:
         if not all(0 <= bound < math.inf for bound in (self.rtol, self.atol)):
@@ -41,6 +43,20 @@ class Tolerance:
     def is_exact(self) -> bool:
         return not (self.rtol or self.atol)
 
+    @classmethod
+    def given(cls, rtol: float | None, atol: float | None, dtype: str | None) -> "Tolerance":
+        return cls(rtol or 0, atol or 0, dtype, (rtol, atol) != (None, None))
+
+    def over(self, trace: "Trace") -> "Tolerance":
+        """What the trace carries fills in what was left unsaid."""
+        carried = trace.meta.get("tolerance") or {}
+        bounds = self.to_plain() if self.is_given or not self.is_exact else carried
+        dtype = self.dtype or carried.get("dtype")
+        return Tolerance(bounds.get("rtol", 0), bounds.get("atol", 0), dtype, is_given=True)
+
+    def to_plain(self) -> dict[str, Any]:
+        return {"rtol": self.rtol, "atol": self.atol, "dtype": self.dtype}
+
 
 @dataclass(frozen=True)
 class Options:
@@ -50,6 +66,8 @@ class Options:
     tolerance: Tolerance = Tolerance()
     timeout: float | None = None  # seconds for any one call
     probes: "tuple[Probe, ...]" = ()
+    sync: bool = False  # wait after each command
+    under: tuple[str, ...] = ()  # the command of a debugger, which is given the worker's
 
 
 class Suspect(NamedTuple):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 from offtrace.tracer.trace.call import Call
 
 if TYPE_CHECKING:
+    from offtrace.replay.read_backs import ReadBack
     from offtrace.replay.region import Bytes
     from offtrace.replay.run import Run
 
@@ -31,6 +32,10 @@ class Operand(Protocol):
     def write(self, data: "Bytes") -> None: ...
 
 
+def title_of(operand: Operand) -> str:
+    return f"{operand.name} [{operand.argument}]"
+
+
 class Launch(Protocol):
     @property
     def call(self) -> Call: ...
@@ -54,6 +59,9 @@ class Probe:
 
     def after(self, run: "Run", launch: Launch) -> None:
         """The launch has been issued, and may still be running."""
+
+    def came_back(self, run: "Run", read_back: "ReadBack") -> None:
+        """It is about to be checked."""
 
     def finish(self, run: "Run") -> None:
         pass

@@ -5,7 +5,7 @@ is replayed a second time, with another value in its unwritten memory.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from offtrace.replay import job as jobs
 from offtrace.replay.addresses import AddressMap
 from offtrace.replay.compare import Difference, differing
 from offtrace.replay.findings import Findings
+from offtrace.replay.lineage import Lineage
 from offtrace.replay.region import Bytes, Mask
 from offtrace.replay.report import Mismatch, Skipped
 from offtrace.tracer.trace.data import CHUNK_BYTES, Data, chunks_of
@@ -33,6 +34,9 @@ class Source:
     place: Callable[[int], str] = "offset {}".format  # names a position in the read-back
     all_written: bool = False  # known to hold no poison
     cause: str | None = None  # something outside the trace that could explain a difference
+    lineage: Lineage = field(default_factory=Lineage)  # of the allocation
+    fed_by: int = 0  # its launches, when the bytes were asked for
+    extent: int = 0  # the size of the allocation
 
 
 @dataclass
@@ -58,6 +62,11 @@ class ReadBack:
                 found = np.where(np.pad(moved, (0, len(chunk) - whole)), expected, found)
             yield number, expected, found
 
+    def unwritten(self, expected: Bytes, found: Bytes) -> Mask:
+        """Poison that differs from the recording, where no kernel could have written."""
+        may_be = self.source.writer is None and not self.source.all_written
+        return np.asarray((found == jobs.POISON) & (found != expected) & may_be)
+
 
 class AllJudged(BaseException):
     """Ends the second replay."""
@@ -67,8 +76,14 @@ class ReadBacks:
     def __init__(self, job: jobs.Job, findings: Findings, pulse: memoryview) -> None:
         self._job, self._findings, self._pulse = job, findings, pulse
         self._tolerance = job.options.tolerance
+        self.watchers: list[Callable[[ReadBack], None]] = []
 
     def check(self, read_back: ReadBack) -> None:
+        for watch in self.watchers:
+            watch(read_back)
+        self._check(read_back)
+
+    def _check(self, read_back: ReadBack) -> None:
         raise NotImplementedError
 
     def _dtype(self, read_back: ReadBack) -> str | None:
@@ -81,7 +96,7 @@ class ReadBacks:
 class FirstOpinion(ReadBacks):
     _suspects = _kept_bytes = 0
 
-    def check(self, read_back: ReadBack) -> None:
+    def _check(self, read_back: ReadBack) -> None:
         compared = len(read_back.found)
         if read_back.hidden is not None:
             compared -= int(np.count_nonzero(read_back.hidden))
@@ -89,11 +104,9 @@ class FirstOpinion(ReadBacks):
         for number, expected, found in read_back.chunks():
             if expected.tobytes() == found.tobytes():
                 continue
-            written = found
-            if read_back.source.writer is None and not read_back.source.all_written:
-                unwritten = (found == jobs.POISON) & (found != expected)
-                compared -= int(np.count_nonzero(unwritten))
-                written = np.where(unwritten, expected, found)
+            unwritten = read_back.unwritten(expected, found)
+            compared -= int(np.count_nonzero(unwritten))
+            written = np.where(unwritten, expected, found)
             dtype = None if self._tolerance.is_exact else self._dtype(read_back)
             if differing(expected, written, dtype, self._tolerance).any():
                 differs = True
@@ -130,7 +143,7 @@ class SecondOpinion(ReadBacks):
     def _waiting(self) -> dict[tuple[int, int], jobs.Suspect]:
         return dict(self._job.suspects)
 
-    def check(self, read_back: ReadBack) -> None:
+    def _check(self, read_back: ReadBack) -> None:
         suspect = self._waiting.pop((read_back.call, read_back.address), None)
         if suspect is None:
             return

@@ -1,5 +1,6 @@
 """One replay of one process, as the APIs' replayers see it."""
 
+from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Protocol
@@ -46,6 +47,7 @@ class Run:
         opinion = SecondOpinion if self.is_second else FirstOpinion
         self.read_backs: ReadBacks = opinion(job, self.findings, pulse)
         self.probes = [p for p in job.options.probes if p.alters_results or not self.is_second]
+        self.read_backs.watchers = [partial(probe.came_back, self) for probe in self.probes]
 
     def beat(self) -> None:
         """Starts the clock of --timeout again, for a call that does several pieces of work."""

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
@@ -32,9 +32,11 @@ class Ending:
     stall: str | None = None
 
 
-def supervise(task: Task, receive: Send, watchdog: Watchdog, *, quiet: bool = False) -> Ending:
+def supervise(
+    task: Task, receive: Send, watchdog: Watchdog, *, quiet: bool = False, under: Sequence[str] = ()
+) -> Ending:
     """What the worker prints goes to standard error, since standard output may be JSON."""
-    with _started(quiet) as (worker, channel, pulse):
+    with _started(quiet, under) as (worker, channel, pulse):
         clock = _Clock(worker.pid)
         with contextlib.suppress(EOFError, ConnectionError):
             channel.send(task)
@@ -44,6 +46,8 @@ def supervise(task: Task, receive: Send, watchdog: Watchdog, *, quiet: bool = Fa
                     if isinstance(message, OfftraceError):
                         raise message
                     if isinstance(message, Finished):
+                        if under:  # the tool may have more to say
+                            worker.wait()
                         return Ending(pulse.tolist())
                     receive(message)
                 elif worker.poll() is not None:  # a child of the driver's may hold the channel
@@ -51,11 +55,14 @@ def supervise(task: Task, receive: Send, watchdog: Watchdog, *, quiet: bool = Fa
                 call = pulse[CURRENT_CALL]
                 if stall := watchdog(call, *clock.tick((call, pulse[BEATS]))):
                     return Ending(pulse.tolist(), stall=stall)
-        return Ending(pulse.tolist(), crash=_cause(worker.wait()))
+        cause = _cause(worker.wait())
+        return Ending(pulse.tolist(), crash=f"it ended early under {under[0]}" if under else cause)
 
 
 @contextlib.contextmanager
-def _started(quiet: bool) -> Iterator[tuple["subprocess.Popen[bytes]", Connection, memoryview]]:
+def _started(
+    quiet: bool, under: Sequence[str]
+) -> Iterator[tuple["subprocess.Popen[bytes]", Connection, memoryview]]:
     ours, theirs = Pipe()
     with open(os.memfd_create("offtrace-pulse"), "r+b") as shared, ours:
         shared.truncate(8 * PULSE_WORDS)
@@ -63,20 +70,32 @@ def _started(quiet: bool) -> Iterator[tuple["subprocess.Popen[bytes]", Connectio
         pulse[CURRENT_CALL] = STARTING
         descriptors = theirs.fileno(), shared.fileno()
         output = subprocess.DEVNULL if quiet else _STANDARD_ERROR
+        command = sys.executable, "-P", "-m", "offtrace.replay.worker", *map(str, descriptors)
         with theirs:
             worker = subprocess.Popen(
-                [sys.executable, "-P", "-m", "offtrace.replay.worker", *map(str, descriptors)],
-                stdin=subprocess.DEVNULL,
+                [*under, *command],
+                stdin=None if under else subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
                 pass_fds=descriptors,
                 env={"OPENBLAS_NUM_THREADS": "1", **os.environ},  # NumPy's would spin as it loads
             )
         try:
-            yield worker, ours, pulse
+            with _interrupts_ignored() if under else contextlib.nullcontext():
+                yield worker, ours, pulse
         finally:
             worker.kill()
             worker.wait()
+
+
+@contextlib.contextmanager
+def _interrupts_ignored() -> Iterator[None]:
+    """Ctrl-C is the debugger's."""
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def _cause(status: int) -> str:

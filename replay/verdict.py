@@ -26,18 +26,19 @@ def replay(
     path: str | os.PathLike[str],
     *,
     device: str | int | None = None,
-    rtol: float = 0,
-    atol: float = 0,
+    rtol: float | None = None,
+    atol: float | None = None,
     dtype: str | None = None,
     timeout: float | None = None,
 ) -> Report:
     """Re-issues a trace's calls in a child process and checks all that comes back.
 
+    Without `rtol` and `atol`, the trace's own tolerance applies, if it carries one.
     This runs the code that the trace holds. Raises OfftraceError if it cannot begin.
     """
     chosen = None if device is None else str(device)
     with Trace(path) as trace:
-        return replay_trace(trace, Options(chosen, Tolerance(rtol, atol, dtype), timeout))
+        return replay_trace(trace, Options(chosen, Tolerance.given(rtol, atol, dtype), timeout))
 
 
 def replay_trace(
@@ -53,7 +54,11 @@ def replay_trace(
             f"{trace.path} was recorded with --calls-only, so it holds no data to replay; "
             "record again without that flag"
         )
+    asked, options = options.tolerance, replace(options, tolerance=options.tolerance.over(trace))
     tally = _Tally(trace, options, on_message, on_progress)
+    if asked.is_exact and not (carried := options.tolerance).is_exact:
+        bounds = f"rtol {carried.rtol:g}, atol {carried.atol:g}"
+        tally.receive(jobs.Note(f"the trace carries a tolerance ({bounds}); --rtol 0 is exact"))
     with tempfile.TemporaryDirectory(prefix="offtrace-") as scratch:
         for process in sorted({process for process, _, _ in trace.index.threads.values()}):
             tally.replay_process(Job(trace.path, process, options, Path(scratch)))
@@ -79,7 +84,9 @@ class _Tally:
 
     def replay_process(self, job: Job) -> None:
         report = self._report
-        ending = supervise(partial(_work, job), self._receive, self._watchdog)
+        ending = supervise(
+            partial(_work, job), self.receive, self._watchdog, under=job.options.under
+        )
         report.calls += ending.pulse[jobs.CALLS]
         report.launches += ending.pulse[jobs.LAUNCHES]
         report.checks += ending.pulse[jobs.CHECKS]
@@ -89,7 +96,7 @@ class _Tally:
             report.mismatches.append(self._breakdown(ending))
         if self._suspects:
             second = partial(_work, replace(job, suspects=dict(self._suspects)))
-            supervise(second, self._receive, self._watchdog, quiet=True)
+            supervise(second, self.receive, self._watchdog, quiet=True)
             report.skipped += [
                 Skipped(
                     call, "non-deterministic: it differed, and a second replay did not get here"
@@ -98,7 +105,7 @@ class _Tally:
             ]
             self._suspects.clear()
 
-    def _receive(self, message: Any) -> None:
+    def receive(self, message: Any) -> None:
         match message:
             case Mismatch():
                 self._report.mismatches.append(message)
@@ -117,6 +124,8 @@ class _Tally:
         self._on_message(message)
 
     def _watchdog(self, call_id: int, lasted: float, idle: float) -> str | None:
+        if self._options.under and not self._options.timeout:
+            return None
         self._on_progress(call_id)
         if call_id == jobs.STARTING:
             return f"no progress for {idle:.0f} s" if idle > 3 * _IDLE_SECONDS else None
@@ -139,7 +148,10 @@ class _Tally:
         call = self._trace.call(call_id)
         kernel = f", kernel {call.kernel}" if call.kernel else ""
         launch = f" (launch {call.launch}{kernel})" if call.launch is not None else ""
-        return Mismatch(call_id, f"the replay {what} in {call.function}{launch}")
+        message = f"the replay {what} in {call.function}{launch}"
+        if not self._options.sync and ending.pulse[jobs.LAUNCHES]:
+            message += "; if an earlier launch is the cause, --sync names it"
+        return Mismatch(call_id, message)
 
     def concluded(self) -> Report:
         report, index = self._report, self._trace.index

@@ -24,6 +24,7 @@ from offtrace.replay.opencl import (
 from offtrace.replay.opencl.driver import FUNCTIONS, RefusedError, check
 from offtrace.replay.opencl.objects import Object
 from offtrace.replay.opencl.state import Handler, OwnEvent, State
+from offtrace.replay.opencl.sync import synchronise
 from offtrace.replay.run import Run, UnreplayableError
 from offtrace.tracer.api.vocabulary import Function
 from offtrace.tracer.trace.call import ENTERS, RETURNS, WHOLE, Aside, Call
@@ -100,6 +101,8 @@ class Replayer:
                 self._irregular_step(step, call)
             elif events := self._handlers[call.function](s, call):
                 self._wait(call, events)
+            if s.run.options.sync and step & ENTERS and not (call.inner or call.status):
+                synchronise(s, call)
         except RefusedError as refusal:
             self._report(call, refusal)
         except UnreplayableError as error:

@@ -1,11 +1,12 @@
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from offtrace.tracer.errors import OfftraceError
 from offtrace.ui.cli.common import FILE, json_option, open_trace, print_json, say
+from offtrace.ui.cli.hunting import Hunt, hunting_options
 from offtrace.ui.cli.progress import progress_bar
 from offtrace.ui.cli.reports import print_report, report_object
 
@@ -19,8 +20,8 @@ _WORST_FIRST = (2, 1, 3, 0)
 @click.argument("files", type=FILE, nargs=-1, required=True, metavar="FILE...")
 @json_option
 @click.option("--device", metavar="D", help="An index, or part of a name, from `offtrace devices`.")
-@click.option("--rtol", type=float, default=0, metavar="X", help="Relative tolerance for floats.")
-@click.option("--atol", type=float, default=0, metavar="X", help="Absolute tolerance.")
+@click.option("--rtol", type=float, metavar="X", help="Relative tolerance for floats.")
+@click.option("--atol", type=float, metavar="X", help="Absolute tolerance.")
 @click.option("--dtype", metavar="T", help="Compare all output as this type, such as float32.")
 @click.option(
     "--timeout",
@@ -28,14 +29,16 @@ _WORST_FIRST = (2, 1, 3, 0)
     metavar="SECONDS",
     help="Report a call that takes longer than this as a hang.",
 )
+@hunting_options
 def command(
     files: tuple[Path, ...],
     as_json: bool,
     device: str | None,
-    rtol: float,
-    atol: float,
+    rtol: float | None,
+    atol: float | None,
     dtype: str | None,
     timeout: float | None,
+    **flags: Any,
 ) -> None:
     """Re-issue a trace's calls without the program, and check the results.
 
@@ -48,18 +51,22 @@ def command(
     """
     from offtrace.replay.job import Options, Tolerance
 
-    options = Options(device, Tolerance(rtol, atol, dtype), timeout)
-    codes = []
-    for file in files:
-        try:
-            codes.append(_replay_file(file, options, as_json=as_json, named=len(files) > 1))
-        except OfftraceError as error:
-            say(str(error))
-            codes.append(error.exit_code)
+    hunt, codes = Hunt.taken_from(flags), []
+    with hunt.over(files, Options(device, Tolerance.given(rtol, atol, dtype), timeout)) as options:
+        for file in files:
+            hunt.begin(file)
+            try:
+                codes.append(
+                    _replay_file(file, options, hunt, as_json=as_json, named=len(files) > 1)
+                )
+            except OfftraceError as error:
+                say(str(error))
+                hunt.log(str(error))
+                codes.append(error.exit_code)
     sys.exit(min(codes, key=_WORST_FIRST.index))
 
 
-def _replay_file(file: Path, options: "Options", *, as_json: bool, named: bool) -> int:
+def _replay_file(file: Path, options: "Options", hunt: Hunt, *, as_json: bool, named: bool) -> int:
     from offtrace.replay.job import Note
     from offtrace.replay.report import EXIT_CODES
     from offtrace.replay.verdict import replay_trace
@@ -67,15 +74,19 @@ def _replay_file(file: Path, options: "Options", *, as_json: bool, named: bool) 
     said = []
 
     def say_notes(message: object) -> None:
+        hunt.hear(message)
         if isinstance(message, Note):
             say(message.text)
             said.append(message.text)
 
-    with open_trace(file) as trace, progress_bar("Replaying", len(trace)) as advance:
-        report = replay_trace(trace, options, on_message=say_notes, on_progress=advance)
-    if as_json:
-        print_json(report_object(report))
-    else:
-        print_report(report, named=named, said=said)
-    sys.stdout.flush()
+    with open_trace(file) as trace:
+        with progress_bar("Replaying", len(trace)) as advance:
+            report = replay_trace(trace, options, on_message=say_notes, on_progress=advance)
+        hunt.log(report)
+        if as_json:
+            print_json(report_object(report) | hunt.keys)
+        else:
+            print_report(report, named=named, said=said)
+        sys.stdout.flush()
+        hunt.conclude(trace, options, report)
     return EXIT_CODES[report.status]

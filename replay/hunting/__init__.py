@@ -1,0 +1,1 @@
+"""What `replay` offers for finding a fault, and for watching for one."""

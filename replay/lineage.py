@@ -1,0 +1,10 @@
+"""Which launches the contents of some device memory may depend on."""
+
+from dataclasses import dataclass
+
+
+@dataclass(slots=True, eq=False)
+class Lineage:
+    """One for each allocation. Replayers follow copies and overwrites; a probe adds launches."""
+
+    launches: int = 0  # a bit for each, by its number

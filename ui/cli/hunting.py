@@ -1,0 +1,136 @@
+"""The flags of `replay` that find a fault, or watch for one."""
+
+import contextlib
+import dataclasses
+import shlex
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from offtrace.tracer.analysis.text import counted
+from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.files import written_whole
+from offtrace.tracer.trace.reader import Trace
+from offtrace.ui.cli.common import FILE, say
+
+if TYPE_CHECKING:
+    from offtrace.replay.hunting.accepting import Acceptor
+    from offtrace.replay.hunting.junit import Case
+    from offtrace.replay.job import Options
+    from offtrace.replay.report import Report
+
+_OPTIONS = (
+    click.option("--sync", is_flag=True, help="Wait after each command, to pin a crash or a hang."),
+    click.option("--find-nan", is_flag=True, help="Stop at the first launch that makes a NaN."),
+    click.option("--under", metavar="COMMAND", help="Replay under a tool, such as 'gdb --args'."),
+    click.option("--junit", type=FILE, metavar="FILE", help="Also report as JUnit XML."),
+    click.option(
+        "--accept",
+        type=FILE,
+        metavar="NEW",
+        help="Write a trace that expects this run's results, and carries its tolerance.",
+    ),
+)
+
+
+def hunting_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+@dataclasses.dataclass
+class Hunt:
+    sync: bool
+    find_nan: bool
+    under: str | None
+    junit: Path | None
+    accept: Path | None
+
+    def __post_init__(self) -> None:
+        self.keys: dict[str, Any] = {}  # to add to the JSON of the file in hand
+        self._cases: list[Case] = []
+        self._acceptor: Acceptor | None = None
+        self._since = time.monotonic()
+
+    @classmethod
+    def taken_from(cls, flags: dict[str, Any]) -> "Hunt":
+        return cls(*(flags.pop(field.name) for field in dataclasses.fields(cls)))
+
+    @contextlib.contextmanager
+    def over(self, files: Sequence[Path], options: "Options") -> Iterator["Options"]:
+        """Gives the options to replay with, and writes the XML at the end."""
+        from offtrace.replay.hunting.junit import junit_xml
+
+        self._check(files)
+        with contextlib.ExitStack() as stack:
+            probes = list(options.probes)
+            if self.find_nan:
+                from offtrace.replay.hunting.nans import NanFinder
+
+                probes.append(NanFinder())
+            if self.accept:
+                from offtrace.replay.hunting.accepting import Acceptor
+
+                scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="offtrace-"))
+                self._acceptor = Acceptor(Path(scratch))
+                probes.append(self._acceptor)
+            xml = self.junit and stack.enter_context(written_whole(self.junit))
+            yield dataclasses.replace(
+                options, probes=tuple(probes), sync=self.sync, under=self._tool()
+            )
+            if xml is not None:
+                with open(xml, "wb", closefd=False) as file:
+                    file.write(junit_xml(self._cases))
+
+    def _check(self, files: Sequence[Path]) -> None:
+        if self.accept and len(files) > 1:
+            raise OfftraceError("--accept writes one trace, so give it one trace to replay")
+        if self.accept and self.find_nan:
+            raise OfftraceError("--find-nan stops before the results that --accept needs; drop one")
+        if self.junit and (self.junit.suffix == ".offtrace" or self.junit in files):
+            raise OfftraceError(f"--junit would overwrite the trace {self.junit}; name an XML file")
+
+    def _tool(self) -> tuple[str, ...]:
+        try:
+            words = tuple(shlex.split(self.under or ""))
+        except ValueError as error:
+            raise OfftraceError(f"--under cannot be split into words: {error}") from None
+        if words and not shutil.which(words[0]):
+            raise OfftraceError(f"--under names {words[0]}, which was not found; install it")
+        return words
+
+    def begin(self, file: Path) -> None:
+        from offtrace.replay.hunting.junit import Case
+
+        self._cases.append(Case(file, 0, ""))
+        self.keys = {"first_nan": None} if self.find_nan else {}
+        self._since = time.monotonic()
+
+    def hear(self, message: object) -> None:
+        if self.find_nan:
+            from offtrace.replay.hunting.nans import FirstNan
+
+            earlier = self.keys["first_nan"]  # each process may have one
+            if isinstance(message, FirstNan) and (not earlier or message.call < earlier["call"]):
+                self.keys["first_nan"] = dataclasses.asdict(message)
+
+    def log(self, outcome: "Report | str") -> None:
+        if self.find_nan and not isinstance(outcome, str) and outcome.status == "match":
+            outcome.notes.append("no launch made a NaN or an infinity from finite inputs")
+        seconds = time.monotonic() - self._since
+        self._cases[-1] = self._cases[-1]._replace(seconds=seconds, outcome=outcome)
+
+    def conclude(self, trace: Trace, options: "Options", report: "Report") -> None:
+        if self._acceptor and self.accept:
+            changed, check = self._acceptor.write(trace, options, report.device, self.accept)
+            doubt = f" ({check.skipped[0].reason})" if check.skipped else ""
+            say(
+                f"wrote {self.accept} with {counted(changed, 'result')} replaced; "
+                f"its replay here ends in {check.status}{doubt}"
+            )
