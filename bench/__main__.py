@@ -1,0 +1,71 @@
+"""`python -m bench`: runs the rows, round after round, and prints one table."""
+
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import click
+
+from bench import calls, data, real_programs, scale, startup, table
+from bench.figures import Figure, MissingError, SpoiltError
+from bench.workbench import Bench
+
+Row = Callable[[Bench], Iterator[Figure]]
+
+ROWS: dict[str, Row] = {
+    name: row
+    for module in (calls, real_programs, data, startup, scale)
+    for name, row in module.ROWS.items()
+}
+
+
+@click.command(epilog=f"Rows: {', '.join(ROWS)}.")
+@click.argument("rows", nargs=-1, type=click.Choice(list(ROWS)), metavar="[ROW]...")
+@click.option("--rounds", type=click.IntRange(1), default=5, show_default=True)
+@click.option("--platform", type=int, help="OpenCL platform number.  [default: the first GPU's]")
+@click.option(
+    "--scale",
+    "factor",
+    type=click.FloatRange(0, min_open=True),
+    default=1.0,
+    help="Multiplies the work. The targets are for 1.",
+)
+def main(rows: tuple[str, ...], rounds: int, platform: int | None, factor: float) -> None:
+    """Measure offtrace, by all rows or those named. Traces go to $TMPDIR, and need 11 GB.
+
+    Exits with 1 if a run failed, lost a call or did not replay. A missed target is only marked.
+
+    \b
+    Example:
+      CLILOADER=/opt/intercept/bin/cliloader python -m bench call launch
+    """
+    table.print_head()
+    sound = True
+    for name in rows or ROWS:
+        with tempfile.TemporaryDirectory(prefix="offtrace-bench-") as folder:
+            sound &= _measure(name, Bench(Path(folder), factor, platform), rounds)
+    sys.exit(0 if sound else 1)
+
+
+def _measure(name: str, bench: Bench, rounds: int) -> bool:
+    figures: dict[str, list[Figure]] = defaultdict(list)
+    missing = None
+    for _ in range(rounds):
+        try:
+            for figure in ROWS[name](bench):
+                figures[figure.what].append(figure)
+        except MissingError as error:
+            missing = f"{'the rest ' if figures else ''}needs {error}"
+        except SpoiltError as error:
+            table.print_remark(name, f"FAILED: {error}")
+            return False
+    for each in figures.values():
+        table.print_figure(name, each)
+    if missing:
+        table.print_remark(name, missing)
+    return True
+
+
+main()

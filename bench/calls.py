@@ -1,0 +1,72 @@
+"""What recording adds to one call. The programs time their own loops, and print the seconds."""
+
+import os
+from collections.abc import Iterator
+
+from bench.figures import Figure, MissingError
+from bench.processes import run
+from bench.workbench import Bench
+
+_CHEAP_CALLS = 4_000_000
+_LAUNCHES = 100_000
+_THREADS = 4
+_CLANG = "clang-22"
+_OFFLOAD = ("-fopenmp", "-fopenmp-targets=x86_64-pc-linux-gnu")
+_OFFLOAD_ENVIRONMENT = {"OMP_TARGET_OFFLOAD": "MANDATORY", "OMP_THREAD_LIMIT": "4"}
+
+
+def _recorded_arguments(bench: Bench, count: int, threads: int) -> float:
+    command = bench.opencl("arguments", count, threads)
+    return float(bench.record(*command, calls={"clSetKernelArg": count * threads}).output)
+
+
+def cheap_call(bench: Bench) -> Iterator[Figure]:
+    count = bench.scaled(_CHEAP_CALLS)
+    command = bench.opencl("arguments", count, 1)
+    yield Figure("clSetKernelArg, untraced", float(run(*command).output) / count * 1e9, "ns")
+    recorded = _recorded_arguments(bench, count, 1)
+    yield Figure("recorded", recorded / count * 1e9, "ns")
+    for flags, mode, target in (("-h -d", "totals", 1), ("-c", "call log", 0.25)):
+        peer = float(bench.under_peer(flags, *command).output)
+        yield Figure(f"the peer's {mode} (`{flags}`)", peer / count * 1e9, "ns")
+        yield Figure(f"recorded / the peer's {mode}", recorded / peer, at_most=target)
+
+
+def threads(bench: Bench) -> Iterator[Figure]:
+    if len(os.sched_getaffinity(0)) < 2 * _THREADS:
+        raise MissingError(f"{2 * _THREADS} cores")
+    count = bench.scaled(_CHEAP_CALLS)
+    alone = _recorded_arguments(bench, count, 1)
+    for number in (2, _THREADS):
+        ratio = _recorded_arguments(bench, count, number) / alone
+        yield Figure(f"a recorded call in each of {number} threads / in one", ratio, at_most=1.5)
+
+
+def launch(bench: Bench) -> Iterator[Figure]:
+    if not bench.platform.is_gpu:
+        raise MissingError("a GPU")
+    count = bench.scaled(_LAUNCHES)
+    command, calls = bench.opencl("launches", count, 1), {"clEnqueueNDRangeKernel": count + 1}
+    untraced = float(run(*command).output)
+    yield Figure("an argument and a launch, untraced", untraced / count * 1e6, "µs")
+    recorded = float(bench.record(*command, calls=calls).output)
+    yield Figure("recorded / untraced", recorded / untraced, at_most=1.1)
+    timed = float(bench.record(*command, calls=calls, flags=["--timing"]).output)
+    yield Figure("with `--timing` / untraced", timed / untraced)
+    logged = float(bench.under_peer("-c", *command).output)
+    yield Figure("the peer's call log (`-c`) / untraced", logged / untraced)
+    peer = float(bench.under_peer("-ccl -cdt", *command).output)
+    yield Figure("with `--timing` / the peer's timeline (`-ccl -cdt`)", timed / peer, at_most=1)
+
+
+def openmp(bench: Bench) -> Iterator[Figure]:
+    count = bench.scaled(_LAUNCHES)
+    command = bench.program("target", _CLANG, _OFFLOAD), count
+    untraced = float(run(*command, env=_OFFLOAD_ENVIRONMENT).output)
+    yield Figure("a `target` launch with two small maps, untraced", untraced / count * 1e6, "µs")
+    calls = {"__tgt_target_kernel": count + 1}
+    recorded = float(bench.record(*command, calls=calls, env=_OFFLOAD_ENVIRONMENT).output)
+    yield Figure("recorded / untraced", recorded / untraced, at_most=1.1)
+
+
+ROWS = {"call": cheap_call, "threads": threads, "launch": launch, "openmp": openmp}

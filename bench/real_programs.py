@@ -1,0 +1,82 @@
+"""Whole runs of real programs, from start to exit."""
+
+import ctypes.util
+import importlib.util
+import math
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from bench.figures import Figure, MissingError
+from bench.processes import Word, run
+from bench.workbench import PROGRAMS, Bench, tool, tool_in
+
+_SECONDS = 10
+_FILTERS = "hwupload,avgblur_opencl=3,unsharp_opencl,sobel_opencl,hwdownload"
+
+Workload = Callable[[Bench, int], list[Word]]  # the command that does so many steps
+
+_steps: dict[Workload, int] = {}
+
+
+def _ffmpeg(bench: Bench, frames: int) -> list[Word]:
+    return [
+        *(tool("ffmpeg"), "-loglevel", "error"),
+        *("-init_hw_device", f"opencl=cl:{bench.platform.number}.0", "-filter_hw_device", "cl"),
+        *("-f", "lavfi", "-i", "testsrc=s=1280x720", "-frames", frames),
+        *("-vf", f"format=yuv420p,{_FILTERS},format=yuv420p", "-f", "md5", "-"),
+    ]
+
+
+def _clblast(bench: Bench, steps: int) -> list[Word]:
+    if not (library := ctypes.util.find_library("clblast")):
+        raise MissingError("the CLBlast library")
+    program = bench.program("clblast", flags=[f"-l:{library}", "-lOpenCL"])
+    return [program, bench.platform.number, steps]
+
+
+def _opencv(bench: Bench, frames: int) -> list[Word]:
+    if not importlib.util.find_spec("cv2"):
+        raise MissingError("the Python package opencv-python-headless")
+    device = f"OPENCV_OPENCL_DEVICE={bench.platform.name}:ALL:0"
+    return ["env", device, sys.executable, PROGRAMS / "edges.py", frames]
+
+
+def _babelstream(bench: Bench, times: int) -> list[Word]:
+    program = tool_in("BABELSTREAM", "BabelStream's OpenCL program")
+    work = "--arraysize", 1024 * bench.scaled(32768), "--numtimes", times + 1
+    return [program, "--device", bench.platform.device_number, *work]
+
+
+def _steps_to_fill(seconds: float, command: Callable[[int], list[Word]]) -> int:
+    """Goes by short runs, which also fill the driver's cache of compiled kernels."""
+    run(*command(1))
+    steps, fixed = 1, run(*command(1)).seconds
+    taken = fixed
+    while taken < seconds and taken - fixed < seconds / 10:
+        steps *= math.ceil(min(20, seconds / 6 / max(taken - fixed, 0.001)))
+        taken = run(*command(steps)).seconds
+    return (
+        steps if taken >= seconds else math.ceil(steps * (1.1 * seconds - fixed) / (taken - fixed))
+    )
+
+
+def _measure(workload: Workload, bench: Bench) -> Iterator[Figure]:
+    if workload not in _steps:
+        _steps[workload] = _steps_to_fill(_SECONDS * bench.scale, partial(workload, bench))
+    command = workload(bench, _steps[workload])
+    untraced = run(*command).seconds
+    yield Figure("untraced", untraced, "s")
+    listed = bench.record(*command, flags=["--calls-only"]).seconds
+    yield Figure("with `--calls-only` / untraced", listed / untraced, at_most=1.03)
+    yield Figure("recorded / untraced", bench.record(*command).seconds / untraced, at_most=1.15)
+    yield Figure("its trace", bench.trace.stat().st_size / 1e6, "MB")
+    yield Figure("replay / untraced", bench.replay().seconds / untraced, at_most=1.5)
+
+
+ROWS = {
+    "ffmpeg": partial(_measure, _ffmpeg),
+    "clblast": partial(_measure, _clblast),
+    "opencv": partial(_measure, _opencv),
+    "stream": partial(_measure, _babelstream),
+}
