@@ -11,7 +11,7 @@ BASE_PACKAGES := gcc libc6-dev python3-venv
 DEMO_PACKAGES := ocl-icd-opencl-dev pocl-opencl-icd
 TEST_PACKAGES := $(DEMO_PACKAGES) $(shell sed 's/\#.*//' tests/packages.txt)
 
-.PHONY: install demo test lint test-tools clean
+.PHONY: install demo bench test lint test-tools clean
 
 install: $(AGENT)
 
@@ -37,6 +37,11 @@ demo: install
 	@echo
 	@echo "Browse it:  $(BIN)/offtrace view build/blur.offtrace"
 	@echo "List it:    $(BIN)/offtrace dump build/blur.offtrace"
+
+# For example: make bench ARGS='--rounds 3 call launch'
+bench: install
+	@scripts/need-packages $(DEMO_PACKAGES)
+	@$(BIN)/python -m bench $(ARGS)
 
 test-tools: install .venv/test-tools
 	@scripts/need-packages $(TEST_PACKAGES)
