@@ -135,7 +135,7 @@ class Waste(Observer):
     def allocated(self, call: Call, memory: Memory) -> None:
         origin = self.live[memory] = self._origin(call)
         key = call.process, memory.device, memory.kind, memory.size
-        if (freed := self._freed.get(key)) and memory.size >= _LEAST_BYTES:
+        if (freed := self._freed.get(key)) and memory.size >= _LEAST_BYTES and memory.kind:
             subject, title, size = memory.variable or memory.size, memory.title, memory.size
             _add(self._repeats, "allocated again", origin, subject, title, freed.pop(), size)
 

@@ -203,6 +203,10 @@ class Follower:
     def source(self, call: Call) -> Source | None:
         return None
 
+    def summary(self, object_id: int, made: Call) -> str:
+        """A few words on what the object is."""
+        return ""
+
     def layout(self, call: Call) -> Layout:
         """Of the bytes that the call moves."""
         return Layout()

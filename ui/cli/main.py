@@ -16,6 +16,7 @@ COMMANDS = (
     "attach",
     "info",
     "dump",
+    "view",
     "stats",
     "check",
     "export",

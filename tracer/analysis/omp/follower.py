@@ -40,6 +40,7 @@ _LANGUAGES = {
     **dict.fromkeys((".f", ".for", ".f90", ".f95", ".f03", ".f08"), "fortran"),
 }
 _LARGEST_SOURCE = 1 << 22
+_DESCRIPTOR_BITS = MapType.ALWAYS | MapType.PTR_AND_OBJ
 _POINTS = MapType.ATTACH | MapType.PTR_AND_OBJ
 
 _Space = tuple[int, int]  # a process and a device's number
@@ -105,21 +106,26 @@ class OmpFollower(Follower):
             self._launches[number].append(call.id)
         self._move(call, space, parts, Effect.RECEIVED, pace)
         for part in parts:
-            if part.effects & Effect.FREED and (freed := self._maps.remove(space, part.begin)):
+            # What a launch maps ends with it, even where the runtime forgets a mapper's block.
+            ends = Effect.FREED | Effect.ALLOCATED * is_launch
+            if part.effects & ends and (freed := self._maps.remove(space, part.begin)):
                 self._reachable[space].pop(freed, None)
                 if freed in self._counted:
                     self.observer.freed(call, freed)
+
+    def _global_at(self, space: _Space, address: int) -> tuple[int, int, str] | None:
+        return next((g for g in self._globals[space[0]] if 0 <= address - g[0] < g[1]), None)
 
     def _mapped(self, space: _Space, part: Item) -> tuple[Memory, int]:
         """A map that no call made is a global's, a private copy, or older than the trace."""
         address = part.base if part.type & MapType.NON_CONTIG else part.begin
         if found := self._maps.find(space, address):
             return found
-        for start, size, name in self._globals[space[0]]:
-            if start <= address < start + size:
-                memory = self._maps.add(space, start, size, _device(space[1]), name)
-                self._reachable[space][memory] = None
-                return memory, address - start
+        if known := self._global_at(space, address):
+            start, size, name = known
+            memory = self._maps.add(space, start, size, _device(space[1]), name)
+            self._reachable[space][memory] = None
+            return memory, address - start
         name = variable_of(part) or f"<{address:#x}>"
         return Memory(0, name, part.size, _device(space[1]), variable=name, hidden_uses=True), 0
 
@@ -132,6 +138,9 @@ class OmpFollower(Follower):
         contents = _contents(call, role)
         for part in parts:
             memory, offset = self._mapped(space, part)
+            if part.parent is not None and part.type & _DESCRIPTOR_BITS == MapType.ALWAYS:
+                # Fortran's descriptor is the compiler's business, and no waste of the program's.
+                memory.hidden_uses, memory.kind = True, None
             size = part.size if part.strided_size is None else part.strided_size
             place = Place.span(memory, offset, size)
             if part.strided_size is not None:
@@ -146,7 +155,9 @@ class OmpFollower(Follower):
     def _note_pointers(self, call: Call, space: _Space, parts: Sequence[Item]) -> None:
         for part in parts:
             is_stored = part.type & _POINTS and (
-                part.type & MapType.PTR_AND_OBJ or self._maps.at(space, part.base)
+                part.type & MapType.PTR_AND_OBJ
+                or self._maps.at(space, part.base)
+                or self._global_at(space, part.base)
             )
             if is_stored and (memory := self._maps.at(space, part.begin)):
                 self._reachable[space][memory] = None

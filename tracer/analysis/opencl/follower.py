@@ -10,6 +10,7 @@ import numpy as np
 from offtrace.tracer.analysis.opencl.memory import Memories
 from offtrace.tracer.analysis.opencl.programs import SETTERS, Programs
 from offtrace.tracer.analysis.opencl.times import runs_in
+from offtrace.tracer.analysis.text import size_text
 from offtrace.tracer.analysis.work import (
     FROM_DEVICE,
     ON_DEVICE,
@@ -234,6 +235,17 @@ class OpenCLFollower(Follower):
 
     def source(self, call: Call) -> Source | None:
         return self._programs.source(call)
+
+    def summary(self, object_id: int, made: Call) -> str:
+        if image := self._memories.images.get(object_id):
+            extent = "×".join(str(side) for side in image.extent if side > 1)  # noqa: RUF001
+            return f"{extent or 1} {image.layout.channels} {image.layout.dtype}"
+        if kernel := self._programs.kernels.get(object_id):
+            return kernel.name
+        if self.trace.table.object_kind(object_id) == "buffer":
+            size = made.args.get("size") or (made.args.get("buffer_create_info") or [0])[-1]
+            return size_text(size) if size else ""
+        return made.kernel or ""
 
     def layout(self, call: Call) -> Layout:
         args = call.args

@@ -71,7 +71,7 @@ class Memories:
             memory.hidden_uses |= parent.hidden_uses
             self._references[memory.parent] += 1
         elif "buffer_create_info" not in args:
-            memory.kind = kind
+            memory.kind = ("memory", kind)
             self._observer.allocated(call, memory)
             if flags & CL["CL_MEM_COPY_HOST_PTR"]:
                 self._send(call, memory, size, self._whole(memory), args["host_ptr"], None)

@@ -9,6 +9,7 @@ import numpy as np
 import xxhash
 
 from offtrace.tracer.analysis.opencl.signatures import Parameter, Signature, signature_in
+from offtrace.tracer.analysis.scalars import scalar_text
 from offtrace.tracer.analysis.work import Argument, Source, Steps
 from offtrace.tracer.trace import packing
 from offtrace.tracer.trace.batch import Batch
@@ -156,13 +157,4 @@ def _argument(
         is_local = "local" in type_ or not type_
         return Argument(name, f"{size} bytes, local" if is_local else "NULL", type_, call=call)
     dtype = parameter.dtype if parameter and "*" not in type_ else ""
-    return Argument(name, _scalar(bytes(value), dtype), type_, call=call)
-
-
-def _scalar(value: bytes, dtype: str) -> str:
-    if dtype and len(value) % np.dtype(dtype).itemsize == 0:
-        return ", ".join(map(str, np.frombuffer(value, dtype)))
-    if len(value) in (4, 8):
-        whole, real = (np.frombuffer(value, f"{kind}{len(value)}")[0] for kind in "if")
-        return str(whole) if abs(int(whole)) < 1 << 23 else f"{whole} or {real!s}"
-    return f"<{value[:32].hex()}{'…' * (len(value) > 32)}>"
+    return Argument(name, scalar_text(bytes(value), dtype), type_, call=call)

@@ -1,0 +1,106 @@
+"""The calls that a filter picks, as rows that can be reached without holding the calls."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+
+import numpy as np
+
+from offtrace.tracer.analysis.filters import Filter
+from offtrace.tracer.analysis.work import Steps
+from offtrace.tracer.trace.batch import Batch, batch_holding
+from offtrace.tracer.trace.call import Call
+from offtrace.tracer.trace.columns import Column
+from offtrace.tracer.trace.reader import Trace
+
+_AT_A_TIME = 512  # calls that are decoded between two pauses
+
+
+class Selection:
+    """With an empty filter it is whole at once. Otherwise it grows as `scan` goes on."""
+
+    def __init__(self, trace: Trace, text: str = "") -> None:
+        self.trace, self.filter = trace, Filter(trace, text)
+        self._marks: list[Column] = []
+        self._rows_before = [0]
+        self._positions = lru_cache(8)(lambda number: np.flatnonzero(self._marks[number]))
+
+    def __len__(self) -> int:
+        return self._rows_before[-1] if self.filter.text else len(self.trace)
+
+    @property
+    def scanned_calls(self) -> int:
+        ahead = self.trace.index.blocks[len(self._marks) :][:1]
+        return ahead[0].first_call if ahead and self.filter.text else len(self.trace)
+
+    def scan(self) -> Steps[None]:
+        while self.filter.text and len(self._marks) < len(self.trace.index.blocks):
+            self._marks.append(self.filter.marks(Batch(self.trace, len(self._marks))))
+            self._rows_before.append(self._rows_before[-1] + int(np.count_nonzero(self._marks[-1])))
+            yield
+
+    def call_id(self, row: int) -> int:
+        if not self.filter.text:
+            return row
+        number = bisect_right(self._rows_before, row) - 1
+        position = self._positions(number)[row - self._rows_before[number]]
+        return self.trace.index.blocks[number].first_call + int(position)
+
+    def row_from(self, call: int) -> int:
+        """The row of this call, or of the first one after it; `len` if there is none."""
+        if not self.filter.text:
+            return call
+        if call >= self.scanned_calls:
+            return len(self)
+        number, position = self._place(call)
+        return self._rows_before[number] + int(np.searchsorted(self._positions(number), position))
+
+    def mark(self, call: int) -> int:
+        """As `Filter.marks` gives it."""
+        if not self.filter.text:
+            return 1
+        number, position = self._place(call)
+        return int(self._marks[number][position]) if number < len(self._marks) else 0
+
+    def _place(self, call: int) -> tuple[int, int]:
+        blocks = self.trace.index.blocks
+        number = bisect_right(blocks, call, key=lambda place: place.first_call) - 1
+        return number, call - blocks[number].first_call
+
+    def picked(self, batch: Batch) -> Column:
+        if self.filter.text and batch.number < len(self._marks):
+            return np.asarray(self._marks[batch.number] > 0)
+        return np.full(len(batch.columns.id), not self.filter.text)
+
+
+def find_call(
+    trace: Trace,
+    start: int,
+    step: int,
+    where: Callable[[Batch], Column],
+    accept: Callable[[Call], object] = bool,
+) -> Steps[int | None]:
+    """The first call from `start` on, going by `step`, that passes both tests."""
+    for batch in _batches_from(trace, start, step):
+        positions = np.flatnonzero(where(batch) & ((batch.columns.id - start) * step >= 0))[::step]
+        for first in range(0, len(positions), _AT_A_TIME):
+            calls = list(batch.calls(positions[first : first + _AT_A_TIME][::step]))
+            if found := next(filter(accept, calls[::step]), None):
+                return found.id
+            yield
+        yield
+    return None
+
+
+def find_launch(trace: Trace, launch: int) -> Steps[int | None]:
+    blocks = trace.index.blocks
+    number = bisect_right(blocks, launch, key=lambda place: place.launches_before) - 1
+    start = blocks[number].first_call if 0 <= launch < trace.index.launches else len(trace)
+    return find_call(trace, start, 1, lambda batch: batch.columns.launch == launch)
+
+
+def _batches_from(trace: Trace, start: int, step: int) -> Iterator[Batch]:
+    if 0 <= start < len(trace):
+        first = batch_holding(trace, start).number
+        for number in range(first, len(trace.index.blocks) if step > 0 else -1, step):
+            yield Batch(trace, number)

@@ -1,0 +1,141 @@
+"""A list of the calls that a filter picks."""
+
+from functools import lru_cache
+
+from rich.text import Text
+
+from offtrace.tracer.analysis import listing
+from offtrace.tracer.analysis.filters import ROLES
+from offtrace.tracer.analysis.selection import Selection, find_call
+from offtrace.tracer.analysis.text import counted, duration_text
+from offtrace.tracer.analysis.work import Steps
+from offtrace.tracer.trace.call import Call
+from offtrace.ui.tui.lines import Lines
+from offtrace.ui.tui.links import Link, styled
+from offtrace.ui.tui.session import Session, start, work_briefly
+from offtrace.ui.tui.values import brief_arguments, coloured, outcome
+
+_SLOW_NS = 1_000_000
+_WIDE = 110
+_FIRST_LOOK_SECONDS = 0.05
+
+
+class CallList(Lines):
+    """Enter goes to the call's own screen, unless this is that."""
+
+    def __init__(self, session: Session, id: str, title: str, *, leads_on: bool = True) -> None:
+        super().__init__(id, title)
+        self.session, self._title, self._leads_on = session, title, leads_on
+        self.selection = Selection(session.trace)
+        self._awaited: int | None = None  # a call that the scan has yet to reach
+        self._lines = lru_cache(512)(self._line_of)
+
+    @property
+    def count(self) -> int:
+        return len(self.selection)
+
+    @property
+    def call(self) -> int | None:
+        return self.selection.call_id(self.cursor) if self.cursor < self.count else None
+
+    def link(self, index: int) -> Link | None:
+        return Link("call", self.selection.call_id(index)) if self._leads_on else None
+
+    def pick(self, text: str, near: int = 0) -> None:
+        """Raises OfftraceError, and changes nothing, if the filter is wrong."""
+        self.selection = Selection(self.session.trace, text)
+        self._awaited = near
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        self._lines.cache_clear()
+        self.workers.cancel_node(self)
+        work_briefly(self.selection.scan(), _FIRST_LOOK_SECONDS)
+        self._grown()
+        if self.selection.scanned_calls < len(self.session.trace):
+            start(self, self._scan)
+
+    async def _scan(self) -> None:
+        await self.session.run(self.selection.scan(), between=self._grown)
+        self._grown()
+
+    def _grown(self) -> None:
+        scanned, total = self.selection.scanned_calls, len(self.session.trace)
+        self.placeholder = "No call matches." if total and scanned == total else ""
+        self.changed()
+        progress = f", {scanned / total:.0%} searched" if scanned < total else ""
+        self.entitle(self._title, self.describe() + progress)
+        if self._awaited is not None and (self._awaited < scanned or scanned == total):
+            self.go(self.selection.row_from(self._awaited))
+
+    def describe(self) -> str:
+        return counted(self.count, "call")
+
+    def show_call(self, call: int) -> None:
+        if call < self.selection.scanned_calls:
+            self.place(self.selection.row_from(call))
+        else:
+            self._awaited = call
+
+    def go_to_end(self) -> None:
+        self._awaited = len(self.session.trace) - 1
+        self._grown()
+
+    def place(self, index: int) -> None:
+        if self.count or self.selection.scanned_calls == len(self.session.trace):
+            self._awaited = None
+        super().place(index)
+
+    def line(self, index: int) -> Text:
+        return self._lines(self.selection.call_id(index), self.room.width)
+
+    def _line_of(self, call_id: int, width: int) -> Text:
+        session = self.session
+        call = session.trace.call(call_id)
+        roles = [role for role, _ in session.remarks.get(call_id, ())]
+        mark = ("✗", "error") if call.status or "error" in roles else ("!" * bool(roles), "warning")
+        duration = "" if call.duration_ns is None else duration_text(call.duration_ns)
+        line = styled(
+            (f"{mark[0]:1}", mark[1]),
+            (f"{call.id:>{len(str(len(session.trace)))}} ", "faint"),
+            (f"{call.start_ns / 1e9:10.6f} " * (width >= _WIDE), "faint"),
+            (f"{call.tid:>7} " * (len(session.trace.index.threads) > 1 and width >= 70), "faint"),
+            (
+                f"{'made up' if call.synthetic else duration:>8} ",
+                "warning" if (call.duration_ns or 0) >= _SLOW_NS else "faint",
+            ),
+        )
+        if self.selection.filter.is_about_objects:
+            role = ROLES[self.selection.mark(call_id)]
+            line.append(f"{role:>9} ", "number" if "write" in role else "good")
+        return styled(line, self.body(call))
+
+    def body(self, call: Call) -> Text:
+        names = self.session.names
+        result = outcome(names, call, growing=self.session.growing)
+        body = styled(
+            ("│ " * (call.depth - 1) + "└ " * (call.depth > 0), "rule"),
+            (call.function, "function"),
+            (f" {call.kernel}" * (call.launch is not None), "kernel"),
+            styled((" → ", "faint"), result) if result else "",
+            "  ",
+            coloured(brief_arguments(names, call)),
+        )
+        if call.inner:
+            body.stylize("faint")
+        return body
+
+    def find(self, first: int, step: int) -> Steps[int | None]:
+        """Looks in all of each call's arguments, shown or not."""
+        names, sought = self.session.names, self.sought.lower()
+
+        def holds(call: Call) -> bool:
+            parts = listing.arguments_text(names, call), listing.outcome_text(names, call)
+            status = names.status(call.function, call.status) if call.status else ""
+            return sought in f"{call.function} {call.kernel or ''}{''.join(parts)} {status}".lower()
+
+        if not 0 <= first < self.count:
+            return None
+        call, picked = self.selection.call_id(first), self.selection.picked
+        found = yield from find_call(self.session.trace, call, step, picked, holds)
+        return None if found is None else self.selection.row_from(found)

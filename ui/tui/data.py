@@ -1,0 +1,297 @@
+"""The bytes of the selected call, as hex, as numbers and as a picture."""
+
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from typing import ClassVar
+
+import numpy as np
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+
+from offtrace.tracer.analysis.contents import (
+    Piece,
+    Summary,
+    Values,
+    carries_data,
+    likely_dtype,
+    likely_width,
+    pieces_of,
+)
+from offtrace.tracer.analysis.selection import find_call
+from offtrace.tracer.analysis.text import size_text
+from offtrace.tracer.analysis.work import Layout
+from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.trace.batch import Batch
+from offtrace.tracer.trace.columns import Column
+from offtrace.tracer.trace.records import HAS_NOTES
+from offtrace.ui.tui.charts import column
+from offtrace.ui.tui.details import field_rows
+from offtrace.ui.tui.dialogs import Prompt
+from offtrace.ui.tui.lines import Lines, Page
+from offtrace.ui.tui.links import BLANK, Link, Row, styled, wrapped
+from offtrace.ui.tui.pictures import picture_lines
+from offtrace.ui.tui.session import Session, start
+from offtrace.ui.tui.view import View
+
+_MODES = ("numbers", "picture", "hex")
+_DTYPES = (
+    "float32", "float64", "float16", "int32", "uint32", "int64", "uint64", "int16", "uint16",
+    "int8", "uint8",
+)  # fmt: skip
+_BINS = 24
+_HISTOGRAM_ROWS = 5
+
+
+def _number_text(value: float) -> str:
+    return f"{value:.7g}" if isinstance(value, float) else str(value)
+
+
+def _has_notes(batch: Batch) -> Column:
+    return np.asarray(batch.columns.flags & HAS_NOTES != 0)
+
+
+class _Contents(Lines):
+    def __init__(self) -> None:
+        super().__init__("contents", "Data")
+        self.values = self._bytes = Values(b"", "uint8")
+        self.shape, self.mode = Layout(), _MODES[0]
+        self.summary: Summary | None = None
+        self._picture: list[Text] = []
+
+    def changed(self) -> None:
+        self._bytes, self._picture = Values(self.values.data, "uint8"), []
+        if self.mode == "picture" and self.summary:
+            _, width, channels = self.shape
+            room = max(self.room.width - 2, 0), 2 * self.room.height
+            pixels = self.values.picture(width, len(channels), *room, self.summary)
+            self._picture = picture_lines(pixels, channels, grey=self.values.dtype == np.uint8)
+        super().changed()
+
+    @property
+    def _shown(self) -> Values:
+        return self._bytes if self.mode == "hex" else self.values
+
+    @property
+    def _cell(self) -> int:
+        dtype = self.values.dtype
+        return (
+            4
+            if self.mode == "hex"
+            else 14
+            if dtype.kind == "f"
+            else len(str(np.iinfo(dtype).max)) + 2
+        )
+
+    @property
+    def per_line(self) -> int:
+        fitting = (self.room.width - len(str(len(self._shown))) - 4) // self._cell
+        return max(fitting, 1) if fitting < 4 else 1 << fitting.bit_length() - 1
+
+    @property
+    def count(self) -> int:
+        return (
+            len(self._picture) if self.mode == "picture" else -(-len(self._shown) // self.per_line)
+        )
+
+    def shows_cursor(self) -> bool:
+        return self.mode != "picture"
+
+    def line(self, index: int) -> Text:
+        if self.mode == "picture":
+            return self._picture[index]
+        shown, first = self._shown, index * self.per_line
+        values = shown.at(np.arange(first, min(first + self.per_line, len(shown)))).tolist()
+        digits = len(str(len(shown)))
+        if self.mode == "hex":
+            pairs = ((f" {value:02x}", "" if value else "faint") for value in values)
+            text = "".join(chr(value) if 32 <= value < 127 else "·" for value in values)
+            gap = "   " * (self.per_line - len(values))
+            return styled((f" {first:0{digits}x} ", "faint"), *pairs, f"{gap}  ", (text, "string"))
+        cells = (
+            (_number_text(v).rjust(self._cell), "error" if v - v != 0 else "" if v else "faint")
+            for v in values
+        )
+        return styled((f" {first:>{digits}} ", "faint"), *cells)
+
+
+class Data(View):
+    TITLE, FIRST_PANE = "Data", "contents"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("m", "next_mode", "Mode"),
+        Binding("t", "next_type(1)", "Type"),
+        Binding("T", "next_type(-1)", show=False),
+        Binding("w", "ask_width", "Width"),
+        Binding("full_stop", "seek(1)", "Other data", key_display=", ."),
+        Binding("comma", "seek(-1)", show=False),
+        Binding("exclamation_mark", "first_nan", show=False),
+    ]
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._contents, self._about = _Contents(), Page("about-data", "Values")
+        self._pieces: Sequence[Piece] = ()
+        self._shown: object = None
+        self._call = self._piece = 0
+        self.wanted: int | None = None  # among the call's pieces
+
+    def compose(self) -> ComposeResult:
+        yield self._contents
+        yield self._about
+
+    def update(self) -> None:
+        state = self.session.call, self.session.study is not None
+        if state != self._shown or self.wanted is not None:
+            self._shown = state
+            start(self, self._open_near)
+
+    async def _open_near(self) -> None:
+        call = self.session.call
+        if not (await self._open(call, 1) or await self._open(call, -1)):
+            calls_only = self.session.trace.meta.get("calls_only")
+            why = ": it was recorded with --calls-only" if calls_only else ""
+            self._contents.placeholder = f"The trace holds no data{why}."
+            self._contents.changed()
+
+    async def _open(self, first: int, step: int) -> bool:
+        """Shows the first call from `first` on that has data."""
+        session, trace = self.session, self.session.trace
+        if 0 <= first < len(trace) and carries_data(trace.call(first)):
+            found: int | None = first
+        else:
+            found = await session.run(find_call(trace, first, step, _has_notes, carries_data))
+        if found is None:
+            return False
+        if not (pieces := await session.run(pieces_of(trace, trace.call(found)))):
+            return await self._open(found + step, step)
+        self._pieces, self._call, session.call = pieces, found, found
+        self._shown = found, session.study is not None
+        largest = max(range(len(pieces)), key=lambda number: len(pieces[number].data))
+        wanted, self.wanted = self.wanted, None
+        await self._show(largest if wanted is None else min(wanted, len(pieces) - 1))
+        return True
+
+    async def _show(self, number: int) -> None:
+        contents, piece, study = self._contents, self._pieces[number], self.session.study
+        call = self.session.trace.call(self._call)
+        known = study.follower(call).layout(call) if study else Layout()
+        self._piece = number
+        if known.dtype:
+            contents.shape, contents.mode = known, "picture"
+        elif len(piece.data) != len(contents.values.data):  # one of the same size is shown alike
+            contents.shape, contents.mode = self._guess(likely_dtype(piece.data)), "numbers"
+        contents.place(0)
+        await self._read()
+
+    def _guess(self, dtype: str) -> Layout:
+        piece, size = self._pieces[self._piece], np.dtype(dtype).itemsize
+        return Layout(dtype, piece.row_bytes // size or likely_width(len(piece.data) // size))
+
+    async def _read(self) -> None:
+        contents = self._contents
+        contents.values = Values(self._pieces[self._piece].data, contents.shape.dtype)
+        contents.summary = None
+        self._redraw()
+        contents.summary = await self.session.run(contents.values.summary(_BINS))
+        self._redraw()
+
+    def _redraw(self) -> None:
+        contents = self._contents
+        dtype, width, channels = contents.shape
+        height = len(contents.values) // (width * len(channels))
+        how = {"hex": "hex", "numbers": dtype}.get(
+            contents.mode,
+            f"{width}×{height} {f'{channels} ' * (len(channels) > 1)}{dtype}",  # noqa: RUF001
+        )
+        function = self.session.trace.call(self._call).function
+        contents.entitle(f"Call {self._call} {function}", how)
+        contents.changed()
+        self._about.show(lambda width: list(self._rows(width)), anew=False)
+
+    def _rows(self, width: int) -> Iterator[Row]:
+        for number, piece in enumerate(self._pieces):
+            mark = " ▶ " if number == self._piece else "   "
+            text = styled((mark, "key"), f"{piece.title} {size_text(len(piece.data))}")
+            yield Row(text, Link("data", number))
+        yield BLANK
+        if not (s := self._contents.summary):
+            return
+        fields = [("type", self._contents.shape.dtype, ""), ("count", f"{s.count:,}", "")]
+        if s.histogram:
+            figures = {"min": s.least, "max": s.most, "mean": s.mean}
+            fields += [(label, _number_text(value), "number") for label, value in figures.items()]
+        fields.append(("zeros", f"{s.zeros:,}", ""))
+        if self._contents.values.dtype.kind == "f":
+            for label, count in (("NaN", s.nans), ("inf", s.infinities)):
+                fields.append((label, f"{count:,}", "error" if count else ""))
+        yield from field_rows(
+            [(label, styled((text, role)), None) for label, text, role in fields], width
+        )
+        if s.first_nan is not None:
+            hint = f"! goes to the first NaN, at {s.first_nan:,}"
+            yield from wrapped(styled("   "), styled((hint, "comment")), width)
+        if s.histogram:
+            yield BLANK
+            wide, most = max((width - 2) // len(s.histogram), 1), max(s.histogram)
+            for row in range(_HISTOGRAM_ROWS):
+                bars = (column(n / most, _HISTOGRAM_ROWS, row) * wide for n in s.histogram)
+                yield Row(styled(" ", ("".join(bars), "in-cyan")))
+            low, high = f"{s.least:.4g}", f"{s.most:.4g}"
+            yield Row(
+                styled(
+                    (f" {low} {high:>{max(wide * len(s.histogram) - len(low) - 1, 0)}}", "faint")
+                )
+            )
+
+    def action_next_mode(self) -> None:
+        contents = self._contents
+        if self._pieces:
+            contents.mode = _MODES[(_MODES.index(contents.mode) + 1) % len(_MODES)]
+            contents.place(0)
+            self._redraw()
+
+    def action_next_type(self, step: int) -> None:
+        contents = self._contents
+        if self._pieces:
+            contents.shape = self._guess(
+                _DTYPES[(_DTYPES.index(contents.shape.dtype) + step) % len(_DTYPES)]
+            )
+            contents.mode = contents.mode.replace("hex", "numbers")
+            start(self, self._read)
+
+    def action_ask_width(self) -> None:
+        def apply(text: str) -> None:
+            if not (
+                found := re.fullmatch(r"\s*([1-9][0-9]{0,8})\s*([RGBAX]{2,4})?\s*", text.upper())
+            ):
+                raise OfftraceError("write the pixels in a row, and any channels: 640, or 640 RGBA")
+            self._contents.shape = Layout(
+                self._contents.shape.dtype, int(found[1]), found[2] or "R"
+            )
+            self._contents.mode = "picture"
+            self._redraw()
+
+        if self._pieces:
+            self.app.push_screen(
+                Prompt("Width", "pixels in a row, and any channels: 640, or 640 RGBA", apply)
+            )
+
+    def action_seek(self, step: int) -> None:
+        async def seek() -> None:
+            if 0 <= self._piece + step < len(self._pieces):
+                await self._show(self._piece + step)
+                return
+            self.wanted = 0 if step > 0 else sys.maxsize
+            if not await self._open(self._call + step, step):
+                self.wanted = None
+                self.notify(f"No {'later' if step > 0 else 'earlier'} call has data.")
+
+        start(self, seek)
+
+    def action_first_nan(self) -> None:
+        contents = self._contents
+        if contents.summary and contents.summary.first_nan is not None:
+            contents.mode = "numbers"
+            self._redraw()
+            contents.place(contents.summary.first_nan // contents.per_line)

@@ -1,0 +1,199 @@
+"""One call in full."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from rich.text import Text
+
+from offtrace.tracer.analysis.contents import Piece, pieces_of
+from offtrace.tracer.analysis.filters import term
+from offtrace.tracer.analysis.listing import value_text
+from offtrace.tracer.analysis.naming import Quoted
+from offtrace.tracer.analysis.text import counted, duration_text, size_text
+from offtrace.tracer.analysis.work import Argument, Launch, Source
+from offtrace.tracer.trace.call import Call
+from offtrace.ui.tui.lines import Page
+from offtrace.ui.tui.links import BLANK, Link, Row, fitted, styled, wrapped
+from offtrace.ui.tui.session import Session, start
+from offtrace.ui.tui.source import excerpt
+from offtrace.ui.tui.values import coloured, is_object, number_in, outcome
+
+_MOST_ITEMS = 256
+_TEXT_LINES = 6
+_MOST_LABEL = 26
+
+# A label, a value and where it leads.
+_Field = tuple[str, Text, Link | None]
+
+
+@dataclass
+class _Known:
+    call: Call
+    source: Source | None = None
+    launch: Launch | None = None
+    pieces: Sequence[Piece] = ()
+
+
+class Details(Page):
+    """If it is `brief`, it keeps to what a launch was given."""
+
+    def __init__(self, session: Session, id: str, *, brief: bool = False) -> None:
+        super().__init__(id, "Launch" if brief else "Details")
+        self.session, self._brief = session, brief
+        self._shown: int | None = None
+
+    def show_call(self, call_id: int | None) -> None:
+        anew, self._shown = call_id != self._shown, call_id
+        self.workers.cancel_node(self)
+        if call_id is None or call_id >= len(self.session.trace):
+            self.show(lambda width: ())
+            return
+        known = _Known(self.session.trace.call(call_id))
+        if self.session.study:
+            known.source = self.session.study.follower(known.call).source(known.call)
+        launch = known.call.launch
+        title = f"Call {call_id}" + (f" · launch {launch}" if launch is not None else "")
+        self.entitle(title)
+        self.show(lambda width: list(self._rows(known, width)), anew=anew)
+        start(self, partial(self._complete, known))
+
+    async def _complete(self, known: _Known) -> None:
+        session, call = self.session, known.call
+        if session.study and session.names.functions[call.function].role == "launch":
+            known.launch = await session.run(session.study.follower(call).launch(call))
+        known.pieces = await session.run(pieces_of(session.trace, call))
+        self.changed()
+
+    def _rows(self, known: _Known, width: int) -> Iterator[Row]:
+        session, call = self.session, known.call
+        result = outcome(session.names, call, growing=session.growing)
+        arrow = styled((" → ", "faint"), result) if result else ""
+        made = Link("object", result.plain) if is_object(result.plain) else None
+        if not self._brief:
+            kernel = (call.kernel or "") * (call.launch is not None)
+            head = styled(
+                " ", (call.function, "heading"), (f" {kernel}" * bool(kernel), "kernel"), arrow
+            )
+            yield Row(head, Link("kernel", kernel) if kernel else made)
+        yield from wrapped(styled(" "), styled((self._times(call), "faint")), width)
+        for role, text in session.remarks.get(call.id, ()):
+            mark = " ✗ " if role == "error" else " ! "
+            yield from wrapped(styled((mark, role)), styled((text, role)), width)
+        for title, fields in self._sections(known):
+            if fields:
+                yield from [BLANK] * (self.room.height > 12)
+                yield from [Row(styled((f" {title}", "bold")))] * bool(title)
+                yield from field_rows(fields, width)
+
+    def _times(self, call: Call) -> str:
+        parts = [f"at {call.start_ns / 1e9:.6f} s"] * (not self._brief)
+        if call.synthetic:
+            parts = ["made up by offtrace, to stand for what came before"]
+        elif call.duration_ns is not None:
+            parts.append(f"took {duration_text(call.duration_ns)}")
+        study = self.session.study
+        if study and (run := study.timeline.run_of(call.id)) and run.clock == "device":
+            wait, ran = duration_text(run.start_ns - call.start_ns), duration_text(run.duration_ns)
+            parts.append(f"ran {ran} on {run.lane.title} after {wait}")
+        return " · ".join(
+            parts + [f"thread {call.tid}"] * (len(self.session.trace.index.threads) > 1)
+        )
+
+    def _sections(self, known: _Known) -> Iterator[tuple[str, Sequence[_Field]]]:
+        session, call = self.session, known.call
+        study = session.study
+        if known.launch:
+            sizes: list[_Field] = [
+                (label, coloured(text), None) for label, text in known.launch.geometry
+            ]
+            yield "", [*sizes, *map(_argument, known.launch.arguments)]
+        elif study:
+            yield "", [*map(_argument, study.follower(call).remarks(call))]
+        if not self._brief:
+            yield "Source", _source(call, known.source)
+        yield (
+            "Data",
+            [
+                (
+                    piece.title,
+                    styled(size_text(len(piece.data)), ("  ↵ to view", "faint")),
+                    Link("data", number),
+                )
+                for number, piece in enumerate(known.pieces[:_MOST_ITEMS])
+            ],
+        )
+        yield (
+            "On the device now",
+            [
+                (
+                    m.title,
+                    styled(size_text(m.size), (f"  {m.device.label}", "faint")),
+                    Link("object", m.name),
+                )
+                for m in (study.blocks_during(call.id) if study else ())
+            ][:_MOST_ITEMS],
+        )
+        if not self._brief:
+            named = session.names.args(call)
+            yield "Arguments", [f for name, value in named.items() for f in _fields(name, value)]
+            picks = [term("function", call.function), f"thread:{call.tid}"]
+            picks = picks[: len(session.trace.index.threads)]
+            yield "Calls like it", [("filter", styled(p), Link("filter", p)) for p in picks]
+
+
+def field_rows(fields: Sequence[_Field], width: int) -> Iterator[Row]:
+    room = min(max(len(label) for label, _, _ in fields), _MOST_LABEL, width // 2)
+    for label, value, link in fields:
+        lead = styled("   ", fitted(styled((label, "faint")), room), "  ")
+        yield from wrapped(lead, value, width, link)
+
+
+def _argument(argument: Argument) -> _Field:
+    gap = " " * max(2, 12 - len(argument.value))
+    value = styled(coloured(argument.value), (gap + argument.remark, "faint"))
+    if argument.object_name:
+        return argument.name, value, Link("object", argument.object_name)
+    return argument.name, value, None if argument.call is None else Link("call", argument.call)
+
+
+def _source(call: Call, source: Source | None) -> list[_Field]:
+    if not source:
+        return []
+    link = Link("source", call.id) if source.text or source.log else None
+    fields: list[_Field] = [
+        ("from", styled(source.title, ("  ↵ to view" * bool(link), "faint")), link)
+    ]
+    fields += [(str(number), line, None) for number, line in excerpt(source, 2)]
+    log = source.log.splitlines() if call.note("log") else []
+    return fields + [("log", styled((line, "warning")), None) for line in log[:_TEXT_LINES]]
+
+
+def _fields(label: str, value: Any) -> Iterator[_Field]:
+    """A row for each part that holds an object or more parts."""
+    if isinstance(value, dict):
+        yield label, styled(), None
+        for name, part in value.items():
+            yield from _fields(f"{' ' * (len(label) - len(label.lstrip()))}  {name}", part)
+    elif isinstance(value, list) and all(type(item) is int for item in value):
+        yield label, coloured(str(value[:_MOST_ITEMS]) + " …" * (len(value) > _MOST_ITEMS)), None
+    elif isinstance(value, list):
+        for index, item in enumerate(value[:_MOST_ITEMS]):
+            yield from _fields(f"{label}[{index}]" if len(value) > 1 else label, item)
+        if len(value) > _MOST_ITEMS:
+            yield "", styled((f"and {len(value) - _MOST_ITEMS:,} more", "faint")), None
+    elif isinstance(value, Quoted):
+        lines = value.splitlines() or [""]
+        for index, line in enumerate(lines[:_TEXT_LINES]):
+            yield label * (index == 0), styled((line[:4096].expandtabs(4), "string")), None
+        if len(lines) > _TEXT_LINES:
+            yield "", styled((f"… {counted(len(lines), 'line')} in all", "faint")), None
+    elif number := number_in(value):
+        yield label, styled(coloured(number), (f"  {value}", "faint")), None
+    else:
+        yield (
+            label,
+            coloured(value_text(value)),
+            Link("object", value) if is_object(value) else None,
+        )

@@ -1,0 +1,49 @@
+"""Rows of text, and where they lead."""
+
+from typing import Literal, NamedTuple
+
+from rich.text import Text
+
+from offtrace.tracer.analysis.text import printable
+from offtrace.ui.tui.palette import console_of
+
+
+class Link(NamedTuple):
+    kind: Literal["call", "object", "kernel", "filter", "data", "source"]
+    target: int | str
+
+
+class Row(NamedTuple):
+    text: Text
+    link: Link | None = None
+
+
+def styled(*parts: str | tuple[str, str] | Text) -> Text:
+    """Joins texts, each with its role. Whatever they hold is shown, and never obeyed."""
+    line = Text(no_wrap=True, end="")
+    for part in parts:
+        if isinstance(part, Text):
+            line.append_text(part)
+        else:
+            text, role = (part, "") if isinstance(part, str) else part
+            line.append(printable(text), role)
+    return line
+
+
+def fitted(text: Text, width: int) -> Text:
+    text.truncate(max(width, 1), overflow="ellipsis", pad=True)
+    return text
+
+
+def wrapped(lead: Text, body: Text, width: int, link: Link | None = None) -> list[Row]:
+    """The lines after the first are indented as far as the lead."""
+    room = max(width - lead.cell_len, 12)
+    lines = body.wrap(console_of(True), room, no_wrap=False) if body.cell_len > room else [body]
+    indent = " " * lead.cell_len
+    return [
+        Row(styled(indent, line)) if number else Row(styled(lead, line), link)
+        for number, line in enumerate(lines)
+    ]
+
+
+BLANK = Row(Text())

@@ -1,0 +1,188 @@
+"""The first screen: what ran, where the time went, and what is wrong."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+from textual.app import ComposeResult
+
+from offtrace.tracer.analysis.filters import term
+from offtrace.tracer.analysis.findings import ERRORS
+from offtrace.tracer.analysis.overview import overview_of
+from offtrace.tracer.analysis.study import Study
+from offtrace.tracer.analysis.text import counted, duration_text, shell_words, size_text
+from offtrace.ui.tables import Figures, figures_of
+from offtrace.ui.tui.charts import bar
+from offtrace.ui.tui.lanes import LABEL, Window, axis_lines, lane_line
+from offtrace.ui.tui.lines import Page
+from offtrace.ui.tui.links import BLANK, Link, Row, fitted, styled, wrapped
+from offtrace.ui.tui.view import View
+
+_TWO_COLUMNS = 150
+_MOST_ROWS = 10
+_MOST_LANES = 6
+_MOST_FINDINGS = 200
+_HUES = {"Kernel": "purple", "Function": "blue", "Source line": "green"}
+
+
+class Overview(View):
+    TITLE, FIRST_PANE = "Overview", "summary"
+
+    def compose(self) -> ComposeResult:
+        yield Page("summary", "Run")
+        yield Page("figures", "Where the time went")
+
+    def on_resize(self) -> None:
+        self.update()
+
+    def update(self) -> None:
+        apart = self.size.width >= _TWO_COLUMNS
+        summary, figures = self.query(Page)
+        figures.display = apart
+        figures.show(lambda width: [*self._figures(width)][1:], anew=False)
+
+        def rows(width: int) -> list[Row]:
+            if apart:
+                return [*self._run(width), *self._replay(width), *self._findings(width)]
+            few = not isinstance(self.session.findings, list) or len(self.session.findings) <= 2
+            first, second = self._findings(width), self._figures(width)
+            parts = (first, second) if few else (second, first)
+            return [*self._run(width), *self._replay(width), *parts[0], *parts[1]]
+
+        summary.show(rows, anew=False)
+
+    def _run(self, width: int) -> Iterator[Row]:
+        o = overview_of(self.session.trace)
+
+        def field(label: str, *parts: str | tuple[str, str], link: Link | None = None) -> list[Row]:
+            return wrapped(styled((f" {label:<9}", "faint")), styled(*parts), width, link)
+
+        command = shell_words(o.command)
+        room = (width - 14) * (1 if self.size.height < 30 else 3)
+        yield from field("Program", (command[:room] + "…" * (len(command) > room), "bold"))
+        for device in o.devices:
+            yield from field("Device", device["name"], (f"  {device['platform']}", "faint"))
+        ending = {
+            "exit": (f"exit status {o.exit_status}", "error" if o.exit_status else "good"),
+            "signal": (f"killed by signal {self.session.trace.index.signal}", "error"),
+            "detach": ("detached", ""),
+        }.get(o.ending, ("still recording" if self.session.growing else o.ending, "warning"))
+        counts = counted(o.calls, "call"), counted(o.launches, "launch", "launches")
+        threads = [counted(o.threads, "thread")] * (o.threads > 1)
+        extent = *threads, duration_text(o.duration_ns), size_text(o.file_bytes)
+        link = Link("filter", "") if o.calls else None
+        yield from field("Trace", " · ".join((*counts, *extent, "")), ending, link=link)
+        if o.failed_calls:
+            failed = f"{counted(o.failed_calls, 'call')} failed", "error"
+            yield from field("Errors", failed, link=Link("filter", "error"))
+        if isinstance(findings := self.session.findings, list) and len(findings) > 2:
+            rules = ", ".join(dict.fromkeys(finding.rule for finding in findings))
+            yield from field("Findings", (f"{len(findings)}: {rules}", "warning"))
+        for warning in o.warnings[self.session.growing :]:
+            yield from field("Warning", (warning, "warning"))
+
+    def _replay(self, width: int) -> Iterator[Row]:
+        if not (report := self.session.replay):
+            return
+        yield BLANK
+        role = {"match": "good", "mismatch": "error"}.get(report["status"], "warning")
+        done = f"{counted(report['checks'], 'output')} compared on {report['device']}"
+        head = styled((report["status"], role), (f"  {done}", "faint"))
+        yield from wrapped(styled((" Replay  ", "heading")), head, width)
+        said = [("✗", "error", m["call"], m["message"]) for m in report["mismatches"]]
+        said += [("!", "warning", s["call"], s["reason"]) for s in report["skipped"]]
+        for mark, role, call, text in said[:_MOST_ROWS]:
+            lead = styled((f" {mark} call {call}  ", role))
+            yield from wrapped(lead, styled(text), width, Link("call", call))
+        for note in report.get("notes", ()):
+            yield from wrapped(styled("   "), styled((note, "faint")), width)
+
+    def _findings(self, width: int) -> Iterator[Row]:
+        findings = self.session.findings
+        yield BLANK
+        if isinstance(findings, str) or not findings:
+            text = (
+                ("✓ no error, leak or waste was found", "good")
+                if not findings
+                else (str(findings), "faint")
+            )
+            yield from wrapped(styled((" Findings  ", "heading")), styled(text), width)
+            findings = []
+        else:
+            yield Row(styled((" Findings", "heading")))
+        for limit in self.session.unchecked:
+            yield from wrapped(styled("   "), styled((limit, "comment")), width)
+        for f in findings[:_MOST_FINDINGS]:
+            head = (f" ✗ {f.rule}", "error") if f.rule in ERRORS else (f" ! {f.rule}", "warning")
+            where = f"  call {f.call}" + f" · {f.cost}" * bool(f.cost)
+            yield Row(styled(head, where), Link("call", f.call))
+            yield from wrapped(styled("   "), styled(f.message), width)
+            yield from wrapped(styled(("   → ", "faint")), styled((f.advice, "faint")), width)
+        if len(findings) > _MOST_FINDINGS:
+            yield Row(styled(("   `offtrace check` lists the rest", "faint")))
+
+    def _figures(self, width: int) -> Iterator[Row]:
+        study = self.session.study
+        order = ("Kernel", "Source line", "Function", "Transfer", "Variable", "Device")
+        tables = list(figures_of(study.stats)) if study else [self._from_index()]
+        if study and study.calls and self.size.height >= 40:
+            yield from [BLANK, *map(Row, _activity(study, width))]
+        for table in sorted(tables, key=lambda table: order.index(table.title)):
+            yield BLANK
+            yield from _table_rows(table, width, _MOST_ROWS if self.size.height >= 40 else 5)
+
+    def _from_index(self) -> Figures:
+        """What is known at once, however large the trace is."""
+        trace = self.session.trace
+        totals = sorted(trace.index.functions.items(), key=lambda item: -item[1].total_ns)
+        rows = [
+            (trace.table.functions[number].name, f"{t.calls:,}", duration_text(t.total_ns))
+            for number, t in totals
+        ]
+        weights = [t.total_ns for _, t in totals]
+        return Figures("Function", ("Calls", "Total"), rows, weights, "Adding up the rest…")
+
+
+def _activity(study: Study, width: int) -> Iterator[Text]:
+    start, end = study.timeline.extent
+    window = Window(start, max(end, start + 1), max(width - LABEL - 2, 1))
+    labels, rule = axis_lines(window)
+    yield styled(fitted(styled((" Activity", "heading")), LABEL), labels[LABEL:])
+    yield rule
+    lanes = sorted(study.timeline.cells(*window).items(), key=lambda item: -item[1].busy.sum())
+    busiest = sorted(lanes[:_MOST_LANES], key=lambda item: study.timeline.lanes.index(item[0]))
+    yield from (lane_line(study.trace, lane, cells) for lane, cells in busiest)
+
+
+def _link(title: str, name: str) -> Link | None:
+    return {
+        "Kernel": Link("kernel", name),
+        "Function": Link("filter", term("function", name)),
+        "Source line": Link("filter", term("line", name)),
+        "Variable": Link("object", name),
+    }.get(title)
+
+
+def _table_rows(table: Figures, width: int, most: int) -> Iterator[Row]:
+    """Columns give way from the right when there is no room."""
+    widths = [13] * max(2, min(5, (width - 38) // 13))
+    name_width = min(32, max(12, width - sum(widths) - 16))
+    bar_width = width - name_width - sum(widths) - 4
+
+    def cells(texts: Sequence[str]) -> str:
+        return "".join(text.rjust(room) for text, room in zip(texts, widths, strict=False))
+
+    title = fitted(styled((f" {table.title}s", "heading")), name_width + 1)
+    yield Row(styled(title, (cells(table.headings), "faint")))
+    for number, (name, *figures) in enumerate(table.rows[:most]):
+        share = table.weights[number] / (max(table.weights) or 1) if table.weights else 0
+        line = styled(
+            " ",
+            fitted(styled(name), name_width),
+            cells(figures).ljust(sum(widths)),
+            "  ",
+            (bar(share, bar_width), f"in-{_HUES.get(table.title, 'cyan')}"),
+        )
+        yield Row(line, _link(table.title, name))
+    more = f"{len(table.rows) - most:,} more in `offtrace stats`. " * (len(table.rows) > most)
+    if remark := more + table.remark:
+        yield from wrapped(styled(" "), styled((remark, "comment")), width)

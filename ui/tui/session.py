@@ -1,0 +1,83 @@
+"""What the screens share: the trace, the selected call, and what has been found out so far."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
+
+from textual.dom import DOMNode
+
+from offtrace.tracer.analysis.findings import Finding
+from offtrace.tracer.analysis.naming import Names
+from offtrace.tracer.analysis.study import Study
+from offtrace.tracer.analysis.work import Steps
+from offtrace.tracer.trace.reader import Trace
+
+_Result = TypeVar("_Result")
+
+_SLICE_SECONDS = 0.03
+_QUIET_SECONDS = 0.25
+
+
+def start(owner: DOMNode, work: Callable[[], Awaitable[None]], group: str = "work") -> None:
+    """Cancels what the owner has started in this group before."""
+    owner.run_worker(cast(Callable[[], None], work), group=group, exclusive=True)
+
+
+def work_briefly(
+    steps: Steps[_Result], seconds: float = 4 * _SLICE_SECONDS
+) -> tuple[_Result] | None:
+    """The result, if it comes in time."""
+    pause = time.monotonic() + seconds
+    try:
+        while time.monotonic() < pause:
+            next(steps)
+    except StopIteration as stop:
+        return (stop.value,)
+    return None
+
+
+@dataclass
+class Session:
+    trace: Trace
+    call: int = 0
+    study: Study | None = None  # None until it is done
+    findings: list[Finding] | str = "Checking…"  # or why there are none to show
+    unchecked: list[str] = field(default_factory=list)
+    replay: dict[str, Any] | None = None  # as `replay --json` prints it
+    growing: bool = False
+    # What `check` and `replay` say of single calls: a role and a text.
+    remarks: dict[int, list[tuple[str, str]]] = field(default_factory=dict)
+    _busy_until: float = 0
+
+    def __post_init__(self) -> None:
+        self.names = Names(self.trace.table)
+
+    def gather_remarks(self) -> None:
+        self.remarks = {}
+        for mismatch in self.replay["mismatches"] if self.replay else ():
+            said = "error", f"replay: {mismatch['message']}"
+            self.remarks.setdefault(mismatch["call"], []).append(said)
+        for finding in self.findings if isinstance(self.findings, list) else ():
+            for call in finding.calls:
+                what = finding.message if call == finding.call else f"as at call {finding.call}"
+                said = "warning", f"{finding.rule}: {what}; {finding.advice}"
+                self.remarks.setdefault(call, []).append(said)
+
+    def keep_quiet(self) -> None:
+        """The user is waiting for something, so work that can wait does."""
+        self._busy_until = time.monotonic() + _QUIET_SECONDS
+
+    async def run(
+        self, steps: Steps[_Result], *, urgent: bool = True, between: Callable[[], object] = int
+    ) -> _Result:
+        """Works in slices on the screen's own thread. Others would fight it for the interpreter."""
+        while not (done := work_briefly(steps, _SLICE_SECONDS * (4 if urgent else 1))):
+            between()
+            if urgent:
+                self.keep_quiet()
+            await asyncio.sleep(0.002)
+            while not urgent and (wait := self._busy_until - time.monotonic()) > 0:
+                await asyncio.sleep(wait)
+        return done[0]
