@@ -72,7 +72,7 @@ class Timeline:
         self._queues: dict[Lane, list[_Piece]] = defaultdict(list)
         self._memory_times, self._memory = Growing(np.int64), Growing(np.int64)
         self._held: dict[object, int] = {}
-        self._blocks = 0
+        self._blocks, self._end_ns = 0, trace.index.end_ns
 
     @property
     def lanes(self) -> list[Lane]:
@@ -82,7 +82,7 @@ class Timeline:
     def extent(self) -> tuple[int, int]:
         index = self._trace.index
         ends = [piece.end for pieces in self._queues.values() for piece in pieces]
-        return index.blocks[0].start_ns if index.blocks else 0, max([index.end_ns, *ends])
+        return index.blocks[0].start_ns if index.blocks else 0, max([self._end_ns, *ends])
 
     def add(self, batch: Batch, progress: Progress) -> None:
         self._blocks = batch.number + 1

@@ -30,11 +30,13 @@ _NO_CALL = (
 @click.option(
     "--duration", type=click.FloatRange(0), metavar="SECONDS", help="End after this long."
 )
+@click.option("--view", is_flag=True, help="Browse the trace as it grows; q ends the recording.")
 @recording_options
 def command(
     pid: int,
     output: str | None,
     duration: float | None,
+    view: bool,
     ranks: Ranks | None,
     **options: Unpack[Options],
 ) -> None:
@@ -51,10 +53,19 @@ def command(
         if ranks and not is_chosen(ranks, procfs.environment(pid)):
             say(f"process {pid} is none of those ranks, so it is not recorded")
             return
-    with _live_line(pid) as progress:
-        recording = attach(
+
+    def record(progress: Callable[[Recording], None]) -> Recording:
+        return attach(
             pid, output, duration=duration, progress=progress, end_on_signals=True, **options
         )
+
+    if view:
+        from offtrace.ui.cli.watching import watched
+
+        recording = watched(record)
+    else:
+        with _live_line(pid) as progress:
+            recording = record(progress)
     report(recording, calls_only=options["calls_only"], why_empty=_NO_CALL)
     if recording.failures:
         sys.exit(OfftraceError.exit_code)

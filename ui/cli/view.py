@@ -11,7 +11,7 @@ from offtrace.ui.cli.common import FILE
 
 @click.command("view")
 @click.argument("file", type=FILE)
-@click.option("--light", is_flag=True, envvar="OFFTRACE_LIGHT", help="Dark text on white.")
+@click.option("--light", is_flag=True, help="Dark text on white.")
 def command(file: Path, light: bool) -> None:
     """Browse a trace in the terminal, even while it is being written.
 

@@ -32,7 +32,7 @@ from offtrace.ui.tui.links import Link
 from offtrace.ui.tui.objects import Objects
 from offtrace.ui.tui.overview import Overview
 from offtrace.ui.tui.palette import THEMES, theme_of
-from offtrace.ui.tui.session import Session, start, work_briefly
+from offtrace.ui.tui.session import Session, start
 from offtrace.ui.tui.source import SourceLines
 from offtrace.ui.tui.timeline import Timeline
 from offtrace.ui.tui.view import View
@@ -53,6 +53,7 @@ class _Place(NamedTuple):
 class Browser(App[None]):
     CSS_PATH = "browser.tcss"
     TITLE = "offtrace"
+    AUTO_FOCUS = None
     ENABLE_COMMAND_PALETTE = False
     HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (140, "wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "low"), (32, "tall")]  # noqa: RUF012
@@ -79,12 +80,13 @@ class Browser(App[None]):
         Binding("ctrl+z", "suspend_process", show=False),
     ]
 
-    def __init__(self, trace: Trace, *, dark: bool = True) -> None:
+    def __init__(self, trace: Trace, *, dark: bool = True, live: bool = False) -> None:
+        """`live` says that the trace is being written, and opens it at its end."""
         super().__init__()
-        self.session = Session(trace)
+        self.session = Session(trace, call=max(len(trace) - 1, 0) * live, growing=live)
         self.failure: OfftraceError | None = None
         self._views = {view.TITLE: view(self.session) for view in _VIEWS}
-        self.view: View = self._views[Overview.TITLE]
+        self.view: View = self._views[Calls.TITLE if live else Overview.TITLE]
         self._header = Header(list(self._views), trace.path.name)
         self._background = Background(self.session, self._header.report, self._changed)
         self._history: list[_Place] = []
@@ -104,8 +106,7 @@ class Browser(App[None]):
         trace = self.session.trace
         if trace.index.ending == "truncated" and trace.meta:
             self._watching = self.set_interval(_LOOK_SECONDS, self._look_for_more)
-        work = self._background.keep_up if trace.meta else self._background.analyse
-        self.call_after_refresh(start, self, work, "analysis")
+        self.call_after_refresh(start, self, self._background.analyse, "analysis")
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.InputEvent):
@@ -139,7 +140,7 @@ class Browser(App[None]):
 
     def _look_for_more(self) -> None:
         session, calls = self.session, self._view_of(Calls).list
-        follows = self.view is self._view_of(Calls) and 0 < calls.cursor == calls.count - 1
+        follows = self.view is self._view_of(Calls) and calls.cursor >= calls.count - 1
         if self._background.look_for_more():
             self._changed()
             if follows:
@@ -154,7 +155,7 @@ class Browser(App[None]):
 
     def _front(self, view: View, pane: Widget | None = None) -> None:
         screen = self.screen_stack[0]
-        if view is not self.view or not screen.focused or pane:
+        if view is not self.view or pane or not view.has_focus_within:
             screen.minimize()
             self.view.display, view.display, self.view = False, True, view
             screen.set_focus(pane or view.query_one(f"#{view.FIRST_PANE}"))
@@ -217,9 +218,9 @@ class Browser(App[None]):
 
     def action_escape(self) -> None:
         pane, calls = self.focused, self._view_of(Calls)
-        if self.workers.cancel_group(self, "seek"):
-            return
-        if isinstance(pane, Lines) and pane.sought:
+        if self.workers.cancel_group(self, "work"):
+            self._header.report("seek", "")
+        elif isinstance(pane, Lines) and pane.sought:
             pane.sought = ""
             pane.refresh()
         elif self._history:
@@ -247,21 +248,14 @@ class Browser(App[None]):
         )
 
     def _seek(self, steps: Steps[int | None], then: Callable[[int], None], missing: str) -> None:
-        def end(found: int | None) -> None:
+        def seek() -> Steps[None]:
+            found = yield from steps
+            self._header.report("seek", "")
             self._tell(missing) if found is None else then(found)
 
-        async def go_on() -> None:
-            self._header.report("seek", "searching… Esc stops")
-            try:
-                end(await self.session.run(steps))
-            finally:
-                self._header.report("seek", "")
-
-        self.workers.cancel_group(self, "seek")
-        if done := work_briefly(steps):
-            end(*done)
-        else:
-            start(self, go_on, "seek")
+        self.session.perform(
+            self, seek(), lambda: self._header.report("seek", "searching… Esc stops")
+        )
 
     def _tell(self, text: str, *, bad: bool = False) -> None:
         self.clear_notifications()
@@ -391,9 +385,9 @@ class Browser(App[None]):
         self.push_screen(Prompt("Extract to", hint, begin, capsule_name(call)))
 
 
-def browse(trace: Trace, *, dark: bool = True) -> int:
+def browse(trace: Trace, *, dark: bool = True, live: bool = False) -> int:
     """Gives an exit code."""
-    browser = Browser(trace, dark=dark)
+    browser = Browser(trace, dark=dark, live=live)
     browser.run()
     if browser.failure:
         raise browser.failure

@@ -3,9 +3,10 @@
 import asyncio
 import contextlib
 import itertools
+import math
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
 
 from offtrace.tracer.analysis.findings import Finding
@@ -26,18 +27,18 @@ class Background:
     ) -> None:
         self._session, self._report, self._changed = session, report, changed
         self._file = str(session.trace.path)
-        self._grown_at = -float("inf")
+        self._grown_at = math.inf if session.growing else -math.inf
 
     @contextlib.contextmanager
-    def _doing(self, text: str) -> Iterator[None]:
-        self._report(text, f"{text}…")
+    def _doing(self, text: str, *, shown: bool = False) -> Iterator[None]:
+        self._report(text, f"{text}…" * (shown or not self._session.growing))
         try:
             yield
         finally:
             self._report(text, "")
 
     async def analyse(self) -> None:
-        await asyncio.gather(self._study(), self._check())
+        await asyncio.gather(self._keep_up(self._study), self._keep_up(self._check))
 
     async def _study(self) -> None:
         session = self._session
@@ -65,31 +66,31 @@ class Background:
         before = len(trace.index.blocks), trace.index.ending, session.growing
         trace.refresh()
         if len(trace.index.blocks) > before[0]:
-            self._grown_at = time.monotonic()
+            self._grown_at = max(self._grown_at, time.monotonic())
         is_fresh = time.monotonic() - self._grown_at < _STILL_SECONDS
         session.growing = trace.index.ending == "truncated" and is_fresh
         self._report("live", "● live" * session.growing)
         return before != (len(trace.index.blocks), trace.index.ending, session.growing)
 
-    async def keep_up(self) -> None:
-        """Analyses a trace that has no end yet, again and again."""
+    async def _keep_up(self, analyse: Callable[[], Awaitable[None]]) -> None:
+        """Once for a finished trace, and otherwise again whenever it has grown."""
         trace, analysed = self._session.trace, None
         while not analysed or analysed[1] == "truncated":
             began, state = time.monotonic(), (len(trace.index.blocks), trace.index.ending)
             if state != analysed:
-                await self.analyse()
+                await analyse()
                 analysed = state
             due = time.monotonic() + _REST * (time.monotonic() - began) + _LOOK_SECONDS
             while trace.index.ending == "truncated" and time.monotonic() < due:
                 await asyncio.sleep(_LOOK_SECONDS)
 
     async def replay(self) -> None:
-        with self._doing("replaying"):
+        with self._doing("replaying", shown=True):
             self._session.replay = await offtrace_json("replay", self._file)
         self._session.gather_remarks()
 
     async def extract(self, launch: int, path: Path) -> str:
-        with self._doing("extracting"):
+        with self._doing("extracting", shown=True):
             words = "--launch", str(launch), f"--output={path}", "--", self._file
             return (await offtrace("extract", *words))[1]
 

@@ -12,12 +12,11 @@ from offtrace.tracer.analysis.work import Steps
 from offtrace.tracer.trace.call import Call
 from offtrace.ui.tui.lines import Lines
 from offtrace.ui.tui.links import Link, styled
-from offtrace.ui.tui.session import Session, start, work_briefly
+from offtrace.ui.tui.session import Session
 from offtrace.ui.tui.values import brief_arguments, coloured, outcome
 
 _SLOW_NS = 1_000_000
 _WIDE = 110
-_FIRST_LOOK_SECONDS = 0.05
 
 
 class CallList(Lines):
@@ -49,19 +48,16 @@ class CallList(Lines):
 
     def catch_up(self) -> None:
         self._lines.cache_clear()
-        self.workers.cancel_node(self)
-        work_briefly(self.selection.scan(), _FIRST_LOOK_SECONDS)
-        self._grown()
-        if self.selection.scanned_calls < len(self.session.trace):
-            start(self, self._scan)
+        self.session.perform(self, self._scan(), between=self._grown)
 
-    async def _scan(self) -> None:
-        await self.session.run(self.selection.scan(), between=self._grown)
+    def _scan(self) -> Steps[None]:
+        yield from self.selection.scan()
         self._grown()
 
     def _grown(self) -> None:
         scanned, total = self.selection.scanned_calls, len(self.session.trace)
-        self.placeholder = "No call matches." if total and scanned == total else ""
+        self.placeholder = "No call matches." if total else "No call has been recorded."
+        self.placeholder *= scanned == total
         self.changed()
         progress = f", {scanned / total:.0%} searched" if scanned < total else ""
         self.entitle(self._title, self.describe() + progress)
@@ -96,7 +92,7 @@ class CallList(Lines):
         mark = ("✗", "error") if call.status or "error" in roles else ("!" * bool(roles), "warning")
         duration = "" if call.duration_ns is None else duration_text(call.duration_ns)
         line = styled(
-            (f"{mark[0]:1}", mark[1]),
+            (f"{mark[0]:2}", mark[1]),
             (f"{call.id:>{len(str(len(session.trace)))}} ", "faint"),
             (f"{call.start_ns / 1e9:10.6f} " * (width >= _WIDE), "faint"),
             (f"{call.tid:>7} " * (len(session.trace.index.threads) > 1 and width >= 70), "faint"),

@@ -21,10 +21,11 @@ from offtrace.tracer.analysis.contents import (
 )
 from offtrace.tracer.analysis.selection import find_call
 from offtrace.tracer.analysis.text import size_text
-from offtrace.tracer.analysis.work import Layout
+from offtrace.tracer.analysis.work import Layout, Steps
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.batch import Batch
 from offtrace.tracer.trace.columns import Column
+from offtrace.tracer.trace.data import CHUNK_BYTES
 from offtrace.tracer.trace.records import HAS_NOTES
 from offtrace.ui.tui.charts import column
 from offtrace.ui.tui.details import field_rows
@@ -32,7 +33,7 @@ from offtrace.ui.tui.dialogs import Prompt
 from offtrace.ui.tui.lines import Lines, Page
 from offtrace.ui.tui.links import BLANK, Link, Row, styled, wrapped
 from offtrace.ui.tui.pictures import picture_lines
-from offtrace.ui.tui.session import Session, start
+from offtrace.ui.tui.session import Session
 from offtrace.ui.tui.view import View
 
 _MODES = ("numbers", "picture", "hex")
@@ -144,35 +145,35 @@ class Data(View):
         state = self.session.call, self.session.study is not None
         if state != self._shown or self.wanted is not None:
             self._shown = state
-            start(self, self._open_near)
+            self.session.perform(self, self._open_near())
 
-    async def _open_near(self) -> None:
+    def _open_near(self) -> Steps[None]:
         call = self.session.call
-        if not (await self._open(call, 1) or await self._open(call, -1)):
+        if not ((yield from self._open(call, 1)) or (yield from self._open(call, -1))):
             calls_only = self.session.trace.meta.get("calls_only")
             why = ": it was recorded with --calls-only" if calls_only else ""
             self._contents.placeholder = f"The trace holds no data{why}."
             self._contents.changed()
 
-    async def _open(self, first: int, step: int) -> bool:
+    def _open(self, first: int, step: int) -> Steps[bool]:
         """Shows the first call from `first` on that has data."""
         session, trace = self.session, self.session.trace
         if 0 <= first < len(trace) and carries_data(trace.call(first)):
             found: int | None = first
         else:
-            found = await session.run(find_call(trace, first, step, _has_notes, carries_data))
+            found = yield from find_call(trace, first, step, _has_notes, carries_data)
         if found is None:
             return False
-        if not (pieces := await session.run(pieces_of(trace, trace.call(found)))):
-            return await self._open(found + step, step)
+        if not (pieces := (yield from pieces_of(trace, trace.call(found)))):
+            return (yield from self._open(found + step, step))
         self._pieces, self._call, session.call = pieces, found, found
         self._shown = found, session.study is not None
         largest = max(range(len(pieces)), key=lambda number: len(pieces[number].data))
         wanted, self.wanted = self.wanted, None
-        await self._show(largest if wanted is None else min(wanted, len(pieces) - 1))
+        yield from self._show(largest if wanted is None else min(wanted, len(pieces) - 1))
         return True
 
-    async def _show(self, number: int) -> None:
+    def _show(self, number: int) -> Steps[None]:
         contents, piece, study = self._contents, self._pieces[number], self.session.study
         call = self.session.trace.call(self._call)
         known = study.follower(call).layout(call) if study else Layout()
@@ -182,18 +183,19 @@ class Data(View):
         elif len(piece.data) != len(contents.values.data):  # one of the same size is shown alike
             contents.shape, contents.mode = self._guess(likely_dtype(piece.data)), "numbers"
         contents.place(0)
-        await self._read()
+        yield from self._read()
 
     def _guess(self, dtype: str) -> Layout:
         piece, size = self._pieces[self._piece], np.dtype(dtype).itemsize
         return Layout(dtype, piece.row_bytes // size or likely_width(len(piece.data) // size))
 
-    async def _read(self) -> None:
+    def _read(self) -> Steps[None]:
         contents = self._contents
         contents.values = Values(self._pieces[self._piece].data, contents.shape.dtype)
         contents.summary = None
-        self._redraw()
-        contents.summary = await self.session.run(contents.values.summary(_BINS))
+        if len(contents.values.data) > CHUNK_BYTES:  # its summary takes a while
+            self._redraw()
+        contents.summary = yield from contents.values.summary(_BINS)
         self._redraw()
 
     def _redraw(self) -> None:
@@ -258,7 +260,7 @@ class Data(View):
                 _DTYPES[(_DTYPES.index(contents.shape.dtype) + step) % len(_DTYPES)]
             )
             contents.mode = contents.mode.replace("hex", "numbers")
-            start(self, self._read)
+            self.session.perform(self, self._read())
 
     def action_ask_width(self) -> None:
         def apply(text: str) -> None:
@@ -278,16 +280,16 @@ class Data(View):
             )
 
     def action_seek(self, step: int) -> None:
-        async def seek() -> None:
+        def seek() -> Steps[None]:
             if 0 <= self._piece + step < len(self._pieces):
-                await self._show(self._piece + step)
+                yield from self._show(self._piece + step)
                 return
             self.wanted = 0 if step > 0 else sys.maxsize
-            if not await self._open(self._call + step, step):
+            if not (yield from self._open(self._call + step, step)):
                 self.wanted = None
                 self.notify(f"No {'later' if step > 0 else 'earlier'} call has data.")
 
-        start(self, seek)
+        self.session.perform(self, seek())
 
     def action_first_nan(self) -> None:
         contents = self._contents

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from rich.text import Text
@@ -12,11 +11,11 @@ from offtrace.tracer.analysis.filters import term
 from offtrace.tracer.analysis.listing import value_text
 from offtrace.tracer.analysis.naming import Quoted
 from offtrace.tracer.analysis.text import counted, duration_text, size_text
-from offtrace.tracer.analysis.work import Argument, Launch, Source
+from offtrace.tracer.analysis.work import Argument, Launch, Source, Steps
 from offtrace.tracer.trace.call import Call
 from offtrace.ui.tui.lines import Page
 from offtrace.ui.tui.links import BLANK, Link, Row, fitted, styled, wrapped
-from offtrace.ui.tui.session import Session, start
+from offtrace.ui.tui.session import Session
 from offtrace.ui.tui.source import excerpt
 from offtrace.ui.tui.values import coloured, is_object, number_in, outcome
 
@@ -46,25 +45,23 @@ class Details(Page):
 
     def show_call(self, call_id: int | None) -> None:
         anew, self._shown = call_id != self._shown, call_id
-        self.workers.cancel_node(self)
-        if call_id is None or call_id >= len(self.session.trace):
+        self.session.perform(self, self._read(call_id, anew))
+
+    def _read(self, call_id: int | None, anew: bool) -> Steps[None]:
+        session = self.session
+        if call_id is None or call_id >= len(session.trace):
             self.show(lambda width: ())
             return
-        known = _Known(self.session.trace.call(call_id))
-        if self.session.study:
-            known.source = self.session.study.follower(known.call).source(known.call)
-        launch = known.call.launch
-        title = f"Call {call_id}" + (f" · launch {launch}" if launch is not None else "")
-        self.entitle(title)
+        call = session.trace.call(call_id)
+        follower = session.study.follower(call) if session.study else None
+        known = _Known(call, follower.source(call) if follower else None)
+        self.entitle(f"Call {call_id}", f"launch {call.launch}" * (call.launch is not None))
         self.show(lambda width: list(self._rows(known, width)), anew=anew)
-        start(self, partial(self._complete, known))
-
-    async def _complete(self, known: _Known) -> None:
-        session, call = self.session, known.call
-        if session.study and session.names.functions[call.function].role == "launch":
-            known.launch = await session.run(session.study.follower(call).launch(call))
-        known.pieces = await session.run(pieces_of(session.trace, call))
-        self.changed()
+        if follower and session.names.functions[call.function].role == "launch":
+            known.launch = yield from follower.launch(call)
+        known.pieces = yield from pieces_of(session.trace, call)
+        if known.launch or known.pieces:
+            self.changed()
 
     def _rows(self, known: _Known, width: int) -> Iterator[Row]:
         session, call = self.session, known.call

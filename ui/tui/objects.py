@@ -5,10 +5,11 @@ from textual.app import ComposeResult
 
 from offtrace.tracer.analysis.catalog import Catalog, Entry
 from offtrace.tracer.analysis.filters import term
+from offtrace.tracer.analysis.work import Steps
 from offtrace.ui.tui.call_list import CallList
 from offtrace.ui.tui.lines import Lines
 from offtrace.ui.tui.links import fitted, styled
-from offtrace.ui.tui.session import Session, start
+from offtrace.ui.tui.session import Session
 from offtrace.ui.tui.view import View
 
 
@@ -77,7 +78,8 @@ class Objects(View):
         self._objects.placeholder = "There is no object." if catalog is not None else "Reading…"
         if study and study is not self._reading:
             self._reading = study
-            start(self, self._read)
+            self.session.perform(self, self._read(Catalog(study)))
+            return
         if catalog is not None and self.wanted:
             row = catalog.row_of(self.wanted)
             if row is None:
@@ -87,10 +89,9 @@ class Objects(View):
         self._objects.changed()
         self._show_history()
 
-    async def _read(self) -> None:
-        assert self.session.study
-        catalog, before = Catalog(self.session.study), self._history.entry
-        await self.session.run(catalog.run())
+    def _read(self, catalog: Catalog) -> Steps[None]:
+        yield from catalog.run()
+        before = self._history.entry
         self._objects.catalog = catalog
         self._objects.entitle("Objects", f"{len(catalog):,}")
         self._objects.changed()

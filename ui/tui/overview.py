@@ -70,7 +70,11 @@ class Overview(View):
         threads = [counted(o.threads, "thread")] * (o.threads > 1)
         extent = *threads, duration_text(o.duration_ns), size_text(o.file_bytes)
         link = Link("filter", "") if o.calls else None
-        yield from field("Trace", " · ".join((*counts, *extent, "")), ending, link=link)
+        text = " · ".join((*counts, *extent))
+        if len(text) + len(ending[0]) + 14 < width:
+            yield from field("Trace", f"{text} · ", ending, link=link)
+        else:
+            yield from [*field("Trace", text, link=link), *field("Ending", ending)]
         if o.failed_calls:
             failed = f"{counted(o.failed_calls, 'call')} failed", "error"
             yield from field("Errors", failed, link=Link("filter", "error"))
@@ -100,11 +104,7 @@ class Overview(View):
         findings = self.session.findings
         yield BLANK
         if isinstance(findings, str) or not findings:
-            text = (
-                ("✓ no error, leak or waste was found", "good")
-                if not findings
-                else (str(findings), "faint")
-            )
+            text = ("✓ none", "good") if not findings else (str(findings), "faint")
             yield from wrapped(styled((" Findings  ", "heading")), styled(text), width)
             findings = []
         else:

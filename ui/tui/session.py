@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar, cast
 
 from textual.dom import DOMNode
@@ -20,14 +21,12 @@ _SLICE_SECONDS = 0.03
 _QUIET_SECONDS = 0.25
 
 
-def start(owner: DOMNode, work: Callable[[], Awaitable[None]], group: str = "work") -> None:
+def start(owner: DOMNode, work: Callable[[], Awaitable[None]], group: str) -> None:
     """Cancels what the owner has started in this group before."""
     owner.run_worker(cast(Callable[[], None], work), group=group, exclusive=True)
 
 
-def work_briefly(
-    steps: Steps[_Result], seconds: float = 4 * _SLICE_SECONDS
-) -> tuple[_Result] | None:
+def _work_briefly(steps: Steps[_Result], seconds: float) -> tuple[_Result] | None:
     """The result, if it comes in time."""
     pause = time.monotonic() + seconds
     try:
@@ -69,11 +68,20 @@ class Session:
         """The user is waiting for something, so work that can wait does."""
         self._busy_until = time.monotonic() + _QUIET_SECONDS
 
+    def perform(
+        self, owner: DOMNode, steps: Steps[None], between: Callable[[], object] = int
+    ) -> None:
+        """Work that is short is done when this returns. It replaces the owner's earlier work."""
+        owner.workers.cancel_group(owner, "work")
+        if not _work_briefly(steps, 2 * _SLICE_SECONDS):
+            between()
+            start(owner, partial(self.run, steps, between=between), "work")
+
     async def run(
         self, steps: Steps[_Result], *, urgent: bool = True, between: Callable[[], object] = int
     ) -> _Result:
         """Works in slices on the screen's own thread. Others would fight it for the interpreter."""
-        while not (done := work_briefly(steps, _SLICE_SECONDS * (4 if urgent else 1))):
+        while not (done := _work_briefly(steps, _SLICE_SECONDS * (4 if urgent else 1))):
             between()
             if urgent:
                 self.keep_quiet()
