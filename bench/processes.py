@@ -67,14 +67,14 @@ def run(
 
 def _watch(pid: int, peaks: dict[int, tuple[str, int]], ended: threading.Event) -> None:
     while not ended.wait(_SAMPLING_SECONDS):
-        _note_peaks(pid, peaks)
+        note_peaks(pid, peaks)
 
 
-def _note_peaks(pid: int, peaks: dict[int, tuple[str, int]]) -> None:
+def note_peaks(pid: int, peaks: dict[int, tuple[str, int]]) -> None:
     folder = Path(f"/proc/{pid}")
     with contextlib.suppress(OSError, KeyError):  # it has ended
         status = dict(line.split(":", 1) for line in (folder / "status").read_text().splitlines())
         peaks[pid] = status["Name"].strip(), int(status["VmHWM"].split()[0]) * 1024
         for children in folder.glob("task/*/children"):
             for child in children.read_text().split():
-                _note_peaks(int(child), peaks)
+                note_peaks(int(child), peaks)
