@@ -63,7 +63,9 @@ class Replayer:
 
     def _enter(self, call: Call) -> None:
         s, name = self._s, call.function
-        if name in KINDS:
+        if call.entry_notes and (missing := call.note("missing")):
+            s.run.findings.skip(call.id, f"{name}: {missing['text']}", spoils=False)
+        elif name in KINDS:
             self._enter_construct(call)
         elif name in ROUTINES:
             self._prepare(call)

@@ -111,7 +111,8 @@ def _look_up(s: State, call: Call) -> None:
         return
     if block := s.memory.block_at(device_of(call) or 0, start):
         s.memory.expose(block, Span(note["address"], note["size"], live - (start - note["host"])))
-        s.exposure = f"call {call.id} gave the program the device address of {block.name}"
+        if not call.synthetic:
+            s.exposure = f"call {call.id} gave the program the device address of {block.name}"
 
 
 Routine = Callable[[State, Call], None]

@@ -154,6 +154,7 @@ rpc.exports.start = (agentPath, recorderName, isRunning) => {
     reserve: native("reserve", "pointer", "uint", "pointer"),
     bind: native("bind", "void", "uint", "pointer", "pointer"),
     enclosingFunction: native("enclosing_function", "int"),
+    hookedLate: native("hooked_late", "void"),
     announce: native("announce", "void", "pointer", "pointer", "pointer"),
   };
   const error = native("connect", "int", "pointer")(Memory.allocUtf8String(recorderName));
@@ -166,6 +167,11 @@ rpc.exports.start = (agentPath, recorderName, isRunning) => {
 rpc.exports.waiting = () =>
   waiting.flatMap(({ api, find }) => api.functions.map(find).filter(target => target !== null));
 
-rpc.exports.commit = () => waiting.splice(0).forEach(({ module, api, find }) => hookLibrary(module, api, find));
+rpc.exports.commit = () => {
+  for (const { module, api, find } of waiting.splice(0)) {
+    agent.hookedLate();
+    hookLibrary(module, api, find);
+  }
+};
 
 rpc.exports.cloaked = threads => threads.map(thread => Cloak.hasThread(thread));

@@ -4,6 +4,10 @@
 
 Slot slots[FUNCTION_COUNT][SLOTS];
 
+bool hooked_late;
+
+EXPORTED void offtrace_hooked_late(void) { hooked_late = true; }
+
 static int find_slot(unsigned function, const void *target)
 {
     for (int slot = 0; slot < SLOTS; slot++)

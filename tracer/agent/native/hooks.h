@@ -24,6 +24,9 @@ static inline void *any_real(unsigned function)
     return NULL;
 }
 
+/* A library was in use before it was hooked, so not all that it has made has been seen. */
+extern bool hooked_late;
+
 /* Tells a new session which functions are hooked. */
 void announce_all(void);
 

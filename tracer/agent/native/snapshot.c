@@ -14,7 +14,7 @@ void begin_synthetic(Thread *t, uintptr_t result)
 {
     t->pretended = result;
     t->synthetic_depth++;
-    t->flags = t->standing_flags = SYNTHETIC;
+    t->flags |= t->standing_flags = SYNTHETIC;
 }
 
 void end_synthetic(Thread *t)

@@ -1,9 +1,11 @@
 #include "agent.h"
 
 #include <errno.h>
+#include <linux/futex.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 /* The kernel reads the signal set before it rejects the operation, so this changes nothing. */
 static bool page_is_readable(uintptr_t page)
@@ -12,6 +14,14 @@ static bool page_is_readable(uintptr_t page)
 }
 
 bool is_mapped(const void *address) { return page_is_readable((uintptr_t)address / PAGE); }
+
+/* Has the kernel add zero to the word. */
+bool is_writable(void *address)
+{
+    int unused = 0;
+    return syscall(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, 0, (uintptr_t)address & -4,
+                   FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0)) >= 0;
+}
 
 bool probe_pages(Thread *t, const void *start, size_t size)
 {

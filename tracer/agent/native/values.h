@@ -56,6 +56,7 @@ static inline void put_array(Thread *t, size_t count)
 /* values.c */
 /* Asks the kernel each time, unlike `readable`. */
 bool is_mapped(const void *address);
+bool is_writable(void *address);
 bool probe_pages(Thread *t, const void *start, size_t size);
 /* The string's length, up to `limit` if that is not zero, or -1 if it cannot be read. */
 ptrdiff_t readable_length(Thread *t, const char *string, size_t limit);

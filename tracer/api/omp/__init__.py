@@ -2,6 +2,7 @@
 
 from offtrace.tracer.api.omp import directives, routines
 from offtrace.tracer.api.omp.constants import CONSTANTS
+from offtrace.tracer.api.omp.mid_run import with_mid_run
 from offtrace.tracer.api.vocabulary import Api
 
 OMP = Api(
@@ -9,7 +10,7 @@ OMP = Api(
     title="OpenMP offload",
     replays_on="on an OpenMP device of the recorded kind, with the same version of libomptarget",
     libraries=(("__tgt_register_lib", "__tgt_target_data_begin", "omp_target_alloc"),),
-    functions=(*directives.FUNCTIONS, *routines.FUNCTIONS),
+    functions=tuple(map(with_mid_run, (*directives.FUNCTIONS, *routines.FUNCTIONS))),
     constants=CONSTANTS,
     objects={},
 )

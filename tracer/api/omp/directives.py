@@ -115,7 +115,7 @@ _BEGIN_KERNEL = (
 # fmt: off
 FUNCTIONS = [
     Function("__tgt_register_lib", VOID, {"Desc": ADDRESS}, before="capture_images(t, Desc);"),
-    Function("__tgt_unregister_lib", VOID, {"Desc": ADDRESS}, before="forget_images(t, Desc);"),
+    Function("__tgt_unregister_lib", VOID, {"Desc": ADDRESS}),
     Function("__tgt_register_requires", VOID, {"Flags": flags("omp_requires")},
              before="note_requirements(t, Flags);"),
     Function("__tgt_rtl_init", VOID, {}),

@@ -46,14 +46,10 @@ def _deferred(name: str, result: Type, params: dict[str, Type]) -> Function:
     )
 
 
-def _allocator(allocate: str, free: str, *, host_can_use: bool = False) -> list[Function]:
-    remember = "if (result) remember_shared(result, Size);" if host_can_use else ""
-    forget = " forget_shared(DevicePtr);" if host_can_use else ""
+def _allocator(allocate: str, free: str) -> list[Function]:
     return [
-        Function(
-            allocate, ADDRESS, {"Size": SIZE, "DeviceNum": I32}, before=_PLACE, after=remember
-        ),
-        Function(free, VOID, {"DevicePtr": ADDRESS, "DeviceNum": I32}, before=_PLACE + forget),
+        Function(allocate, ADDRESS, {"Size": SIZE, "DeviceNum": I32}, before=_PLACE),
+        Function(free, VOID, {"DevicePtr": ADDRESS, "DeviceNum": I32}, before=_PLACE),
     ]
 
 
@@ -65,8 +61,8 @@ def _query(name: str, result: Type, after: str = "", /, **params: Type) -> Funct
 FUNCTIONS = [
     *_allocator("omp_target_alloc", "omp_target_free"),
     *_allocator("llvm_omp_target_alloc_device", "llvm_omp_target_free_device"),
-    *_allocator("llvm_omp_target_alloc_host", "llvm_omp_target_free_host", host_can_use=True),
-    *_allocator("llvm_omp_target_alloc_shared", "llvm_omp_target_free_shared", host_can_use=True),
+    *_allocator("llvm_omp_target_alloc_host", "llvm_omp_target_free_host"),
+    *_allocator("llvm_omp_target_alloc_shared", "llvm_omp_target_free_shared"),
     _copy("omp_target_memcpy", _COPY, "(Box){{{0}, 1, 1, &Length, &{0}Offset, &Length}}"),
     _copy("omp_target_memcpy_rect", _RECT,
           "(Box){{{0}, ElementSize, NumDims, Volume, {0}Offsets, {0}Dimensions}}", _SIZE_QUESTION),

@@ -1,5 +1,6 @@
 /* Objects of every kind from before the first round, in the states that are hard to describe. */
-#include "rounds.h"
+#include "support.h"
+#include "../../rounds.h"
 
 static const char source[] =
     "kernel void mix_in(global uint *sum, global const uint *hidden, read_only image2d_t image,\n"

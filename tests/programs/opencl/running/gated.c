@@ -1,6 +1,7 @@
 /* Between rounds, the queue is held by a user event that this thread sets only after its next
  * launch. A recorder that waits for the queue there hangs the program. */
-#include "rounds.h"
+#include "support.h"
+#include "../../rounds.h"
 
 int main(void)
 {

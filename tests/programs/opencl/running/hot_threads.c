@@ -1,7 +1,8 @@
 /* Four threads in hot calls, and a main thread in the places where it is worst to interrupt: in
  * the allocator, with live vector registers, under a timer, and in a call that fails if stopped.
  * It prints "round" once they all run, and ends with its input. */
-#include "rounds.h"
+#include "support.h"
+#include "../../rounds.h"
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/time.h>

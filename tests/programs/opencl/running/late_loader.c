@@ -1,6 +1,6 @@
 /* It has no OpenCL in it until its second round. */
 #include "reloading.h"
-#include "rounds.h"
+#include "../../rounds.h"
 
 int main(void)
 {

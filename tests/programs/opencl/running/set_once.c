@@ -1,5 +1,6 @@
 /* One kernel gets its argument once, at the start. Another works on its result. */
-#include "rounds.h"
+#include "support.h"
+#include "../../rounds.h"
 
 int main(void)
 {

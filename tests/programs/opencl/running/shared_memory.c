@@ -1,5 +1,6 @@
 /* Coarse shared memory that holds a pointer to more. */
-#include "rounds.h"
+#include "support.h"
+#include "../../rounds.h"
 
 static const char source[] =
     "kernel void follow(global ulong *link) {\n"

@@ -1,5 +1,6 @@
 /* State that lives on the device and is never written again. Arguments are set in each round. */
-#include "rounds.h"
+#include "support.h"
+#include "../../rounds.h"
 
 int main(void)
 {

@@ -10,6 +10,12 @@ static Ranges *blocks_on(int device) { return &blocks[(unsigned)device % DEVICE_
 
 void remember_block(int device, Range block) { add_range(blocks_on(device), block); }
 
+void forget_blocks(void)
+{
+    for (int set = 0; set < DEVICE_SETS; set++)
+        clear_ranges(&blocks[set]);
+}
+
 bool still_mapped(int device, Range block)
 {
     if (block.tag == PERMANENT || real_omp_target_is_present((void *)block.start, device))

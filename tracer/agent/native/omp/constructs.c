@@ -14,7 +14,7 @@ Map *append_map(Construct *c, Map map)
     return &c->maps[c->map_count++];
 }
 
-static bool can_read(Thread *t, Lists lists, void **mappers)
+bool can_read_lists(Thread *t, Lists lists, void **mappers)
 {
     size_t bytes = lists.count * sizeof(void *);
     return lists.count >= 0 && readable(t, lists.bases, bytes) && readable(t, lists.begins, bytes)
@@ -29,7 +29,7 @@ void begin_construct(Thread *t, Construct *c, int64_t device, Lists lists, void 
     c->device = place_construct(t, device);
     c->mappers = mappers ? *mappers : NULL;
     c->lists = lists;
-    c->followed = c->device != ON_HOST && can_read(t, lists, c->mappers);
+    c->followed = c->device != ON_HOST && !is_synthetic(t) && can_read_lists(t, lists, c->mappers);
     for (int i = 0; c->followed && i < lists.count; i++) {
         Map map = {.base = lists.bases[i], .begin = lists.begins[i], .size = lists.sizes[i],
                    .type = lists.types[i], .has_mapper = c->mappers && c->mappers[i],
@@ -68,6 +68,15 @@ static void note_returned_base(Thread *t, const Construct *c, int item)
     const Map *map = &c->maps[item];
     void *base = map->type & OMP_TGT_MAPTYPE_PTR_AND_OBJ ? *(void **)map->base : map->base;
     note_exposure(t, item, map->block, (uintptr_t)base, (uintptr_t)c->lists.bases[item]);
+}
+
+void put_effects(Thread *t, int count, unsigned effects)
+{
+    begin_note(t, "maps", 1);
+    put_text(t, "effects");
+    put_array(t, count);
+    for (int i = 0; i < count; i++)
+        put_uint(t, effects);
 }
 
 static void note_effects(Thread *t, Construct *c)

@@ -108,11 +108,11 @@ void note_requirements(Thread *t, uint64_t flags)
                "that no call names");
 }
 
-static void remember_entry(Thread *t, Entry entry)
+static void remember_entry(Entry entry)
 {
-    if (entry.flags & OMP_ENTRY_REQUIRES) {
-        note_requirements(t, entry.data);
-    } else if (entry.size) {
+    if (entry.flags & OMP_ENTRY_REQUIRES)
+        return;
+    if (entry.size) {
         add_range(&globals, range_of(entry.address, entry.size));
     } else if (entry.address) {
         Kernel *kernel = allocate(sizeof *kernel);
@@ -160,14 +160,34 @@ void capture_images(Thread *t, const void *descriptor)
     for (const uint8_t *at = d->entries; at < d->entries_end; at += layout)
         put_entry(t, entry_at(at, layout));
     for (const uint8_t *at = d->entries; at < d->entries_end; at += layout)
-        remember_entry(t, entry_at(at, layout));
+        if (entry_at(at, layout).flags & OMP_ENTRY_REQUIRES)
+            note_requirements(t, entry_at(at, layout).data);
+    learn_entries(t, d);
+}
+
+void learn_entries(Thread *t, const void *descriptor)
+{
+    const Descriptor *d = descriptor;
+    size_t layout = layout_of(t, d);
+    for (const uint8_t *at = layout ? d->entries : NULL; at && at < d->entries_end; at += layout)
+        remember_entry(entry_at(at, layout));
+}
+
+/* A compiler puts the list of images close to the descriptor. */
+bool is_descriptor(Thread *t, const void *address)
+{
+    enum { MOST_IMAGES = 64, NEAR = 1 << 16 };
+    const Descriptor *d = address;
+    return d->image_count > 0 && d->image_count <= MOST_IMAGES && d->entries <= d->entries_end
+           && (uintptr_t)d->images - (uintptr_t)d + NEAR < 2 * NEAR && layout_of(t, d)
+           && d->images->start < d->images->end;
 }
 
 /* A kernel's record is not freed: another thread may be launching it as the program exits. */
 void forget_images(Thread *t, const void *descriptor)
 {
     const Descriptor *d = descriptor;
-    size_t layout = layout_of(t, d);
+    size_t layout = layout_of(t ?: &(Thread){0}, d);
     if (!layout)
         return;
     for (const uint8_t *at = d->entries; at < d->entries_end; at += layout) {
@@ -176,14 +196,20 @@ void forget_images(Thread *t, const void *descriptor)
     }
 }
 
-uint32_t kernel_label(Thread *t, const void *key)
+const char *kernel_name_at(const void *key)
 {
     Kernel *kernel = (Kernel *)find_range(&kernels, range_of(key, 1)).tag;
     if (!kernel)
-        return 0;
+        return NULL;
     if (!LOAD(kernel->name))
         STORE(kernel->name, readable_kernel_name(kernel->symbol));
-    return intern_label(t, LOAD(kernel->name));
+    return LOAD(kernel->name);
+}
+
+uint32_t kernel_label(Thread *t, const void *key)
+{
+    const char *name = kernel_name_at(key);
+    return name ? intern_label(t, name) : 0;
 }
 
 Range global_at(Range range) { return find_range(&globals, range); }

@@ -27,6 +27,9 @@ void capture_images(Thread *t, const void *descriptor);
 void forget_images(Thread *t, const void *descriptor);
 void note_requirements(Thread *t, uint64_t flags);
 uint32_t kernel_label(Thread *t, const void *key);
+bool is_descriptor(Thread *t, const void *address);
+void learn_entries(Thread *t, const void *descriptor);
+const char *kernel_name_at(const void *key);
 Range global_at(Range range);
 /* The kinds of device that there are images for. */
 const char *image_targets(void);
@@ -36,6 +39,7 @@ char *readable_kernel_name(const char *symbol);
 
 /* blocks.c: what is mapped, and what both sides can use. */
 void remember_block(int device, Range block);
+void forget_blocks(void);
 /* The mapped block that overlaps the range, if any. */
 Range block_at(int device, Range range);
 bool still_mapped(int device, Range block);
@@ -107,6 +111,9 @@ typedef struct Construct {
 void begin_construct(Thread *t, Construct *c, int64_t device, Lists lists, void ***mappers);
 void begin_kernel(Thread *t, Construct *c, int64_t device, struct kernel_args **args);
 void end_construct(Thread *t, Construct *c, int status);
+bool can_read_lists(Thread *t, Lists lists, void **mappers);
+/* The "maps" note of a synthetic call, which has this effect on each item. */
+void put_effects(Thread *t, int count, unsigned effects);
 Map *append_map(Construct *c, Map map);
 
 /* maps.c: what the runtime does for one map. */
@@ -118,3 +125,5 @@ void reroute_mappers(Construct *c, void ***mappers);
 void add_component(Thread *t, void *base, void *begin, int64_t size, uint64_t type,
                    const char *name);
 void end_mappers(Thread *t, Construct *c);
+
+#include "older.h"

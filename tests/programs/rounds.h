@@ -3,11 +3,11 @@
  * A program does one round, and prints "round". It does another for each byte of its input, and
  * ends with its input. After a byte "*" it does rounds without pause or print until the next byte.
  */
-#ifndef SAMPLE_ROUNDS_H
-#define SAMPLE_ROUNDS_H
-
-#include "support.h"
+#pragma once
 #include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 static inline int next_round(void)
 {
@@ -17,8 +17,7 @@ static inline int next_round(void)
     puts("round");
     fflush(stdout);
     ssize_t got = read(0, &order, 1);
-    EXPECT(got >= 0);
+    if (got < 0)
+        abort();
     return got;
 }
-
-#endif

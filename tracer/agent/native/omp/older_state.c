@@ -1,0 +1,301 @@
+/* Brings the trace up to date with the devices, at a moment when no other call is at work. */
+#include "rules.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <sys/syscall.h>
+
+enum { MOST_REFERENCES = 4096, SAVED = 2 };
+
+static const int64_t PATIENCE = 30 * 1000000000L;
+
+static int workers, pauses;
+static uint64_t unrecorded_work;
+static __thread int work_depth __attribute__((tls_model("initial-exec")));
+static __thread bool is_pausing __attribute__((tls_model("initial-exec")));
+
+/* What the trace was last brought up to. */
+static struct {
+    Session *session;
+    uint64_t epoch, unrecorded_work;
+    Table table;
+    Raw *allocations;
+    size_t allocation_count;
+} described;
+
+static void become_child(void) { workers = work_depth > 0, pauses = 0; }
+
+__attribute__((constructor)) static void follow_forks(void) { pthread_atfork(NULL, NULL, become_child); }
+
+void begin_work(void)
+{
+    if (work_depth++ || is_pausing)
+        return;
+    while (__atomic_add_fetch(&workers, 1, __ATOMIC_SEQ_CST), __atomic_load_n(&pauses, __ATOMIC_SEQ_CST)) {
+        __atomic_sub_fetch(&workers, 1, __ATOMIC_SEQ_CST);
+        while (LOAD(pauses))
+            nap(100000);
+    }
+}
+
+void end_work(bool recorded)
+{
+    if (--work_depth || is_pausing)
+        return;
+    if (!recorded)
+        saw_work();
+    __atomic_sub_fetch(&workers, 1, __ATOMIC_SEQ_CST);
+}
+
+void saw_work(void) { NEXT(unrecorded_work); }
+
+static void pause_others(Thread *t)
+{
+    begin_snapshot();
+    is_pausing = true;
+    __atomic_add_fetch(&pauses, 1, __ATOMIC_SEQ_CST);
+    int64_t deadline = monotonic_ns() + PATIENCE;
+    while (__atomic_load_n(&workers, __ATOMIC_SEQ_CST) > (work_depth > 0) && t->session->listening) {
+        if (monotonic_ns() > deadline) {
+            put_gap(t, "the OpenMP devices were read while another thread's call was still at work");
+            return;
+        }
+        nap(100000);
+    }
+}
+
+static void resume_others(void)
+{
+    __atomic_sub_fetch(&pauses, 1, __ATOMIC_SEQ_CST);
+    is_pausing = false;
+    end_snapshot();
+}
+
+#define EACH(row, table) for (const Row *row = (table)->rows; row < (table)->rows + (table)->count; row++)
+
+static bool is_global(const Row *row) { return global_at((Range){row->host, row->size, 0}).size; }
+static bool is_associated(const Row *row) { return row->is_permanent && !is_global(row); }
+
+/* Constants are the image's, and so is the table of functions that may be called indirectly. */
+static bool is_variable(const Row *row) { return !is_global(row) || is_writable((void *)row->host); }
+
+static void put_references(Thread *t, const Row *row, bool enters)
+{
+    void *start = (void *)row->host;
+    int64_t size = row->size;
+    const char *name = row->name;
+    uint64_t counts = LESSER(row->count, MOST_REFERENCES), all = counts + LESSER(row->holds, MOST_REFERENCES);
+    for (uint64_t i = 0; i < all; i++) {
+        uint64_t type = i < counts ? 0 : OMP_TGT_MAPTYPE_OMPX_HOLD;
+        if (enters)
+            put_effects(t, 1, i ? EFFECT_FOUND : EFFECT_ALLOCATED);
+        else
+            put_effects(t, 1, EFFECT_FOUND | (i + 1 == all ? EFFECT_FREED : 0));
+        (enters ? synthetic___tgt_target_data_begin_mapper : synthetic___tgt_target_data_end_mapper)(
+            t, NULL, NULL, row->device, 1, &start, &start, &size, &type, &name, NULL);
+    }
+}
+
+/* Between the launches that are kept, the program's own calls are not in the trace. */
+static void take_down(Thread *t)
+{
+    EACH(row, &described.table) {
+        if (is_associated(row))
+            synthetic_omp_target_disassociate_ptr(t, 0, (void *)row->host, row->device);
+        else if (!row->is_permanent)
+            put_references(t, row, false);
+    }
+    for (const Raw *a = described.allocations; a < described.allocations + described.allocation_count; a++)
+        a->free(t, NULL, a->start, a->device);
+}
+
+static void put_up(Thread *t, const Table *table)
+{
+    EACH(row, table) {
+        if (is_associated(row)) {
+            Raw a = allocation_holding((void *)row->address);
+            synthetic_omp_target_associate_ptr(t, 0, (void *)row->host, a.start, row->size,
+                                               row->address - (uintptr_t)a.start, row->device);
+        } else if (!row->is_permanent) {
+            put_references(t, row, true);
+        } else { /* older runtimes load an image, and so map its globals, only for a construct */
+            put_effects(t, 0, 0);
+            synthetic___tgt_target_data_begin_mapper(t, NULL, NULL, row->device, 0, NULL, NULL, NULL,
+                                                     NULL, NULL, NULL);
+        }
+    }
+}
+
+/* The program may hold any block's device address, so a replay must be able to translate each. */
+static void expose(Thread *t, const Row *row)
+{
+    remember_block(row->device, (Range){row->host, row->size, SAVED});
+    if (!is_associated(row))
+        synthetic_omp_get_mapped_ptr(t, (void *)row->address, (void *)row->host, row->device);
+}
+
+static void put_allocation(Thread *t, const Table *table, const Raw *a, Intent intent)
+{
+    put_block(t, table, &(Row){.device = a->device, .address = (uintptr_t)a->start, .size = a->size}, intent);
+}
+
+static void describe(Thread *t)
+{
+    bool is_first = described.session != t->session, rebuilds = is_first || selects_kernels();
+    describe_libraries(t);
+    if (!is_first && rebuilds)
+        take_down(t);
+    free(described.table.rows);
+    free(described.allocations);
+    const Table *table = &described.table;
+    described.table = read_table();
+    if (!table->rows && real_omp_get_num_devices())
+        put_gap(t, "this libomptarget cannot list its mappings, so those from before the recording "
+                   "are missing; LLVM 19 and later can");
+    EACH(row, table)
+        if (is_associated(row))
+            adopt_allocation((void *)row->address, row->size, row->device);
+    const Raw *all = described.allocations = list_allocations(&described.allocation_count, true);
+    for (const Raw *a = all; a < all + described.allocation_count; a++)
+        if (rebuilds || a->made_in != t->session)
+            a->make(t, a->start, a->size, a->device);
+    if (rebuilds) {
+        forget_blocks();
+        put_up(t, table);
+    }
+    EACH(row, table)
+        if (is_variable(row))
+            expose(t, row);
+    if (t->session->calls_only)
+        return;
+    for (const Raw *a = all; a < all + described.allocation_count; a++)
+        put_allocation(t, table, a, WRITE_IT);
+    EACH(row, table)
+        if (is_variable(row))
+            put_block(t, table, row, WRITE_IT);
+}
+
+static bool is_up_to_date(Thread *t)
+{
+    return LOAD(described.session) == t->session && described.epoch == LOAD(contents_epoch)
+           && described.unrecorded_work == LOAD(unrecorded_work);
+}
+
+void describe_devices(Thread *t)
+{
+    if (is_up_to_date(t) || t->session != session)
+        return;
+    pause_others(t);
+    if (!is_up_to_date(t)) {
+        described.epoch = 0;
+        uint64_t epoch = LOAD(contents_epoch);
+        describe(t);
+        described.epoch = epoch;
+        described.unrecorded_work = unrecorded_work;
+        STORE(described.session, t->session);
+    }
+    resume_others();
+}
+
+/* What has been mapped or allocated within the window may have bytes that nothing ever wrote. */
+void check_devices(Thread *t)
+{
+    if (t->session->calls_only || t->session != session)
+        return;
+    pause_others(t);
+    if (is_up_to_date(t)) {
+        size_t count;
+        Table table = read_table();
+        Raw *all = list_allocations(&count, false);
+        EACH(row, &table)
+            if (is_variable(row) && block_at(row->device, (Range){row->host, row->size, 0}).tag == SAVED)
+                put_block(t, &table, row, CHECK_IT);
+        for (const Raw *a = all; a < all + count; a++)
+            if (a->defined && !a->is_partial)
+                put_allocation(t, &table, a, CHECK_IT);
+        free(all);
+        free(table.rows);
+    }
+    resume_others();
+}
+
+static bool is_known_address(const void *address)
+{
+    Raw allocation = allocation_holding(address);
+    if (allocation.size && !allocation.is_partial)
+        return true;
+    Table table = read_table();
+    bool is_in_block = row_at(&table, (uintptr_t)address);
+    free(table.rows);
+    return is_in_block;
+}
+
+static void lacks_address(Thread *t, const void *address)
+{
+    lacks(t, "the device memory at %p was allocated before the attach, and OpenMP cannot be asked "
+             "for its extent", address);
+}
+
+void require_address(Thread *t, const void *address, int device)
+{
+    describe_devices(t);
+    if (hooked_late && address && !is_host(device) && allocation_holding(address).start != address
+        && !is_known_address(address))
+        lacks_address(t, address);
+}
+
+void require_association(Thread *t, void *start, size_t size, int device)
+{
+    if (hooked_late && start && !is_host(device) && adopt_allocation(start, size, device))
+        expire_contents();
+    describe_devices(t);
+}
+
+/* Nothing marks a device address that is passed by value. One lies in memory that the process has
+ * reserved, which few numbers do, and in no library. */
+static bool looks_like_device_address(const void *value)
+{
+    Dl_info library;
+    return (uintptr_t)value >= PAGE && !dladdr(value, &library)
+           && system_call(SYS_msync, (uintptr_t)value & -PAGE, PAGE, 1, 0) != -ENOMEM
+           && (uintptr_t)value >> 47 == 0;
+}
+
+static bool is_in_items(Lists lists, const void *address)
+{
+    for (int i = 0; i < lists.count; i++)
+        if (!(lists.types[i] & OMP_TGT_MAPTYPE_LITERAL)
+            && (uintptr_t)address - (uintptr_t)lists.begins[i] < (uint64_t)lists.sizes[i])
+            return true;
+    return false;
+}
+
+static bool is_host_block(const void *address)
+{
+    for (int device = 0; device < real_omp_get_num_devices(); device++)
+        if (real_omp_target_is_present((void *)address, device))
+            return true;
+    return false;
+}
+
+void require_arguments(Thread *t, Lists lists)
+{
+    describe_devices(t);
+    for (int i = 0; hooked_late && can_read_lists(t, lists, NULL) && i < lists.count; i++) {
+        const void *value = lists.begins[i];
+        bool is_literal = lists.types[i] & OMP_TGT_MAPTYPE_LITERAL;
+        if (!(lists.types[i] & OMP_TGT_MAPTYPE_TARGET_PARAM) || (!is_literal && lists.sizes[i])
+            || (is_literal && lists.sizes[i] && lists.sizes[i] != sizeof value)
+            || !looks_like_device_address(value))
+            continue;
+        if ((is_literal || !(is_in_items(lists, value) || is_host_block(value))) && !is_known_address(value))
+            lacks_address(t, value);
+    }
+}
+
+void require_kernel_arguments(Thread *t, const struct kernel_args *a)
+{
+    bool has_lists = readable(t, a, sizeof *a);
+    require_arguments(t, has_lists ? (Lists){a->NumArgs, a->ArgBasePtrs, a->ArgPtrs, a->ArgSizes, a->ArgTypes}
+                                   : (Lists){0});
+}
