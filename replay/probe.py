@@ -23,6 +23,17 @@ class Operand(Protocol):
         """How the kernel gets it, such as "argument 1 (out)"."""
 
     @property
+    def key(self) -> int:
+        """Its object id, or else its recorded address."""
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def attached(self) -> Sequence[int]:
+        """The offsets of the pointers that a runtime has put in it, which differ in each run."""
+
+    @property
     def writable(self) -> bool: ...
 
     def dtype(self) -> str | None: ...

@@ -5,6 +5,7 @@ import importlib
 from collections.abc import Callable, Sequence
 
 from offtrace.replay.job import CALLS, CURRENT_CALL, Job
+from offtrace.replay.kept import KeptOutputs
 from offtrace.replay.read_backs import AllJudged
 from offtrace.replay.run import Replayer, Run, Stop, UnreplayableError
 from offtrace.replay.supervision import Send
@@ -17,6 +18,8 @@ from offtrace.tracer.trace.reader import Trace
 def replay_process(job: Job, send: Send, pulse: memoryview) -> None:
     with Trace(job.path) as trace, contextlib.suppress(Stop, AllJudged):
         run = Run(trace, job, send, pulse)
+        if trace.meta.get("keep_outputs"):
+            run.probes.insert(0, KeptOutputs())
         replayers = {api: _replayer(api, run) for api in _apis_called(trace, job.process)}
         _walk(run, replayers)
         for replayer in replayers.values():

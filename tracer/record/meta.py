@@ -29,5 +29,6 @@ def describe_run(
         "environment": {k: v for k, v in environment.items() if k.startswith(_DEVICE_VARIABLES)},
         "calls_only": bool(memory.session.calls_only),
         "timing": bool(memory.session.timing),
+        "keep_outputs": bool(memory.session.keep_outputs),
         "table": packing.unpack((agent.BUILT / agent.TABLE_FILE).read_bytes()),
     }

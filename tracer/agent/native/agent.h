@@ -114,4 +114,5 @@ static inline uint64_t hash_bytes(const void *data, size_t size)
 #include "record.h"
 #include "values.h"
 #include "memory.h"
+#include "kept.h"
 #include "hooks.h"

@@ -79,9 +79,12 @@ def _launch(name: str, params: dict[str, Type]) -> Function:
     return enqueue(
         name,
         blocking="false",
-        before="const bool shares = capture_shared_inputs(t, kernel);",
+        before="const bool shares = capture_shared_inputs(t, kernel);"
+        " const bool kept = keeps_outputs(t) && keep_writable(t,"
+        " &(Place){command_queue, num_events_in_wait_list, event_wait_list}, kernel);",
         follow="shares",
-        capture="if (shares) expect_shared_outputs(t, &command, kernel)",
+        capture="if (shares) expect_shared_outputs(t, &command, kernel);"
+        " if (keeps_outputs(t)) keep_written(t, command_queue, kernel, kept)",
         kernel=KERNEL,
         **params,
     )

@@ -14,7 +14,7 @@ void introduce_argument(Thread *t, void *kernel, unsigned index, size_t size, co
         introduce(t, handle, kind);
 }
 
-static void *memory_in(void *kernel, unsigned index)
+void *memory_in(void *kernel, unsigned index)
 {
     const Argument *argument = &kernel_state(kernel)->arguments[index];
     Object *object = argument->form == VALUE && argument->size == sizeof(void *)
@@ -70,7 +70,7 @@ void prepare_launch(Thread *t, const Place *place, void *kernel)
     list->recorded = true;
 }
 
-static bool may_write(void *kernel, unsigned index, void *memory)
+bool may_write(void *kernel, unsigned index, void *memory)
 {
     for (unsigned earlier = 0; earlier < index; earlier++)
         if (memory_in(kernel, earlier) == memory)

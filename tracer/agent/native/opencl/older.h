@@ -32,10 +32,15 @@ void save_all_contents(Thread *t, const Place *place, void **memories, unsigned 
 void check_contents(Thread *t, const Place *place, void *memory);
 /* `buffer` is NULL for shared virtual memory, and `start` is then its address. */
 bool fetch(Thread *t, const Place *place, Errand errand, void *buffer, size_t start, size_t size);
+/* Gives the event's status, which is not complete if patience ran out. */
+int32_t await(void *queue, void *event);
+void free_copy(void *event, int32_t status, void *copy);
 bool drain_queue(Thread *t, void *queue);
 void prepare_unmap(Thread *t, void *queue, void *memory, void *pointer);
 
 /* arguments.c: the driver cannot be asked for them, so they are always remembered. */
 void introduce_argument(Thread *t, void *kernel, unsigned index, size_t size, const void *value);
+void *memory_in(void *kernel, unsigned index); /* or NULL */
+bool may_write(void *kernel, unsigned index, void *memory); /* false for a repeat too */
 void prepare_launch(Thread *t, const Place *place, void *kernel);
 void conclude_launch(Thread *t, const Place *place, void *kernel, void **event);

@@ -13,7 +13,7 @@ enum { BARS_HOST = CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_
 static const int64_t MILLISECOND = 1000000, PATIENCE = 10000 * 1000000L;
 
 /* The command may be behind a user event that this very thread sets later, so the wait is bounded. */
-static int32_t await(void *queue, void *event)
+int32_t await(void *queue, void *event)
 {
     static int64_t impatient_until;
     int64_t start = monotonic_ns();
@@ -48,7 +48,7 @@ bool drain_queue(Thread *t, void *queue)
     return drained;
 }
 
-static void free_copy(void *event, int32_t status, void *copy)
+void free_copy(void *event, int32_t status, void *copy)
 {
     (void)event, (void)status;
     free(copy);

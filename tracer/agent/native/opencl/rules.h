@@ -112,6 +112,8 @@ void forget_svm(Thread *t, void *start);
 bool is_coarse_svm(const void *address);
 void capture_svm_map(Thread *t, const Command *command, uint64_t flags, Region region);
 void bind_svm(Thread *t, void *kernel, int index, void *const *pointers, size_t count);
+/* The allocation behind the kernel's i-th pointer, unless an earlier one has named it. */
+Region shared_region(KernelState *state, size_t i, bool only_fine);
 bool capture_shared_inputs(Thread *t, void *kernel);
 void expect_shared_outputs(Thread *t, const Command *command, void *kernel);
 /* Describes older allocations, and at a `place` this one's contents. False if there is none. */
@@ -119,6 +121,10 @@ bool save_svm(Thread *t, const Place *place, const void *address);
 void require_svm(Thread *t, const Place *place, const void *address);
 void require_all_svm(Thread *t, const Place *place, void *const *addresses, size_t count);
 void check_svm(Thread *t, const Place *place, const void *address);
+
+/* kept.c */
+bool keep_writable(Thread *t, const Place *place, void *kernel);
+void keep_written(Thread *t, void *queue, void *kernel, bool kept_before);
 
 /* programs.c */
 void remember_source(void *program, unsigned count, const char **strings, const uint64_t *lengths);

@@ -117,11 +117,10 @@ void bind_svm(Thread *t, void *kernel, int index, void *const *pointers, size_t 
         remember_argument(t, kernel, index, SHARED, pointers, sizeof *pointers);
 }
 
-/* The allocation behind the kernel's i-th pointer, if it is fine and no earlier one has named it. */
-static Region shared_region(KernelState *state, size_t i)
+Region shared_region(KernelState *state, size_t i, bool only_fine)
 {
     Allocation a = pointer_at(state, i) ? allocation_at(pointer_at(state, i)) : (Allocation){0};
-    bool is_new = is_fine(a);
+    bool is_new = is_fine(a) || !only_fine;
     for (size_t earlier = 0; is_new && earlier < i; earlier++)
         is_new = (size_t)((uint8_t *)pointer_at(state, earlier) - a.start) >= a.size;
     return span(a.start, is_new ? a.size : 0);
@@ -132,7 +131,7 @@ bool capture_shared_inputs(Thread *t, void *kernel)
     KernelState *state = LOAD(any_allocated) ? known_kernel(kernel) : NULL;
     bool shares = false;
     for (size_t i = 0; state && i < pointer_count(state); i++) {
-        Region region = shared_region(state, i);
+        Region region = shared_region(state, i, true);
         if (region.width && !shares)
             settle(t, NULL);
         if (region.width && !is_awaited(region))
@@ -146,7 +145,7 @@ void expect_shared_outputs(Thread *t, const Command *command, void *kernel)
 {
     KernelState *state = known_kernel(kernel);
     for (size_t i = 0; i < pointer_count(state); i++) {
-        Region region = shared_region(state, i);
+        Region region = shared_region(state, i, true);
         if (region.width)
             follow(t, command, AWAIT_OUTPUT, region, 0);
     }
