@@ -1,6 +1,7 @@
 """Pairs the addresses of the recording with those of the replay."""
 
 from bisect import bisect_right, insort
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,8 @@ class Span(NamedTuple):
 
 
 class AddressMap:
-    def __init__(self) -> None:
-        self.spans: list[Span] = []
+    def __init__(self, spans: Iterable[Span] = ()) -> None:
+        self.spans = sorted(spans)
         self._columns: np.ndarray | None = None
 
     def __bool__(self) -> bool:
@@ -49,17 +50,25 @@ class AddressMap:
         """
         if not self.spans:
             return data
+        places, _, lives = self._pointers_in(data)
+        if not len(places):
+            return data
+        result = data.copy()
+        result[: len(data) // 8 * 8].view(np.uint64)[places] = lives
+        return result
+
+    def pointed_to(self, data: Bytes) -> list[Span]:
+        """The spans that it stores pointers to."""
+        return [self.spans[i] for i in np.unique(self._pointers_in(data)[1])] if self.spans else []
+
+    def _pointers_in(self, data: Bytes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Which words they are, the positions of their spans, and their live values."""
         if self._columns is None:
             self._columns = np.array(self.spans, np.uint64).T
         starts, sizes, lives = self._columns
-        whole = len(data) // 8 * 8
-        words = data[:whole].view(np.uint64)
+        words = data[: len(data) // 8 * 8].view(np.uint64)
         near = np.flatnonzero(words - starts[0] <= starts[-1] + sizes[-1] - starts[0])
-        if not len(near):
-            return data
         spans = np.searchsorted(starts, words[near], "right") - 1
         offsets = words[near] - starts[spans]
         inside = offsets <= sizes[spans]
-        result = data.copy()
-        result[:whole].view(np.uint64)[near[inside]] = (lives[spans] + offsets)[inside]
-        return result
+        return near[inside], spans[inside], (lives[spans] + offsets)[inside]

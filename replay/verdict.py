@@ -49,11 +49,7 @@ def replay_trace(
     on_progress: Callable[[int], None] = lambda call: None,
 ) -> Report:
     """`on_message` gets all that the workers send, their probes' findings too, as it comes."""
-    if trace.meta.get("calls_only"):
-        raise OfftraceError(
-            f"{trace.path} was recorded with --calls-only, so it holds no data to replay; "
-            "record again without that flag"
-        )
+    require_data(trace)
     asked, options = options.tolerance, replace(options, tolerance=options.tolerance.over(trace))
     tally = _Tally(trace, options, on_message, on_progress)
     if asked.is_exact and not (carried := options.tolerance).is_exact:
@@ -65,7 +61,15 @@ def replay_trace(
     return tally.concluded()
 
 
-def _work(job: Job, send: Send, pulse: memoryview) -> None:
+def require_data(trace: Trace) -> None:
+    if trace.meta.get("calls_only"):
+        raise OfftraceError(
+            f"{trace.path} was recorded with --calls-only, so it holds no data to replay; "
+            "record again without that flag"
+        )
+
+
+def work(job: Job, send: Send, pulse: memoryview) -> None:
     from offtrace.replay.session import replay_process
 
     replay_process(job, send, pulse)
@@ -85,7 +89,7 @@ class _Tally:
     def replay_process(self, job: Job) -> None:
         report = self._report
         ending = supervise(
-            partial(_work, job), self.receive, self._watchdog, under=job.options.under
+            partial(work, job), self.receive, self._watchdog, under=job.options.under
         )
         report.calls += ending.pulse[jobs.CALLS]
         report.launches += ending.pulse[jobs.LAUNCHES]
@@ -95,7 +99,7 @@ class _Tally:
             self._crashed |= bool(ending.crash)
             report.mismatches.append(self._breakdown(ending))
         if self._suspects:
-            second = partial(_work, replace(job, suspects=dict(self._suspects)))
+            second = partial(work, replace(job, suspects=dict(self._suspects)))
             supervise(second, self.receive, self._watchdog, quiet=True)
             report.skipped += [
                 Skipped(
@@ -169,6 +173,9 @@ class _Tally:
             outcome = "came again" if self._crashed else "did not come again"
             crash = "the crash" if index.signal in _FAULTS or self._crashed else "a crash"
             report.notes.append(f"{death}, and {crash} {outcome}")
+        for capsule in self._trace.facts("capsule"):
+            if capsule["outputs"]:
+                report.notes.append(f"the expected outputs come from {capsule['outputs']}")
         if report.status == "match" and not report.checks:
             report.notes.append(
                 f"no output was compared: none came back from {counted(report.calls, 'call')}, "

@@ -35,6 +35,7 @@ class Library:
     entries: list[Entry]
     images: list[bytes]
     targets: list[str]
+    call: int  # that registers it
     descriptor: int = 0
     _kept: list[object] = field(default_factory=list)
 
@@ -63,7 +64,7 @@ class Images:
                 "know, so nothing can be replayed; it knows those of LLVM 16 to 22"
             )
         entries = [Entry(*row) for row in note["entries"]]
-        library = Library(entries, [*map(bytes, note["images"])], note["targets"])
+        library = Library(entries, [*map(bytes, note["images"])], note["targets"], call.id)
         packed = b"".join(self._packed(entry, library, note["layout"]) for entry in library.entries)
         table = library.span(packed)
         images = b"".join(struct.pack("4Q", *library.span(i), *table) for i in library.images)

@@ -1,6 +1,7 @@
 """Launches kernels, and shows them to the run's probes."""
 
 import ctypes
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from offtrace.replay import foreign
 from offtrace.replay import job as jobs
-from offtrace.replay.omp import map_lists
+from offtrace.replay.omp import kernel_replay, map_lists
 from offtrace.replay.omp.blocks import Block
 from offtrace.replay.omp.map_lists import Lists, words
 from offtrace.replay.omp.operands import Operand
@@ -25,9 +26,9 @@ _MOTION = MapType.TO | MapType.FROM | MapType.ALWAYS
 
 @dataclass
 class Launch:
-    """A probe may change `args` and `kernel_args` before it is issued."""
+    """A probe may change `items`, `args` and `kernel_args` before it is issued."""
 
-    _s: State
+    s: State
     call: Call
     items: list[Item]
     blocks: list[Block]  # all that it can reach
@@ -35,20 +36,34 @@ class Launch:
     args: dict[str, Any]
     kernel_args: dict[str, Any]
 
+    @property
+    def key(self) -> int:
+        """Of its kernel's entry."""
+        return int(self.args.get("HostPtr") or self.args["func"])
+
     def wait(self) -> None:
         """Every call is replayed in its blocking form."""
 
     def operands(self) -> list[Operand]:
-        return [Operand(self._s, block, self.live_device) for block in self.blocks]
+        return [Operand(self.s, block, self.live_device) for block in self.blocks]
+
+    def lists_in_place(self) -> Lists:
+        """For when its maps exist already: they move no data."""
+
+        def unmoving(type_: int) -> int:
+            return type_ if type_ & MapType.PRIVATE else type_ & ~_MOTION
+
+        runs = map_lists.entering_runs(self.items) + map_lists.leaving_runs(self.items)
+        return Lists(self.s, self.items, runs, unmoving)
 
 
 def launch(s: State, call: Call, items: list[Item], live_device: int, device: int) -> None:
     if s.unified_memory:
         raise UnreplayableError("its kernel may use any host memory, which the trace lacks")
-    s.images.kernel(call.args.get("HostPtr") or call.args["func"])
     args = {**call.args, "Loc": None, "DeviceId": live_device}
     blocks = _reached(s, items, device)
     this = Launch(s, call, items, blocks, live_device, args, kernel_args_of(call))
+    s.images.kernel(this.key)
     entering, leaving = map_lists.entering_runs(items), map_lists.leaving_runs(items)
     if s.run.probes:
         _watched(s, this, entering, leaving)
@@ -64,13 +79,10 @@ def _watched(s: State, this: Launch, entering: list[list[Item]], leaving: list[l
     def data_call(name: str, lists: Lists) -> None:
         s.runtime.call(name, {"Loc": None, "DeviceId": this.live_device, **lists.as_args()})
 
-    def unmoving(type_: int) -> int:
-        return type_ if type_ & MapType.PRIVATE else type_ & ~_MOTION
-
     data_call("__tgt_target_data_begin_mapper", Lists(s, this.items, entering))
     for probe in s.run.probes:
         probe.before(s.run, this)
-    _issue(s, this, Lists(s, this.items, entering + leaving, unmoving))
+    _issue(s, this, this.lists_in_place())
     for probe in s.run.probes:
         probe.after(s.run, this)
     data_call("__tgt_target_data_end_mapper", Lists(s, this.items, leaving))
@@ -88,6 +100,20 @@ def _reached(s: State, items: list[Item], device: int) -> list[Block]:
 
 
 def _issue(s: State, this: Launch, lists: Lists) -> None:
+    if s.is_capsule and kernel_replay.chosen_for(this):
+        status = kernel_replay.issue(this)
+    else:
+        status = prepared(s, this, lists)()
+    if status:
+        s.run.findings.mismatch(
+            this.call.id, f"kernel {this.call.kernel} ran in the recording, and was declined here"
+        )
+    else:
+        s.run.pulse[jobs.LAUNCHES] += 1
+
+
+def prepared(s: State, this: Launch, lists: Lists) -> Callable[[], int]:
+    """Gives the ordinary call, ready to be made once."""
     args, name = this.args | lists.as_args(), this.call.function.replace("_nowait", "")
     if this.kernel_args:
         args["KernelArgs"] = ctypes.byref(_kernel_args(this.kernel_args, lists))
@@ -98,14 +124,9 @@ def _issue(s: State, this: Launch, lists: Lists) -> None:
     elif name == "llvmLaunchKernel":
         size, data, _ = args["args"] or (0, None, None)
         values = s.run.host.pointers.translated(np.frombuffer(bytes(data or b""), np.uint8))
-        args["args"] = words([size, values.ctypes.data if data else 0, 0])
+        args["args"], args["kept"] = words([size, values.ctypes.data if data else 0, 0]), values
         args |= {key: _Dim3(*args[key]) for key in ("gridDim", "blockDim")} | {"stream": None}
-    if s.runtime.call(name, args):
-        s.run.findings.mismatch(
-            this.call.id, f"kernel {this.call.kernel} ran in the recording, and was declined here"
-        )
-    else:
-        s.run.pulse[jobs.LAUNCHES] += 1
+    return lambda: int(s.runtime.call(name, args))
 
 
 def _kernel_args(recorded: dict[str, Any], lists: Lists) -> Any:

@@ -85,7 +85,10 @@ class Memory:
         """After a copy back, attached pointers hold the values that `set_pointer` gave them."""
         for slot in slots:
             word = ctypes.c_uint64.from_address(self.on_host(slot, _WORD))
-            word.value = self._recorded_pointers.get(word.value, word.value)
+            word.value = self.recorded_pointer(word.value)
+
+    def recorded_pointer(self, live: int) -> int:
+        return self._recorded_pointers.get(live, live)
 
     def in_use(self) -> Iterator[Region]:
         """The host memory that the runtime may touch without being given it again."""

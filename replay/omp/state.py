@@ -19,6 +19,7 @@ class State:
         self.images = Images(self.runtime, run.host)
         self.numbers = Numbers(run, self.runtime)
         self.started = False  # until then, any call crashes the runtime
+        self.is_capsule = bool(run.trace.facts("capsule"))
         self.unified_memory = False
         self.exposure: str | None = None  # how the program last got a device address
         self.overlapped: int | None = None  # the first call that ran alongside another

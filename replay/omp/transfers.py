@@ -43,7 +43,7 @@ def check(
 
 def _likely_cause(s: State) -> str | None:
     causes = []
-    if s.exposure:
+    if s.exposure and not s.is_capsule:
         causes.append(
             f"{s.exposure}, and what GPU-aware MPI or a vendor library writes there is not recorded"
         )

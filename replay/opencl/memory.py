@@ -95,6 +95,7 @@ def register(s: State, call: Call, handle: int, context: Context, *, fresh: bool
         size or s.cl.number("clGetMemObjectInfo", handle, of="CL_MEM_SIZE"),
         pixels=pixels,
         read_only=bool(call.args["flags"] & CL["CL_MEM_READ_ONLY"]),
+        key=call.result,
     )
     return memory
 

@@ -102,6 +102,7 @@ class Memory(Object):
     is_svm: bool = False
     read_only: bool = False  # for kernels
     key: int = 0  # its id in the trace; for shared virtual memory, its recorded address
+    maker: Call | None = None  # of shared virtual memory, which has no id to find it by
 
 
 @dataclass(eq=False)

@@ -38,6 +38,7 @@ def _allocate(s: State, call: Call) -> None:
         raise RefusedError(CL["CL_MEM_OBJECT_ALLOCATION_FAILURE"])
     size, context = call.args["size"], s.objects[call.args["context"]]
     memory = Memory(live, f"SVM at {call.result:#x}", context, Store(fresh=True), size, is_svm=True)
+    memory.key, memory.maker = call.result, call
     s.svm[call.result] = memory
     s.host.pointers.add(Span(call.result, size, live))
     contents.touch(s, memory)  # at once: the host and stored pointers can reach it unseen
@@ -105,12 +106,14 @@ def _fill(s: State, call: Call) -> None:
 
 def _set_pointer(s: State, call: Call) -> None:
     address, kernel = call.args["arg_value"], s.objects[call.args["kernel"]]
+    kernel.settings[call.args["arg_index"]] = call
     kernel.bound.pop(call.args["arg_index"], None)
     kernel.shared[call.args["arg_index"]] = [allocation_of(s, address)[0]] if address else []
     s.issue(call)
 
 
 def _set_exec_info(s: State, call: Call) -> None:
+    s.objects[call.args["kernel"]].settings[~call.args["param_name"]] = call
     if call.args["param_name"] != CL["CL_KERNEL_EXEC_INFO_SVM_PTRS"]:
         s.issue(call)
         return

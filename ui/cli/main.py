@@ -21,6 +21,8 @@ COMMANDS = (
     "check",
     "export",
     "replay",
+    "extract",
+    "unpack",
     "devices",
     "doctor",
 )

@@ -1,0 +1,1 @@
+"""Cuts launches out of a trace, with the state that they need."""

@@ -1,0 +1,1 @@
+"""Replays launches with changes, and times them."""

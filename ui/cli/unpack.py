@@ -1,0 +1,39 @@
+from pathlib import Path
+
+import click
+
+from offtrace.tracer.analysis.text import printable
+from offtrace.ui.cli.common import FILE, open_trace, say
+
+
+@click.command("unpack")
+@click.argument("file", type=FILE)
+@click.option(
+    "--launch",
+    type=click.IntRange(0),
+    metavar="N",
+    help="Only this launch's code, and its memory.  [default for a capsule: 0]",
+)
+@click.option("-o", "--output", type=FILE, required=True, metavar="FOLDER", help="Where to write.")
+@click.option("--dtype", metavar="T", help="The element type of memory that has none, as float32.")
+@click.option("--device", metavar="D", help="The device on which to replay up to the launch.")
+def command(
+    file: Path, launch: int | None, output: Path, dtype: str | None, device: str | None
+) -> None:
+    """Write out kernel sources and binaries, and a launch's memory as NumPy's .npy files.
+
+    A capsule is only read. For a launch of any other trace, that is replayed up to the launch,
+    which runs its code. No file with other contents is overwritten.
+
+    \b
+    Example:
+      offtrace unpack blur.offtrace -o work
+      offtrace replay blur.offtrace --source work/blur.cl
+    """
+    from offtrace.replay.capsules.unpacking import unpack
+    from offtrace.replay.job import Options, Tolerance
+
+    with open_trace(file) as trace:
+        written = unpack(trace, launch, output, Options(device, Tolerance(dtype=dtype)), say)
+    for path, about in written:
+        print(printable(f"{path}  {about}"))
