@@ -52,17 +52,29 @@ class Filter:
         self.text, self._trace = text.strip(), trace
         self._wanted: dict[str, list[Test]] = defaultdict(list)
         self._unwanted: list[Test] = []
+        self._names: list[tuple[Column, Callable[[], list[int]]]] = []
         for word in _WORD.findall(re.sub(r"(?<=[<>])\s+|(?<=\d)\s+(?=[nuµm]?s\b)", "", text)):
             kind, test = self._parse(word.removeprefix("-"))
             (self._unwanted if word[0] == "-" else self._wanted[kind]).append(test)
 
     @property
     def is_about_objects(self) -> bool:
-        """Such a filter must be given every batch, in order."""
         return "object" in self._wanted
 
+    @property
+    def functions(self) -> Column | None:
+        """Marks the table's functions, if the filter goes by those alone."""
+        if self._unwanted or list(self._wanted) not in (["function"], ["name"]):
+            return None
+        if any(labels() for _, labels in self._names):
+            return None
+        return np.asarray(np.logical_or.reduce([functions for functions, _ in self._names]))
+
     def marks(self, batch: Batch) -> Column:
-        """For each call 0 if it is left out, or else its place in ROLES."""
+        """For each call 0 if it is left out, or else its place in ROLES.
+
+        A filter by object or by line must be given every batch, in order.
+        """
         marks = np.ones(len(batch.columns.id), np.uint8)
         for tests in self._wanted.values():
             marks *= np.maximum.reduce([test(batch) for test in tests])
@@ -111,11 +123,14 @@ class Filter:
         if not functions.any() and not labels():
             what = "function or kernel" if key == "name" else key
             raise OfftraceError(f"no {what} is named {pattern}; try a part of a name, such as read")
-        return lambda b: functions[b.columns.function] | np.isin(b.columns.label, labels())
+        self._names.append((functions, labels))
+        return lambda b: functions.take(b.columns.function) | np.isin(b.columns.label, labels())
 
 
 class _Involvement(Observer):
     """Marks the calls that name an object, use some memory, or come from a source line."""
+
+    wants_every_use = True
 
     def __init__(self, trace: Trace, key: str, name: str) -> None:
         self._name, self._line = (name, "") if key == "object" else ("", name)

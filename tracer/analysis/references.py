@@ -43,6 +43,10 @@ def handles_in(type_: Type, value: Any) -> Iterator[int]:
                 yield from handles_in(field, item)
 
 
+def handles_in_arguments(values: Sequence[Any]) -> Column:
+    return np.array([value[0] if type(value) is list else 0 for value in values])
+
+
 def typed_values(function: Function) -> dict[str, Type]:
     return {**function.params, "result": function.result}
 
@@ -63,7 +67,7 @@ def _handles(group: Group, type_: Type, values: Sequence[Any]) -> tuple[Column, 
     """The first cases are those of hot loops."""
     every = np.arange(len(values))
     if type_.kind == "argument":
-        return every, np.array([v[0] if type(v) is list else 0 for v in values])
+        return every, handles_in_arguments(values)
     if type_.kind == "handle" and None not in values:
         return every, np.array(values)
     if type_.kind == "handle" or (type_.kind == "pointer" and type_.element.kind == "handle"):

@@ -8,7 +8,7 @@ import numpy as np
 
 from offtrace.tracer.analysis.filters import Filter
 from offtrace.tracer.analysis.work import Steps
-from offtrace.tracer.trace.batch import Batch, batch_holding
+from offtrace.tracer.trace.batch import Batch, batch_holding, function_counts
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.reader import Trace
@@ -21,9 +21,9 @@ class Selection:
 
     def __init__(self, trace: Trace, text: str = "") -> None:
         self.trace, self.filter = trace, Filter(trace, text)
-        self._marks: list[Column] = []
+        self._marks: list[Column | None] = []  # None where the summary gave the count
         self._rows_before = [0]
-        self._positions = lru_cache(8)(lambda number: np.flatnonzero(self._marks[number]))
+        self._positions = lru_cache(8)(lambda number: np.flatnonzero(self._marks_in(number)))
 
     def __len__(self) -> int:
         return self._rows_before[-1] if self.filter.text else len(self.trace)
@@ -34,10 +34,21 @@ class Selection:
         return ahead[0].first_call if ahead and self.filter.text else len(self.trace)
 
     def scan(self) -> Steps[None]:
-        while self.filter.text and len(self._marks) < len(self.trace.index.blocks):
-            self._marks.append(self.filter.marks(Batch(self.trace, len(self._marks))))
-            self._rows_before.append(self._rows_before[-1] + int(np.count_nonzero(self._marks[-1])))
+        functions = self.filter.functions
+        while self.filter.text and (number := len(self._marks)) < len(self.trace.index.blocks):
+            self._marks.append(None)
+            if functions is None:
+                count = int(np.count_nonzero(self._marks_in(number)))
+            else:
+                counts = function_counts(self.trace, number)
+                count = sum(calls for function, calls in counts.items() if functions[function])
+            self._rows_before.append(self._rows_before[-1] + count)
             yield
+
+    def _marks_in(self, number: int) -> Column:
+        if (marks := self._marks[number]) is None:
+            marks = self._marks[number] = self.filter.marks(Batch(self.trace, number))
+        return marks
 
     def call_id(self, row: int) -> int:
         if not self.filter.text:
@@ -60,7 +71,7 @@ class Selection:
         if not self.filter.text:
             return 1
         number, position = self._place(call)
-        return int(self._marks[number][position]) if number < len(self._marks) else 0
+        return int(self._marks_in(number)[position]) if number < len(self._marks) else 0
 
     def _place(self, call: int) -> tuple[int, int]:
         blocks = self.trace.index.blocks
@@ -69,7 +80,7 @@ class Selection:
 
     def picked(self, batch: Batch) -> Column:
         if self.filter.text and batch.number < len(self._marks):
-            return np.asarray(self._marks[batch.number] > 0)
+            return np.asarray(self._marks_in(batch.number) > 0)
         return np.full(len(batch.columns.id), not self.filter.text)
 
 

@@ -118,7 +118,9 @@ class Survey(Observer):
         self.busy[runs.device].add(runs.start_ns, runs.start_ns + runs.duration_ns)
         kernels = runs.label > 0
         self.kernel_runs.add(runs.label[kernels], runs.duration_ns[kernels])
-        self.clocks.update(dict.fromkeys(np.unique(runs.label[kernels]).tolist(), runs.clock))
+        self.clocks.update(
+            dict.fromkeys(np.flatnonzero(np.bincount(runs.label[kernels])).tolist(), runs.clock)
+        )
         calls, directions, sizes = (column.values for column in self._moved)
         if not len(calls):
             return

@@ -43,7 +43,7 @@ class Tally:
 
     def __init__(self, size: int) -> None:
         self.counts = np.zeros(size, np.int64)  # with those that have no duration
-        self._ended, self._totals, self._most = np.zeros((3, size), np.int64)
+        self._unended, self._totals, self._most = np.zeros((3, size), np.int64)
         self._least = np.full(size, np.iinfo(np.int64).max)
         self._squares = np.zeros(size)
 
@@ -52,18 +52,19 @@ class Tally:
         size = len(self.counts)
         things = things.astype(np.intp)
         self.counts += np.bincount(things, minlength=size)
-        things, durations = things[durations >= 0], durations[durations >= 0]
-        self._ended += np.bincount(things, minlength=size)
+        if (unended := durations < 0).any():
+            self._unended += np.bincount(things[unended], minlength=size)
+            things, durations = things[~unended], durations[~unended]
         np.add.at(self._totals, things, durations)
         self._squares += np.bincount(things, np.square(durations, dtype=float), size)
         np.minimum.at(self._least, things, durations)
         np.maximum.at(self._most, things, durations)
 
     def __getitem__(self, thing: int) -> Spread:
-        if not self._ended[thing]:
+        if not (count := int(self.counts[thing] - self._unended[thing])):
             return Spread()
-        columns = self._ended, self._totals, self._squares, self._least, self._most
-        return Spread(*(column[thing].item() for column in columns))
+        columns = self._totals, self._squares, self._least, self._most
+        return Spread(count, *(column[thing].item() for column in columns))
 
 
 class Growing:

@@ -127,6 +127,8 @@ class Observer:
 
     # Without detail, launches go untold, and plain transfers may be told in bulk.
     wants_detail = True
+    # Otherwise a use may go untold if it repeats one, with only launches between them.
+    wants_every_use = False
 
     def located(self, call: Call, line: str) -> None:
         """What follows, up to the next call, comes from this line of the program."""

@@ -6,13 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
+from offtrace.tracer.trace import frames, schema
 from offtrace.tracer.trace.call import Call, Note, name_of
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.group import Group
 from offtrace.tracer.trace.reader import Trace
 from offtrace.tracer.trace.records import HAS_NOTES, INNER, SYNTHETIC
 
-__all__ = ["Batch", "Group", "batch_holding", "batches"]
+__all__ = ["Batch", "Group", "batch_holding", "batches", "function_counts"]
 
 
 class Batch:
@@ -62,3 +63,10 @@ def batches(trace: Trace) -> Iterator[Batch]:
 def batch_holding(trace: Trace, call: int) -> Batch:
     after = bisect_right(trace.index.blocks, call, key=lambda place: place.first_call)
     return Batch(trace, after - 1)
+
+
+def function_counts(trace: Trace, number: int) -> dict[int, int]:
+    """How many calls of each function begin in this block, without decoding it."""
+    plain = trace.frames.unpacked(trace.index.blocks[number].offset, frames.BLOCK, schema.BLOCK)
+    known = range(len(trace.table.functions))
+    return {row[0]: row[1] for row in plain["summary"]["functions"] if row[0] in known}

@@ -50,7 +50,8 @@ def axis_lines(window: Window, marked: int | None = None) -> tuple[Text, Text]:
 def _name_and_hue(trace: Trace, number: int) -> tuple[str, str]:
     if number > 0:
         return trace.labels.get(number, ""), KERNEL_HUES[(number - 1) % len(KERNEL_HUES)]
-    return trace.table.functions[~number].name, CALL_HUES[number % len(CALL_HUES)]
+    name = trace.table.functions[~number].name
+    return name, CALL_HUES[sum(map(ord, name)) % len(CALL_HUES)]
 
 
 def lane_line(trace: Trace, lane: Lane, cells: Cells, selected: int | None = None) -> Text:

@@ -9,7 +9,7 @@ from offtrace.tracer.analysis.filters import term
 from offtrace.tracer.analysis.findings import ERRORS
 from offtrace.tracer.analysis.overview import overview_of
 from offtrace.tracer.analysis.study import Study
-from offtrace.tracer.analysis.text import counted, duration_text, shell_words, size_text
+from offtrace.tracer.analysis.text import counted, duration_text, shell_words
 from offtrace.ui.tables import Figures, figures_of
 from offtrace.ui.tui.charts import bar
 from offtrace.ui.tui.lanes import LABEL, Window, axis_lines, lane_line
@@ -68,7 +68,7 @@ class Overview(View):
         }.get(o.ending, ("still recording" if self.session.growing else o.ending, "warning"))
         counts = counted(o.calls, "call"), counted(o.launches, "launch", "launches")
         threads = [counted(o.threads, "thread")] * (o.threads > 1)
-        extent = *threads, duration_text(o.duration_ns), size_text(o.file_bytes)
+        extent = *threads, duration_text(o.duration_ns)
         link = Link("filter", "") if o.calls else None
         text = " · ".join((*counts, *extent))
         if len(text) + len(ending[0]) + 14 < width:

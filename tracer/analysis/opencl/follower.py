@@ -1,15 +1,14 @@
 """Follows OpenCL's calls."""
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import compress, repeat
-from operator import itemgetter
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from offtrace.tracer.analysis.opencl.loops import LAUNCH, telling_rows
 from offtrace.tracer.analysis.opencl.memory import Memories
 from offtrace.tracer.analysis.opencl.programs import SETTERS, Programs
 from offtrace.tracer.analysis.opencl.times import runs_in
+from offtrace.tracer.analysis.references import handles_in_arguments
 from offtrace.tracer.analysis.text import size_text
 from offtrace.tracer.analysis.work import (
     FROM_DEVICE,
@@ -29,6 +28,7 @@ from offtrace.tracer.analysis.work import (
 from offtrace.tracer.api.vocabulary import Function
 from offtrace.tracer.trace.batch import Batch, Group
 from offtrace.tracer.trace.call import Call
+from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.reader import Trace
 
 # The direction of each, and the parameter that makes it wait.
@@ -45,8 +45,7 @@ _GEOMETRY = {
     "global_work_offset": "Offset",
 }
 
-# A call's id, what handles it, and what that is given.
-_Task = tuple[int, Callable[[Any], None], Any]
+_LOOP_CALLS = 8  # between two others, from which on thinning pays
 
 
 class OpenCLFollower(Follower):
@@ -103,7 +102,6 @@ class OpenCLFollower(Follower):
         return by_result.get(made) or next(named, None)
 
     def follow(self, batch: Batch) -> None:
-        tasks: list[_Task] = []
         handled = np.zeros(len(batch.columns.id), bool)
         detail = self.observer.wants_detail
         for name, group in batch.groups.items():
@@ -113,17 +111,20 @@ class OpenCLFollower(Follower):
                 # A build that failed still has a log.
                 builds = self._handlers[name] == self._build
                 handled[group.positions[group.succeeded | builds]] = True
-            elif detail and name == SETTERS[0]:
-                tasks += _tasks(group, self._bind, "kernel", "arg_index", "arg_value")
-            elif detail and name in _LAUNCHES:
-                tasks += _tasks(group, self._launch, "kernel", ids=True)
+        barriers, rows = batch.columns.id[handled], np.empty((0, 4), np.int64)
         if detail:
             self._take_outputs(batch)
-        calls = batch.calls(np.flatnonzero(handled))
-        tasks += [(call.id, self._handlers[call.function], call) for call in calls]
-        tasks.sort(key=itemgetter(0))
-        for _, handle, what in tasks:
-            handle(what)
+            rows = _kernel_rows(batch)
+        if len(rows) > _LOOP_CALLS * (len(barriers) + 1) and not self.observer.wants_every_use:
+            rows = telling_rows(rows, barriers)
+        ahead, done = rows.tolist(), 0
+        stops = np.searchsorted(rows[:, 0], barriers).tolist()
+        for call, stop in zip(batch.calls(np.flatnonzero(handled)), stops, strict=True):
+            if stop > done:
+                self._follow_kernels(ahead[done:stop])
+                done = stop
+            self._handlers[call.function](call)
+        self._follow_kernels(ahead[done:])
         if not detail:
             self._memories.awaited.clear()
 
@@ -191,21 +192,21 @@ class OpenCLFollower(Follower):
             self._bound.pop(kernel, None)
             self._accesses.pop(kernel, None)
 
-    def _bind(self, setting: tuple[int, int, Any]) -> None:
-        kernel, index, value = setting
-        if type(value) is list and (memory := self._memories.live.get(value[0])):
-            self._bind_memory(kernel, index, memory)
-        elif index in self._bound.get(kernel, ()):
-            del self._bound[kernel][index]
+    def _follow_kernels(self, rows: list[list[int]]) -> None:
+        for call, kernel, index, handle in rows:
+            if index != LAUNCH:
+                self._bind(kernel, index, self._memories.live.get(handle))
+            elif bound := self._bound.get(kernel):
+                self.observer.used(call, bound.values())
 
     def _bind_svm(self, call: Call) -> None:
-        kernel, index = call.args["kernel"], call.args["arg_index"]
-        if memory := self._memories.svm.at(call.process, call.args["arg_value"]):
-            self._bind_memory(kernel, index, memory)
-        else:
-            self._bind((kernel, index, None))
+        memory = self._memories.svm.at(call.process, call.args["arg_value"])
+        self._bind(call.args["kernel"], call.args["arg_index"], memory)
 
-    def _bind_memory(self, kernel: int, index: int, memory: Memory) -> None:
+    def _bind(self, kernel: int, index: int, memory: Memory | None) -> None:
+        if not memory:
+            self._bound.get(kernel, {}).pop(index, None)
+            return
         if (accesses := self._accesses.get(kernel)) is None:
             parameters = self._programs.signature(kernel).parameters
             accesses = self._accesses[kernel] = [parameter.access for parameter in parameters]
@@ -215,10 +216,6 @@ class OpenCLFollower(Follower):
         else:
             access = accesses[index] if index < len(accesses) else Access.MAY_WRITE
         self._bound[kernel][index] = memory, access
-
-    def _launch(self, launch: tuple[int, int]) -> None:
-        if bound := self._bound.get(launch[1]):
-            self.observer.used(launch[0], bound.values())
 
     def runs(self, batch: Batch) -> Iterator[Runs]:
         return runs_in(self.trace, batch, self._device)
@@ -256,10 +253,15 @@ class OpenCLFollower(Follower):
         return image.layout._replace(width=region[0]) if isinstance(region, list) else image.layout
 
 
-def _tasks(
-    group: Group, handler: Callable[[Any], None], *params: str, ids: bool = False
-) -> Iterable[_Task]:
-    """For the calls of hot loops, which are too many to make a `Call` of each."""
-    numbers = group.ids.tolist()
-    rows = zip(*[numbers] * ids, *(group[param] for param in params), strict=True)
-    return compress(zip(numbers, repeat(handler), rows), group.succeeded.tolist())
+def _kernel_rows(batch: Batch) -> Column:
+    """Settings and launches as `telling_rows` takes them: too many to make a `Call` of each."""
+    parts = [np.empty((0, 4), np.int64)]
+    for name in batch.groups.keys() & {SETTERS[0], *_LAUNCHES}:
+        group = batch.groups[name]
+        rows = np.full((len(group.ids), 4), LAUNCH)
+        rows[:, 0], rows[:, 1] = group.ids, group["kernel"]
+        if name in SETTERS:
+            rows[:, 2], rows[:, 3] = group["arg_index"], handles_in_arguments(group["arg_value"])
+        parts.append(rows[group.succeeded])
+    rows = np.concatenate(parts)
+    return rows.take(np.argsort(rows[:, 0], kind="stable"), axis=0)

@@ -150,7 +150,7 @@ def _argument(
     call, value, size = setting
     if size is None:
         return Argument(name, hex(value), type_, call=call)
-    if isinstance(value, tuple | list):
+    if isinstance(value, list):
         named = trace.table.object_name(value[0])
         return Argument(name, named, type_, named, call)
     if not isinstance(value, bytes | Blob):

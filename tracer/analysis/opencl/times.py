@@ -23,7 +23,7 @@ def runs_in(trace: Trace, batch: Batch, device_of: Callable[[int], Device]) -> I
     for (process, queue, device), parts in noted.items():
         rows = np.frombuffer(b"".join(parts), "<i8").reshape(-1, 4)
         blocks = np.searchsorted(block_starts, rows[:, 1], "right") - 1
-        for number in np.unique(blocks[blocks >= 0]).tolist():
+        for number in np.flatnonzero(np.bincount(blocks[blocks >= 0])).tolist():
             tid, called, delay, duration = rows[blocks == number].T
             earlier = batch if number == batch.number else Batch(trace, number)
             positions = _positions(earlier, process, tid, called)
@@ -44,6 +44,8 @@ def _positions(batch: Batch, process: int, tid: Column, called: Column) -> Colum
     first = np.searchsorted(calls.start_ns, called)
     for tie in range(_MOST_TIES):
         rows = np.flatnonzero((positions < 0) & (first + tie < len(calls.id)))
+        if not len(rows):
+            break
         at = first[rows] + tie
         hit = (calls.start_ns[at] == called[rows]) & (calls.tid[at] == tid[rows])
         hit &= calls.process[at] == process
