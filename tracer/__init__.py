@@ -1,10 +1,29 @@
 """Records programs and reads their traces. Only the names below are promised to stay."""
 
-from offtrace.tracer.errors import OfftraceError
-from offtrace.tracer.record.attach import attach
-from offtrace.tracer.record.launch import record
-from offtrace.tracer.record.recorder import Recording
-from offtrace.tracer.trace.call import Call
-from offtrace.tracer.trace.reader import Trace
+from typing import TYPE_CHECKING
 
-__all__ = ["Call", "OfftraceError", "Recording", "Trace", "attach", "record"]
+from offtrace.tracer.exports import export_lazily
+
+if TYPE_CHECKING:
+    from offtrace.tracer.errors import OfftraceError
+    from offtrace.tracer.record.attach import attach
+    from offtrace.tracer.record.launch import record
+    from offtrace.tracer.record.recorder import Recording
+    from offtrace.tracer.trace.call import Call
+    from offtrace.tracer.trace.reader import Trace
+    from offtrace.tracer.trace.transfers import Transfer
+
+__all__ = ["Call", "OfftraceError", "Recording", "Trace", "Transfer", "attach", "record"]
+
+export_lazily(
+    __name__,
+    {
+        "OfftraceError": "errors",
+        "attach": "record.attach",
+        "record": "record.launch",
+        "Recording": "record.recorder",
+        "Call": "trace.call",
+        "Trace": "trace.reader",
+        "Transfer": "trace.transfers",
+    },
+)

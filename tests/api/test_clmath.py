@@ -6,7 +6,7 @@ import pytest
 from offtrace.tracer import Trace
 from offtrace.tracer.api.clmath import CLMATH
 from support import headers
-from support.commands import dump, record
+from support.commands import dump, offtrace_json, record
 from support.once import made_once
 from support.opencl import PROGRAMS, compile_c
 
@@ -93,3 +93,10 @@ def test_products_are_decoded(traces):
     wanted |= {"ldc": 9, "commandQueues": ["queue#1"], "events": ["event#8"]}
     assert products[-1]["args"].items() >= wanted.items()
     assert failed["result"] == "clblasInvalidDim"
+
+
+@pytest.mark.parametrize("name", ["products", "transform"])
+def test_the_calls_inside_are_what_replays(traces, name):
+    report = offtrace_json("replay", traces[name])
+    assert report["status"] == "match"
+    assert report["checks"] == {"products": 8, "transform": 1}[name]

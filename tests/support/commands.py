@@ -24,6 +24,7 @@ def offtrace(*words, expect=0, **options):
     done = run(OFFTRACE, *words, **options)
     said = f"offtrace {' '.join(map(str, words))}\n{done.stdout}{done.stderr}"
     assert "Traceback" not in done.stderr, said
+    assert "offtrace: unexpected error" not in done.stderr, said
     assert expect in (None, done.returncode), f"exit {done.returncode} from {said}"
     return done
 

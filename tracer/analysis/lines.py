@@ -89,7 +89,9 @@ class TextLines(_Lines):
             yield self._by_call(group, self._call_text)
             return
         yield "("
-        yield from self._arguments(group, lambda k, v: printable(listing.fields_text({k: v})))
+        yield from self._arguments(
+            group, lambda name, v: printable(f"{name}={listing.value_text(v)}")
+        )
         yield ")"
         if group.function.result.kind != "void":
             namer = self._names.namer(group.function.result)

@@ -102,6 +102,8 @@ class FrameReader:
         return os.fstat(self._file.fileno()).st_size
 
     def _bytes_at(self, offset: int, size: int) -> bytes:
+        if self._file.closed:
+            raise OfftraceError(f"{self.path} has been closed; read from it inside the `with`")
         try:
             return os.pread(self._file.fileno(), size, offset)
         except OSError as error:

@@ -18,6 +18,7 @@ from offtrace.tracer.trace.packing import require
 if TYPE_CHECKING:
     from offtrace.tracer.trace.columns import Column
     from offtrace.tracer.trace.decoder import CallColumns, Decoder, Selector
+    from offtrace.tracer.trace.transfers import Transfer
 
 
 class Trace:
@@ -89,6 +90,10 @@ class Trace:
     def __len__(self) -> int:
         return self.index.calls
 
+    @property
+    def truncated(self) -> bool:
+        return self.index.ending == "truncated"
+
     @cached_property
     def table(self) -> Table:
         """The table that the trace was recorded with, which need not be this version's."""
@@ -149,6 +154,16 @@ class Trace:
     def steps(self, process: int | None = None) -> Iterator[Step]:
         """Entries, returns and asides in the one order in which they happened."""
         return self.decoder.steps(process)
+
+    def transfers(self) -> Iterator["Transfer"]:
+        """The host memory that calls read and wrote, in the order in which it was captured."""
+        from offtrace.tracer.trace.transfers import transfers_in
+
+        return transfers_in(self.steps())
+
+    def object_name(self, handle: int) -> str:
+        """A handle in `Call.args` as `dump` shows it, such as "buffer#3"."""
+        return self.table.object_name(handle) if handle else "NULL"
 
     def notes(self, *names: str) -> Iterator[Note]:
         """The notes of these names, whichever record they are in."""

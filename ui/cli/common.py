@@ -6,12 +6,14 @@ import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from offtrace.tracer.analysis.text import printable
-from offtrace.tracer.trace.reader import Trace
+
+if TYPE_CHECKING:
+    from offtrace.tracer.trace.reader import Trace
 
 # offtrace opens the file itself, so that a failure gets its own message.
 FILE = click.Path(path_type=Path, readable=False)
@@ -62,8 +64,10 @@ def styled(text: str, **style: Any) -> str:
     return click.style(text, **style) if wants_colour() else text
 
 
-def open_trace(path: Path) -> Trace:
+def open_trace(path: Path) -> "Trace":
+    from offtrace.tracer.trace.reader import Trace
+
     trace = Trace(path)
-    if trace.index.ending == "truncated":
+    if trace.truncated:
         say(f"warning: {path} is truncated; going on with the calls that it has")
     return trace

@@ -1,9 +1,13 @@
 """The `offtrace` command. It alone turns errors into a message and an exit code."""
 
 import importlib
+import io
 import os
+import re
 import signal
 import sys
+from pathlib import Path
+from typing import Any
 
 import click
 
@@ -25,6 +29,7 @@ COMMANDS = (
     "unpack",
     "devices",
     "doctor",
+    "completion",
 )
 
 
@@ -37,6 +42,23 @@ class _Commands(click.Group):
             return None
         command: click.Command = importlib.import_module(f"offtrace.ui.cli.{cmd_name}").command
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, _summary(name)) for name in COMMANDS])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # click would exit with 1, which here means a finding
+            raise _Stopped(signal.SIGPIPE) from None
+
+
+def _summary(name: str) -> str:
+    """The first paragraph of a command's help. Importing them all would take too long."""
+    source = Path(__file__).with_name(f"{name}.py").read_text("utf-8")
+    found = re.search(r'^def command\(.*?"""(.*?)(?:\n\n|""")', source, re.DOTALL | re.MULTILINE)
+    return " ".join(found[1].split()) if found else ""
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -63,6 +85,10 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _stop)
+    if sys.stdout is None:  # closed
+        sys.stdout = io.StringIO()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # not every locale has "µ"
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
             offtrace(prog_name="offtrace")
@@ -78,6 +104,14 @@ def main() -> None:
     except OSError as error:
         say(f"{error.filename or 'cannot write the output'}: {error.strerror}")
         os._exit(2)  # flushing again would fail again
+    except Exception as error:
+        if os.environ.get("OFFTRACE_DEBUG"):
+            raise
+        say(
+            f"unexpected error ({error!r}): the trace contradicts itself, or this is a bug in "
+            "offtrace; set OFFTRACE_DEBUG=1 to see where"
+        )
+        sys.exit(125 if sys.argv[1:2] == ["record"] else 2)
 
 
 def _die_of(number: int) -> None:
