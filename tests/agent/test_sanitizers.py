@@ -1,0 +1,68 @@
+"""The agent and the gate, built with AddressSanitizer and UBSan, record the test programs."""
+
+import sys
+
+import pytest
+
+from offtrace.tracer import Trace
+from offtrace.tracer.agent.build import build
+from support import opencl
+from support.commands import run
+from support.once import made_once
+
+SANITIZERS = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all")
+RECORD = """
+import pathlib, sys
+from offtrace.tracer import agent
+agent.BUILT = pathlib.Path(sys.argv.pop(1))
+from offtrace.ui.cli.main import main
+main()
+"""
+# One for each subject of OpenCL's capture rules.
+PROGRAMS = (
+    *("images", "guarded_rectangles", "map_write", "gated_write", "event_callbacks", "threads"),
+    *("svm_indirect", "native_kernel", "include_option", "program_binary", "wild_pointers"),
+    *("failing_calls", "extended/gl_images"),
+)
+
+
+@pytest.fixture(scope="session")
+def record_sanitized(tmp_path_factory):
+    def make(folder):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("CFLAGS", " ".join(("-O0", "-g1", *SANITIZERS)))
+            build(folder)
+        return folder
+
+    built = made_once(tmp_path_factory, "sanitized", make)
+
+    def record(source, folder, env):
+        libraries = ("-lOpenCL", "-lpthread", "-ldl", "-lm")
+        # The program only brings the sanitizers' runtime: its own pointers may be wild on purpose.
+        program = opencl.compile_c(
+            folder / "program", "-Wl,--no-as-needed", "-lasan", source, *libraries
+        )
+        words = (sys.executable, "-c", RECORD, built, "record", "-o", "trace", "--", program)
+        return run(*words, cwd=folder, env={"ASAN_OPTIONS": "detect_leaks=0", **env})
+
+    return record
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_recording_is_clean(record_sanitized, mock_driver, tmp_path, name):
+    env = mock_driver if name.startswith("extended/") else {}
+    done = record_sanitized(opencl.PROGRAMS / f"{name}.c", tmp_path, env)
+    assert done.returncode == 0, done.stderr
+    with Trace(tmp_path / "trace") as trace:
+        assert len(list(trace.calls())) > 5
+
+
+def test_an_overrun_in_the_agent_is_caught(record_sanitized, tmp_path):
+    """The driver rejects this call unread, so only the agent goes past the list's end."""
+    (tmp_path / "short.c").write_text(
+        '#include "common.h"\n'
+        "int main(void) { clEnqueueWaitForEvents(NULL, 2, calloc(1, sizeof(cl_event))); }"
+    )
+    done = record_sanitized(tmp_path / "short.c", tmp_path, {})
+    assert "heap-buffer-overflow" in done.stderr
+    assert "record_clEnqueueWaitForEvents" in done.stderr
