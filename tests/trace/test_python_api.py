@@ -1,0 +1,65 @@
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import offtrace.replay
+import offtrace.tracer
+from offtrace.tracer import OfftraceError, Trace
+from offtrace.tracer.trace.call import BESIDE, Aside
+from offtrace.tracer.trace.composer import composing
+from support.commands import run
+from support.traces import TABLE, finish, launch_loop
+
+PAGE = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
+
+
+def test_the_examples_run(opencl_program, opencl_trace, tmp_path):
+    shutil.copy(opencl_program("saxpy"), tmp_path)
+    (tmp_path / "capsules").mkdir()
+    shutil.copy(opencl_trace("saxpy"), tmp_path / "capsules")
+    examples = re.findall("```python\n(.*?)```", PAGE, re.DOTALL)
+    (tmp_path / "test_page.py").write_text("\n".join(examples))
+    plain = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    done = run(sys.executable, "-m", "pytest", "test_page.py", cwd=tmp_path, env=plain)
+    assert "1 passed" in done.stdout, done.stdout
+
+
+@pytest.mark.parametrize("package", [offtrace.tracer, offtrace.replay])
+def test_every_exported_name_is_there_and_documented(package):
+    for name in package.__all__:
+        assert callable(getattr(package, name))
+        assert re.search(rf"[`.]{name}[`(]", PAGE), name
+
+
+def test_transfers_have_their_shape_and_the_call_that_enqueued_them(tmp_path):
+    pixels = np.arange(2 * 3 * 400, dtype=np.float32).reshape(2, 3, 400)
+    region = {"address": 4096, "shape": [1600, 3, 2048, 2, 8192], "command": 7}
+    with composing(tmp_path / "new", TABLE) as new:
+        new.add_call(finish(return_notes=[{"note": "pending", **region}]))
+        new.add_call(finish())
+        new.add(BESIDE, Aside(1, 0, 0, [{"note": "output", **region, "data": pixels.tobytes()}]))
+    with Trace(tmp_path / "new") as trace:
+        (transfer,) = trace.transfers()
+        assert (transfer.call, transfer.direction, transfer.size) == (0, "output", pixels.nbytes)
+        assert np.array_equal(transfer.array("float32"), pixels)
+        assert transfer.array("4f4").shape == (2, 3, 100, 4)
+        with pytest.raises(OfftraceError, match="choose another dtype"):
+            transfer.array("3f4")
+        assert trace.object_name(trace.call(0).args["command_queue"]) == "queue#1"
+        assert not trace.truncated
+    with pytest.raises(OfftraceError, match="closed"):
+        transfer.array()
+
+
+def test_equal_calls_share_no_list(tmp_path):
+    with composing(tmp_path / "new", TABLE) as new:
+        for call in launch_loop(100):
+            new.add_call(call)
+    with Trace(tmp_path / "new") as trace:
+        launches = list(trace.calls(functions=["clEnqueueNDRangeKernel"]))
+    launches[0].args["global_work_size"][0] = 1
+    assert [call.args["global_work_size"] for call in launches[:3]] == [[1], [128], [64]]
