@@ -7,14 +7,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from offtrace.tracer.agent import layout
-from offtrace.tracer.record.ring import Batch, Ring
+from offtrace.tracer.record.ring import HEAD, Batch, Ring
 from offtrace.tracer.record.shared_memory import SharedMemory, has_ended
 from offtrace.tracer.record.size_limit import SizeLimit
 from offtrace.tracer.trace.columns import Column, Columns
+from offtrace.tracer.trace.limits import BLOCK_RECORDS
 from offtrace.tracer.trace.writer import Writer
 
-_BLOCK_RECORDS = 1 << 15
-_LEAST_SHARE = 1 << 11  # of a block for one thread, however many there are
+_LEAST_SHARE, _LARGEST_SHARE = 1 << 11, 1 << 15  # of a block's records, for one thread
 _PATIENCE_SECONDS = 0.2  # the most that a killed recorder loses, or a live view lags
 
 
@@ -62,6 +62,7 @@ class Drain:
         goals = [(ring.control, ring.control.heads_written) for ring in self._open_rings()]
         while not self.is_full and any(control.heads_read < goal for control, goal in goals):
             self._write_block()
+        self._writer.flush()
         for index, ring in list(self._rings.items()):
             if has_ended(ring.control) and not ring.backlog:
                 self._rings.pop(index).free()
@@ -75,7 +76,7 @@ class Drain:
         busy = [ring for ring in self._open_rings() if ring.backlog]
         if not busy:
             return
-        share = max(_LEAST_SHARE, _BLOCK_RECORDS // len(busy))
+        share = min(max(_LEAST_SHARE, BLOCK_RECORDS // len(busy)), _LARGEST_SHARE)
         moment = max(ring.published(share)["time"][-1] for ring in busy)
         seen = []
         for ring in self._open_rings():
@@ -98,7 +99,7 @@ class Drain:
             self.is_full = True
             return
         rings, batches, taken_times = zip(*taken, strict=True)
-        columns = _merged(batches, taken_times)
+        columns = _joined(batches, taken_times)
         for ring, batch in zip(rings, batches, strict=True):
             ring.release(batch)
         self._writer.add_block(
@@ -114,15 +115,12 @@ def _never_decreasing(times: Column) -> Column:
     return np.maximum.accumulate(times)
 
 
-def _merged(batches: Sequence[Batch], times: Sequence[Column]) -> Columns:
-    copied = {
-        name: np.concatenate([batch.heads[name] for batch in batches])
-        for name in ("lag", "value", "function", "flags", "depth")
-    }
-    columns = Columns(
+def _joined(batches: Sequence[Batch], times: Sequence[Column]) -> Columns:
+    """Only copies: one thread does this for all the program's, and the writer merges."""
+    heads = np.concatenate([batch.heads.view(np.uint64) for batch in batches]).view(HEAD)
+    return Columns(
         time=np.concatenate(times),
-        thread=np.arange(len(batches), dtype=np.uint16).repeat([len(b.heads) for b in batches]),
+        thread=np.concatenate([np.full(len(b.heads), n, np.uint16) for n, b in enumerate(batches)]),
         size=np.concatenate([batch.sizes for batch in batches]),
-        **copied,
+        **{name: heads[name] for name in ("lag", "value", "function", "flags", "depth")},
     )
-    return columns.take(np.argsort(columns.time, kind="stable")) if len(batches) > 1 else columns

@@ -20,6 +20,7 @@ class SizeLimit:
     def room(self) -> float:
         if self._limit is None:
             return math.inf
+        self._writer.flush()
         self._in_flight = [(future, size) for future, size in self._in_flight if not future.done()]
         promised = sum(size for _, size in self._in_flight)
         index = _INDEX_BYTES + _INDEX_BYTES_A_BLOCK * len(self._writer.index.blocks)

@@ -40,7 +40,13 @@ class Columns:
         return cls(*(column.astype(type_) for column, type_ in zip(rows.T, types, strict=True)))
 
     def take(self, rows: Column) -> "Columns":
-        return Columns(*(getattr(self, field.name)[rows] for field in fields(self)))
+        return Columns(*(getattr(self, field.name).take(rows) for field in fields(self)))
+
+    def in_order(self) -> "Columns":
+        """Merges the records of threads that lie one after another."""
+        if (self.time[1:] < self.time[:-1]).any():
+            return self.take(np.argsort(self.time, kind="stable"))
+        return Columns(*(np.ascontiguousarray(getattr(self, field.name)) for field in fields(self)))
 
     def encode(self) -> dict[str, list[bytes]]:
         """Each column as planes of its bytes, lowest first: far smaller once compressed."""
@@ -70,24 +76,37 @@ class Columns:
         starts[order] = np.cumsum(sizes) - sizes
         return starts
 
-    def partners(self) -> Column:
-        """For each entry the row of its return, and the reverse; -1 if that is not in the block."""
+    def _lanes(self) -> tuple[Column, Column]:
+        """The calls' rows by thread and depth, and which of them have their return in the next."""
         kinds = self.flags & KIND_MASK
         rows = np.flatnonzero(kinds != ASIDE)
-        same_lane: Column | bool = True
-        if self.thread.any() or self.depth.any():
-            # Sorting by one narrow key at a time is a radix sort.
-            for key in (self.depth, self.thread):
-                if key.any():
-                    rows = rows.take(np.argsort(key.take(rows), kind="stable"))
-            lanes = (self.thread.astype(np.uint32) << 8 | self.depth).take(rows)
-            same_lane = lanes[:-1] == lanes[1:]
+        # Sorting by one narrow key at a time is a radix sort.
+        keys = [key for key in (self.depth, self.thread) if key.any()]
+        for key in keys:
+            rows = rows.take(np.argsort(key.take(rows), kind="stable"))
         enters = kinds.take(rows) == ENTRY
-        first = np.flatnonzero(enters[:-1] & ~enters[1:] & same_lane)
+        opens = enters[:-1] & ~enters[1:]
+        for key in keys:
+            lanes = key.take(rows)
+            opens &= lanes[:-1] == lanes[1:]
+        return rows, opens
+
+    def partners(self) -> Column:
+        """For each entry the row of its return, and the reverse; -1 if that is not in the block."""
+        rows, opens = self._lanes()
+        first = np.flatnonzero(opens)
         entries, returns = rows.take(first), rows[1:].take(first)
         partners = np.full(len(self), -1)
         partners[entries], partners[returns] = returns, entries
         return partners
+
+    def unpaired(self) -> Column:
+        """The rows of the entries and returns that have no partner, in order."""
+        rows, opens = self._lanes()
+        paired = np.zeros(len(rows), bool)
+        paired[:-1] = opens
+        paired[1:] |= opens
+        return np.sort(rows[~paired])
 
 
 def _planes(column: Column) -> list[bytes]:

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offtrace.tracer.trace.columns import Column, Columns
-from offtrace.tracer.trace.records import ENTRY, INNER, KIND_MASK, RETURN
+from offtrace.tracer.trace.records import ENTRY, INNER, KIND_MASK, LAG_SHIFT, RETURN
+
+_KINDS = KIND_MASK + 1
 
 
 class ThreadId(NamedTuple):
@@ -21,9 +23,15 @@ class _OpenCall(NamedTuple):
     start_ns: int
 
 
-def launch_rows(columns: Columns, is_launch: Column) -> Column:
-    """Marks the records of launch calls. What a runtime calls for itself is no second launch."""
-    return np.asarray(is_launch[columns.function] & (columns.flags & INNER == 0))
+class Tally(NamedTuple):
+    """All that a block tells by itself. Positions count its entries."""
+
+    totals: Column  # by function: entries, failures, and the time of the calls that lie within it
+    launches: int
+    rejected: list[tuple[int, int]]  # a return's row, and its entry's position if that is here
+    closing: list[int]  # the rows of returns from earlier blocks' calls
+    opening: list[tuple[int, int]]  # the row and position of entries that do not return in it
+    callers: list[int]
 
 
 class Summarizer:
@@ -32,51 +40,73 @@ class Summarizer:
         self._calls = 0
         self._open: dict[tuple[int, int], _OpenCall] = {}
 
-    def summarize(self, columns: Columns, threads: Sequence[ThreadId]) -> dict[str, Any]:
-        kinds = columns.flags & KIND_MASK
-        entries, returns = np.flatnonzero(kinds == ENTRY), np.flatnonzero(kinds == RETURN)
-        partners = columns.partners()
-        entry_of = partners[returns]
-        starts = columns.time[entry_of]
+    def tally(self, columns: Columns) -> Tally:
+        """Nearly all the work. Blocks may be tallied in any order, and several at once."""
+        count, kinds = len(self._is_launch), columns.flags & KIND_MASK
+        enters = kinds == ENTRY
+        keys = (columns.function.astype(np.uint32) * _KINDS + kinds).astype(np.intp)
+        records = np.bincount(keys, minlength=count * _KINDS).reshape(count, _KINDS)
+        # The sum of the returns' times less that of the entries'. It may wrap on the way.
+        unpaired, times = columns.unpaired(), np.zeros(count * _KINDS, np.int64)
+        np.add.at(times, keys, columns.time)
+        np.subtract.at(times, keys[unpaired], columns.time[unpaired])
+        spent = times[RETURN::_KINDS] - times[ENTRY::_KINDS]
+        lagging = np.flatnonzero((columns.lag != 0) & (kinds == RETURN))
+        lags = columns.lag[lagging].astype(np.int64) << LAG_SHIFT
+        np.subtract.at(spent, columns.function[lagging], lags)
+
+        failed = np.flatnonzero((columns.value != 0) & (kinds == RETURN))
+        failures = np.bincount(columns.function[failed], minlength=count)
+        # What a runtime calls for itself is no second launch.
+        inner = np.flatnonzero(enters & (columns.flags & INNER != 0))
+        launches = records[self._is_launch, ENTRY].sum()
+        launches -= np.count_nonzero(self._is_launch[columns.function[inner]])
+        rejected = failed[
+            self._is_launch[columns.function[failed]] & (columns.flags[failed] & INNER == 0)
+        ]
+        entries, opening = np.flatnonzero(enters), unpaired[enters[unpaired]]
+        tried = columns.partners()[rejected] if rejected.size else rejected
+        return Tally(
+            totals=np.array([records[:, ENTRY], failures, spent]),
+            launches=int(launches),
+            rejected=_pairs(rejected, entries.searchsorted(tried)),
+            closing=unpaired[~enters[unpaired]].tolist(),
+            opening=_pairs(opening, entries.searchsorted(opening)),
+            callers=np.flatnonzero(np.bincount(columns.thread.take(entries))).tolist(),
+        )
+
+    def summarize(
+        self, columns: Columns, threads: Sequence[ThreadId], tally: Tally | None = None
+    ) -> dict[str, Any]:
+        """Takes the blocks in their order."""
+        tally = tally or self.tally(columns)
+        totals, first = tally.totals, self._calls
 
         def lane(row: int) -> tuple[int, int]:
             return threads[columns.thread[row]].number, int(columns.depth[row])
 
-        def id_at(entry: int) -> int:
-            return self._calls + int(np.searchsorted(entries, entry))
-
         closed = {}
-        for position in np.flatnonzero(entry_of < 0):
-            row = int(returns[position])
-            closed[row], starts[position] = self._open.pop(lane(row))
-        for row in entries[partners[entries] < 0]:
-            self._open[lane(row)] = _OpenCall(id_at(row), int(columns.time[row]))
-
-        launches = launch_rows(columns, self._is_launch)
-        failed = returns[columns.value[returns] != 0]
-        rejected = [
-            closed[row] if row in closed else id_at(partners[row])
-            for row in failed[launches[failed]].tolist()
-        ]
-        count = len(self._is_launch)
-        totals = np.array([
-            np.bincount(columns.function[entries], minlength=count),
-            np.bincount(columns.function[failed], minlength=count),
-            np.bincount(columns.function[returns], columns.end_times()[returns] - starts, count),
-        ]).astype(np.int64)  # fmt: skip
-        callers = np.flatnonzero(np.bincount(columns.thread[entries]))
-        self._calls += len(entries)
+        for row in tally.closing:
+            closed[row], start_ns = self._open.pop(lane(row))
+            totals[2, columns.function[row]] += columns.time[row] - start_ns
+        for row, position in tally.opening:
+            self._open[lane(row)] = _OpenCall(first + position, int(columns.time[row]))
+        self._calls += int(totals[0].sum())
         return {
             "start": int(columns.time[0]),
             "end": int(columns.time[-1]),
-            "calls": len(entries),
-            "launches": int(np.count_nonzero(launches[entries])),
-            "rejected": rejected,
+            "calls": self._calls - first,
+            "launches": tally.launches,
+            "rejected": [closed.get(row, first + position) for row, position in tally.rejected],
             "closes": [[call, row] for row, call in closed.items()],
             "open": sorted(call.id for call in self._open.values()),
             "functions": [
                 [function, *totals[:, function].tolist()]
                 for function in np.flatnonzero(totals.any(axis=0)).tolist()
             ],
-            "callers": [threads[i] for i in callers.tolist()],
+            "callers": [threads[i] for i in tally.callers],
         }
+
+
+def _pairs(left: Column, right: Column) -> list[tuple[int, int]]:
+    return list(zip(left.tolist(), right.tolist(), strict=True))

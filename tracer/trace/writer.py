@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
@@ -21,6 +21,7 @@ from offtrace.tracer.trace.summary import Summarizer, ThreadId
 _REMEMBERED_CHUNKS = 1 << 19  # bounds the memory of deduplication to about 70 MB
 _WORTH_A_THREAD = 1 << 17
 _SAMPLE_BYTES = 1 << 12
+_LARGE_PAYLOAD = 1 << 23  # several at once would take too much memory
 _WORKERS = min(8, len(os.sched_getaffinity(0)))
 
 # Where a chunk's frame is, or will be once a worker has compressed it.
@@ -28,8 +29,18 @@ ChunkPlace = int | Future[int]
 NewBlob = tuple[int, Sequence[ChunkPlace]]
 
 
+class _Block(NamedTuple):
+    """On its way to the file. Each step is done in parallel, but ends after the block before."""
+
+    summarized: Future[tuple[Columns, dict[str, Any]]]
+    written: Future[int]
+
+
 class Writer:
-    """Use it from one thread. It does not own the descriptor."""
+    """Use it from one thread. It does not own the descriptor.
+
+    Workers do the work, so `index` and `size` are up to date only after `flush`.
+    """
 
     def __init__(self, descriptor: int, meta: Mapping[str, Any]) -> None:
         self.index = Index()
@@ -40,7 +51,10 @@ class Writer:
         self._summarizer = Summarizer([entry["role"] for entry in meta["table"]["functions"]])
         self._chunks: dict[int, ChunkPlace] = {}
         self._loose_facts: list[Note] = []
-        self._workers = ThreadPoolExecutor(_WORKERS)
+        self._workers = ThreadPoolExecutor(
+            2 * _WORKERS
+        )  # a block's second step waits for its first
+        self._blocks: deque[_Block] = deque()
         self._in_flight: deque[tuple[int, Future[int]]] = deque()
         self._append(frames.PREAMBLE, *frames.encode(frames.META, pack(meta)))
 
@@ -96,33 +110,60 @@ class Writer:
         payload: bytes,
         blobs: Mapping[int, NewBlob],
     ) -> None:
-        """`payload` holds the records' msgpack thread after thread."""
+        """`payload` holds the records' msgpack thread after thread. `columns` may lie so too."""
         if len(columns) > 1 and not _fits_a_block(columns, payload):
+            columns = columns.in_order()
             for rows in np.array_split(np.arange(len(columns)), 2):
                 part = _payload_of(columns, payload, rows)
                 self.add_block(columns.take(rows), threads, part, _blobs_in(part, blobs))
             return
-        summary = self._summarizer.summarize(columns, threads)
-        summary["facts"] = self._loose_facts + _facts_in(columns, payload)
-        self._loose_facts = []
-        summary["data_bytes"] = sum(size for size, _ in blobs.values())
-        body = {
-            "summary": summary,
-            "records": len(columns),
-            "threads": threads,
-            "blobs": {
-                number: [size, [p if isinstance(p, int) else p.result() for p in places]]
-                for number, (size, places) in blobs.items()
-            },
-            "columns": columns.encode(),
-            "payload": payload,
-        }
-        self.index.add_block(self._append(*frames.encode(frames.BLOCK, pack(body))), summary)
+        before = self._blocks[-1] if self._blocks else None
+        facts, self._loose_facts = self._loose_facts, []
+
+        def summarize() -> tuple[Columns, dict[str, Any]]:
+            ordered = columns.in_order()
+            tally = self._summarizer.tally(ordered)
+            if before:
+                before.summarized.result()
+            summary = self._summarizer.summarize(ordered, threads, tally)
+            summary["facts"] = facts + _facts_in(ordered, payload)
+            summary["data_bytes"] = sum(size for size, _ in blobs.values())
+            return ordered, summary
+
+        def write() -> int:
+            ordered, summary = summarized.result()
+            body = {
+                "summary": summary,
+                "records": len(ordered),
+                "threads": threads,
+                "blobs": {
+                    number: [size, [p if isinstance(p, int) else p.result() for p in places]]
+                    for number, (size, places) in blobs.items()
+                },
+                "columns": ordered.encode(),
+                "payload": payload,
+            }
+            frame = frames.encode(frames.BLOCK, pack(body))
+            if before:
+                before.written.result()
+            return self._append(*frame)
+
+        summarized = self._workers.submit(summarize)
+        self._blocks.append(_Block(summarized, self._workers.submit(write)))
+        self.flush(leave=_WORKERS if len(payload) < _LARGE_PAYLOAD else 0)
+
+    def flush(self, leave: int = 0) -> None:
+        """Waits until the blocks are in the file, but for the last few."""
+        while len(self._blocks) > leave:
+            summarized, written = self._blocks[0]
+            self.index.add_block(written.result(), summarized.result()[1])
+            self._blocks.popleft()
 
     def finish(
         self, ending: str, exit_status: int | None = None, signal: int | None = None
     ) -> None:
         """Writes the index. Without it, the file reads as truncated."""
+        self.flush()
         self.close()
         self.index.ending, self.index.exit_status, self.index.signal = ending, exit_status, signal
         plain = self.index.to_plain()
