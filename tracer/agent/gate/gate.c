@@ -2,10 +2,11 @@
  *
  * Hooking costs a few tenths of a second, which shells and compilers should not pay. So a process
  * is held at its start only if it is the recorded program or links a traced library, and
- * otherwise when it first calls dlopen.
+ * otherwise at the first dlopen that may load one.
  */
 #include <dirent.h>
 #include <dlfcn.h>
+#include <fnmatch.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -14,12 +15,13 @@
 #include <sys/prctl.h>
 
 #include "channel.h"
+#include "foresee.h"
 #include "markers.h"
 #include "x86_64.h"
 
 static char injector_name[100];
 static pid_t recorder;
-static bool hooked;
+static bool hooked, being_hooked;
 static pthread_mutex_t hooking = PTHREAD_MUTEX_INITIALIZER;
 
 enum { MOST_THREADS = 1024 };
@@ -100,6 +102,7 @@ static void ensure_hooked(void)
 {
     int error = errno;
     pthread_mutex_lock(&hooking);
+    __atomic_store_n(&being_hooked, true, __ATOMIC_RELEASE);
     if (!hooked && *injector_name)
         wait_for_hooks();
     __atomic_store_n(&hooked, true, __ATOMIC_RELEASE);
@@ -110,18 +113,22 @@ static void ensure_hooked(void)
 static bool is_frida(const void *code)
 {
     Dl_info library;
-    /* Frida loads its agent from a descriptor. */
-    return dladdr(code, &library) && strncmp(library.dli_fname, "/proc/self/fd/", 14) == 0;
+    /* Frida loads its agent from a descriptor, as /proc/self/fd/N or /proc/PID/fd/N. */
+    return __atomic_load_n(&being_hooked, __ATOMIC_ACQUIRE) && dladdr(code, &library)
+           && fnmatch("/proc/*/fd/*", library.dli_fname, 0) == 0;
 }
 
 /* Jumping to the real dlopen, rather than calling it, keeps the caller's RUNPATH in force. */
 __attribute__((used)) static void *before_dlopen(const char *file, void *caller)
 {
-    static void *real_dlopen;
-    if (file && !__atomic_load_n(&hooked, __ATOMIC_ACQUIRE) && !is_frida(caller))
-        ensure_hooked();
+    static Dlopen *real_dlopen;
+    int error = errno;
     if (!real_dlopen)
         real_dlopen = dlsym(RTLD_NEXT, "dlopen");
+    if (file && !__atomic_load_n(&hooked, __ATOMIC_ACQUIRE) && !is_frida(caller)
+        && may_load_traced_library(file, caller, real_dlopen))
+        ensure_hooked();
+    errno = error;
     return real_dlopen;
 }
 
@@ -138,6 +145,9 @@ static bool links_traced_library(void)
     return found;
 }
 
+/* Another thread may have been waiting for the hooks. */
+static void become_child(void) { hooking = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER; }
+
 /* This runs before libc's own constructor, when getenv does not work yet. */
 __attribute__((constructor)) static void open_gate(int argc, char **argv, char **environment)
 {
@@ -148,6 +158,7 @@ __attribute__((constructor)) static void open_gate(int argc, char **argv, char *
             sscanf(*entry + sizeof variable - 1, "%d:%99s", &recorder, injector_name);
     if (!environ)
         environ = environment;
+    pthread_atfork(NULL, NULL, become_child);
     pthread_key_t key;
     if (pthread_key_create(&key, on_main_thread_exit) == 0)
         pthread_setspecific(key, &key);
