@@ -55,8 +55,8 @@ def test_multiprocessing_with_a_bundled_loader(trace, tmp_path):
 
 
 def test_children_that_need_no_traced_library_are_not_hooked(trace):
-    unhooked = "import zlib, sys; sys.exit('agent' in open('/proc/self/maps').read())"
-    script = '! grep -q agent /proc/self/maps && "$0" -S -c "$1"; exit $?'
+    unhooked = "import zlib, sys; sys.exit('offtrace-agent' in open('/proc/self/maps').read())"
+    script = '! grep -q offtrace-agent /proc/self/maps && "$0" -S -c "$1"; exit $?'
     assert record(["sh", "-c", script, sys.executable, unhooked], trace).exit_status == 0
 
 

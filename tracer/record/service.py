@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import fcntl
 import os
 import socket
 import struct
@@ -14,7 +15,8 @@ from offtrace.tracer.trace import packing
 def listen() -> tuple[socket.socket, str]:
     """An abstract socket, which leaves no file behind, and its name."""
     name = f"offtrace-{os.urandom(12).hex()}"
-    listener = socket.socket(socket.AF_UNIX)
+    with socket.socket(socket.AF_UNIX) as first:  # it may stand where a closed stream was
+        listener = socket.socket(fileno=fcntl.fcntl(first, fcntl.F_DUPFD_CLOEXEC, 3))
     listener.bind(f"\0{name}")
     listener.listen(socket.SOMAXCONN)
     return listener, name

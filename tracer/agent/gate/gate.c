@@ -6,6 +6,7 @@
  */
 #include <dirent.h>
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <pthread.h>
 #include <signal.h>
@@ -103,8 +104,16 @@ static void ensure_hooked(void)
     int error = errno;
     pthread_mutex_lock(&hooking);
     __atomic_store_n(&being_hooked, true, __ATOMIC_RELEASE);
-    if (!hooked && *injector_name)
+    if (!hooked && *injector_name) {
+        /* Frida's descriptors must not take the place of a standard stream that is closed. */
+        int plugs[4], count = 0;
+        while ((plugs[count] = open("/", O_PATH | O_CLOEXEC)) < 3 && plugs[count] >= 0)
+            count++;
+        close(plugs[count]);
         wait_for_hooks();
+        while (count)
+            close(plugs[--count]);
+    }
     __atomic_store_n(&hooked, true, __ATOMIC_RELEASE);
     pthread_mutex_unlock(&hooking);
     errno = error;

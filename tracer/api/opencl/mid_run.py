@@ -89,12 +89,16 @@ def with_mid_run(function: Function) -> Function:
         after += f"\nif (!is_synthetic(t)) {{ {kept.format(t='t')} }}"
     if "host_ptr" in function.params:  # coarse shared memory is not captured as an input
         after += "\nif (result && is_coarse_svm(host_ptr)) find_object(result)->born = UINT64_MAX;"
+    prepare = _preparation(function)
+    if _PLACE in prepare:
+        prepare += "\nwait_for_reads(&num_events_in_wait_list, &event_wait_list);"
+        after += "\nif (is_mid_run(t) && !is_synthetic(t)) forget_reads();"
     function = replace(
         function,
         after=after,
         idle_before=_IDLE_BEFORE.get(name, ""),
         idle_after=_IDLE_AFTER.get(name, kept.format(t="NULL")),
-        prepare=_preparation(function),
+        prepare=prepare,
     )
     if function.role != "launch":
         return function

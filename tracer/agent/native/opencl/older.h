@@ -35,6 +35,9 @@ bool fetch(Thread *t, const Place *place, Errand errand, void *buffer, size_t st
 /* Gives the event's status, which is not complete if patience ran out. */
 int32_t await(void *queue, void *event);
 void free_copy(void *event, int32_t status, void *copy);
+/* In a queue that is out of order, the command must be made to wait for reads that are still due. */
+void wait_for_reads(uint32_t *wait_count, void ***wait_list);
+void forget_reads(void);
 bool drain_queue(Thread *t, void *queue);
 void prepare_unmap(Thread *t, void *queue, void *memory, void *pointer);
 

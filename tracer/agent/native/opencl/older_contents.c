@@ -36,6 +36,41 @@ static bool is_ordered(void *queue)
              & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
 }
 
+/* The events of the reads that are still due, and then room for the program's wait list. */
+static __thread struct {
+    unsigned count;
+    void **events;
+} due __attribute__((tls_model("initial-exec")));
+
+static void reserve_due(unsigned more)
+{
+    if (!(due.events = realloc(due.events, (due.count + more) * sizeof *due.events)))
+        abort();
+}
+
+static void add_due(void *event)
+{
+    reserve_due(1);
+    real_clRetainEvent(due.events[due.count++] = event);
+}
+
+void wait_for_reads(uint32_t *wait_count, void ***wait_list)
+{
+    if (!due.count)
+        return;
+    reserve_due(*wait_count);
+    for (unsigned i = 0; i < *wait_count; i++)
+        due.events[due.count + i] = (*wait_list)[i];
+    *wait_count += due.count;
+    *wait_list = due.events;
+}
+
+void forget_reads(void)
+{
+    while (due.count)
+        real_clReleaseEvent(due.events[--due.count]);
+}
+
 bool drain_queue(Thread *t, void *queue)
 {
     void *marker;
@@ -66,8 +101,10 @@ static void put_transfer(Thread *t, const Place *p, Errand errand, void *buffer,
     else
         (errand == SAVE ? synthetic_clEnqueueWriteBuffer : synthetic_clEnqueueReadBuffer)(
             t, 0, p->queue, buffer, !event, start, size, copy, p->wait_count, p->wait_list, event);
-    if (event)
+    if (event && is_ordered(p->queue))
         retire(t, *event);
+    else if (event)
+        add_due(*event);
 }
 
 /* `real` and `shown` differ where the real read waits for a command of our own. */
@@ -87,7 +124,7 @@ static bool fetch_piece(Thread *t, const Place *real, const Place *shown, Errand
         return false;
     }
     status = await(real->queue, event);
-    bool comes_later = status > CL_COMPLETE && errand == SAVE && is_ordered(real->queue);
+    bool comes_later = status > CL_COMPLETE && errand == SAVE;
     if (status == CL_COMPLETE || comes_later)
         put_transfer(t, shown, errand, buffer, start, size, copy, comes_later ? &event : NULL);
     if (status <= CL_COMPLETE)
@@ -113,15 +150,17 @@ bool fetch(Thread *t, const Place *place, Errand errand, void *buffer, size_t st
     return fetch_pieces(t, place, place, errand, buffer, start, size);
 }
 
-static void put_copy(Thread *t, const Place *p, void *from, void *to, uint64_t *pixels, size_t size)
+static void put_copy(Thread *t, const Place *p, void *from, void *to, uint64_t *pixels, size_t size,
+                     void **event)
 {
     uint64_t origin[3] = {0, 0, 0};
+    void **after = due.count ? due.events : NULL;
     if (is_known(from, KIND_IMAGE))
-        synthetic_clEnqueueCopyImageToBuffer(t, 0, p->queue, from, to, origin, pixels, 0, 0, NULL, NULL);
+        synthetic_clEnqueueCopyImageToBuffer(t, 0, p->queue, from, to, origin, pixels, 0, due.count, after, event);
     else if (is_known(to, KIND_IMAGE))
-        synthetic_clEnqueueCopyBufferToImage(t, 0, p->queue, from, to, 0, origin, pixels, 0, NULL, NULL);
+        synthetic_clEnqueueCopyBufferToImage(t, 0, p->queue, from, to, 0, origin, pixels, due.count, after, event);
     else
-        synthetic_clEnqueueCopyBuffer(t, 0, p->queue, from, to, 0, 0, size, 0, NULL, NULL);
+        synthetic_clEnqueueCopyBuffer(t, 0, p->queue, from, to, 0, 0, size, due.count, after, event);
 }
 
 /* Images, and buffers that the host may not read or write, go through a buffer of our own. */
@@ -149,14 +188,14 @@ static bool fetch_staged(Thread *t, const Place *p, Errand errand, void *memory)
         forget_object(staging);
         introduce(t, staging, KIND_BUFFER);
         if (errand == CHECK)
-            put_copy(t, p, memory, staging, pixels, size);
+            put_copy(t, p, memory, staging, pixels, size, NULL);
         if (errand == CHECK && !is_ordered(p->queue))
             synthetic_clFinish(t, 0, p->queue);
         fetched = fetch_pieces(t, &(Place){p->queue, 1, &copied}, p, errand, staging, 0, size);
         if (errand == SAVE && fetched)
-            put_copy(t, p, staging, memory, pixels, size);
-        if (errand == SAVE && !is_ordered(p->queue))
-            synthetic_clEnqueueBarrierWithWaitList(t, 0, p->queue, 0, NULL, NULL);
+            put_copy(t, p, staging, memory, pixels, size, is_ordered(p->queue) ? NULL : &copied);
+        if (errand == SAVE && fetched && !is_ordered(p->queue))
+            add_due(copied);
         retire(t, staging);
         real_clReleaseEvent(copied);
     }
