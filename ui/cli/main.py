@@ -93,7 +93,8 @@ def main() -> None:
         try:
             offtrace(prog_name="offtrace")
         finally:
-            sys.stdout.flush()
+            if sys.stdout:  # it may be closed
+                sys.stdout.flush()
     except OfftraceError as error:
         say(str(error))
         sys.exit(error.exit_code)
