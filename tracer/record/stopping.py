@@ -12,8 +12,8 @@ from offtrace.tracer.record import procfs
 from offtrace.tracer.record.ptrace import SYSTEM_CALL, Stopped
 
 _PATCHED_BYTES = 32  # a landing pad and a long jump, rounded up to whole instructions
-_C_LIBRARY = re.compile(r"lib(c|pthread)[.-]")
-_DYNAMIC_LINKER = re.compile(r"ld-")
+_C_LIBRARY = re.compile(r"lib(c|pthread)(\.so|-\d)")
+_DYNAMIC_LINKER = re.compile(r"ld-(linux|\d)")
 _ALLOCATOR = re.compile(r"lib\w*malloc")
 # A thread that is never seen outside the C library is in a long copy, which holds no lock.
 _CHOOSY_SECONDS = 0.5
@@ -61,7 +61,7 @@ def main_thread_lent(pid: int) -> Iterator[None]:
     thread = _stop_without_locks(pid)
     try:
         context = thread.save()
-        code = _mappings_of(pid, "r-x", _C_LIBRARY)[0]
+        code = _mappings_of(pid, "r-x", _DYNAMIC_LINKER)[0]
         thread.put_to_sleep(code.start + procfs.memory(pid, code).index(SYSTEM_CALL), _FAULTS)
     finally:
         thread.release()

@@ -4,7 +4,6 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,6 +14,8 @@
 
 #include "markers.h"
 
+enum { MOST_PATH = 512 };
+
 typedef struct {
     Dlopen *open;
     Dl_serinfo *folders; /* where the caller's libraries are looked for */
@@ -24,9 +25,10 @@ typedef struct {
 typedef struct {
     const char *bytes;
     size_t size;
+    const char *path;
 } File;
 
-static bool is_suspect(Search *search, const char *name, bool has_own_folders);
+static bool is_suspect(Search *search, const char *name, const char *own_folders, const char *needed_by);
 
 /* The file's bytes at an address of its image, or NULL. */
 static const void *bytes_at(File file, uintptr_t address, size_t size)
@@ -80,31 +82,44 @@ static bool has_suspect_contents(Search *search, File file)
     size_t folders = value_of(entries, count, DT_RUNPATH) ?: value_of(entries, count, DT_RPATH);
     for (size_t i = 0; i < count; i++) {
         size_t name = entries[i].d_un.d_val;
-        if (entries[i].d_tag == DT_NEEDED && (name >= size || is_suspect(search, names + name, folders)))
+        if (entries[i].d_tag == DT_NEEDED
+            && (name >= size || folders >= size || is_suspect(search, names + name, names + folders, file.path)))
             return true;
     }
     return false;
 }
 
-static int locate(const Search *search, const char *name)
+static bool exists(char *path, int length) { return length < MOST_PATH && access(path, F_OK) == 0; }
+
+/* Close to the dynamic linker's way: libraries of one name are taken to be alike. */
+static bool locate(const Search *search, const char *name, const char *folders, const char *needed_by,
+                   char *path)
 {
+    static const char origin[] = "$ORIGIN";
     if (strchr(name, '/'))
-        return open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    int descriptor = -1;
-    for (unsigned i = 0; descriptor < 0 && search->folders && i < search->folders->dls_cnt; i++) {
-        char path[PATH_MAX];
-        snprintf(path, sizeof path, "%s/%s", search->folders->dls_serpath[i].dls_name, name);
-        descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        return exists(path, snprintf(path, MOST_PATH, "%s", name));
+    for (int length; *folders; folders += length + (folders[length] == ':')) {
+        int skipped = strncmp(folders, origin, strlen(origin)) == 0 ? strlen(origin) : 0;
+        int home = skipped ? strrchr(needed_by, '/') - needed_by : 0;
+        length = strcspn(folders, ":");
+        if (exists(path, snprintf(path, MOST_PATH, "%.*s%.*s/%s", home, needed_by, length - skipped,
+                                  folders + skipped, name)))
+            return true;
     }
-    return descriptor;
+    for (unsigned i = 0; search->folders && i < search->folders->dls_cnt; i++)
+        if (exists(path, snprintf(path, MOST_PATH, "%s/%s", search->folders->dls_serpath[i].dls_name, name)))
+            return true;
+    return false;
 }
 
-static bool is_suspect(Search *search, const char *name, bool has_own_folders)
+static bool is_suspect(Search *search, const char *name, const char *own_folders, const char *needed_by)
 {
+    char path[MOST_PATH];
     void *loaded = search->open(name, RTLD_LAZY | RTLD_NOLOAD);
     if (loaded)
         return dlclose(loaded) != 0;
-    int descriptor = has_own_folders || --search->files_left < 0 ? -1 : locate(search, name);
+    bool found = --search->files_left >= 0 && locate(search, name, own_folders, needed_by, path);
+    int descriptor = found ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
     struct stat about;
     void *bytes = descriptor >= 0 && fstat(descriptor, &about) == 0
                       ? mmap(NULL, about.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0) : MAP_FAILED;
@@ -112,7 +127,7 @@ static bool is_suspect(Search *search, const char *name, bool has_own_folders)
         close(descriptor);
     if (bytes == MAP_FAILED)
         return true;
-    bool suspect = has_suspect_contents(search, (File){bytes, about.st_size});
+    bool suspect = has_suspect_contents(search, (File){bytes, about.st_size, path});
     munmap(bytes, about.st_size);
     return suspect;
 }
@@ -129,7 +144,7 @@ bool may_load_traced_library(const char *file, void *caller, Dlopen *real_dlopen
         *search.folders = sizes;
         dlinfo(library, RTLD_DI_SERINFO, search.folders);
     }
-    bool suspect = is_suspect(&search, file, false);
+    bool suspect = is_suspect(&search, file, "", "");
     free(search.folders);
     dlerror();
     return suspect;
