@@ -129,7 +129,7 @@ def test_a_running_ffmpeg(trace):
     endless = [word.replace(":d=1", "") for word in FFMPEG[:-3]]
     with started(*endless, "-f", "framemd5", "-flush_packets", "1", "-") as ffmpeg:
         wait_until(lambda: ffmpeg.stdout.readline().startswith("0,"))
-        with started("cat", stdin=ffmpeg.stdout, stdout=open(os.devnull, "w")):  # noqa: SIM115
+        with started("cat", stdin=ffmpeg.stdout, stdout=open(os.devnull, "w")):
             attach(ffmpeg.pid, trace, launches=(10, 40))
             assert ffmpeg.poll() is None
     assert_match(trace, 30, 3)
@@ -208,7 +208,9 @@ def test_a_process_in_a_container(monkeypatch):
     link = os.readlink
     with started("cat") as target:
         theirs = f"/proc/{target.pid}/ns/net"
-        monkeypatch.setattr(os, "readlink", lambda path: "net:[1]" if path == theirs else link(path))
+        monkeypatch.setattr(
+            os, "readlink", lambda path: "net:[1]" if path == theirs else link(path)
+        )
         with pytest.raises(OfftraceError, match="container; install offtrace there"):
             attach(target.pid, os.devnull)
 

@@ -1,0 +1,1 @@
+#include "running/hot_threads.c"
