@@ -42,7 +42,9 @@ def several_blocks(folder, calls, records):
 
 @pytest.fixture(scope="module")
 def small(tmp_path_factory):
-    return several_blocks(tmp_path_factory.mktemp("small"), [finish(kernel="k")] * 2, 4)
+    return several_blocks(
+        tmp_path_factory.mktemp("small"), [finish(kernel="k", synthetic=False)] * 2, 4
+    )
 
 
 @pytest.fixture
@@ -195,6 +197,12 @@ def test_the_writer_keeps_within_the_limits(tmp_path, monkeypatch):
 def test_verify_finds_totals_that_are_not_true(small, saved):
     path = saved(rewritten(small, lambda _, plain: plain.update(data_bytes=7)))
     assert "totals that are not true" in offtrace("info", "--verify", path, expect=2).stderr
+
+
+def test_a_label_with_no_fact_names_no_kernel(small, saved):
+    path = saved(rewritten(small, lambda _, plain: plain.get("facts", []).clear()))
+    assert [call["kernel"] for call in everything_in(path)[0]] == [None] * 4
+    assert "clFinish" in offtrace("stats", path).stdout
 
 
 @pytest.fixture(params=["loop", "images", "include_option", "openmp"])

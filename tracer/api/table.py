@@ -16,6 +16,7 @@ class Table:
     apis: tuple[str, ...]  # of each function
     constants: Mapping[str, Mapping[str, int]]
     objects: tuple[str, ...]
+    replays_on: Mapping[str, str]  # by API
 
     @classmethod
     def of(cls, apis: Iterable[Api]) -> "Table":
@@ -25,6 +26,7 @@ class Table:
             apis=tuple(api.name for api in apis for _ in api.functions),
             constants={group: names for api in apis for group, names in api.constants.items()},
             objects=tuple(dict.fromkeys(kind for api in apis for kind in api.objects)),
+            replays_on={api.name: api.replays_on for api in apis if api.replays_on},
         )
 
     def object_kind(self, object_id: int) -> str:
@@ -46,7 +48,12 @@ class Table:
             }
             for function, api in zip(self.functions, self.apis, strict=True)
         ]
-        return {"functions": functions, "constants": self.constants, "objects": self.objects}
+        return {
+            "functions": functions,
+            "constants": self.constants,
+            "objects": self.objects,
+            "replays_on": self.replays_on,
+        }
 
     @classmethod
     def from_plain(cls, plain: Mapping[str, Any]) -> "Table":
@@ -61,7 +68,13 @@ class Table:
             for entry in plain["functions"]
         )
         apis = tuple(entry["api"] for entry in plain["functions"])
-        return cls(functions, apis, plain["constants"], tuple(plain["objects"]))
+        return cls(
+            functions,
+            apis,
+            plain["constants"],
+            tuple(plain["objects"]),
+            plain.get("replays_on", {}),
+        )
 
 
 def _type_to_plain(type_: Type) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
-from itertools import chain, islice, repeat
+from itertools import chain, count, islice, repeat
 from typing import Any, TypeVar
 
 import numpy as np
@@ -35,6 +35,7 @@ class Decoder:
         self, reader: FrameReader, index: Index, table: Table, labels: Mapping[int, str]
     ) -> None:
         self._index, self._labels = index, labels
+        self._first_unknown_label = next(n for n in count(1) if n not in labels)
         functions = table.functions
         self._is_launch = np.array([function.role == "launch" for function in functions], bool)
         self._signature = cache(lambda number: Signature(functions[number], len(table.objects)))
@@ -59,7 +60,7 @@ class Decoder:
         columns = CallColumns(
             id=np.arange(block.place.first_call, block.place.first_call + len(entries)),
             function=functions,
-            label=records.value.take(entries),
+            label=self._known(records.value.take(entries)),
             launch=np.full(len(entries), -1),
             start_ns=starts,
             duration_ns=np.maximum(ends - starts, 0),
@@ -76,6 +77,12 @@ class Decoder:
             closed_in = map(self._index.closed_in.get, block.return_rows)
             require({number}.issuperset(closed_in), _DISAGREES)
         return CallBlock(block, columns, late_returns)
+
+    def _known(self, labels: Column) -> Column:
+        """A number with no fact names no kernel."""
+        if labels.size and not 0 <= labels.min() <= labels.max() < self._first_unknown_label:
+            labels[~np.isin(labels, list(self._labels))] = 0
+        return labels
 
     def _add_late_returns(
         self, block: Block, c: CallColumns, positions: Column
@@ -163,11 +170,11 @@ class Decoder:
         ids = first_call + np.searchsorted(block.entries, entries)
         earlier = {row: call for call, row in block.return_rows.items()}
         wholes_before = np.diff(places, prepend=-1) // 2
-        for row, kind, id_, count in zip(
+        for row, kind, id_, wholes in zip(
             odd.tolist(), kinds.tolist(), ids.tolist(), wholes_before.tolist(), strict=True
         ):
-            if count:
-                yield zip(repeat(WHOLE), islice(calls, count))
+            if wholes:
+                yield zip(repeat(WHOLE), islice(calls, wholes))
             if kind == ENTRY:
                 call = waiting[id_] = next(calls)
                 yield ((ENTERS, call),)

@@ -12,6 +12,7 @@ from offtrace.tracer.trace.checks import (
     UNSIGNED,
     Check,
     also,
+    between,
     keyed,
     lists,
     maps,
@@ -48,6 +49,7 @@ _DEVICE = keyed(_NUMBERS, api=TEXT, name=TEXT, platform=TEXT, version=TEXT, driv
 _NOTES = {
     **dict.fromkeys(("input", "output", "contents"), _MEMORY),
     **dict.fromkeys(("pending", "held"), _AWAITED),
+    "kept": keyed({"object": UNSIGNED, "address": UNSIGNED}, data=DATA),
     "done": keyed(command=UNSIGNED),
     "mapped": keyed(**_REGION),
     "times": keyed(queue=UNSIGNED, device=UNSIGNED, rows=also(BINARY, lambda b: len(b) % 32 == 0)),
@@ -74,7 +76,7 @@ _NOTES = {
     "exposed": keyed(item=_INTEGER, host=UNSIGNED, address=UNSIGNED, size=UNSIGNED),
 }
 _FACTS = {
-    "label": keyed(number=COUNT, text=TEXT),
+    "label": keyed(number=between(1, limits.LABELS + 1), text=TEXT),
     "hooked": keyed(library=TEXT, functions=TEXT),
     **dict.fromkeys(("device", "device seen"), _DEVICE),
     "fork": keyed(process=COUNT, parent=COUNT),

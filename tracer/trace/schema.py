@@ -79,6 +79,7 @@ _FUNCTION = keyed(
     name=TEXT, api=TEXT, role=TEXT, status=TEXT, result=_TYPE, params=maps(TEXT, _TYPE)
 )
 _TABLE = keyed(
+    {"replays_on": maps(TEXT, TEXT)},
     functions=lists(also(_FUNCTION, _function_is_whole)),
     constants=maps(TEXT, maps(TEXT, _INTEGER)),
     objects=lists(TEXT),
@@ -94,6 +95,7 @@ META = keyed(
         "environment": maps(TEXT, TEXT),
         "calls_only": BOOLEAN,
         "timing": BOOLEAN,
+        "keep_outputs": BOOLEAN,
     },
     table=also(_TABLE, _table_is_whole),
 )

@@ -74,10 +74,8 @@ def _replay(overview: Overview, trace: Trace) -> str:
         return "not possible: recorded with --calls-only"
     if not overview.calls:
         return "not possible: no call was recorded"
-    from offtrace.tracer.api.registry import APIS
-
     used = {trace.table.apis[function] for function in trace.index.functions}
-    where = "; ".join(api.replays_on for api in APIS if api.name in used and api.replays_on)
+    where = "; ".join(text for api, text in trace.table.replays_on.items() if api in used)
     return where + (", but see the warnings" if overview.warnings else "")
 
 
