@@ -8,7 +8,8 @@ from support.commands import record, run
 from support.once import made_once
 
 PROGRAMS = Path(__file__).parents[1] / "programs" / "openmp"
-SHIM = PROGRAMS / "fortran_shim.c"
+SAMPLES = Path(__file__).parents[2] / "samples"
+SHIM = SAMPLES / "fortran_shim.c"
 NEWEST = 22
 OFFLOAD = ("-O1", "-g", "-fopenmp", "-fopenmp-targets=x86_64-pc-linux-gnu")
 COMPILERS = {".c": "clang", ".cpp": "clang++", ".f90": "flang"}
@@ -24,7 +25,7 @@ ENVIRONMENT = {
 
 def _sources(folder):
     found = sorted(path for path in (PROGRAMS / folder).iterdir() if path.suffix in COMPILERS)
-    return {str(path.relative_to(PROGRAMS).with_suffix("")): path for path in found if path != SHIM}
+    return {str(path.relative_to(PROGRAMS).with_suffix("")): path for path in found}
 
 
 def names_in(folder):

@@ -1,6 +1,6 @@
 ! A recorder must get right: allocatable arrays. Each travels as a descriptor
 ! that holds a host address, plus the data that it is attached to.
-! Link with fortran_shim.c.
+! Link with samples/fortran_shim.c.
 program allocatable
   implicit none
   integer, parameter :: n = 24

@@ -1,6 +1,6 @@
 ! A recorder must get right: an allocatable component, whose descriptor lies
 ! inside another mapped object.
-! Link with fortran_shim.c.
+! Link with samples/fortran_shim.c.
 program derived_type
   implicit none
   integer, parameter :: n = 200

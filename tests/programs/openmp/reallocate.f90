@@ -1,6 +1,6 @@
 ! A recorder must get right: one descriptor that stands for a new array, of a
 ! new size, in every round, while the data stays on the device between calls.
-! Link with fortran_shim.c.
+! Link with samples/fortran_shim.c.
 program reallocate
   implicit none
   real(8), allocatable :: a(:), old(:)
