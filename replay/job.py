@@ -95,6 +95,13 @@ class RanOn(NamedTuple):
     device: str
 
 
+class Hazard(NamedTuple):
+    """Why launches of this kernel may break down, in case one does."""
+
+    kernel: str | None
+    cause: str
+
+
 class Judged(NamedTuple):
     suspect: Suspect
 

@@ -84,6 +84,7 @@ class _Tally:
         self._report = Report(str(trace.path))
         self._devices: dict[str, None] = {}
         self._suspects: dict[tuple[int, int], Suspect] = {}
+        self._hazards: dict[str | None, str] = {}
         self._crashed = False
 
     def replay_process(self, job: Job) -> None:
@@ -119,6 +120,8 @@ class _Tally:
                 self._suspects[message.call, message.address] = message
             case jobs.Judged(suspect):
                 del self._suspects[suspect.call, suspect.address]
+            case jobs.Hazard(kernel, cause):
+                self._hazards[kernel] = f". Likely cause: {cause}"
             case jobs.RanOn(device):
                 self._devices[device] = None
             case jobs.Note(text):
@@ -153,7 +156,9 @@ class _Tally:
         kernel = f", kernel {call.kernel}" if call.kernel else ""
         launch = f" (launch {call.launch}{kernel})" if call.launch is not None else ""
         message = f"the replay {what} in {call.function}{launch}"
-        if not self._options.sync and ending.pulse[jobs.LAUNCHES]:
+        if call.kernel in self._hazards:
+            message += self._hazards[call.kernel]
+        elif not self._options.sync and ending.pulse[jobs.LAUNCHES]:
             message += "; if an earlier launch is the cause, --sync names it"
         return Mismatch(call_id, message)
 

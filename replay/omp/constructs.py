@@ -6,7 +6,7 @@ from functools import cached_property
 from offtrace.replay.addresses import Span
 from offtrace.replay.omp import launches, map_lists, transfers
 from offtrace.replay.omp.blocks import Block
-from offtrace.replay.omp.map_lists import Lists
+from offtrace.replay.omp.map_lists import Lists, location_of
 from offtrace.replay.omp.state import State
 from offtrace.replay.region import Region
 from offtrace.tracer.analysis.omp.constructs import variable_names
@@ -45,10 +45,12 @@ class Construct:
         else:
             runs = map_lists.leaving_runs if self._kind == "end" else map_lists.entering_runs
             lists = Lists(s, items, runs(items))
-            args = {"Loc": None, "DeviceId": self._live_device, **lists.as_args()}
+            args = {"Loc": location_of(call), "DeviceId": self._live_device, **lists.as_args()}
             s.runtime.call(call.function.replace("_nowait", ""), args)
             for note in call.notes("exposed"):
                 self._expose(note, lists.bases[note["item"]])
+        for note in call.notes("block"):
+            self._place(note)
         self._check_outputs()
         for _, item in self._maps:
             if item.effects & Effect.FREED and (block := self._block_of(item)):
@@ -78,6 +80,15 @@ class Construct:
         if holder := memory.block_at(self._device, item.base):
             holder.attached[item.base] = item.begin
 
+    def _place(self, note: Note) -> None:
+        memory = self._s.memory
+        block = memory.block_at(self._device, note["host"])
+        live = self._s.runtime["omp_get_mapped_ptr"](
+            memory.on_host(note["host"]), self._live_device
+        )
+        if block and live and not block.placed:
+            memory.place(block, note["address"], live)
+
     def _expose(self, note: Note, live_base: int) -> None:
         """The base that use_device_ptr gives may lie before its block."""
         item = self._items[note["item"]]
@@ -105,4 +116,4 @@ class Construct:
         for note, block in outputs:
             owner = owners.get(note["address"])
             name = self._names[id(owner)] if owner else block.name if block else "host memory"
-            transfers.check(self._s, self._call, note, name, block, lambda: None)
+            transfers.check(self._s, self._call, note, name, block)

@@ -12,7 +12,7 @@ def found() -> list[Device]:
     """Those of the newest runtime. A replay sees only the ones that can run its images."""
     if not installed():
         return []
-    runtime = Runtime(str(installed()[-1]))
+    runtime = Runtime(installed()[-1])
     for name in ("__tgt_rtl_init", "__tgt_init_all_rtls"):
         if runtime.offers(name):
             runtime[name]()

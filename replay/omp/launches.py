@@ -9,18 +9,20 @@ import numpy as np
 
 from offtrace.replay import foreign
 from offtrace.replay import job as jobs
-from offtrace.replay.omp import kernel_replay, map_lists
+from offtrace.replay.omp import element_types, kernel_replay, map_lists
 from offtrace.replay.omp.blocks import Block
-from offtrace.replay.omp.map_lists import Lists, words
+from offtrace.replay.omp.map_lists import Lists, location_of, words
 from offtrace.replay.omp.operands import Operand
 from offtrace.replay.omp.state import State
 from offtrace.replay.run import UnreplayableError
+from offtrace.tracer.analysis.omp.constructs import variable_names
 from offtrace.tracer.analysis.omp.items import Item, kernel_args_of
 from offtrace.tracer.api.omp.constants import KernelFlag, MapType
 from offtrace.tracer.api.omp.directives import DIM3, KERNEL_ARGS
 from offtrace.tracer.trace.call import Call
 
 _Dim3, _KernelArgs = foreign.c_type(DIM3), foreign.c_type(KERNEL_ARGS)
+_LIKELY_ADDRESSES = range(1 << 44, 1 << 47)
 _MOTION = MapType.TO | MapType.FROM | MapType.ALWAYS
 
 
@@ -60,10 +62,11 @@ class Launch:
 def launch(s: State, call: Call, items: list[Item], live_device: int, device: int) -> None:
     if s.unified_memory:
         raise UnreplayableError("its kernel may use any host memory, which the trace lacks")
-    args = {**call.args, "Loc": None, "DeviceId": live_device}
+    args = {**call.args, "Loc": location_of(call), "DeviceId": live_device}
     blocks = _reached(s, items, device)
     this = Launch(s, call, items, blocks, live_device, args, kernel_args_of(call))
-    s.images.kernel(this.key)
+    element_types.note_uses(s, this.key, items, device)
+    _warn_of_stray_pointers(s, call, items, device)
     entering, leaving = map_lists.entering_runs(items), map_lists.leaving_runs(items)
     if s.run.probes:
         _watched(s, this, entering, leaving)
@@ -71,6 +74,25 @@ def launch(s: State, call: Call, items: list[Item], live_device: int, device: in
         _issue(s, this, Lists(s, items, entering + leaving))
     for block in blocks:
         block.writer = f"launch {call.launch} ({call.kernel})"
+
+
+def _warn_of_stray_pointers(s: State, call: Call, items: list[Item], device: int) -> None:
+    """The kernel may never follow one, so it is mentioned only if the launch breaks down."""
+    for position, item in enumerate(items if call.kernel not in s.suspected else ()):
+        passed = item.type & MapType.TARGET_PARAM and (item.is_value or not item.size)
+        if (
+            passed
+            and item.begin in _LIKELY_ADDRESSES
+            and not s.memory.block_on_device(item.begin)
+            and (item.is_value or not s.memory.block_at(device, item.begin))
+        ):
+            s.suspected.add(call.kernel)
+            cause = (
+                f"{variable_names(items)[position]} points to memory that is neither mapped nor "
+                "allocated by a recorded call, so the trace lacks it"
+            )
+            s.run.send(jobs.Hazard(call.kernel, cause))
+            return
 
 
 def _watched(s: State, this: Launch, entering: list[list[Item]], leaving: list[list[Item]]) -> None:

@@ -1,14 +1,17 @@
 """Rebuilds a call's list of maps with live addresses."""
 
 import ctypes
+import struct
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import Any
 
 from offtrace.replay.omp.state import State
 from offtrace.replay.run import UnreplayableError
 from offtrace.tracer.analysis.omp.items import Item
 from offtrace.tracer.api.omp.constants import Effect, MapType
+from offtrace.tracer.trace.call import Call
 
 _WORD, _DIMENSION_BYTES = 8, 24
 _Mapper = ctypes.CFUNCTYPE(None, *[ctypes.c_uint64] * 6)
@@ -53,6 +56,18 @@ def live_row(s: State, item: Item) -> Row:
 
 def words(values: Sequence[int]) -> "ctypes.Array[ctypes.c_uint64]":
     return (ctypes.c_uint64 * len(values))(*values)
+
+
+def location_of(call: Call) -> bytes | None:
+    """Lets the runtime's own error messages name the line."""
+    text = (call.args.get("Loc") or [None])[-1]
+    return _location(text)[0] if text else None
+
+
+@cache
+def _location(text: str) -> tuple[bytes, object]:
+    kept = ctypes.create_string_buffer(text.encode(errors="surrogateescape"))
+    return struct.pack("4iQ", 0, 2, 0, len(kept) - 1, ctypes.addressof(kept)), kept
 
 
 class Lists:

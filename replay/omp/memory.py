@@ -18,6 +18,7 @@ class Memory:
         self._host = run.host
         self.mapped: defaultdict[int, Blocks] = defaultdict(Blocks)  # by the recorded device
         self.allocations = Blocks()
+        self.placed = Blocks(lambda block: block.placed.live if block.placed else 0)
         self.exposed: dict[Block, None] = {}  # mapped ones whose device address the program has
         self._by_span: dict[Span, Block] = {}
         self.locked: dict[int, Region] = {}
@@ -61,6 +62,10 @@ class Memory:
         self.allocations.add(block)
         self.expose(block, Span(block.start, block.size, live))
 
+    def place(self, block: Block, recorded: int, live: int) -> None:
+        block.placed = Span(recorded, block.size, live)
+        self.placed.add(block)
+
     def expose(self, block: Block, span: Span) -> None:
         if self._host.pointers.live(span.recorded, span.size) != span.live:
             self._host.pointers.add(span)
@@ -72,6 +77,8 @@ class Memory:
     def drop(self, block: Block) -> None:
         (self.mapped[block.device] if block.is_mapped else self.allocations).remove(block)
         self.exposed.pop(block, None)
+        if block.placed:
+            self.placed.remove(block)
         for span in block.spans:
             self._host.pointers.remove(span)
             del self._by_span[span]

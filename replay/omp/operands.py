@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from offtrace.replay.omp.blocks import Block
+from offtrace.replay.omp.element_types import dtype_of
 from offtrace.replay.omp.map_lists import words
 from offtrace.replay.omp.state import State
 from offtrace.replay.region import Bytes
@@ -39,7 +40,7 @@ class Operand:
         return [slot - self.block.start for slot in self.block.attached]
 
     def dtype(self) -> str | None:
-        return None
+        return dtype_of(self.block)
 
     def read(self) -> Bytes:
         """Attached pointers in it hold live device addresses."""

@@ -11,6 +11,7 @@ from offtrace.replay.omp.blocks import Block
 from offtrace.replay.omp.map_lists import words
 from offtrace.replay.omp.state import State
 from offtrace.replay.region import Region
+from offtrace.replay.run import UnreplayableError
 from offtrace.tracer.analysis.omp.items import device_of
 from offtrace.tracer.trace.call import Call
 
@@ -61,17 +62,17 @@ def _copy(s: State, call: Call) -> None:
         sides[side] = (s.memory.on_host if on_host else s.memory.on_device)(args[side])
         sides[f"{side}Device"] = s.device(call, args[f"{side}Device"])
     if not call.note("output") and args["DstDevice"] == host and args["Dst"]:
-        return  # it failed or never returned, so nothing says where it would write
+        if call.duration_ns is None:
+            raise UnreplayableError("it never returned, so what it would write is not known")
+        return  # it failed, or is empty
     for note in call.notes("output"):
         s.run.host.locate(Region.of(note))
     _issue(s, call, **live, **sides)
     source, target = (s.memory.block_on_device(args[side]) for side in ("Src", "Dst"))
     if source and target:
-        target.writer = source.writer or target.writer
+        target.writer, target.uses = source.writer or target.writer, target.uses or {**source.uses}
     for note in call.notes("output"):
-        transfers.check(
-            s, call, note, source.name if source else "host memory", source, lambda: None
-        )
+        transfers.check(s, call, note, source.name if source else "host memory", source)
 
 
 def _fill(s: State, call: Call) -> None:

@@ -26,11 +26,13 @@ _REPLAYED_VARIABLES = (
 
 
 class Runtime:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: Path) -> None:
         os.environ["OMP_TARGET_OFFLOAD"] = "MANDATORY"
-        # The host plugin's kernels find libomp among the global symbols.
-        self._library = ctypes.CDLL(path, ctypes.RTLD_GLOBAL)
-        self.name = Path(path).name
+        # As in a program, libomp comes first. LLVM 16 needs it without being linked with it.
+        beside = sorted(path.parent.glob("libomp.so*")) if path.is_absolute() else []
+        ctypes.CDLL(str(beside[-1] if beside else "libomp.so.5"), ctypes.RTLD_GLOBAL)
+        self._library = ctypes.CDLL(str(path), ctypes.RTLD_GLOBAL)
+        self.name = path.name
         self._bound: dict[str, Callable[..., Any]] = {}
 
     def offers(self, name: str) -> bool:
@@ -68,20 +70,20 @@ def _recorded_path(trace: Trace) -> Path:
 def needed_by(trace: Trace) -> Runtime:
     """Images and entries change from one version to the next, so only the recorded one will do."""
     recorded = _recorded_path(trace)
-    places = [recorded.name, *(path for path in installed() if path.name == recorded.name)]
-    failures = []
-    for place in (*places, *[recorded] * recorded.name.startswith("libomptarget")):
-        try:
-            return Runtime(str(place))
-        except OSError as error:
-            failures.append(str(error))
-    version = re.search(r"\.so\.(\d+)", recorded.name)
-    others = ", ".join(path.name for path in installed() if path.name != recorded.name)
-    raise OfftraceError(
-        f"{trace.path} needs {recorded.name}{f' (LLVM {version[1]})' if version else ''}, which "
-        f"cannot be loaded here ({failures[0]}){f'; this machine has {others}' if others else ''}. "
-        "Install that version, or name its folder in LD_LIBRARY_PATH"
-    )
+    folders = [*map(Path, filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")))]
+    folders += [recorded.parent, *(path.parent for path in installed())]
+    places = (folder.absolute() / recorded.name for folder in folders)
+    try:
+        return Runtime(next(filter(os.path.exists, places), Path(recorded.name)))
+    except OSError as error:
+        version = re.search(r"\.so\.(\d+)", recorded.name)
+        needed = recorded.name + (f" (LLVM {version[1]})" if version else "")
+        others = ", ".join(path.name for path in installed() if path.name != recorded.name)
+        raise OfftraceError(
+            f"{trace.path} needs {needed}, which cannot be loaded here ({error})"
+            f"{f'; this machine has {others}' if others else ''}. "
+            "Install that version, or name its folder in LD_LIBRARY_PATH"
+        ) from None
 
 
 def adopt_environment(recorded: Mapping[str, str]) -> Iterator[str]:

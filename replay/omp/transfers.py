@@ -1,8 +1,7 @@
 """Gives a call the host bytes that it read, and checks those that it wrote."""
 
-from collections.abc import Callable
-
 from offtrace.replay.omp.blocks import Block
+from offtrace.replay.omp.element_types import dtype_of
 from offtrace.replay.omp.state import State
 from offtrace.replay.read_backs import ReadBack, Source
 from offtrace.replay.region import Region
@@ -18,24 +17,21 @@ def write_inputs(s: State, call: Call) -> None:
         s.run.host.write(s.run.host.locate(Region.of(note)), note["data"])
 
 
-def check(
-    s: State,
-    call: Call,
-    note: Note,
-    name: str,
-    block: Block | None,
-    dtype: Callable[[], str | None],
-) -> None:
+def check(s: State, call: Call, note: Note, name: str, block: Block | None) -> None:
     recorded = Region.of(note)
+    found = s.run.host.locate(recorded).read()
+    for pointee in s.memory.placed.pointed_into(found):
+        if pointee.placed:
+            s.memory.expose(pointee, pointee.placed)
+        s.exposure = s.exposure or f"call {call.id} gave the program a device address"
     source = Source(
         name,
         # Without a writer, bytes that the replay left unwritten would pass for undefined.
         (block and block.writer) or (s.exposure and "something outside OpenMP") or None,
-        dtype,
+        lambda: dtype_of(block, recorded.address),
         lambda position: f"offset {recorded.offset_of(position)}",
         cause=_likely_cause(s),
     )
-    found = s.run.host.locate(recorded).read()
     s.run.read_backs.check(
         ReadBack(call.id, recorded.address, note["data"], found, source, None, s.run.host.pointers)
     )

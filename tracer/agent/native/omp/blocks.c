@@ -16,6 +16,17 @@ void forget_blocks(void)
         clear_ranges(&blocks[set]);
 }
 
+void note_block(Thread *t, int device, Range block)
+{
+    void *on_host = (void *)block.start;
+    void *address = real_omp_get_mapped_ptr ? real_omp_get_mapped_ptr(on_host, device) : NULL;
+    if (!address)
+        return;
+    begin_note(t, "block", 2);
+    key_uint(t, "host", block.start);
+    key_uint(t, "address", (uintptr_t)address);
+}
+
 bool still_mapped(int device, Range block)
 {
     if (block.tag == PERMANENT || real_omp_target_is_present((void *)block.start, device))

@@ -72,14 +72,17 @@ static size_t layout_of(Thread *t, const Descriptor *d)
         if (image->entries != d->entries || image->entries_end != d->entries_end
             || !readable(t, image->start, image->end - image->start))
             return 0;
-    return fits(t, d, sizeof(Entry)) ? sizeof(Entry) : fits(t, d, sizeof(OldEntry)) ? sizeof(OldEntry) : 0;
+    if (fits(t, d, sizeof(Entry)))
+        return sizeof(Entry);
+    return fits(t, d, sizeof(OldEntry)) ? sizeof(OldEntry) : 0;
 }
 
 static const char *target_of(const Image *image)
 {
-    const Elf64_Ehdr *header = (const Elf64_Ehdr *)image->start;
-    bool elf = (size_t)(image->end - image->start) >= sizeof *header
-               && memcmp(header->e_ident, ELFMAG, SELFMAG) == 0;
+    /* LLVM 16 puts a short header of its own in front. */
+    size_t size = image->end - image->start;
+    const Elf64_Ehdr *header = memmem(image->start, LESSER(size, 512), ELFMAG, SELFMAG);
+    bool elf = header && (const uint8_t *)(header + 1) <= image->end;
     switch (elf ? header->e_machine : EM_NONE) {
     case EM_X86_64: return "x86-64 host plugin";
     case EM_CUDA: return "NVIDIA GPU";

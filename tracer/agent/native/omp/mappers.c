@@ -27,7 +27,8 @@ static int item_for(const Construct *c, void *begin, int64_t size, uint64_t type
     return best;
 }
 
-static void run_mapper(void *handle, void *base, void *begin, int64_t size, uint64_t type, void *name)
+static void run_mapper(void *handle, void *base, void *begin, int64_t size, uint64_t type,
+                       void *name)
 {
     Construct *c = current;
     int item = item_for(c, begin, size, type);

@@ -22,7 +22,10 @@ static void send(Thread *t, Map *map, Range range)
     capture(t, "input", range);
 }
 
-static Range bytes_of(const Map *map) { return range_of(map->begin, map->size > 0 ? map->size : 0); }
+static Range bytes_of(const Map *map)
+{
+    return range_of(map->begin, map->size > 0 ? map->size : 0);
+}
 
 /* The host reads and writes shared memory with no call, so a launch counts as both. */
 static void reach_shared(Thread *t, const Construct *c, Map *map)
@@ -81,7 +84,8 @@ static void enter_map(Thread *t, Construct *c, Map *map)
         map->effects |= EFFECT_ALLOCATED;
         is_new = true;
     } else if (is_new && !map->uncounted) {
-        map->repeats = (!is_member(map) && map - c->maps < c->lists.count) || IS(map, PTR_AND_OBJ);
+        bool is_item = map < c->maps + c->lists.count;
+        map->repeats = (is_item && !is_member(map)) || IS(map, PTR_AND_OBJ);
     }
     if (IS(map, TO) && map->block.size && (IS(map, ALWAYS) || (is_new && !map->repeats)))
         send(t, map, range);
@@ -95,8 +99,9 @@ void before_map(Thread *t, Construct *c, Map *map)
         reach_shared(t, c, map);
         return;
     }
+    size_t pointer_size = IS(map, ATTACH) ? (size_t)map->size : sizeof(void *);
     if (map->enters && (IS(map, ATTACH) || IS(map, PTR_AND_OBJ)))
-        capture(t, "input", range_of(map->base, IS(map, ATTACH) ? (size_t)map->size : sizeof(void *)));
+        capture(t, "input", range_of(map->base, pointer_size));
     if (IS(map, PRIVATE) && IS(map, TO) && !IS(map, ATTACH))
         send(t, map, bytes_of(map));
     if (IS(map, PRIVATE) || IS(map, ATTACH) || map->has_mapper)
@@ -137,7 +142,9 @@ void after_map(Thread *t, Construct *c, Map *map, Ranges *freed)
 {
     if (map->leaves && map->block.size)
         leave_map(c, map, freed);
-    if (map->effects & EFFECT_ALLOCATED && !(map->effects & EFFECT_FREED))
+    if (map->effects & EFFECT_ALLOCATED && !(map->effects & EFFECT_FREED)) {
         remember_block(c->device, map->block);
+        note_block(t, c->device, map->block);
+    }
     capture(t, "output", map->written);
 }

@@ -40,6 +40,8 @@ char *readable_kernel_name(const char *symbol);
 /* blocks.c: what is mapped, and what both sides can use. */
 void remember_block(int device, Range block);
 void forget_blocks(void);
+/* Says where a new block lies on the device: a kernel may tell the program. */
+void note_block(Thread *t, int device, Range block);
 /* The mapped block that overlaps the range, if any. */
 Range block_at(int device, Range range);
 bool still_mapped(int device, Range block);

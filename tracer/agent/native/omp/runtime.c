@@ -44,10 +44,16 @@ static void need_runtime(void)
         find_runtime();
 }
 
+static bool is_first_time(const Thread *t, const Session **done_in)
+{
+    return LOAD(*done_in) != t->session
+           && __atomic_exchange_n(done_in, t->session, __ATOMIC_RELAXED) != t->session;
+}
+
 static void describe_once(Thread *t, int device)
 {
     static const Session *described_in[256];
-    if (__atomic_exchange_n(&described_in[device % 256], t->session, __ATOMIC_RELAXED) == t->session)
+    if (!is_first_time(t, &described_in[device % 256]))
         return;
     char name[32];
     snprintf(name, sizeof name, "OpenMP device %d", device);
@@ -109,7 +115,7 @@ char *demangle(const char *name)
 void warn_of_foreign_queue(Thread *t)
 {
     static const Session *warned_in;
-    if (__atomic_exchange_n(&warned_in, t->session, __ATOMIC_RELAXED) == t->session)
+    if (!is_first_time(t, &warned_in))
         return;
     begin_fact(t, "warning", 1);
     key_text(t, "text", "the program took a native handle from an interop object; "
