@@ -86,30 +86,66 @@ function lengthen(target) {
   });
 }
 
-// Returns what now runs the original code.
-function patch(target, wrapper) {
+const NEAR = 0x7fff0000, DETOUR_BYTES = 128;
+const detourPages = []; // Frida frees what is not referred to
+
+// `replaceFast` needs 16 bytes, and most functions of NVIDIA's loader have 14. `replace` takes them,
+// but adds 600 ns to a call. So they get a short jump to a long one, in memory near their library.
+function detourMaker(module, count) {
+  let free = null;
+  return (target, wrapper, bind) => {
+    if (free === null) {
+      const size = Math.ceil(count * DETOUR_BYTES / Process.pageSize) * Process.pageSize;
+      free = Memory.alloc(size, { near: module.base, maxDistance: NEAR - module.size - size });
+      detourPages.push(free);
+      Memory.protect(free, size, "r-x");
+    }
+    const detour = free;
+    free = free.add(DETOUR_BYTES);
+    writeCode(detour, DETOUR_BYTES, writer => {
+      writer.putJmpAddress(wrapper);
+      const original = writer.pc, relocator = new X86Relocator(target, writer);
+      for (let moved = 0; moved < JUMP_BYTES; )
+        if ((moved = relocator.readOne()) === 0) throw new Error("shorter than a jump");
+      relocator.writeAll();
+      if (!relocator.eoi) writer.putJmpAddress(relocator.input.next);
+      bind(original);
+    });
+    writeCode(target, JUMP_BYTES, writer => writer.putJmpAddress(detour));
+  };
+}
+
+function writeCode(address, size, write) {
+  Memory.patchCode(address, size, code => {
+    const writer = new X86Writer(code, { pc: address });
+    write(writer);
+    writer.flush();
+  });
+}
+
+// `bind` is told what runs the original code, before any call can reach the wrapper.
+function patch(target, wrapper, bind, detour) {
   // Frida may remember a hook in an unloaded library here. Reverting reads the code, so it
   // could not be done when that library went.
   Interceptor.revert(target);
   lengthen(target);
   try {
-    return Interceptor.replaceFast(target, wrapper);
+    bind(Interceptor.replaceFast(target, wrapper));
   } catch {
-    // Too short for the fast jump. Called from its replacement, the target runs the original.
-    Interceptor.replace(target, wrapper);
-    return target;
+    detour(target, wrapper, bind);
   }
 }
 
 function hookLibrary(module, api, find) {
   const hooked = [], refused = [], pairs = patched.get(module.base.toString()) ?? [];
+  const detour = detourMaker(module, api.functions.length);
   api.functions.forEach((name, offset) => {
     const target = find(name), index = api.first + offset;
     if (target === null) return;
     try {
       const wrapper = agent.reserve(index, target);
       if (wrapper.isNull()) throw new Error("no wrapper left");
-      agent.bind(index, target, patch(target, wrapper));
+      patch(target, wrapper, real => agent.bind(index, target, real), detour);
       pairs.push([index, target]);
       hooked.push(name);
     } catch {

@@ -1,0 +1,13 @@
+from offtrace.tracer import Trace
+from support.commands import record
+from support.opencl import PROGRAMS, compile_c
+
+SOURCE = PROGRAMS.parent / "loaders" / "short_functions.c"
+
+
+def test_functions_too_short_for_a_long_jump_are_hooked_and_still_work(tmp_path):
+    loader = compile_c(tmp_path / "libshort.so", "-DLOADER", "-shared", SOURCE)
+    program = compile_c(tmp_path / "program", SOURCE, loader)
+    with Trace(record(tmp_path / "run.offtrace", program)) as trace:
+        calls = [(call.function, call.result) for call in trace.calls()]
+    assert calls == [("clFlush", -36), ("clFlush", -5)]

@@ -1,0 +1,28 @@
+/* Built with -DLOADER, a loader whose functions are 14 bytes long and begin with a branch, as
+ * those of NVIDIA's are. Otherwise a program that takes both ways through one of them. */
+#ifdef LOADER
+#define DISPATCH(name)                                                     \
+    __asm__(".globl " #name "\n.type " #name ", @function\n.balign 16\n"   \
+            #name ":\n"                                                    \
+            "  test %rdi, %rdi\n  je 1f\n"                                 \
+            "  mov (%rdi), %rax\n  jmp *0x100(%rax)\n"                     \
+            "1: mov $-36, %eax\n  ret\n")
+
+DISPATCH(clGetPlatformIDs);
+DISPATCH(clCreateContext);
+DISPATCH(clEnqueueNDRangeKernel);
+DISPATCH(clFlush);
+#else
+#include <stddef.h>
+
+int clFlush(void *queue);
+
+static int flush(void *queue) { return queue ? -5 : 0; }
+
+int main(void)
+{
+    int (*table[64])(void *) = {[0x100 / sizeof(void *)] = flush};
+    void *queue = table;
+    return clFlush(NULL) != -36 || clFlush(&queue) != -5;
+}
+#endif
