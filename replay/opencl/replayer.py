@@ -26,6 +26,7 @@ from offtrace.replay.opencl.objects import Object
 from offtrace.replay.opencl.state import Handler, OwnEvent, State
 from offtrace.replay.opencl.sync import synchronise
 from offtrace.replay.run import Run, UnreplayableError
+from offtrace.tracer.analysis.text import counted
 from offtrace.tracer.api.vocabulary import Function
 from offtrace.tracer.trace.call import ENTERS, RETURNS, WHOLE, Aside, Call
 
@@ -147,6 +148,11 @@ class Replayer:
         for call in self._unfinished:
             s.run.pulse[CURRENT_CALL] = call.id
             failures.repeat_unfinished(s, call)
+        if unseen := sorted(each.call for each in s.pending.values() if each.source):
+            s.findings.note(
+                f"the program never waited for {counted(len(unseen), 'read')} (the first is call "
+                f"{unseen[0]}), so the trace holds nothing to compare there"
+            )
         s.run.beat()
         s.run.pulse[LAUNCHES] -= len(s.gated_launches)
         try:

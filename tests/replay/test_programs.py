@@ -31,7 +31,7 @@ def test_a_program_replays_to_a_match(name, opencl_trace, mock_driver):
     assert (report["status"], report["mismatches"], report["skipped"]) == ("match", [], [])
     with Trace(trace) as opened:
         assert (report["calls"], report["launches"]) == (len(opened), opened.index.launches)
-    assert report["checks"] > 0
+    assert (report["checks"] > 0) == (output_bytes(trace) > 0)
     if name not in READ_UNWRITTEN and not name.startswith("svm"):
         assert report["bytes_checked"] == output_bytes(trace)
 

@@ -167,6 +167,15 @@ def test_differences_after_a_skipped_call_are_not_blamed_on_the_device(opencl_tr
     ]
 
 
+def test_a_read_that_nobody_waited_for_is_not_counted(opencl_trace, tmp_path):
+    def edit(call):
+        call.return_notes = [note for note in call.return_notes if note.get("note") != "output"]
+
+    report = replay(edited(opencl_trace("nonblocking"), tmp_path / "unseen.offtrace", edit))
+    assert report.checks == 0
+    assert "never waited for 1 read" in report.notes[0]
+
+
 def test_a_truncated_trace_is_incomplete_at_best(opencl_trace, tmp_path):
     cut = tmp_path / "cut.offtrace"
     cut.write_bytes(opencl_trace("saxpy").read_bytes()[:-40])
