@@ -22,7 +22,8 @@ DTYPES = (
 POISON, SECOND_POISON = 0xCB, 0
 
 # The words that a worker keeps in shared memory, where they outlive its crash.
-CURRENT_CALL, BEATS, CALLS, LAUNCHES, CHECKS, BYTES_CHECKED, PULSE_WORDS = range(7)
+# GATED: commands wait for something that only a later call gives, so a driver may spin for ever.
+CURRENT_CALL, BEATS, GATED, CALLS, LAUNCHES, CHECKS, BYTES_CHECKED, PULSE_WORDS = range(8)
 STARTING = -1  # as the current call
 
 

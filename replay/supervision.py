@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any
 
-from offtrace.replay.job import BEATS, CURRENT_CALL, PULSE_WORDS, STARTING, Finished
+from offtrace.replay.job import BEATS, CURRENT_CALL, GATED, PULSE_WORDS, STARTING, Finished
 from offtrace.tracer.errors import OfftraceError
 
 _TICK_SECONDS = 0.2
@@ -53,7 +53,8 @@ def supervise(
                 elif worker.poll() is not None:  # a child of the driver's may hold the channel
                     break
                 call = pulse[CURRENT_CALL]
-                if stall := watchdog(call, *clock.tick((call, pulse[BEATS]))):
+                lasted, idle = clock.tick((call, pulse[BEATS]))
+                if stall := watchdog(call, lasted, lasted if pulse[GATED] else idle):
                     return Ending(pulse.tolist(), stall=stall)
         cause = _cause(worker.wait())
         return Ending(pulse.tolist(), crash=f"it ended early under {under[0]}" if under else cause)

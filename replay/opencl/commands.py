@@ -4,7 +4,7 @@ import ctypes
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from offtrace.replay.job import CURRENT_CALL
+from offtrace.replay.job import CURRENT_CALL, GATED
 from offtrace.replay.opencl.driver import check, words
 from offtrace.replay.opencl.objects import NO_GATES, Event, Gates, Queue
 from offtrace.replay.opencl.state import OwnEvent, State
@@ -63,6 +63,7 @@ def _pass_gates(s: State, call: Call, function: str, queue: Queue) -> Gates:
     queue.gates = queue.gates & s.unset | gates
     if queue.ordered or function in _BARRIERS:
         queue.barrier_gates = gates
+    s.run.pulse[GATED] |= bool(gates)
     return gates
 
 

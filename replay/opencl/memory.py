@@ -1,4 +1,4 @@
-"""Makes buffers, images and pipes."""
+"""Makes buffers, images, pipes and samplers."""
 
 import ctypes
 import itertools
@@ -9,7 +9,7 @@ import numpy as np
 
 from offtrace.replay.opencl.completions import own_input
 from offtrace.replay.opencl.contents import touch
-from offtrace.replay.opencl.objects import Context, Memory, Pixels, Store
+from offtrace.replay.opencl.objects import Context, Memory, Object, Pixels, Store
 from offtrace.replay.opencl.state import Handler, State
 from offtrace.replay.region import Bytes, Region
 from offtrace.replay.run import UnreplayableError
@@ -17,6 +17,11 @@ from offtrace.tracer.api.opencl.constants import CL, CONSTANTS
 from offtrace.tracer.trace.call import Call
 
 _PAGE = 4096
+_SAMPLER_DEFAULTS = {
+    CL["CL_SAMPLER_NORMALIZED_COORDS"]: CL["CL_TRUE"],
+    CL["CL_SAMPLER_ADDRESSING_MODE"]: CL["CL_ADDRESS_CLAMP"],
+    CL["CL_SAMPLER_FILTER_MODE"]: CL["CL_FILTER_NEAREST"],
+}
 _CHANNEL_DTYPES = {
     CL["CL_FLOAT"]: "float32",
     CL["CL_HALF_FLOAT"]: "float16",
@@ -37,7 +42,7 @@ _take_back = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t)(
 
 def private_copy(s: State, recorded: Region, data: Any) -> tuple[Region, Bytes]:
     """The bytes in new memory, laid out and aligned as they were; and what owns that memory."""
-    owner = np.empty(recorded.extent + _PAGE, np.uint8)
+    owner = np.zeros(recorded.extent + _PAGE, np.uint8)
     start = owner.ctypes.data
     live = recorded.at(start + (recorded.address - start) % _PAGE)
     s.host.write(live, data)
@@ -131,9 +136,22 @@ def _create_pipe(s: State, call: Call) -> None:
     register(s, call, s.issue(call), s.objects[call.args["context"]], fresh=False)
 
 
+def _create_sampler(s: State, call: Call) -> None:
+    """The older call says the same, unless an extension's properties are given."""
+    pairs = call.args["sampler_properties"] or []
+    settings = _SAMPLER_DEFAULTS | dict(zip(pairs[::2], pairs[1::2], strict=True))
+    if s.devices.same_driver or len(settings) > len(_SAMPLER_DEFAULTS):
+        handle = s.issue(call)
+    else:
+        context = s.objects[call.args["context"]].handle
+        handle = s.cl.create("clCreateSampler", context, *settings.values())
+    s.objects[call.result] = Object(handle)
+
+
 HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(("clCreateBuffer", "clCreateBufferWithProperties"), _create),
     **dict.fromkeys((f"clCreateImage{end}" for end in ("", "WithProperties", "2D", "3D")), _create),
     "clCreateSubBuffer": _create_sub_buffer,
     "clCreatePipe": _create_pipe,
+    "clCreateSamplerWithProperties": _create_sampler,
 }

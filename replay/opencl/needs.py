@@ -35,7 +35,6 @@ _FEATURES = {
     "built-in kernels": (
         (1, 2), "CL_DEVICE_BUILT_IN_KERNELS", ["clCreateProgramWithBuiltInKernels"],
     ),
-    "OpenCL 2.0": ((2, 0), "", ["clCreateSamplerWithProperties"]),
     "OpenCL 2.1": ((2, 1), "", ["clCloneKernel", "clEnqueueSVMMigrateMem"]),
 }  # fmt: skip
 

@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Sequence
 
+from offtrace.replay.job import GATED
 from offtrace.replay.opencl import commands
 from offtrace.replay.opencl.driver import check, words
 from offtrace.replay.opencl.objects import Event, Queue
@@ -55,6 +56,12 @@ def _set_queue_property(s: State, call: Call) -> None:
             s.objects[call.args["command_queue"]].ordered = not call.args["enable"]
 
 
+def _flush(s: State, call: Call) -> None:
+    """In some drivers a flush waits for the commands, so it is put off until they can run."""
+    if s.devices.same_driver or not s.is_gated(s.objects[call.args["command_queue"]].gates):
+        s.issue(call)
+
+
 def _finish(s: State, call: Call) -> None:
     if s.unset:
         commands.refuse_to_stall(s, [s.objects[call.args["command_queue"]].gates])
@@ -90,6 +97,10 @@ def _create_user_event(s: State, call: Call) -> None:
 def _set_user_event(s: State, call: Call) -> None:
     s.issue(call)
     s.unset.discard(call.args["event"])
+    s.run.pulse[GATED] = any(s.is_gated(queue.gates) for queue in s.queues)
+    for queue in s.queues:
+        if call.args["event"] in queue.gates and not s.is_gated(queue.gates):
+            s.cl.clFlush(queue.handle)
     s.held = {command: held for command, held in s.held.items() if s.is_gated(held.event.gates)}
     s.gated_launches = [gates for gates in s.gated_launches if s.is_gated(gates)]
 
@@ -107,6 +118,7 @@ HANDLERS: dict[str, Handler] = {
     "clRetainCommandQueue": _retain_queue,
     "clReleaseCommandQueue": _release_queue,
     "clSetCommandQueueProperty": _set_queue_property,
+    "clFlush": _flush,
     "clFinish": _finish,
     "clWaitForEvents": _wait_for_events,
     "clEnqueueWaitForEvents": _enqueue_wait,

@@ -61,6 +61,12 @@ def test_what_a_device_lacks_is_said_first(opencl_trace, name, env, lack):
     assert done.stdout.startswith("incomplete")
 
 
+def test_newer_constructors_replay_on_an_older_driver(opencl_trace):
+    # Oclgrind ignores the pitch of a new image's pixels, so its results may rightly differ.
+    report = offtrace_json("replay", opencl_trace("with_properties"), env=ON_OCLGRIND, expect=None)
+    assert (report["skipped"], report["checks"]) == ([], 6)
+
+
 def test_a_cached_binary_replays_elsewhere_if_the_trace_holds_its_source(opencl_program, tmp_path):
     program = opencl_program("cached_binary")
     both, warm = tmp_path / "both.offtrace", tmp_path / "warm.offtrace"

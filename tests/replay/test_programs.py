@@ -59,8 +59,8 @@ def test_each_way_of_reading_back_is_really_compared(name, opencl_trace, tmp_pat
 @pytest.mark.parametrize(
     "name",
     [
-        *("saxpy", "images", "sub_buffers", "sub_devices", "include_option", "link_library"),
-        *("scalar_like_handle", "user_event", "failing_calls", "with_properties", "threads"),
+        *("saxpy", "image_copy", "sub_buffers", "sub_devices", "include_option", "link_library"),
+        *("scalar_like_handle", "user_event", "failing_calls", "threads"),
     ],
 )
 def test_a_trace_from_pocl_replays_on_oclgrind(name, opencl_trace):
