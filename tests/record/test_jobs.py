@@ -73,7 +73,8 @@ def test_a_loader_is_known_by_its_exports_and_found_behind_a_plugin(trace, tmp_p
     flags = ("-shared", "-Wl,--no-as-needed")
     opencl.compile_c(tmp_path / "plugin.so", *flags, tmp_path / "empty.c", "-lOpenCL")
     (tmp_path / "host.c").write_text(
-        "#include <dlfcn.h>\nint main(int count, char **words) { unsigned found; return ((int (*)())"
+        "#include <dlfcn.h>\n"
+        "int main(int count, char **words) { unsigned found; return ((int (*)())"
         ' dlsym(dlopen(words[count - 1], RTLD_NOW), "clGetPlatformIDs"))(0, 0L, &found); }'
     )
     host = opencl.compile_c(tmp_path / "host", tmp_path / "host.c", "-ldl")
