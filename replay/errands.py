@@ -100,6 +100,12 @@ def patient(timeout: float | None) -> Watchdog:
     return watchdog
 
 
+def breakdown(ending: Ending) -> str | None:
+    if ending.stall:
+        return f"hung ({ending.stall})"
+    return ending.crash and f"crashed ({ending.crash})"
+
+
 def run_errand(
     trace: Trace, process: int, options: Options, receive: Send, watchdog: Watchdog
 ) -> Ending:

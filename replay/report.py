@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from offtrace.replay.timings import Timing
+
 Status = Literal["match", "mismatch", "incomplete"]
 
 EXIT_CODES: dict[Status, int] = {"match": 0, "mismatch": 1, "incomplete": 3}
@@ -33,6 +35,7 @@ class Report:
     mismatches: list[Mismatch] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # worth knowing, but no part of the verdict
+    timings: list[Timing] = field(default_factory=list)  # with --repeat
 
     @property
     def status(self) -> Status:

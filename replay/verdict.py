@@ -1,6 +1,5 @@
 """Replays each process of a trace in a worker, and sums up what they found."""
 
-import os
 import signal
 import tempfile
 from collections.abc import Callable
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from offtrace.replay import job as jobs
-from offtrace.replay.job import Job, Options, Suspect, Tolerance
+from offtrace.replay.job import Job, Options, Suspect
 from offtrace.replay.report import Mismatch, Report, Skipped
 from offtrace.replay.supervision import Ending, Send, supervise
 from offtrace.tracer.analysis.text import counted
@@ -20,25 +19,6 @@ from offtrace.tracer.trace.reader import Trace
 _IDLE_SECONDS = 20  # and ten times what the call took in the recording
 _UNFINISHED_SECONDS = 30  # for a call that did not return in the recording either
 _FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE)
-
-
-def replay(
-    path: str | os.PathLike[str],
-    *,
-    device: str | int | None = None,
-    rtol: float | None = None,
-    atol: float | None = None,
-    dtype: str | None = None,
-    timeout: float | None = None,
-) -> Report:
-    """Re-issues a trace's calls in a child process and checks all that comes back.
-
-    Without `rtol` and `atol`, the trace's own tolerance applies, if it carries one.
-    This runs the code that the trace holds. Raises OfftraceError if it cannot begin.
-    """
-    chosen = None if device is None else str(device)
-    with Trace(path) as trace:
-        return replay_trace(trace, Options(chosen, Tolerance.given(rtol, atol, dtype), timeout))
 
 
 def replay_trace(

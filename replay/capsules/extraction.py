@@ -8,7 +8,7 @@ from typing import Any
 
 from offtrace.replay import job as jobs
 from offtrace.replay.capsules.cutting import Began, Cutting, Ended, Facts
-from offtrace.replay.errands import patient, run_errand
+from offtrace.replay.errands import breakdown, patient, run_errand
 from offtrace.replay.job import Options
 from offtrace.replay.report import Mismatch, Skipped
 from offtrace.replay.supervision import Ending
@@ -125,7 +125,7 @@ class _Scribe:
         return capsule
 
     def _lack_outputs(self, launch: Call, ending: Ending) -> None:
-        what = _breakdown(ending) or f"failed ({self._problems.pop(launch.id, 'refused')})"
+        what = breakdown(ending) or f"failed ({self._problems.pop(launch.id, 'refused')})"
         text = f"the capsule has no outputs of launch {launch.launch}, which {what}"
         self._composer.add_fact({"fact": "gap", "text": text})
         later = "; the later launches are left out" if self._waiting else ""
@@ -135,7 +135,7 @@ class _Scribe:
 
     def _why_unreached(self, launch: Call, ending: Ending) -> str:
         start = f"launch {launch.launch} cannot be extracted"
-        if what := _breakdown(ending):
+        if what := breakdown(ending):
             return (
                 f"{start}: the replay {what} before it ran, at call "
                 f"{ending.pulse[jobs.CURRENT_CALL]}. `offtrace replay --sync` names the launch at "
@@ -145,12 +145,6 @@ class _Scribe:
         return f"{start}: {self._problems.get(launch.id, first[1])}" + (
             f" (first at call {first[0]}: {first[1]})" if first[0] != launch.id else ""
         )
-
-
-def _breakdown(ending: Ending) -> str | None:
-    return (ending.crash and f"crashed ({ending.crash})") or (
-        ending.stall and f"hung ({ending.stall})"
-    )
 
 
 def _recorded_devices(trace: Trace) -> list[str]:

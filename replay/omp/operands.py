@@ -6,6 +6,7 @@ import numpy as np
 
 from offtrace.replay.omp.blocks import Block
 from offtrace.replay.omp.element_types import dtype_of
+from offtrace.replay.omp.elf import symbols_of
 from offtrace.replay.omp.map_lists import words
 from offtrace.replay.omp.state import State
 from offtrace.replay.region import Bytes
@@ -17,7 +18,13 @@ class Operand:
     _s: State
     block: Block
     _live_device: int
-    writable = True  # a map's direction says what is copied, not what the kernel may write
+
+    @property
+    def writable(self) -> bool:
+        """All but constants: a map's direction says what is copied, not what a kernel may write."""
+        owners = (library for (_, library), its in self._s.globals.items() if self.block in its)
+        symbols = (symbols_of(image).get(self.name) for each in owners for image in each.images)
+        return not any(symbol and symbol.is_constant for symbol in symbols)
 
     @property
     def name(self) -> str:

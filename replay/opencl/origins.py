@@ -21,6 +21,13 @@ _MAKERS = [
 _LASTING = ("platform", "device")
 
 
+def source_program(maker: Call, source: str) -> Call:
+    """In place of another call that makes a program."""
+    args = {"count": 1, "strings": [source], "lengths": None, "errcode_ret": None}
+    args["context"] = maker.args["context"]
+    return made_up("clCreateProgramWithSource", args, maker.result, id=maker.id)
+
+
 class Origins:
     """Reads the trace only as far as it is asked about."""
 
@@ -56,10 +63,8 @@ class Origins:
         """A binary gives way to the source that it was built from, if the trace has that."""
         maker = self.maker(object_id)
         if "binaries" in maker.args and (recipe := recipe_for(self._trace, maker)):
-            source = {"count": 1, "strings": [recipe.source], "lengths": None, "errcode_ret": None}
-            args = {"context": maker.args["context"], **source}
             return [
-                made_up("clCreateProgramWithSource", args, object_id, id=maker.id),
+                source_program(maker, recipe.source),
                 replace(recipe.build, args=recipe.build.args | {"program": object_id}),
             ]
         later = [self._trace.call(i) for i in self._amendments.get(object_id, ()) if i < before]

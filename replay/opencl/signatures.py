@@ -79,6 +79,7 @@ class Parameter:
     type_name: str = ""  # empty if the driver keeps no signatures
     is_value: bool = False
     is_constant: bool = False
+    is_local: bool = False
 
     def dtype(self) -> str | None:
         """Of the elements that it points to."""
@@ -122,6 +123,7 @@ def _parameter(cl: Driver, kernel: int, index: int, build: Build | None) -> Para
         is_constant=space == CL["CL_KERNEL_ARG_ADDRESS_CONSTANT"]
         or access == CL["CL_KERNEL_ARG_ACCESS_READ_ONLY"]
         or bool(qualifiers & CL["CL_KERNEL_ARG_TYPE_CONST"]),
+        is_local=space == CL["CL_KERNEL_ARG_ADDRESS_LOCAL"],
     )
 
 

@@ -1,5 +1,6 @@
 """What notes and facts must hold. Those that are not listed need only be plain values."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
@@ -32,8 +33,11 @@ _NUMBERS = {"command": UNSIGNED, "object": UNSIGNED}
 
 def _fills_its_region(note: dict[str, Any]) -> bool:
     width, height, _, slices, _ = note["shape"]
-    data = note["data"]
-    return bool(width * height * slices == (len(data) if type(data) is bytes else data.size))
+    return bool(width * height * slices == _size_of(note["data"]))
+
+
+def _size_of(data: bytes | Blob | Omitted) -> int:
+    return len(data) if isinstance(data, bytes) else data.size
 
 
 def _names_its_files(note: dict[str, Any]) -> bool:
@@ -49,7 +53,14 @@ _DEVICE = keyed(_NUMBERS, api=TEXT, name=TEXT, platform=TEXT, version=TEXT, driv
 _NOTES = {
     **dict.fromkeys(("input", "output", "contents"), _MEMORY),
     **dict.fromkeys(("pending", "held"), _AWAITED),
-    "kept": keyed({"object": UNSIGNED, "address": UNSIGNED}, data=DATA),
+    "kept": also(
+        keyed({"object": UNSIGNED, "address": UNSIGNED}, data=DATA),
+        lambda note: note.get("object") or "address" in note,
+    ),
+    "operand": also(
+        keyed(name=TEXT, argument=TEXT, dtype=maybe(TEXT), layout=lists(UNSIGNED), data=DATA),
+        lambda note: note["layout"] and math.prod(note["layout"]) == _size_of(note["data"]),
+    ),
     "done": keyed(command=UNSIGNED),
     "mapped": keyed(**_REGION),
     "times": keyed(queue=UNSIGNED, device=UNSIGNED, rows=also(BINARY, lambda b: len(b) % 32 == 0)),
@@ -82,6 +93,7 @@ _FACTS = {
     "fork": keyed(process=COUNT, parent=COUNT),
     "unknown function": keyed(name=TEXT),
     **dict.fromkeys(("gap", "warning"), keyed({"unless": TEXT}, text=TEXT)),
+    "capsule": keyed(trace=TEXT, launches=lists(UNSIGNED), outputs=TEXT),
     "provides": keyed(key=TEXT),
 }
 

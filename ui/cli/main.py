@@ -27,6 +27,7 @@ COMMANDS = (
     "replay",
     "extract",
     "unpack",
+    "tune",
     "devices",
     "doctor",
     "completion",

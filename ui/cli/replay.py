@@ -6,11 +6,13 @@ import click
 
 from offtrace.tracer.errors import OfftraceError
 from offtrace.ui.cli.common import FILE, json_option, open_trace, print_json, say
+from offtrace.ui.cli.editing import edit_from, editing_options, print_timings
 from offtrace.ui.cli.hunting import Hunt, hunting_options
 from offtrace.ui.cli.progress import progress_bar
 from offtrace.ui.cli.reports import print_report, report_object
 
 if TYPE_CHECKING:
+    from offtrace.replay.editing.session import Edit
     from offtrace.replay.job import Options
 
 _WORST_FIRST = (2, 1, 3, 0)
@@ -29,6 +31,7 @@ _WORST_FIRST = (2, 1, 3, 0)
     metavar="SECONDS",
     help="Report a call that takes longer than this as a hang.",
 )
+@editing_options
 @hunting_options
 def command(
     files: tuple[Path, ...],
@@ -46,18 +49,19 @@ def command(
     for a mismatch or a crash, and 3 if something could not be replayed or compared.
 
     \b
-    Example:
+    Examples:
       offtrace replay run.offtrace --device nvidia --rtol 1e-5
+      offtrace replay blur.offtrace --source blur.cl --repeat 20
     """
     from offtrace.replay.job import Options, Tolerance
 
-    hunt, codes = Hunt.taken_from(flags), []
+    edit, hunt, codes = edit_from(flags), Hunt.taken_from(flags), []
     with hunt.over(files, Options(device, Tolerance.given(rtol, atol, dtype), timeout)) as options:
         for file in files:
             hunt.begin(file)
             try:
                 codes.append(
-                    _replay_file(file, options, hunt, as_json=as_json, named=len(files) > 1)
+                    _replay_file(file, options, edit, hunt, as_json=as_json, named=len(files) > 1)
                 )
             except OfftraceError as error:
                 say(str(error))
@@ -66,10 +70,12 @@ def command(
     sys.exit(min(codes, key=_WORST_FIRST.index))
 
 
-def _replay_file(file: Path, options: "Options", hunt: Hunt, *, as_json: bool, named: bool) -> int:
+def _replay_file(
+    file: Path, options: "Options", edit: "Edit", hunt: Hunt, *, as_json: bool, named: bool
+) -> int:
+    from offtrace.replay.editing.session import replay_edited
     from offtrace.replay.job import Note
     from offtrace.replay.report import EXIT_CODES
-    from offtrace.replay.verdict import replay_trace
 
     said = []
 
@@ -81,12 +87,13 @@ def _replay_file(file: Path, options: "Options", hunt: Hunt, *, as_json: bool, n
 
     with open_trace(file) as trace:
         with progress_bar("Replaying", len(trace)) as advance:
-            report = replay_trace(trace, options, on_message=say_notes, on_progress=advance)
+            report = replay_edited(trace, options, edit, on_message=say_notes, on_progress=advance)
         hunt.log(report)
         if as_json:
             print_json(report_object(report) | hunt.keys)
         else:
             print_report(report, named=named, said=said)
+            print_timings(report)
         sys.stdout.flush()
         hunt.conclude(trace, options, report)
     return EXIT_CODES[report.status]

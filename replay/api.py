@@ -1,0 +1,41 @@
+"""`replay`, for scripts and tests."""
+
+import os
+from collections.abc import Mapping, Sequence
+
+from offtrace.replay.editing.changes import Changes
+from offtrace.replay.editing.session import Edit, replay_edited
+from offtrace.replay.job import Options, Tolerance
+from offtrace.replay.report import Report
+from offtrace.tracer.trace.reader import Trace
+
+
+def replay(
+    path: str | os.PathLike[str],
+    *,
+    device: str | int | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    dtype: str | None = None,
+    timeout: float | None = None,
+    kernel: str | None = None,
+    source: str | os.PathLike[str] | None = None,
+    build_options: str = "",
+    args: Mapping[int | str, object] | None = None,
+    global_size: Sequence[int] | None = None,
+    local_size: Sequence[int] | None = None,
+    teams: int | None = None,
+    threads: int | None = None,
+    repeat: int = 0,
+) -> Report:
+    """Re-issues a trace's calls in a child process and checks all that comes back.
+
+    The keywords are the command's flags. Without `rtol` and `atol`, the trace's own tolerance
+    applies, if it carries one. This runs the code that the trace holds. Raises OfftraceError if
+    it cannot begin, or if a change does not fit.
+    """
+    chosen = None if device is None else str(device)
+    options = Options(chosen, Tolerance.given(rtol, atol, dtype), timeout)
+    changes = Changes.given(source, build_options, args, global_size, local_size, teams, threads)
+    with Trace(path) as trace:
+        return replay_edited(trace, options, Edit(changes, kernel, max(repeat, 0)))

@@ -1,0 +1,132 @@
+import dataclasses
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from offtrace.tracer.analysis.text import counted, printable, shell_words
+from offtrace.ui.cli.common import FILE, json_option, open_trace, print_fields, print_json
+from offtrace.ui.cli.editing import times_text
+from offtrace.ui.cli.progress import progress_bar
+
+if TYPE_CHECKING:
+    from offtrace.replay.tuning.trials import Entrant
+    from offtrace.replay.tuning.tuner import Tuning
+
+_REJECTIONS_SHOWN = 5
+_SECONDS = click.FloatRange(0, 1e6, min_open=True)
+
+
+def _defines(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, list[str]]:
+    defines: dict[str, list[str]] = {}
+    for text in given:
+        name, _equals, listed = (part.strip() for part in text.partition("="))
+        values = [value.strip() for value in listed.split(",")]
+        if not re.fullmatch(r"[A-Za-z_]\w*", name) or not all(len(v.split()) == 1 for v in values):
+            raise click.BadParameter(f"{text!r} lists no values of a macro; write it as TILE=8,16")
+        defines[name] = list(dict.fromkeys(defines.get(name, []) + values))
+    return defines
+
+
+@click.command("tune")
+@click.argument("file", type=FILE, metavar="CAPSULE")
+@json_option
+@click.option(
+    "--budget", type=_SECONDS, default=20, show_default=True, metavar="SECONDS", help="To search."
+)
+@click.option(
+    "--define",
+    "defines",
+    multiple=True,
+    callback=_defines,
+    metavar="NAME=A,B",
+    help="Values of a macro to try, for OpenCL.",
+)
+@click.option("--kernel", metavar="NAME", help="The kernel, where the trace has several.")
+@click.option("--device", metavar="D", help="An index, or part of a name, from `offtrace devices`.")
+@click.option("--rtol", type=float, metavar="X", help="How far floats may move, relatively.")
+@click.option("--atol", type=float, metavar="X", help="How far results may move.")
+@click.option("--dtype", metavar="T", help="Compare all output as this type, such as float32.")
+@click.option("--timeout", type=_SECONDS, metavar="SECONDS", help="Reject a run that takes longer.")
+def command(
+    file: Path,
+    as_json: bool,
+    budget: float,
+    defines: dict[str, list[str]],
+    kernel: str | None,
+    device: str | None,
+    timeout: float | None,
+    **bounds: Any,
+) -> None:
+    """Search for the fastest work-group size, or teams and threads, that keeps the outputs.
+
+    This runs the code in the capsule. Of several launches, the kernel's first is tuned.
+
+    \b
+    Example:
+      offtrace tune blur.offtrace --budget 30 --define UNROLL=1,2,4
+    """
+    from offtrace.replay.job import Options, Tolerance
+    from offtrace.replay.tuning.tuner import tune
+
+    options = Options(device, Tolerance.given(**bounds), timeout)
+    with open_trace(file) as trace, progress_bar("Tuning", 1) as advance:
+        tuning = tune(
+            trace, options, kernel=kernel, budget=budget, defines=defines, on_progress=advance
+        )
+    given = {"kernel": kernel, "device": device, **bounds}
+    same = [word for key, value in given.items() if value for word in (f"--{key}", value)]
+    check = ["offtrace", "replay", file, *same, *tuning.changes.words, "--repeat", 20]
+    if as_json:
+        print_json(_as_object(tuning))
+    else:
+        _print(tuning, shell_words(check))
+
+
+def _as_object(tuning: "Tuning") -> dict[str, Any]:
+    def entrant(each: "Entrant") -> dict[str, Any]:
+        return {"time_ns": each.times.median_ns, **each.settings, **dataclasses.asdict(each.times)}
+
+    return {
+        "kernel": tuning.launch.kernel,
+        "device": tuning.device,
+        "baseline": entrant(tuning.baseline),
+        "best": entrant(tuning.best) | {"defines": tuning.defines},
+        "speedup": round(tuning.speedup, 3),
+        "improved": bool(tuning.changes),
+        "advice": tuning.best.advice,
+        "tried": tuning.tried,
+        "rejected": len(tuning.rejections),
+        "untried": tuning.untried,
+        "rejections": [{"flags": c.words, "reason": why} for c, why in tuning.rejections.items()],
+    }
+
+
+def _print(tuning: "Tuning", check: str) -> None:
+    more = f"; {tuning.untried:,} more need a larger --budget" if tuning.untried else ""
+    fields = [
+        ("kernel", f"{tuning.launch.kernel}, launch {tuning.launch.launch}, on {tuning.device}"),
+        ("tried", f"{counted(tuning.tried, 'setting')}, {len(tuning.rejections):,} rejected{more}"),
+        *(
+            ("rejected", f"{changes.text}: {' '.join(why.splitlines()[:2])}")
+            for changes, why in list(tuning.rejections.items())[:_REJECTIONS_SHOWN]
+        ),
+        ("recorded", times_text(tuning.baseline.times)),
+    ]
+    if tuning.fastest:
+        fields.append(
+            ("fastest", f"{times_text(tuning.fastest[1].times)}: {tuning.fastest[0].text}")
+        )
+    print_fields(fields)
+    if tuning.changes:
+        print(f"\n{tuning.speedup:.2f} times as fast, with the same outputs. In the program:")
+        for step in tuning.best.advice:
+            print(f"  {printable(step)}")
+        print(f"To check it:\n  {check}")
+    elif tuning.fastest and tuning.fastest[1].times.is_level_with(tuning.baseline.times):
+        print("\nThe difference is only noise: keep the program as it is.")
+    elif tuning.tried:
+        print("\nNo other setting is both right and faster: keep the program as it is.")
+    else:
+        print("\nThis launch has no size to vary: its code fixes it, or it runs one work-item.")
