@@ -28,6 +28,7 @@ class Block:
     name: str
     device: int
     is_mapped: bool = True
+    began_undefined: bool = False  # so it may hold poison
     writer: str | None = None  # the last launch that could reach it
     attached: dict[int, int] = field(default_factory=dict)  # its pointers, and where they lead
     uses: dict[int, Use] = field(default_factory=dict)  # by where each began

@@ -67,7 +67,9 @@ class Construct:
         memory = self._s.memory
         for owner, item in self._maps:
             if item.effects & Effect.ALLOCATED:
-                memory.map(Block(item.begin, item.size, self._names[id(owner)], self._device))
+                block = Block(item.begin, item.size, self._names[id(owner)], self._device)
+                block.began_undefined = map_lists.is_left_undefined(item)
+                memory.map(block)
         for _, item in self._maps:
             if map_lists.names_pointer(item) and not item.type & MapType.LITERAL:
                 self._attach(item)

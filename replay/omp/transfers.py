@@ -24,12 +24,14 @@ def check(s: State, call: Call, note: Note, name: str, block: Block | None) -> N
         if pointee.placed:
             s.memory.expose(pointee, pointee.placed)
         s.exposure = s.exposure or f"call {call.id} gave the program a device address"
+    # Without a writer, bytes that the replay left unwritten would pass for undefined.
+    writer = (block and block.writer) or (s.exposure and "something outside OpenMP") or None
     source = Source(
         name,
-        # Without a writer, bytes that the replay left unwritten would pass for undefined.
-        (block and block.writer) or (s.exposure and "something outside OpenMP") or None,
+        writer,
         lambda: dtype_of(block, recorded.address),
         lambda position: f"offset {recorded.offset_of(position)}",
+        all_written=not (writer or (block and block.began_undefined)),
         cause=_likely_cause(s),
     )
     s.run.read_backs.check(
