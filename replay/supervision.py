@@ -79,7 +79,6 @@ def _started(
                 stdout=output,
                 stderr=output,
                 pass_fds=descriptors,
-                env={"OPENBLAS_NUM_THREADS": "1", **os.environ},  # NumPy's would spin as it loads
             )
         try:
             with _interrupts_ignored() if under else contextlib.nullcontext():

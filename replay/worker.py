@@ -9,11 +9,13 @@ from multiprocessing.connection import Connection
 
 from offtrace.replay.job import Finished
 from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.own_process import tune_process
 
 _PR_SET_PDEATHSIG = 1
 
 
 def main() -> None:
+    tune_process()
     libc = ctypes.CDLL(None)
     libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends us

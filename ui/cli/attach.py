@@ -6,6 +6,7 @@ from typing import Unpack
 import click
 
 from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.own_process import tune_process
 from offtrace.tracer.record import procfs
 from offtrace.tracer.record.attach import attach
 from offtrace.tracer.record.options import Options
@@ -53,6 +54,8 @@ def command(
         if ranks and not is_chosen(ranks, procfs.environment(pid)):
             say(f"process {pid} is none of those ranks, so it is not recorded")
             return
+
+    tune_process()
 
     def record(progress: Callable[[Recording], None]) -> Recording:
         return attach(

@@ -5,6 +5,7 @@ from typing import Unpack
 
 import click
 
+from offtrace.tracer.own_process import tune_process
 from offtrace.tracer.record import procfs
 from offtrace.tracer.record.launch import record, run_unrecorded
 from offtrace.tracer.record.options import Options
@@ -50,6 +51,7 @@ def command(
     environment = procfs.environment(os.getpid())
     if not is_chosen(ranks, environment):
         run_unrecorded(program, environment)
+    tune_process()
     has_window = options["launches"] or options["kernel"]
     recording = record(
         program,

@@ -1,0 +1,15 @@
+"""Settings for a process that is offtrace's alone, and moves much data."""
+
+import ctypes
+import os
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def tune_process() -> None:
+    """Call it before NumPy is imported."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads would spin as it loads
+    # Otherwise freed chunks go back to the kernel, and page faults cost more than the copying.
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_THRESHOLD, 8 << 20)
+    libc.mallopt(_M_TRIM_THRESHOLD, 64 << 20)
