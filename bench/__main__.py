@@ -1,5 +1,7 @@
 """`python -m bench`: runs the rows, round after round, and prints one table."""
 
+import contextlib
+import os
 import sys
 import tempfile
 from collections import defaultdict
@@ -41,6 +43,9 @@ def main(rows: tuple[str, ...], rounds: int, platform: int | None, factor: float
     Example:
       CLILOADER=/opt/intercept/bin/cliloader python -m bench call launch
     """
+    with contextlib.suppress(MissingError):  # the rows that need one say so
+        device = Bench(Path(), factor, platform).platform.device
+        print(f"{device}; {len(os.sched_getaffinity(0))} cores; medians of {rounds}\n")
     table.print_head()
     sound = True
     for name in rows or ROWS:
@@ -51,21 +56,21 @@ def main(rows: tuple[str, ...], rounds: int, platform: int | None, factor: float
 
 def _measure(name: str, bench: Bench, rounds: int) -> bool:
     figures: dict[str, list[Figure]] = defaultdict(list)
-    missing = None
+    remark, sound = None, True
     for _ in range(rounds):
         try:
             for figure in ROWS[name](bench):
                 figures[figure.what].append(figure)
         except MissingError as error:
-            missing = f"{'the rest ' if figures else ''}needs {error}"
+            remark = f"{'the rest ' if figures else ''}needs {error}"
         except SpoiltError as error:
-            table.print_remark(name, f"FAILED: {error}")
-            return False
+            remark, sound = f"FAILED: {error}", False
+            break
     for each in figures.values():
         table.print_figure(name, each)
-    if missing:
-        table.print_remark(name, missing)
-    return True
+    if remark:
+        table.print_remark(name, remark)
+    return sound
 
 
 main()
