@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 from offtrace.tracer.trace.call import Call
 
 if TYPE_CHECKING:
+    from offtrace.replay.feeders import Feeders
     from offtrace.replay.read_backs import ReadBack
     from offtrace.replay.region import Bytes
     from offtrace.replay.run import Run
@@ -35,6 +36,9 @@ class Operand(Protocol):
 
     @property
     def writable(self) -> bool: ...
+
+    @property
+    def feeders(self) -> "Feeders": ...
 
     def dtype(self) -> str | None: ...
 

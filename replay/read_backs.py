@@ -14,8 +14,8 @@ import numpy as np
 from offtrace.replay import job as jobs
 from offtrace.replay.addresses import AddressMap
 from offtrace.replay.compare import Difference, differing
+from offtrace.replay.feeders import Feeders
 from offtrace.replay.findings import Findings
-from offtrace.replay.lineage import Lineage
 from offtrace.replay.region import Bytes, Mask
 from offtrace.replay.report import Mismatch, Skipped
 from offtrace.tracer.trace.data import CHUNK_BYTES, Data, chunks_of
@@ -34,7 +34,7 @@ class Source:
     place: Callable[[int], str] = "offset {}".format  # names a position in the read-back
     all_written: bool = False  # known to hold no poison
     cause: str | None = None  # something outside the trace that could explain a difference
-    lineage: Lineage = field(default_factory=Lineage)  # of the allocation
+    feeders: Feeders = field(default_factory=Feeders)  # of the allocation
     fed_by: int = 0  # its launches, when the bytes were asked for
     extent: int = 0  # the size of the allocation
 

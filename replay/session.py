@@ -20,7 +20,7 @@ def replay_process(job: Job, send: Send, pulse: memoryview) -> None:
         run = Run(trace, job, send, pulse)
         if trace.meta.get("keep_outputs"):
             run.probes.insert(0, KeptOutputs())
-        replayers = {api: _replayer(api, run) for api in _apis_called(trace, job.process)}
+        replayers = {api: _replayer(api, run) for api in apis_called(trace, job.process)}
         _walk(run, replayers)
         for replayer in replayers.values():
             replayer.finish()
@@ -28,7 +28,7 @@ def replay_process(job: Job, send: Send, pulse: memoryview) -> None:
             probe.finish(run)
 
 
-def _apis_called(trace: Trace, process: int) -> list[str]:
+def apis_called(trace: Trace, process: int) -> list[str]:
     functions = set(trace.index.functions)
     if len({process for process, _, _ in trace.index.threads.values()}) > 1:
         functions = {f for c in trace.columns() for f in set(c.function[c.process == process])}

@@ -12,7 +12,7 @@ from offtrace.tracer.api.omp.constants import EntryFlag
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.call import Call
 
-_OLD_LAYOUT = 32
+OLD_LAYOUT = 32
 
 
 class Entry(NamedTuple):
@@ -78,7 +78,7 @@ class Images:
     def _packed(self, entry: Entry, library: Library, layout: int) -> bytes:
         address = self._host.shadow(entry.address, entry.size) if entry.is_global else entry.address
         name = library.keep(entry.name.encode(errors="surrogateescape"))
-        if layout == _OLD_LAYOUT:
+        if layout == OLD_LAYOUT:
             return struct.pack("3Q2I", address, name, entry.size, entry.flags, entry.data)
         head = struct.pack("Q2HI", 0, 1, entry.kind, entry.flags)
         return head + struct.pack("5Q", address, name, entry.size, entry.data, entry.auxiliary)

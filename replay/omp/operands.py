@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from offtrace.replay.feeders import Feeders
 from offtrace.replay.omp.blocks import Block
 from offtrace.replay.omp.element_types import dtype_of
 from offtrace.replay.omp.elf import symbols_of
@@ -45,6 +46,10 @@ class Operand:
     @property
     def attached(self) -> list[int]:
         return [slot - self.block.start for slot in self.block.attached]
+
+    @property
+    def feeders(self) -> Feeders:
+        return self.block.feeders
 
     def dtype(self) -> str | None:
         return dtype_of(self.block)

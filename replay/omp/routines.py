@@ -71,6 +71,7 @@ def _copy(s: State, call: Call) -> None:
     source, target = (s.memory.block_on_device(args[side]) for side in ("Src", "Dst"))
     if source and target:
         target.writer, target.uses = source.writer or target.writer, target.uses or {**source.uses}
+        target.feeders.launches |= source.feeders.launches
     for note in call.notes("output"):
         transfers.check(s, call, note, source.name if source else "host memory", source)
 

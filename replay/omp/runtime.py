@@ -15,7 +15,7 @@ from offtrace.tracer.trace.reader import Trace
 FUNCTIONS = {function.name: function for function in OMP.functions}
 
 # Those that shape a kernel's run. Others could write files or load code.
-_REPLAYED_VARIABLES = (
+REPLAYED_VARIABLES = (
     "OMP_NUM_THREADS", "OMP_NUM_TEAMS", "OMP_THREAD_LIMIT", "OMP_TEAMS_THREAD_LIMIT",
     "OMP_DYNAMIC", "OMP_SCHEDULE", "OMP_STACKSIZE", "OMP_MAX_ACTIVE_LEVELS", "OMP_WAIT_POLICY",
     "KMP_DEVICE_THREAD_LIMIT", "KMP_TEAMS_THREAD_LIMIT", "KMP_BLOCKTIME",
@@ -60,7 +60,7 @@ def installed() -> list[Path]:
     return sorted(Path("/usr/lib").glob("llvm-*/lib/libomptarget.so.*"))
 
 
-def _recorded_path(trace: Trace) -> Path:
+def recorded_path(trace: Trace) -> Path:
     for fact in trace.facts("hooked"):
         if "__tgt_register_lib" in fact["functions"].split():
             return Path(fact["library"])
@@ -69,7 +69,7 @@ def _recorded_path(trace: Trace) -> Path:
 
 def needed_by(trace: Trace) -> Runtime:
     """Images and entries change from one version to the next, so only the recorded one will do."""
-    recorded = _recorded_path(trace)
+    recorded = recorded_path(trace)
     folders = [*map(Path, filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")))]
     folders += [recorded.parent, *(path.parent for path in installed())]
     places = (folder.absolute() / recorded.name for folder in folders)
@@ -88,7 +88,7 @@ def needed_by(trace: Trace) -> Runtime:
 
 def adopt_environment(recorded: Mapping[str, str]) -> Iterator[str]:
     """Must run before the runtime loads. The user's own values win, and it says where."""
-    for name in _REPLAYED_VARIABLES:
+    for name in REPLAYED_VARIABLES:
         if name in recorded and os.environ.setdefault(name, recorded[name]) != recorded[name]:
             yield f"{name} is {os.environ[name]} here, and was {recorded[name]} in the recording"
 

@@ -1,5 +1,7 @@
 """Gives a call the host bytes that it read, and checks those that it wrote."""
 
+from dataclasses import replace
+
 from offtrace.replay.omp.blocks import Block
 from offtrace.replay.omp.element_types import dtype_of
 from offtrace.replay.omp.state import State
@@ -34,6 +36,9 @@ def check(s: State, call: Call, note: Note, name: str, block: Block | None) -> N
         all_written=not (writer or (block and block.began_undefined)),
         cause=_likely_cause(s),
     )
+    if block:
+        feeders = block.feeders
+        source = replace(source, feeders=feeders, fed_by=feeders.launches, extent=block.size)
     s.run.read_backs.check(
         ReadBack(call.id, recorded.address, note["data"], found, source, None, s.run.host.pointers)
     )

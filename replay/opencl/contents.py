@@ -40,6 +40,8 @@ def written(s: State, memory: Memory, span: Span | None, writer: Writer | None =
     store = memory.store
     if span == (0, memory.size):
         store.fresh = False
+        if not memory.parent:
+            store.feeders.launches = 0
     touch(s, memory)
     start, end = (memory.start + bound for bound in span or (0, memory.size))
     if span and store.writers:
@@ -51,7 +53,9 @@ def written(s: State, memory: Memory, span: Span | None, writer: Writer | None =
 
 def copied(s: State, source: Memory, read: Span | None, target: Memory, span: Span | None) -> None:
     touch(s, source)
+    fed_by = source.store.feeders.launches
     written(s, target, span, last_writer(source, read))
+    target.store.feeders.launches |= fed_by
     target.store.poisoned |= source.store.poisoned
 
 
@@ -73,7 +77,11 @@ def source_of(s: State, memory: Memory, span: Span | None, place: Callable[[int]
         return found if found and first_byte % np.dtype(found).itemsize == 0 else None
 
     text = writer and f"kernel {writer.kernel} (launch {writer.launch}, call {writer.call})"
-    return Source(memory.name, text, dtype, place, not (writer or memory.store.poisoned))
+    feeders, extent = memory.store.feeders, (memory.parent or memory).size
+    all_written = not (writer or memory.store.poisoned)
+    return Source(
+        memory.name, text, dtype, place, all_written, None, feeders, feeders.launches, extent
+    )
 
 
 @contextlib.contextmanager

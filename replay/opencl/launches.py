@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from offtrace.replay.feeders import Feeders
 from offtrace.replay.job import LAUNCHES
 from offtrace.replay.opencl import commands, contents
 from offtrace.replay.opencl.completions import expect
@@ -48,6 +49,10 @@ class OpenclOperand:
     @property
     def writable(self) -> bool:
         return not (self.parameter.is_constant or self.memory.read_only)
+
+    @property
+    def feeders(self) -> Feeders:
+        return self.memory.store.feeders
 
     def dtype(self) -> str | None:
         return self.memory.pixels.dtype if self.memory.pixels else self.parameter.dtype()

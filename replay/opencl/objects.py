@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakValueDictionary
 
+from offtrace.replay.feeders import Feeders
 from offtrace.replay.opencl.devices import DeviceChoice, LiveDevice
 from offtrace.replay.opencl.driver import Driver
 from offtrace.replay.run import UnreplayableError
@@ -80,6 +81,7 @@ class Store:
     fresh: bool  # nothing has touched it, not even the poison
     poisoned: bool = False  # some of it may hold bytes that nobody wrote
     writers: dict[tuple[int, int], Writer] = field(default_factory=dict)  # oldest first
+    feeders: Feeders = field(default_factory=Feeders)
 
 
 class Pixels(NamedTuple):

@@ -28,6 +28,8 @@ COMMANDS = (
     "extract",
     "unpack",
     "tune",
+    "diff",
+    "repro",
     "devices",
     "doctor",
     "completion",

@@ -27,14 +27,14 @@ def print_report(report: "Report", *, named: bool, said: Sequence[str] = ()) -> 
     )
     name = f"{printable(report.file)}: " if named else ""
     print(f"{name}{verdict}: {work}" + (f" on {printable(report.device)}" if report.device else ""))
-    _print_findings("mismatch", "red", [(m.call, m.message) for m in report.mismatches])
-    _print_findings("skipped", "yellow", [(s.call, s.reason) for s in report.skipped])
+    print_findings("mismatch", "red", [(m.call, m.message) for m in report.mismatches])
+    print_findings("skipped", "yellow", [(s.call, s.reason) for s in report.skipped])
     for note in report.notes:
         if note not in said:
             print(f"  note: {printable(note)}")
 
 
-def _print_findings(kind: str, colour: str, findings: Sequence[tuple[int, str]]) -> None:
+def print_findings(kind: str, colour: str, findings: Sequence[tuple[int, str]]) -> None:
     calls_by_text: dict[str, list[int]] = {}
     for call, text in findings:
         calls_by_text.setdefault(text, []).append(call)

@@ -1,0 +1,1 @@
+"""Finds the first launch whose outputs differ between two runs."""

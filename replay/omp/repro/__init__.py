@@ -1,0 +1,1 @@
+"""Writes OpenMP's calls as C."""

@@ -1,0 +1,51 @@
+"""The C that stands for the recording's devices, kernels and device addresses."""
+
+from offtrace.replay.addresses import Span
+from offtrace.replay.repro import c_text as c
+from offtrace.replay.repro.program import Program
+from offtrace.replay.run import UnreplayableError
+from offtrace.tracer.trace.call import Call
+
+
+class Places:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.kernels: dict[int, str] = {}  # variables, by the address of their entry
+        self._devices: dict[int, str] = {}
+        self._windows: dict[Span, int] = {}  # the address that frees each
+
+    def device(self, call: Call, recorded: int | None = None) -> str:
+        if not (note := call.note("placement")):
+            raise UnreplayableError("the trace does not say where it ran")
+        recorded = note["device"] if recorded is None else recorded
+        if recorded == note["host"]:
+            return "HOST"
+        if recorded not in self._devices:
+            name = self.program.declare("int", f"offload_device{len(self._devices)}")
+            self.program.add(f"{name} = choose_offload_device({len(self._devices)})")
+            self._devices[recorded] = name
+        return self._devices[recorded]
+
+    def kernel(self, key: int) -> str:
+        if key not in self.kernels:
+            raise UnreplayableError("the image of its kernel is not in this process's trace")
+        return self.kernels[key]
+
+    def on_device(self, address: int) -> str:
+        if not (pointer := self.program.in_window(address) if address else "NULL"):
+            raise UnreplayableError(f"the device address {address:#x} comes from no recorded call")
+        return pointer
+
+    def value(self, value: int) -> str:
+        """Nothing marks a device address that is passed by value."""
+        return self.program.in_window(value) or f"(void *){c.number(value)}"
+
+    def learn(self, address: int, size: int, pointer: str, owner: int) -> None:
+        """`owner` is the host address of a mapped block, or else the allocation's own."""
+        self._windows[self.program.open_window(address, size, pointer, stored=True)] = owner
+
+    def forget(self, start: int, size: int = 1) -> None:
+        for span, owner in list(self._windows.items()):
+            if owner < start + max(size, 1) and start < owner + max(span.size, 1):
+                del self._windows[span]
+                self.program.close_window(span)

@@ -1,0 +1,1 @@
+"""Writes OpenCL's calls as C."""

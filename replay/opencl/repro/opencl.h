@@ -1,0 +1,99 @@
+/* Chooses a device, and checks return codes. */
+#define CL_TARGET_OPENCL_VERSION 300
+#define CL_USE_DEPRECATED_OPENCL_1_0_APIS
+#define CL_USE_DEPRECATED_OPENCL_1_1_APIS
+#define CL_USE_DEPRECATED_OPENCL_1_2_APIS
+#define CL_USE_DEPRECATED_OPENCL_2_0_APIS
+#define CL_USE_DEPRECATED_OPENCL_2_2_APIS
+#include <CL/cl.h>
+#include <CL/cl_ext.h>
+
+#include "support.h"
+
+cl_int status;
+
+#define CHECK(...) check(__VA_ARGS__, #__VA_ARGS__, __LINE__)
+#define CREATE(...) check(((void)(__VA_ARGS__), status), #__VA_ARGS__, __LINE__)
+#define BUILD(program, ...) check(with_log(program, __VA_ARGS__), #__VA_ARGS__, __LINE__)
+
+/* For a call that failed in the recording too, or whose outcome was not seen. */
+#define TRY(...) tell((__VA_ARGS__), #__VA_ARGS__, __LINE__)
+
+static inline void check(cl_int result, const char *call, int line)
+{
+    if (result != CL_SUCCESS)
+        fail("repro.c:%d: error %d from %s", line, result, call);
+}
+
+static inline void tell(cl_int result, const char *call, int line)
+{
+    printf("repro.c:%d: status %d from %s\n", line, result, call);
+}
+
+static inline cl_int with_log(cl_program program, cl_int result)
+{
+    static char log[1 << 20];
+    cl_device_id devices[64];
+    if (result && !clGetProgramInfo(program, CL_PROGRAM_DEVICES, sizeof devices, devices, NULL) &&
+        !clGetProgramBuildInfo(program, devices[0], CL_PROGRAM_BUILD_LOG, sizeof log, log, NULL))
+        puts(log);
+    return result;
+}
+
+static inline cl_event retained(cl_event event)
+{
+    clRetainEvent(event);
+    return event;
+}
+
+/* Waits for a command where the program learnt of its end, and lets go of its event. */
+static inline cl_int await(cl_event event)
+{
+    cl_int result = clWaitForEvents(1, &event);
+    clReleaseEvent(event);
+    return result;
+}
+
+static inline int has_not_begun(cl_event event)
+{
+    cl_int state = CL_COMPLETE;
+    clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, NULL);
+    return state > CL_RUNNING;
+}
+
+/* DEVICE is a number or a part of a name. Without it: the recorded device, or a GPU, or any.
+ * `rank` tells equal cards apart. */
+static inline cl_device_id choose_device(const char *recorded, unsigned rank)
+{
+    enum { MOST = 64 };
+    static char names[MOST][512];
+    cl_platform_id platforms[MOST];
+    cl_device_id devices[MOST];
+    cl_uint platform_count = 0, count = 0, fitting[MOST], fits = 0, chosen = 0;
+    const char *wanted = getenv("DEVICE") && *getenv("DEVICE") ? getenv("DEVICE") : NULL;
+    int is_number = wanted && strlen(wanted) < 3 && !wanted[strspn(wanted, "0123456789")];
+
+    clGetPlatformIDs(MOST, platforms, &platform_count);
+    for (cl_uint p = 0; p < platform_count && p < MOST; p++) {
+        cl_uint more = 0;
+        clGetDeviceIDs(platforms[p], CL_DEVICE_TYPE_ALL, MOST - count, devices + count, &more);
+        count = count + more < MOST ? count + more : MOST;
+    }
+    for (cl_uint i = count; i--;) {
+        cl_device_type type = 0;
+        clGetDeviceInfo(devices[i], CL_DEVICE_NAME, sizeof names[i], names[i], NULL);
+        clGetDeviceInfo(devices[i], CL_DEVICE_TYPE, sizeof type, &type, NULL);
+        chosen = type & CL_DEVICE_TYPE_GPU ? i : chosen;
+    }
+    for (cl_uint i = 0; i < count; i++)
+        if (is_number ? atoi(wanted) == (int)i : !!strstr(names[i], wanted ? wanted : recorded))
+            fitting[fits++] = i;
+    if (!count || (wanted && !fits)) {
+        for (cl_uint i = 0; i < count; i++)
+            printf("DEVICE=%u is %s\n", i, names[i]);
+        fail("there is no such OpenCL device");
+    }
+    chosen = fits ? fitting[rank % fits] : chosen;
+    printf("running on %s\n", names[chosen]);
+    return devices[chosen];
+}

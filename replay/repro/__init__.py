@@ -1,0 +1,1 @@
+"""Turns a trace into a C program that does the same without offtrace."""

@@ -1,0 +1,159 @@
+"""Writes a reproducer's folder: the program, its data and its Makefile."""
+
+import importlib
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Protocol
+
+from offtrace.replay.job import Options
+from offtrace.replay.probe import Probe
+from offtrace.replay.report import Report, Skipped
+from offtrace.replay.repro import c_text as c
+from offtrace.replay.repro.program import Program
+from offtrace.replay.repro.survey import Survey, Surveyor
+from offtrace.replay.run import Replayer, UnreplayableError
+from offtrace.replay.session import apis_called
+from offtrace.replay.verdict import replay_trace
+from offtrace.tracer.api.registry import APIS
+from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.trace.call import Aside
+from offtrace.tracer.trace.reader import Trace
+
+_MAKEFILE = """\
+# `make run` builds the program, runs it and checks its results.
+# It takes DEVICE=<number>, RTOL=<relative tolerance> and ATOL=<absolute tolerance>.
+
+CFLAGS ?= -g -Wall
+{libraries}
+
+repro: repro.c support.c support.h {headers}
+\t$(CC) $(CPPFLAGS) $(CFLAGS) repro.c support.c $(LDFLAGS) $(LDLIBS) -o $@
+
+run: repro
+\t./repro
+
+clean:
+\trm -f repro
+
+.PHONY: run clean
+"""
+_ABOUT = """\
+/* The device calls of a recorded run, with the data that they had. `make run` checks the results:
+ * the program prints PASS and exits with 0, or says what differs and exits with 1.
+ *
+ * inputs.bin holds what the program sent, and expected.bin what came back. Each hostN stands for
+ * some of its own memory. The calls of all its threads are made by one, and queries are left out.
+ */
+"""
+
+
+class Writer(Replayer, Protocol):
+    """`offtrace.replay.<api>.repro.writer.Writer` is one. Each process gets its own."""
+
+    header: Path
+    probes: Sequence[Probe]  # for the replay that comes first
+
+    def __init__(self, program: Program) -> None: ...
+
+    def libraries(self) -> str:
+        """Lines for the Makefile."""
+
+
+@dataclass
+class Written:
+    checks: int
+    left_out: list[Skipped]
+    replay: Report | str  # or why there was none
+
+
+def write_repro(
+    trace: Trace, target: Path, options: Options, on_progress: Callable[[int], None]
+) -> Written:
+    """The folder appears whole or not at all."""
+    if trace.meta.get("calls_only") or not len(trace):
+        raise OfftraceError(
+            f"{trace.path} holds no data to run; record a program that offloads, "
+            "without --calls-only"
+        )
+    try:
+        if target.exists() and any(target.iterdir()):
+            raise OfftraceError(f"{target} is not empty; name a new folder, or remove this one")
+        target.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".offtrace-", dir=target) as draft:
+            written = _write(trace, Path(draft), options, on_progress)
+            for path in Path(draft).iterdir():
+                path.rename(target / path.name)
+    except OSError as error:
+        raise OfftraceError(
+            f"cannot write {target}: {error.strerror}; choose another place"
+        ) from None
+    return written
+
+
+def _write(
+    trace: Trace, folder: Path, options: Options, on_progress: Callable[[int], None]
+) -> Written:
+    processes = sorted({process for process, _, _ in trace.index.threads.values()})
+    kinds = {api: _writer_of(trace, api) for p in processes for api in apis_called(trace, p)}
+    survey, probes = Survey(), (Surveyor(), *(p for kind in kinds.values() for p in kind.probes))
+    try:
+        watched = replace(options, probes=probes)
+        replay: Report | str = replay_trace(
+            trace, watched, on_message=survey.hear, on_progress=on_progress
+        )
+    except OfftraceError as error:
+        if options.device is not None:
+            raise
+        replay = str(error)
+    program = Program(trace, folder, options.tolerance.over(trace), survey)
+    for process in processes:
+        program.begin_process()
+        writers = {api: kind(program) for api, kind in kinds.items()}
+        _write_process(program, process, writers)
+    for fact in trace.facts("gap"):
+        program.leave_out(len(trace) - 1, fact["text"])
+    if trace.index.ending == "truncated":
+        program.leave_out(len(trace) - 1, "the trace is truncated: the later calls are missing")
+    headers = [writer.header for writer in writers.values()]
+    for path in (*headers, *Path(__file__).parent.glob("support.[ch]")):
+        shutil.copyfile(path, folder / path.name)
+    includes = "".join(f'#include "{header.name}"\n' for header in headers)
+    (folder / "repro.c").write_text(f"{_ABOUT}{_origin(trace)}\n{includes}\n{program.text()}")
+    libraries = "\n".join(writer.libraries() for writer in writers.values())
+    names = " ".join(header.name for header in headers)
+    (folder / "Makefile").write_text(_MAKEFILE.format(libraries=libraries, headers=names))
+    return Written(program.checks, program.left_out, replay)
+
+
+def _origin(trace: Trace) -> str:
+    lines = [
+        f"Recorded on {fact['name']}; {fact['platform']}; driver {fact['driver']}"
+        for fact in trace.facts("device")
+    ]
+    return "".join(c.comment(line) + "\n" for line in dict.fromkeys(lines))
+
+
+def _writer_of(trace: Trace, api: str) -> type[Writer]:
+    if api not in {known.name for known in APIS}:
+        raise OfftraceError(f"{trace.path} uses {api}, which is new here; upgrade offtrace")
+    kind: type[Writer] = importlib.import_module(f"offtrace.replay.{api}.repro.writer").Writer
+    return kind
+
+
+def _write_process(program: Program, process: int, writers: dict[str, Writer]) -> None:
+    # By this version's table: no name in the C comes from the trace.
+    apis = {f.name: api.name for api in APIS for f in api.functions if f.role != "layer"}
+    for step, call in program.trace.steps(process):
+        if isinstance(call, Aside):
+            for writer in writers.values():
+                writer.aside(call)
+        elif call.function in apis:
+            try:
+                writers[apis[call.function]].step(step, call)
+            except UnreplayableError as error:
+                program.leave_out(call.id, f"{call.function}: {error}")
+    for writer in writers.values():
+        writer.finish()

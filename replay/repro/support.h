@@ -1,0 +1,57 @@
+/* Loads the recorded data and compares results. Nothing here touches a device. */
+#ifndef SUPPORT_H
+#define SUPPORT_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Rows of host memory, in bytes. The data files hold the rows without the gaps between them. */
+typedef struct {
+    size_t width, rows, row_pitch, slices, slice_pitch;
+} Shape;
+
+#define BYTES(size) ((Shape){size, 1, 0, 1, 0})
+#define ROWS(...) ((Shape){__VA_ARGS__})
+
+typedef enum {
+    UNTYPED, FLOAT16, FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64
+} Type;
+
+extern char *inputs, *expected; /* inputs.bin and expected.bin */
+
+/* RTOL and ATOL in the environment overrule the tolerance. */
+void start(size_t input_bytes, size_t expected_bytes, double rtol, double atol);
+
+/* Runs the calls of one recorded process. With `alone`, in a process of its own. */
+void run(void (*calls)(void), int alone);
+
+/* Prints the verdict, and gives the exit status. `omitted` counts what the program lacks. */
+int verdict(int omitted);
+
+__attribute__((noreturn, format(printf, 1, 2))) void fail(const char *format, ...);
+
+/* The contents are followed by a NUL. */
+char *read_file(const char *name);
+
+/* Zeroed memory that starts this far into a page, as the program's did. */
+char *room(size_t size, size_t page_offset);
+
+void load(char *to, const char *from, Shape shape);
+char *copy_of(const char *from, Shape shape, size_t page_offset);
+
+/* So that what was there before cannot pass for a result. */
+void scramble(char *memory, Shape shape);
+
+void compare(const char *what, const char *found, const char *wanted, Shape shape, Type type);
+
+/* The next load or comparison passes over these of its bytes. */
+void leave_out(size_t from, size_t to);
+
+/* Data may hold pointers. Those into this recorded range now stand for the live one. */
+void relocate(uint64_t recorded, size_t size, const void *live);
+void stop_relocating(uint64_t recorded);
+
+#endif

@@ -1,0 +1,59 @@
+"""Learns from a replay what a trace does not say of its results: their types, and their holes."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from offtrace.replay.job import POISON
+from offtrace.replay.outputs import Key, key_of
+from offtrace.replay.probe import Probe
+from offtrace.replay.read_backs import ReadBack
+from offtrace.replay.region import Mask
+from offtrace.replay.run import Run
+from offtrace.tracer.trace.data import CHUNK_BYTES
+
+
+class Expectation(NamedTuple):
+    key: Key
+    name: str
+    dtype: str | None
+    undefined: list[tuple[int, int]]  # bytes that nobody wrote, or that another read still fills
+
+
+class Learnt(NamedTuple):
+    """What an API's own probe tells its writer."""
+
+    key: Hashable
+    value: Any
+
+
+@dataclass
+class Survey:
+    results: dict[Key, Expectation] = field(default_factory=dict)
+    learnt: dict[Hashable, Any] = field(default_factory=dict)
+
+    def hear(self, message: object) -> None:
+        if isinstance(message, Expectation):
+            self.results[message.key] = message
+        elif isinstance(message, Learnt):
+            self.learnt[message.key] = message.value
+
+
+def runs_in(mask: Mask) -> list[tuple[int, int]]:
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+class Surveyor(Probe):
+    def came_back(self, run: Run, read_back: ReadBack) -> None:
+        undefined = [] if read_back.hidden is None else runs_in(read_back.hidden)
+        for number, expected, found in read_back.chunks():
+            if (unwritten := read_back.unwritten(expected, found)).any():
+                start = number * CHUNK_BYTES
+                # Whole runs of poison: the recording's garbage may equal it here and there.
+                runs = runs_in(found == POISON)
+                undefined += [(start + a, start + b) for a, b in runs if unwritten[a:b].any()]
+        source = read_back.source
+        run.send(Expectation(key_of(read_back), source.name, source.dtype(), undefined))

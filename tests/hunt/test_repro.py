@@ -1,0 +1,137 @@
+import os
+import shutil
+
+import pytest
+
+from offtrace.replay.job import Options
+from offtrace.replay.repro.folder import write_repro
+from offtrace.tracer import Trace
+from support import opencl, openmp
+from support.commands import offtrace, run
+from support.editing import edited
+
+OPENMP = (
+    "attach_rows", "device_alloc", "globals", "lambda", "legacy_launch", "mapper_nested",
+    "memcpy_rect", "nowait", "several_devices", "stored_device_address", "strided_update",
+    "use_device_ptr", "with_opencl",
+)  # fmt: skip
+
+
+def make(folder, *words, env=None):
+    """Warnings are errors, and offtrace is not on the path."""
+    env = {"PATH": os.defpath, "CFLAGS": "-Wall -Wextra -Werror", **(env or {})}
+    return run("make", "-s", "-C", folder, *words, env=env)
+
+
+def change(path):
+    path.write_bytes(bytes(byte ^ 0x40 for byte in path.read_bytes()))
+
+
+def assert_passes_until_changed(trace, folder, env=None):
+    with Trace(trace) as opened:
+        written = write_repro(opened, folder, Options(), lambda call: None)
+    assert (written.replay.status, written.left_out) == ("match", [])
+    assert written.checks >= written.replay.checks
+    done = make(folder, "run", env=env)
+    assert (done.returncode, "PASS" in done.stdout) == (0, True), done.stdout + done.stderr
+    if written.replay.checks:
+        change(folder / "expected.bin")
+        done = run(folder / "repro", cwd=folder, env=env)
+        assert (done.returncode, "results differ" in done.stdout) == (1, True), done.stdout
+
+
+@pytest.mark.parametrize("name", [*opencl.names_in("."), "verdicts/never_written"])
+def test_opencl_program(name, opencl_trace, tmp_path):
+    assert_passes_until_changed(opencl_trace(name), tmp_path)
+
+
+@pytest.mark.parametrize("name", opencl.names_in("extended"))
+def test_program_for_the_test_driver(name, opencl_trace, mock_driver, tmp_path, monkeypatch):
+    monkeypatch.setenv("OCL_ICD_VENDORS", mock_driver["OCL_ICD_VENDORS"])
+    assert_passes_until_changed(opencl_trace(name), tmp_path)
+
+
+@pytest.mark.parametrize("name", openmp.names_in(".") if os.environ.get("ALL") else OPENMP)
+def test_openmp_program(name, tmp_path_factory, tmp_path):
+    assert_passes_until_changed(openmp.shared_trace(tmp_path_factory, name), tmp_path)
+
+
+def test_older_openmp_runtime(tmp_path_factory, tmp_path):
+    assert_passes_until_changed(openmp.shared_trace(tmp_path_factory, "saxpy", 19), tmp_path)
+
+
+def test_ffmpeg(ffmpeg_trace, tmp_path):
+    assert_passes_until_changed(ffmpeg_trace, tmp_path)
+
+
+def test_openmp_capsule_fails_with_other_inputs(stages, tmp_path):
+    capsule, folder = tmp_path / "capsule.offtrace", tmp_path / "a bug, déjà vu"
+    offtrace("extract", stages(), "--launch", 5, "-o", capsule)
+    offtrace("repro", capsule, "-o", folder)
+    assert "PASS" in make(folder, "run").stdout
+    change(folder / "inputs.bin")
+    assert "results differ" in make(folder, "run").stdout
+
+
+def test_reads_like_a_program_and_moves(pipeline, tmp_path):
+    offtrace("repro", pipeline(), "-o", tmp_path / "first")
+    folder = shutil.move(tmp_path / "first", tmp_path / "second")
+    text = (folder / "repro.c").read_text()
+    assert "CHECK(clSetKernelArg(kernel1, 2, 4, (float[]){2.0f})); /* by */" in text
+    assert "/* Launch 6, call 28: blend */" in text
+    assert "kernel void blend" in (folder / "program1.cl").read_text()
+    assert (
+        "running on Oclgrind"
+        in make(folder, "run", env={"OCL_ICD_VENDORS": opencl.OCLGRIND}).stdout
+    )
+    assert "no such OpenCL device" in make(folder, "run", "DEVICE=abacus").stdout
+
+    nudged = {"POCL_EXTRA_BUILD_FLAGS": "-DNUDGE"}
+    assert "element 37 is 308.0000916, and should be 308" in make(folder, "run", env=nudged).stdout
+    assert make(folder, "run", "RTOL=1e-6", env=nudged).returncode == 0
+    assert make(folder, "run", "RTOL=1e-8", env=nudged).returncode != 0
+    (folder / "inputs.bin").write_bytes(b"short")
+    assert "inputs.bin has 5 bytes" in make(folder, "run").stdout
+
+
+def test_crash_comes_again(pipeline, tmp_path):
+    assert "it should fail here" in offtrace("repro", pipeline("-DCRASH"), "-o", tmp_path).stdout
+    assert make(tmp_path).returncode == 0
+    assert run(tmp_path / "repro", cwd=tmp_path).returncode == -11
+
+
+def test_needs_no_device(pipeline, tmp_path):
+    (nowhere := tmp_path / "no drivers").mkdir()
+    done = offtrace("repro", pipeline(), "-o", tmp_path / "out", env={"OCL_ICD_VENDORS": nowhere})
+    assert "cannot be replayed here" in done.stdout
+    assert "PASS: 1 of 1" in make(tmp_path / "out", "run").stdout
+
+
+def test_text_from_a_trace_stays_text(stages, tmp_path):
+    odd = '*/ #error "\\\n??/\n$(error odd) `false` \udcff %s /*'
+
+    def rename_kernels(call):
+        call.kernel = call.kernel and odd
+
+    def rename_devices(fact):
+        if fact["fact"] == "hooked":
+            fact["library"] = f"/{odd}/{os.path.basename(fact['library'])}"
+        return fact | {"name": odd} if fact["fact"] == "device" else fact
+
+    trace = edited(stages(), tmp_path / "odd.offtrace", rename_kernels, rename_devices)
+    offtrace("repro", trace, "-o", tmp_path / "out")
+    done = make(tmp_path / "out", "run", f"LLVM_LIB=/usr/lib/llvm-{openmp.NEWEST}/lib")
+    assert "PASS: 1 of 1" in done.stdout, done.stderr
+
+
+def test_says_what_it_leaves_out(tmp_path_factory, tmp_path):
+    trace = openmp.shared_trace(tmp_path_factory, "verdicts/unified_memory")
+    assert "may use any host memory" in offtrace("repro", trace, "-o", tmp_path, expect=3).stdout
+    done = make(tmp_path, "run")
+    assert ("PASS" in done.stdout, "INCOMPLETE" in done.stdout) == (False, True)
+
+
+def test_keeps_a_folder_that_is_in_use(pipeline, tmp_path):
+    (tmp_path / "Makefile").write_text("mine")
+    assert "is not empty" in offtrace("repro", pipeline(), "-o", tmp_path, expect=2).stderr
+    assert (tmp_path / "Makefile").read_text() == "mine"

@@ -1,0 +1,65 @@
+import sys
+from pathlib import Path
+
+import click
+
+from offtrace.tracer.analysis.text import counted, printable, shell_words
+from offtrace.ui.cli.common import FILE, open_trace
+from offtrace.ui.cli.progress import progress_bar
+from offtrace.ui.cli.reports import print_findings
+
+
+@click.command("repro")
+@click.argument("file", type=FILE)
+@click.option("-o", "--output", type=FILE, required=True, metavar="FOLDER", help="A new folder.")
+@click.option("--device", metavar="D", help="Where to replay the trace first.")
+@click.option(
+    "--rtol", type=float, metavar="X", help="The program's relative tolerance for floats."
+)
+@click.option("--atol", type=float, metavar="X", help="Its absolute tolerance.")
+@click.option("--dtype", metavar="T", help="Compare all output as this type, such as float32.")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    default=60,
+    metavar="SECONDS",
+    help="Give the replay up if a call takes longer than this. [default: 60]",
+)
+def command(
+    file: Path,
+    output: Path,
+    device: str | None,
+    rtol: float | None,
+    atol: float | None,
+    dtype: str | None,
+    timeout: float,
+) -> None:
+    """Write a C program, its data and a Makefile that do the same without offtrace.
+
+    It replays the trace first, which runs its code, to learn the types of the results. Exits with
+    3 if the program has to leave something out.
+
+    \b
+    Example:
+      offtrace repro capsule.offtrace -o bug-report && make -C bug-report run
+    """
+    from offtrace.replay.job import Options, Tolerance
+    from offtrace.replay.repro.folder import write_repro
+
+    options = Options(device, Tolerance.given(rtol, atol, dtype), timeout)
+    with open_trace(file) as trace, progress_bar("Replaying", len(trace)) as advance:
+        written = write_repro(trace, output, options, advance)
+    command = shell_words(["make", "-C", output, "run"])
+    print(f"wrote a program that checks {counted(written.checks, 'result')}; next: {command}")
+    doubts = {each.call: each.reason for each in written.left_out}
+    if isinstance(replay := written.replay, str):
+        print(
+            "  note: types are guessed, and bytes that nobody wrote are compared too, since the "
+            f"trace cannot be replayed here: {printable(replay)}"
+        )
+    else:
+        doubts = {each.call: each.reason for each in replay.skipped} | doubts
+        for each in replay.mismatches[:1]:
+            print(f"  note: it should fail here, as the replay did: {printable(each.message)}")
+    print_findings("skipped", "yellow", sorted(doubts.items()))
+    sys.exit(3 if doubts else 0)
