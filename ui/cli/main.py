@@ -7,7 +7,7 @@ import re
 import signal
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import click
 
@@ -84,14 +84,16 @@ def _stop(number: int, _frame: object) -> None:
     raise _Stopped(number)
 
 
+def _reopened(stream: TextIO) -> TextIO:
+    """Not every locale has "µ", and under PYTHONUNBUFFERED a short write would lose the rest."""
+    return open(stream.fileno(), "w", 1, stream.encoding, "backslashreplace", closefd=False)
+
+
 def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _stop)
-    if sys.stdout is None:  # closed
-        sys.stdout = io.StringIO()
-    if isinstance(sys.stdout, io.TextIOWrapper):  # not every locale has "µ"
-        sys.stdout.reconfigure(errors="backslashreplace")
+    sys.stdout = _reopened(sys.stdout) if sys.stdout else io.StringIO()  # None if it is closed
     try:
         try:
             offtrace(prog_name="offtrace")
