@@ -63,6 +63,10 @@ def _kernels(stats: Stats) -> Figures:
         headings, weights = ("Launches", "In calls"), [k.host_ns for k in kernels]
         rows = [[k.name, f"{k.launches:,}", time_text(k.host_ns)] for k in kernels]
         remark = "For times on the device, record with --timing."
+        if all(rank.timing for rank in stats.ranks):
+            remark = (
+                "No device time came: the queues are older than the recording, or had not finished."
+            )
     else:
         headings = ("Launches", "Total", "Mean", "Std dev", "Max")
         weights = [k.device_ns or 0 for k in kernels]

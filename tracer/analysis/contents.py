@@ -15,6 +15,11 @@ from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.data import CHUNK_BYTES, Blob, Data, chunks_of
 from offtrace.tracer.trace.reader import Trace
 
+DTYPES = (
+    "float32", "float64", "float16", "int32", "uint32", "int64", "uint64", "int16", "uint16",
+    "int8", "uint8",
+)  # fmt: skip
+
 _ROLES = {"input": "sent", "output": "received", "contents": "found"}
 _LEAST_ARGUMENT_BYTES = 33  # smaller ones are shown in place
 _SAMPLES = 3  # along each side of a picture's pixel
@@ -24,16 +29,17 @@ class Piece(NamedTuple):
     title: str
     data: Data
     row_bytes: int = 0  # if it has rows
-    address: int = 0
+    dtype: str = ""  # if the trace says
+    pixel_bytes: int = 0
 
 
-def carries_data(call: Call) -> bool:
-    return bool(call.note("pending") or _own_pieces(call))
+def carries_data(trace: Trace, call: Call) -> bool:
+    return bool(call.note("pending") or _own_pieces(trace, call))
 
 
 def pieces_of(trace: Trace, call: Call) -> Steps[list[Piece]]:
     """With the results that came after the call had returned."""
-    pieces = _own_pieces(call)
+    pieces = _own_pieces(trace, call)
     awaited = {note["command"] for note in call.notes("pending")}
     for number in range(batch_holding(trace, call.id).number, len(trace.index.blocks)):
         if not awaited:
@@ -47,16 +53,34 @@ def pieces_of(trace: Trace, call: Call) -> Steps[list[Piece]]:
     return pieces
 
 
-def _own_pieces(call: Call) -> list[Piece]:
+def _own_pieces(trace: Trace, call: Call) -> list[Piece]:
     notes = (*call.entry_notes, *call.return_notes)
     pieces = [piece for note in notes if "command" not in note for piece in _pieces_in(note)]
+    for notes, when in ((call.entry_notes, "before"), (call.return_notes, "after")):
+        pieces += [_operand(trace, note, when) for note in notes if _is_operand(note)]
     for name, value in call.args.items():
         pieces += [
             Piece(name, each)
             for each in (value if isinstance(value, list) else [value])
             if isinstance(each, bytes | Blob) and len(each) >= _LEAST_ARGUMENT_BYTES
         ]
-    return pieces
+    return [piece for piece in pieces if len(piece.data)]
+
+
+def _is_operand(note: Note) -> bool:
+    return name_of(note) in ("kept", "operand") and isinstance(note.get("data"), bytes | Blob)
+
+
+def _operand(trace: Trace, note: Note, when: str) -> Piece:
+    """Memory around a launch, from `--keep-outputs` or in a capsule."""
+    if "object" in note:
+        name = trace.table.object_name(note["object"])
+    else:
+        name = note.get("name") or hex(note.get("address", 0))
+    layout = note.get("layout") or ()
+    row_bytes, pixel_bytes = (math.prod(layout[-2:]), layout[-1]) if len(layout) > 2 else (0, 0)
+    dtype = note["dtype"] if note.get("dtype") in DTYPES else ""
+    return Piece(f"{name} {when}", note["data"], row_bytes, dtype, pixel_bytes)
 
 
 def _pieces_in(note: Note) -> list[Piece]:
@@ -64,7 +88,13 @@ def _pieces_in(note: Note) -> list[Piece]:
     if name_of(note) not in _ROLES or not isinstance(data, bytes | Blob) or not len(data):
         return []
     width, rows, *_ = note["shape"]
-    return [Piece(_ROLES[name_of(note)], data, width * (rows > 1), note["address"])]
+    return [
+        Piece(
+            _ROLES[name_of(note)],
+            data,
+            width * (rows > 1),
+        )
+    ]
 
 
 @dataclass

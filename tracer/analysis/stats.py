@@ -83,6 +83,7 @@ class RankStats:
     launches: int
     busy_ns: int | None
     bytes: int
+    timing: bool  # was asked for
 
 
 @dataclass(frozen=True)
@@ -156,6 +157,7 @@ class Totals:
                 launches=int(survey.launches.counts.sum()),
                 busy_ns=sum(busy.values()) if busy else None,
                 bytes=sum(flow.bytes for flow in survey.flows.values()),
+                timing=bool(trace.meta.get("timing")),
             )
         )
 

@@ -164,6 +164,9 @@ class Waste(Observer):
         if move.memory.hidden_uses or move.direction == MAPPED:
             return
         contents = self._contents[move.memory.parent or move.memory]
+        if call.synthetic:  # it stands for work that the trace lacks, which may have done anything
+            self.used(call.id, [(move.memory, Access.WRITES)])
+            return
         copy = _Copy(
             self._origin(call, move.waited_ns),
             move.direction,

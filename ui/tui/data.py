@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from offtrace.tracer.analysis.contents import (
+    DTYPES,
     Piece,
     Summary,
     Values,
@@ -37,10 +39,6 @@ from offtrace.ui.tui.session import Session
 from offtrace.ui.tui.view import View
 
 _MODES = ("numbers", "picture", "hex")
-_DTYPES = (
-    "float32", "float64", "float16", "int32", "uint32", "int64", "uint64", "int16", "uint16",
-    "int8", "uint8",
-)  # fmt: skip
 _BINS = 24
 _HISTOGRAM_ROWS = 5
 
@@ -158,10 +156,11 @@ class Data(View):
     def _open(self, first: int, step: int) -> Steps[bool]:
         """Shows the first call from `first` on that has data."""
         session, trace = self.session, self.session.trace
-        if 0 <= first < len(trace) and carries_data(trace.call(first)):
+        has_data = partial(carries_data, trace)
+        if 0 <= first < len(trace) and has_data(trace.call(first)):
             found: int | None = first
         else:
-            found = yield from find_call(trace, first, step, _has_notes, carries_data)
+            found = yield from find_call(trace, first, step, _has_notes, has_data)
         if found is None:
             return False
         if not (pieces := (yield from pieces_of(trace, trace.call(found)))):
@@ -178,7 +177,12 @@ class Data(View):
         call = self.session.trace.call(self._call)
         known = study.follower(call).layout(call) if study else Layout()
         self._piece = number
-        if known.dtype:
+        if piece.dtype:
+            channels = piece.pixel_bytes // np.dtype(piece.dtype).itemsize
+            width = piece.row_bytes // (piece.pixel_bytes or 1) or self._guess(piece.dtype).width
+            contents.shape = Layout(piece.dtype, width, "RGBA"[:channels] or "R")
+            contents.mode = "picture" if piece.row_bytes else "numbers"
+        elif known.dtype:
             contents.shape, contents.mode = known, "picture"
         elif len(piece.data) != len(contents.values.data):  # one of the same size is shown alike
             contents.shape, contents.mode = self._guess(likely_dtype(piece.data)), "numbers"
@@ -257,7 +261,7 @@ class Data(View):
         contents = self._contents
         if self._pieces:
             contents.shape = self._guess(
-                _DTYPES[(_DTYPES.index(contents.shape.dtype) + step) % len(_DTYPES)]
+                DTYPES[(DTYPES.index(contents.shape.dtype) + step) % len(DTYPES)]
             )
             contents.mode = contents.mode.replace("hex", "numbers")
             self.session.perform(self, self._read())

@@ -81,5 +81,9 @@ def _access(type_: str, name: str, body: str | None) -> Access:
     element = rf"\b{name}\s*\[(?:[^\[\]]|\[[^\[\]]*\])*\]"
     if re.search(rf"{element}(?:\.\w+)*\s*(?:(?:[-+*/%&|^]|<<|>>)?=(?!=)|\+\+|--)", body):
         return Access.WRITES
-    only_read = re.sub(rf"(?<![&(])(?<!\+\+)(?<!--){element}(?![.\[])", "", body)
+    # What is left of the name may be changed through: an address taken, a member, or the pointer.
+    body = re.sub(r"(&|\+\+|--)[\s(]+", r"\1", body)
+    only_read = re.sub(
+        rf"(?<!&)(?<!\+\+)(?<!--){element}(?!\s*(?:[.\[]|\)+\s*[-+*/%&|^]?=[^=]))", "", body
+    )
     return Access.MAY_WRITE if re.search(rf"\b{name}\b", only_read) else Access.READS
