@@ -54,7 +54,9 @@ def test_every_command_gets_a_time_and_the_program_notices_nothing(opencl_progra
         assert [call for call, _, _ in runs_in(trace)] == commands
 
 
-def test_a_window_has_the_times_of_its_launches(opencl_program, tmp_path):
-    record(tmp_path / "t", opencl_program("work_sizes"), flags=["--timing", "--launches", "1:3"])
+@pytest.mark.parametrize("flags", [[], ["--kernel", "spin", "--calls-only"]])
+def test_a_window_has_times_and_profiling_stays_hidden_around_it(opencl_program, tmp_path, flags):
+    flags = ["--timing", "--launches", "1:3", *flags]
+    record(tmp_path / "t", opencl_program("timed_queues"), flags=flags)
     with Trace(tmp_path / "t") as trace:
-        assert sum(kernel.timed_launches for kernel in stats_of([trace]).kernels) == 2
+        assert [kernel.timed_launches for kernel in stats_of([trace]).kernels] == [2]

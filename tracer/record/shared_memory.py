@@ -103,7 +103,7 @@ class SharedMemory:
     def stop_listening(self) -> None:
         """Also frees the streams: a program that runs on keeps the mapping."""
         self.stop_recording()
-        self.session.listening = 0
+        self.session.listening = self.session.timing = 0
         _libc.pthread_mutex_unlock(self._life)  # harmless a second time
         for index in range(self.session.rings_used):
             start = layout.SESSION_BYTES + index * layout.RING_BYTES + layout.HEADS_AT

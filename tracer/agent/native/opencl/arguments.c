@@ -82,7 +82,8 @@ void conclude_launch(Thread *t, const Place *place, void *kernel, void **event)
 {
     KernelState *state = kernel_state(kernel);
     const Place after = {.queue = place->queue};
-    if (!t->session->calls_only && drain_queue(t, place->queue)) {
+    const bool has_data = !t->session->calls_only;
+    if ((has_data || is_timing(t)) && drain_queue(t, place->queue) && has_data) {
         for (unsigned index = 0; index < state->count; index++) {
             void *memory = memory_in(kernel, index);
             if (memory && may_write(kernel, index, memory))

@@ -80,6 +80,8 @@ bool drain_queue(Thread *t, void *queue)
     real_clReleaseEvent(marker);
     if (drained)
         synthetic_clFinish(t, 0, queue);
+    if (drained && is_timing(t))
+        put_times_aside(t);
     return drained;
 }
 

@@ -99,6 +99,8 @@ static void describe_queue(Thread *t, void *queue)
     void *context = ASK(void *, clGetCommandQueueInfo, queue, CL_QUEUE_CONTEXT);
     void *device = ASK(void *, clGetCommandQueueInfo, queue, CL_QUEUE_DEVICE);
     uint64_t flags = ASK(uint64_t, clGetCommandQueueInfo, queue, CL_QUEUE_PROPERTIES);
+    if (hides_profiling(queue))
+        flags &= ~CL_QUEUE_PROFILING_ENABLE;
     if (context && flags & CL_QUEUE_ON_DEVICE) {
         const uint64_t properties[] = {CL_QUEUE_PROPERTIES, flags, 0};
         synthetic_clCreateCommandQueueWithProperties(t, queue, context, device, properties, NULL);

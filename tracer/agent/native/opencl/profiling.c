@@ -17,14 +17,13 @@ static TimedQueue *at_address(void *queue)
 TimedQueue *known_queue(void *queue)
 {
     TimedQueue *q = at_address(queue);
-    return q && LOAD(q->id) == find_object(queue)->id ? q : NULL;
+    return q && LOAD(q->known) ? q : NULL;
 }
 
-void remember_queue(void *queue, bool hidden, const uint64_t *asked)
+static void remember_queue(void *queue, bool hidden, const uint64_t *asked)
 {
     uint64_t flags = ASK(uint64_t, clGetCommandQueueInfo, queue, CL_QUEUE_PROPERTIES);
     void *device = ASK(void *, clGetCommandQueueInfo, queue, CL_QUEUE_DEVICE);
-    uint64_t id = id_of(queue, KIND_QUEUE);
     lock_state();
     TimedQueue *q = at_address(queue);
     if (!q) {
@@ -33,7 +32,7 @@ void remember_queue(void *queue, bool hidden, const uint64_t *asked)
         *q = (TimedQueue){.same_bucket = *bucket, .address = queue, .last = &q->first};
         STORE(*bucket, q);
     }
-    q->device = id_of(device, KIND_DEVICE);
+    q->device = device;
     q->references = 1;
     q->in_order = !(flags & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
     q->profiles = flags & CL_QUEUE_PROFILING_ENABLE;
@@ -47,20 +46,31 @@ void remember_queue(void *queue, bool hidden, const uint64_t *asked)
         memcpy(q->asked, asked, q->asked_bytes);
     }
     any_hidden |= hidden;
-    STORE(q->id, id);
+    STORE(q->known, true);
     unlock_state();
+}
+
+void made_queue(void *queue, bool hidden, const uint64_t *asked)
+{
+    TimedQueue *earlier = at_address(queue);
+    if (queue && hidden)
+        remember_queue(queue, true, asked);
+    else if (earlier)
+        STORE(earlier->known, false);
 }
 
 TimedQueue *timed_queue(void *queue)
 {
-    if (unlikely(!known_queue(queue))) /* it is older than the recording */
+    if (unlikely(!known_queue(queue)))
         remember_queue(queue, false, NULL);
     return at_address(queue);
 }
 
-bool add_profiling(uint64_t *flags)
+static bool wants_profiling(Thread *t) { return session->timing && is_programs_call(t); }
+
+bool add_profiling(Thread *t, uint64_t *flags)
 {
-    if (*flags & (CL_QUEUE_PROFILING_ENABLE | CL_QUEUE_ON_DEVICE))
+    if (!wants_profiling(t) || *flags & (CL_QUEUE_PROFILING_ENABLE | CL_QUEUE_ON_DEVICE))
         return false;
     *flags |= CL_QUEUE_PROFILING_ENABLE;
     return true;
@@ -69,14 +79,16 @@ bool add_profiling(uint64_t *flags)
 /* Gives `asked` itself if that needs no change, or is the driver's to refuse. */
 const uint64_t *with_profiling(Thread *t, const uint64_t *asked, uint64_t *widened)
 {
+    if (!wants_profiling(t))
+        return asked;
     size_t words = 0;
     uint64_t *flags = NULL;
     for (; asked; words += 2) {
-        if (!readable(t, asked + words, sizeof *asked) || words + 3 > MOST_QUEUE_WORDS)
+        if ((t && !readable(t, asked + words, sizeof *asked)) || words + 3 > MOST_QUEUE_WORDS)
             return asked;
         if (!asked[words])
             break;
-        if (!readable(t, asked + words + 1, sizeof *asked))
+        if (t && !readable(t, asked + words + 1, sizeof *asked))
             return asked;
         memcpy(widened + words, asked + words, 2 * sizeof *asked);
         if (asked[words] == CL_QUEUE_PROPERTIES)
@@ -87,18 +99,18 @@ const uint64_t *with_profiling(Thread *t, const uint64_t *asked, uint64_t *widen
         *(flags = widened + words++) = 0;
     }
     widened[words] = 0;
-    return add_profiling(flags) ? widened : asked;
+    return add_profiling(t, flags) ? widened : asked;
 }
 
 bool hides_profiling(void *queue)
 {
-    TimedQueue *q = known_queue(queue);
+    TimedQueue *q = LOAD(any_hidden) ? known_queue(queue) : NULL;
     return q && q->hidden;
 }
 
 bool hides_times(void *event)
 {
-    return LOAD(any_hidden) && is_known(event, KIND_EVENT)
+    return LOAD(any_hidden) && event
            && hides_profiling(ASK(void *, clGetEventInfo, event, CL_EVENT_COMMAND_QUEUE));
 }
 

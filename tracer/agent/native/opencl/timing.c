@@ -167,6 +167,13 @@ void collect_times(Thread *t)
             collect(t, q);
 }
 
+void put_times_aside(Thread *t)
+{
+    collect_times(t);
+    end_aside(t);
+    t->writing = true;
+}
+
 void time_command(Thread *t, const Frame *frame, void *queue, void *event, void *own)
 {
     TimedQueue *q = timed_queue(queue);
@@ -178,7 +185,8 @@ void time_command(Thread *t, const Frame *frame, void *queue, void *event, void 
     if (!own)
         real_clRetainEvent(event);
     Timed *c = allocate(sizeof *c);
-    *c = (Timed){NULL, event, q->id, q->device, t->control.tid, frame->entered_ns, frame->returned_ns};
+    *c = (Timed){NULL, event, id_of(queue, KIND_QUEUE), id_of(q->device, KIND_DEVICE),
+                 t->control.tid, frame->entered_ns, frame->returned_ns};
     lock_state();
     *q->last = c;
     q->last = &c->next;
@@ -204,7 +212,12 @@ bool is_being_timed(void *event)
     return found;
 }
 
-void hold_queue(void *queue) { NEXT(timed_queue(queue)->references); }
+void hold_queue(void *queue)
+{
+    TimedQueue *q = known_queue(queue);
+    if (q)
+        NEXT(q->references);
+}
 
 static void on_complete(void *event, int32_t status, void *command)
 {
@@ -229,13 +242,14 @@ void leave_queue(Thread *t, void *queue)
     TimedQueue *q = known_queue(queue);
     if (!q || __atomic_sub_fetch(&q->references, 1, __ATOMIC_RELAXED) > 0)
         return;
-    collect(t, q);
+    if (t)
+        collect(t, q);
     lock_state();
     Timed *left = take_commands(q);
     unlock_state();
     for (Timed *c; (c = left);) {
         left = c->next;
-        if (real_clSetEventCallback(c->event, CL_COMPLETE, on_complete, c) != CL_SUCCESS)
+        if (!t || real_clSetEventCallback(c->event, CL_COMPLETE, on_complete, c) != CL_SUCCESS)
             discard(c);
     }
 }
