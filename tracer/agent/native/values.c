@@ -58,7 +58,7 @@ ptrdiff_t readable_length(Thread *t, const char *string, size_t limit)
     }
 }
 
-static void put_string(Thread *t, const char *text, size_t length)
+void put_string(Thread *t, const char *text, size_t length)
 {
     if (length < 32)
         put_byte(t, 0xa0 + length);
@@ -66,8 +66,6 @@ static void put_string(Thread *t, const char *text, size_t length)
         put_tagged(t, 0xdb, length, 4);
     put_raw(t, text, length);
 }
-
-void put_text(Thread *t, const char *text) { put_string(t, text, strlen(text)); }
 
 void put_program_string(Thread *t, const char *string, size_t limit)
 {
@@ -103,33 +101,6 @@ void put_properties(Thread *t, const uint64_t *list)
         put_uint(t, list[i]);
         make_room(t);
     }
-}
-
-static void begin_map(Thread *t, const char *kind, const char *name, unsigned keys)
-{
-    t->flags |= HAS_NOTES;
-    put_tagged(t, 0xde, 1 + keys, 2);
-    key_text(t, kind, name);
-}
-
-void begin_note(Thread *t, const char *name, unsigned keys) { begin_map(t, "note", name, keys); }
-
-void begin_fact(Thread *t, const char *name, unsigned keys)
-{
-    t->flags |= HAS_FACTS;
-    begin_map(t, "fact", name, keys);
-}
-
-void key_uint(Thread *t, const char *key, uint64_t value)
-{
-    put_text(t, key);
-    put_uint(t, value);
-}
-
-void key_text(Thread *t, const char *key, const char *value)
-{
-    put_text(t, key);
-    put_text(t, value);
 }
 
 void put_gap(Thread *t, const char *format, ...)

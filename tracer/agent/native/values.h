@@ -60,7 +60,7 @@ bool is_writable(void *address);
 bool probe_pages(Thread *t, const void *start, size_t size);
 /* The string's length, up to `limit` if that is not zero, or -1 if it cannot be read. */
 ptrdiff_t readable_length(Thread *t, const char *string, size_t limit);
-void put_text(Thread *t, const char *text);
+void put_string(Thread *t, const char *text, size_t length);
 void put_program_string(Thread *t, const char *string, size_t limit);
 void put_program_data(Thread *t, const void *data, size_t size);
 void put_properties(Thread *t, const uint64_t *list);
@@ -121,11 +121,52 @@ static inline Object *object_in(Thread *t, const void *data, size_t size)
     return object && has_number(object) ? object : NULL;
 }
 
+/* Keys are literals, and writing one takes a store or two once its length is known. */
+#define FOR_LITERALS static inline __attribute__((always_inline))
+
+FOR_LITERALS void put_text(Thread *t, const char *text)
+{
+    size_t length = strlen(text);
+    if (!__builtin_constant_p(length) || length >= 32) {
+        put_string(t, text, length);
+        return;
+    }
+    put_byte(t, 0xa0 + length);
+    t->at = mempcpy(t->at, text, length);
+    make_room(t);
+}
+
+FOR_LITERALS void key_uint(Thread *t, const char *key, uint64_t value)
+{
+    put_text(t, key);
+    put_uint(t, value);
+}
+
+FOR_LITERALS void key_text(Thread *t, const char *key, const char *value)
+{
+    put_text(t, key);
+    put_text(t, value);
+}
+
+FOR_LITERALS void begin_map(Thread *t, const char *kind, const char *name, unsigned keys)
+{
+    t->flags |= HAS_NOTES;
+    put_tagged(t, 0xde, 1 + keys, 2);
+    key_text(t, kind, name);
+}
+
 /* A note is a map that tells what a call's arguments do not. `keys` more follow its name. */
-void begin_note(Thread *t, const char *name, unsigned keys);
+FOR_LITERALS void begin_note(Thread *t, const char *name, unsigned keys)
+{
+    begin_map(t, "note", name, keys);
+}
+
 /* A fact is a note that is also kept in the trace's index. Keep them few. */
-void begin_fact(Thread *t, const char *name, unsigned keys);
-void key_uint(Thread *t, const char *key, uint64_t value);
-void key_text(Thread *t, const char *key, const char *value);
+FOR_LITERALS void begin_fact(Thread *t, const char *name, unsigned keys)
+{
+    t->flags |= HAS_FACTS;
+    begin_map(t, "fact", name, keys);
+}
+
 /* Says that something which replay needs could not be captured. */
 void put_gap(Thread *t, const char *format, ...) __attribute__((format(printf, 2, 3)));
