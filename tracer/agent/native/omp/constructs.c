@@ -30,6 +30,8 @@ void begin_construct(Thread *t, Construct *c, int64_t device, Lists lists, void 
     c->mappers = mappers ? *mappers : NULL;
     c->lists = lists;
     c->followed = c->device != ON_HOST && !is_synthetic(t) && can_read_lists(t, lists, c->mappers);
+    if (c->followed && keeps_outputs(t))
+        begin_keeping(t, c);
     for (int i = 0; c->followed && i < lists.count; i++) {
         Map map = {.base = lists.bases[i], .begin = lists.begins[i], .size = lists.sizes[i],
                    .type = lists.types[i], .has_mapper = c->mappers && c->mappers[i],
@@ -37,6 +39,8 @@ void begin_construct(Thread *t, Construct *c, int64_t device, Lists lists, void 
                    .leaves = c->kind == DATA_END || c->kind == LAUNCH};
         before_map(t, c, append_map(c, map));
     }
+    if (c->followed && c->kind == LAUNCH && keeps_outputs(t))
+        keep_reached(t, c, true);
     if (c->followed && c->mappers)
         reroute_mappers(c, mappers);
 }
@@ -107,6 +111,9 @@ void end_construct(Thread *t, Construct *c, int status)
         note_effects(t, c);
     if (c->stand_ins)
         end_mappers(t, c);
+    if (!status && c->kind == LAUNCH && keeps_outputs(t))
+        keep_reached(t, c, false);
+    end_keeping(t, c);
     clear_ranges(&c->fresh);
     free(c->maps);
     free(c->kernel_args);

@@ -52,6 +52,9 @@ bool adopt_allocation(void *start, size_t size, int device);
 Raw *list_allocations(size_t *count, bool claim);
 
 /* older_contents.c */
+static inline bool is_address(uintptr_t word) { return word >= PAGE && word >> 47 == 0; }
+/* The block that this attached pointer leads to, or NULL if the word is none. */
+const Row *pointee(Thread *t, const Table *table, int device, uintptr_t slot, uintptr_t on_device);
 typedef enum { WRITE_IT, CHECK_IT } Intent;
 void put_block(Thread *t, const Table *table, const Row *row, Intent intent);
 

@@ -9,10 +9,7 @@ enum { PIECE_BYTES = 64 << 20, WORD = sizeof(uintptr_t) };
 
 static const uintptr_t FURTHEST_BEFORE = 1ull << 36; /* that a pointer lies from its section */
 
-static bool is_address(uintptr_t word) { return word >= PAGE && word >> 47 == 0; }
-
-/* The block that this attached pointer leads to, or NULL if the word is none. */
-static const Row *pointee(Thread *t, const Table *table, int device, uintptr_t slot, uintptr_t on_device)
+const Row *pointee(Thread *t, const Table *table, int device, uintptr_t slot, uintptr_t on_device)
 {
     /* This spares most data the closer look. */
     const Row *last = &table->rows[table->count - 1];

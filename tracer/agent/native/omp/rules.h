@@ -97,7 +97,7 @@ typedef struct {
 
 typedef struct Construct {
     enum { DATA_BEGIN, DATA_END, DATA_UPDATE, LAUNCH } kind;
-    bool nowait, followed;
+    bool nowait, followed, has_turn;
     int device;
     Lists lists;
     Map *maps; /* the items, then the components that mappers push */
@@ -121,6 +121,11 @@ Map *append_map(Construct *c, Map map);
 /* maps.c: what the runtime does for one map. */
 void before_map(Thread *t, Construct *c, Map *map);
 void after_map(Thread *t, Construct *c, Map *map, Ranges *freed);
+
+/* kept.c */
+void begin_keeping(Thread *t, Construct *c);
+void keep_reached(Thread *t, const Construct *c, bool is_before);
+void end_keeping(Thread *t, const Construct *c);
 
 /* mappers.c */
 void reroute_mappers(Construct *c, void ***mappers);
