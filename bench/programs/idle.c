@@ -4,14 +4,16 @@
 
 #include <poll.h>
 
+enum { BURST = 5000 };
+
 #define BEST_OF(calls, call)                                                   \
     ({                                                                         \
         double best = 1e9;                                                     \
-        for (int repeat = 0; repeat < 50; repeat++) {                          \
+        for (int repeat = 0; repeat <= calls / BURST; repeat++) {              \
             double start = seconds_now();                                      \
-            for (int i = 0; i < calls / 50; i++)                               \
+            for (int i = 0; i < BURST; i++)                                    \
                 call;                                                          \
-            double taken = (seconds_now() - start) / (calls / 50) * 1e9;       \
+            double taken = (seconds_now() - start) / BURST * 1e9;              \
             best = taken < best ? taken : best;                                \
         }                                                                      \
         best;                                                                  \
@@ -21,7 +23,7 @@ int main(int argc, char **argv)
 {
     EXPECT(argc == 3);
     Device dev = open_platform(argv[1]);
-    long calls = atol(argv[2]) + 50;
+    long calls = atol(argv[2]);
     cl_kernel kernel = build_adder(&dev);
     cl_uint count;
     setvbuf(stdout, NULL, _IOLBF, 0);

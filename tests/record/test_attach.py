@@ -145,6 +145,14 @@ def test_threads_in_hot_calls_survive(opencl_program, trace):
     assert replay(trace).status == "match"
 
 
+def test_a_process_still_ends_with_its_last_thread(opencl_program, trace):
+    program = opencl_program("running/main_thread_ends")
+    with in_rounds(program) as job:
+        offtrace("attach", "--idle", job.pid)
+        job.finish()
+    offtrace("record", "-o", trace, program, input="")
+
+
 def test_the_live_line_and_the_duration(opencl_program, trace):
     reading, terminal = pty.openpty()
     with in_rounds(opencl_program("running/stepping")) as job:

@@ -7,7 +7,7 @@ import pytest
 
 from offtrace.replay import replay
 from offtrace.tracer import Trace, attach, record
-from support.commands import OFFTRACE, offtrace
+from support.commands import OFFTRACE, offtrace, offtrace_json
 from support.running import in_rounds, wait_until
 
 
@@ -61,6 +61,12 @@ def test_kernels_by_name_are_counted_alone(opencl_program, trace):
     record_window(opencl_program("running/set_once"), trace, "--kernel", "o*", "--launches", "1:3")
     assert kernels_in(trace) == ["once", "once"]
     assert_match(trace, 2)
+
+
+def test_a_window_has_device_times(opencl_program, trace):
+    record_window(opencl_program("running/stepping"), trace, "--timing", "--launches", "2:4")
+    (kernel,) = offtrace_json("stats", trace)["kernels"]
+    assert (kernel["launches"], kernel["device_ns"] > 0) == (2, True)
 
 
 def test_older_shared_memory_and_the_pointers_in_it(opencl_program, trace):

@@ -191,6 +191,7 @@ rpc.exports.start = (agentPath, recorderName, isRunning) => {
     bind: native("bind", "void", "uint", "pointer", "pointer"),
     enclosingFunction: native("enclosing_function", "int"),
     hookedLate: native("hooked_late", "void"),
+    outlast: native("outlast", "void", "pointer", "uint"),
     announce: native("announce", "void", "pointer", "pointer", "pointer"),
   };
   const error = native("connect", "int", "pointer")(Memory.allocUtf8String(recorderName));
@@ -210,4 +211,10 @@ rpc.exports.commit = () => {
   }
 };
 
-rpc.exports.cloaked = threads => threads.map(thread => Cloak.hasThread(thread));
+rpc.exports.own = threads => threads.filter(thread => Cloak.hasThread(thread));
+
+rpc.exports.outlast = threads => {
+  const ids = Memory.alloc(4 * threads.length + 4);
+  threads.forEach((thread, index) => ids.add(4 * index).writeS32(thread));
+  agent.outlast(ids, threads.length);
+};

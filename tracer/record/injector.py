@@ -59,14 +59,17 @@ def _main_thread_lent(pid: int) -> contextlib.AbstractContextManager[None]:
 def _patch_while_stopped(pid: int, script: Any) -> None:
     from concurrent import futures
 
+    from offtrace.tracer.record import procfs
     from offtrace.tracer.record.stopping import threads_clear_of
 
     functions = [int(address, 16) for address in script.waiting()]
+    own = script.own([*procfs.threads(pid)])
     with futures.ThreadPoolExecutor(1) as pool:
-        with threads_clear_of(pid, functions, script.cloaked):
+        with threads_clear_of(pid, functions, own):
             patching = pool.submit(script.commit)
             futures.wait([patching], _STOP_PATIENCE_SECONDS)  # it may need a stopped thread's lock
         patching.result()
+    script.outlast(own)
 
 
 def answer(channel: socket.socket, *hook_arguments: str) -> None:

@@ -5,7 +5,7 @@ import re
 import signal
 import struct
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import PurePath
 
 from offtrace.tracer.record import procfs
@@ -83,12 +83,11 @@ def _stop_once_free(pid: int) -> Stopped:
 
 @contextlib.contextmanager
 def threads_clear_of(
-    pid: int, functions: Iterable[int], is_fridas: Callable[[list[int]], list[bool]]
+    pid: int, functions: Iterable[int], fridas_threads: Iterable[int]
 ) -> Iterator[None]:
     """Holds the program's threads, none of them inside the first bytes of these functions."""
     patched = {start + offset for start in functions for offset in range(1, _PATCHED_BYTES)}
-    tids = list(procfs.threads(pid))
-    seen = {tid for tid, spared in zip(tids, is_fridas(tids), strict=True) if spared}
+    seen = set(fridas_threads)
     stopped = []
     try:
         while new := procfs.threads(pid) - seen:

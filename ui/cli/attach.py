@@ -1,18 +1,19 @@
 import contextlib
+import os
 import sys
 from collections.abc import Callable, Iterator
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack
 
 import click
 
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.own_process import tune_process
-from offtrace.tracer.record import procfs
-from offtrace.tracer.record.attach import attach
 from offtrace.tracer.record.options import Options
-from offtrace.tracer.record.recorder import Recording
 from offtrace.ui.cli.common import say
 from offtrace.ui.cli.recording import Ranks, is_chosen, recording_options, report, totals
+
+if TYPE_CHECKING:
+    from offtrace.tracer.record.recorder import Recording
 
 _NO_CALL = (
     "no OpenCL or OpenMP offload call was recorded, so {path} is empty. The process may have been "
@@ -32,12 +33,14 @@ _NO_CALL = (
     "--duration", type=click.FloatRange(0), metavar="SECONDS", help="End after this long."
 )
 @click.option("--view", is_flag=True, help="Browse the trace as it grows; q ends the recording.")
+@click.option("--idle", is_flag=True, help="Only place the hooks, which then keep track of state.")
 @recording_options
 def command(
     pid: int,
     output: str | None,
     duration: float | None,
     view: bool,
+    idle: bool,
     ranks: Ranks | None,
     **options: Unpack[Options],
 ) -> None:
@@ -50,14 +53,21 @@ def command(
     Example:
       offtrace attach 4021 -o run.offtrace --duration 5
     """
+    from offtrace.tracer.record import procfs
+    from offtrace.tracer.record.attach import attach
+
     with contextlib.suppress(OSError):  # `attach` says what is wrong with the process
         if ranks and not is_chosen(ranks, procfs.environment(pid)):
             say(f"process {pid} is none of those ranks, so it is not recorded")
             return
 
     tune_process()
+    if idle and not (options["launches"] or options["kernel"]):
+        attach(pid, os.devnull, duration=0, launches=(sys.maxsize, None))
+        say(f"process {pid} keeps track of its state from now on; next: offtrace attach {pid}")
+        return
 
-    def record(progress: Callable[[Recording], None]) -> Recording:
+    def record(progress: Callable[["Recording"], None]) -> "Recording":
         return attach(
             pid, output, duration=duration, progress=progress, end_on_signals=True, **options
         )
@@ -75,7 +85,7 @@ def command(
 
 
 @contextlib.contextmanager
-def _live_line(pid: int) -> Iterator[Callable[[Recording], None]]:
+def _live_line(pid: int) -> Iterator[Callable[["Recording"], None]]:
     shown = None
     on_terminal = bool(sys.stderr) and sys.stderr.isatty()
 
@@ -84,7 +94,7 @@ def _live_line(pid: int) -> Iterator[Callable[[Recording], None]]:
             if on_terminal:  # with wrapping off, so that a narrow terminal does not scroll
                 click.echo(f"\r\x1b[K\x1b[?7l{text}\x1b[?7h", nl=False, err=True)
 
-    def show(recording: Recording) -> None:
+    def show(recording: "Recording") -> None:
         nonlocal shown
         if shown is None:
             say(f"attached to process {pid}; Ctrl-C ends the recording")

@@ -3,6 +3,7 @@ import sys
 import click
 
 from offtrace.tracer.analysis.text import printable
+from offtrace.tracer.errors import OfftraceError
 from offtrace.ui.cli.common import styled
 
 _COLOURS = {"ok": "green", "note": "yellow", "problem": "red"}
@@ -24,10 +25,12 @@ def command(pid: int | None) -> None:
     from offtrace.tracer.record.checkup import Result, check_up
 
     results = list(check_up(pid))
-    if names := dict.fromkeys(device.name for device in list_devices()):
-        results.append(Result("ok", "devices", ", ".join(names)))
-    else:
-        results.append(Result("note", "devices", "none was found; see `offtrace devices`"))
+    try:
+        names = ", ".join(dict.fromkeys(device.name for device in list_devices()))
+        text = names or "none was found; see `offtrace devices`"
+        results.append(Result("ok" if names else "note", "devices", text))
+    except OfftraceError as error:
+        results.append(Result("problem", "devices", str(error)))
     for verdict, subject, text in results:
         print(f"{styled(f'{verdict:<8}', fg=_COLOURS[verdict])}{subject:<9}{printable(text)}")
     sys.exit(any(result.verdict == "problem" for result in results))

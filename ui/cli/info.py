@@ -62,7 +62,7 @@ def _fields(overview: Overview, trace: Trace) -> Iterator[tuple[str, str]]:
 
 
 def _ending(overview: Overview, number: int | None) -> str:
-    if overview.ending == "exit":
+    if overview.ending == "exit" and overview.exit_status is not None:
         return f"exit status {overview.exit_status}"
     if overview.ending == "signal" and number in signal.valid_signals():
         return f"killed by signal {number} ({signal.strsignal(number or 0)})"

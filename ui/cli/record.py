@@ -6,8 +6,6 @@ from typing import Unpack
 import click
 
 from offtrace.tracer.own_process import tune_process
-from offtrace.tracer.record import procfs
-from offtrace.tracer.record.launch import record, run_unrecorded
 from offtrace.tracer.record.options import Options
 from offtrace.ui.cli.common import say
 from offtrace.ui.cli.recording import Ranks, is_chosen, recording_options, report
@@ -47,6 +45,9 @@ def command(
       offtrace record --launches 5000:5010 -- ./program
       mpirun -n 4 offtrace record -o 'run.{rank}.offtrace' -- ./program
     """
+    from offtrace.tracer.record import procfs
+    from offtrace.tracer.record.launch import record, run_unrecorded
+
     # Python sets LC_CTYPE for itself in the C locale; the program must not inherit that.
     environment = procfs.environment(os.getpid())
     if not is_chosen(ranks, environment):

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from offtrace.tracer.analysis.text import counted, shell_words, size_text
-from offtrace.tracer.record.output import job_rank
-from offtrace.tracer.record.recorder import Recording
 from offtrace.ui.cli.common import Range, say
+
+if TYPE_CHECKING:
+    from offtrace.tracer.record.recorder import Recording
 
 _SMALLEST_LIMIT = 64_000
 
@@ -48,6 +49,8 @@ class _RankList(click.ParamType[Ranks]):
 
 
 def is_chosen(ranks: Ranks | None, environment: dict[str, str]) -> bool:
+    from offtrace.tracer.record.output import job_rank
+
     rank = job_rank(environment) or 0
     return not ranks or any(first <= rank and (end is None or rank < end) for first, end in ranks)
 
@@ -75,14 +78,14 @@ def recording_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def totals(recording: Recording) -> str:
+def totals(recording: "Recording") -> str:
     return (
         f"{counted(recording.calls, 'call')}, "
         f"{counted(recording.launches, 'launch', 'launches')}, {size_text(recording.size)}"
     )
 
 
-def report(recording: Recording, *, calls_only: bool, why_empty: str) -> None:
+def report(recording: "Recording", *, calls_only: bool, why_empty: str) -> None:
     for failure in recording.failures:
         say(failure)
     for warning in recording.warnings:

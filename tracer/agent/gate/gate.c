@@ -4,7 +4,6 @@
  * is held at its start only if it is the recorded program or links a traced library, and
  * otherwise at the first dlopen that may load one.
  */
-#include <dirent.h>
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -17,6 +16,7 @@
 
 #include "channel.h"
 #include "foresee.h"
+#include "last_thread.h"
 #include "markers.h"
 #include "x86_64.h"
 
@@ -25,56 +25,17 @@ static pid_t recorder;
 static bool hooked, being_hooked;
 static pthread_mutex_t hooking = PTHREAD_MUTEX_INITIALIZER;
 
-enum { MOST_THREADS = 1024 };
-
-typedef struct {
-    int count;
-    pid_t ids[MOST_THREADS];
-} Threads;
-
 static Threads fridas_threads;
 
-static bool has_thread(const Threads *threads, pid_t id)
-{
-    for (int i = 0; i < threads->count; i++)
-        if (threads->ids[i] == id)
-            return true;
-    return false;
-}
-
-static void list_threads(Threads *threads, const Threads *except)
-{
-    DIR *folder = opendir("/proc/self/task");
-    threads->count = 0;
-    for (struct dirent *entry; folder && (entry = readdir(folder));) {
-        pid_t id = atoi(entry->d_name);
-        if (id && !has_thread(except, id) && threads->count < MOST_THREADS)
-            threads->ids[threads->count++] = id;
-    }
-    if (folder)
-        closedir(folder);
-}
-
-static void *exit_after_last_thread(void *unused)
-{
-    static Threads left;
-    for (;; usleep(5000)) {
-        list_threads(&left, &fridas_threads);
-        if (left.count <= 2) /* this one, and what remains of the main thread */
-            exit(0);
-    }
-    return unused;
-}
-
-/* A process whose main thread calls pthread_exit ends with its last thread, and Frida's never end. */
 static void on_main_thread_exit(void *unused)
 {
+    (void)unused;
     pthread_t watcher;
     sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, NULL);
     if (hooked)
-        pthread_create(&watcher, NULL, exit_after_last_thread, unused);
+        pthread_create(&watcher, NULL, exit_after_last_thread, &fridas_threads);
 }
 
 static void wait_for_hooks(void)

@@ -20,7 +20,13 @@ _KEPT = {
     "clSetUserEventStatus": "if (!result) open_gate(event);",
     "clSVMAlloc": "if (result) remember_svm({t}, context, result, size, flags, alignment);",
 }
+# A queue that is made before a window must profile, if the window is to have device times.
+_TIMED = "session->timing && session->armed"
 _IDLE_BEFORE = {
+    "clCreateCommandQueue": f"const bool added = {_TIMED} && add_profiling(&properties);",
+    "clCreateCommandQueueWithProperties": "const uint64_t *asked = properties;"
+    " uint64_t widened[MOST_QUEUE_WORDS];"
+    f" if ({_TIMED}) properties = with_profiling(&(Thread){{0}}, asked, widened);",
     "clCreateKernelsInProgram": "uint32_t made = 0; num_kernels_ret = num_kernels_ret ?: &made;",
     "clSVMFree": "forget_svm(NULL, svm_pointer);",
     "clEnqueueSVMFree": "if (!pfn_free_func && svm_pointers)"
@@ -28,6 +34,9 @@ _IDLE_BEFORE = {
 }
 _BY_ADDRESS = "result = wrap_by_address(NULL, func_name, result);"
 _IDLE_AFTER = {
+    "clCreateCommandQueue": f"if (result && {_TIMED}) remember_queue(result, added, NULL);",
+    "clCreateCommandQueueWithProperties": f"if (result && {_TIMED})"
+    " remember_queue(result, properties != asked, asked);",
     "clCreateKernelsInProgram": "if (!result && kernels)"
     " for (unsigned i = 0; i < *num_kernels_ret; i++) forget_object(kernels[i]);",
     "clGetExtensionFunctionAddress": _BY_ADDRESS,
@@ -35,7 +44,7 @@ _IDLE_AFTER = {
     "clFinish": _SETTLE,
     "clWaitForEvents": _SETTLE,
     "clEnqueueReadBuffer": _SETTLE,
-    # A queue that was made to profile must go on hiding that after the recording.
+    # A queue that was made to profile must hide that outside the window too.
     "clGetCommandQueueInfo": "if (!result && param_name == CL_QUEUE_PROPERTIES"
     " && hides_profiling(command_queue))"
     " answer_without_profiling(command_queue, param_name, 0, param_value, NULL);",
