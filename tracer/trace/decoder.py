@@ -139,9 +139,16 @@ class Decoder:
         self, number: int, chosen: Column, each: Callable[[Group], Iterable[T]]
     ) -> Iterator[T]:
         """Works group by group, and gives the items in the order of their calls."""
-        sources = {key: iter(each(group)) for key, group in self.groups(number, chosen).items()}
-        functions = self.columns(number).function.take(chosen).tolist()
-        return map(next, map(sources.__getitem__, functions))
+        c = self.columns(number)
+        # Calls with notes decode slowly, so they are kept from the others.
+        noted = c.flags.take(chosen) & HAS_NOTES != 0
+        sources = {
+            2 * function + has_notes: iter(each(group))
+            for has_notes in (False, True)
+            for function, group in self.groups(number, chosen[noted == has_notes]).items()
+        }
+        keys = 2 * c.function.take(chosen).astype(np.int32) + noted
+        return map(next, map(sources.__getitem__, keys.tolist()))
 
     def calls(self, number: int, chosen: Column) -> Iterator[Call]:
         """The block's calls at these positions, each with its return wherever that is."""
