@@ -20,13 +20,7 @@ _KEPT = {
     "clSetUserEventStatus": "if (!result) open_gate(event);",
     "clSVMAlloc": "if (result) remember_svm({t}, context, result, size, flags, alignment);",
 }
-# A queue that is made before a window must profile, if the window is to have device times.
-_TIMED = "session->timing && session->armed"
 _IDLE_BEFORE = {
-    "clCreateCommandQueue": f"const bool added = {_TIMED} && add_profiling(&properties);",
-    "clCreateCommandQueueWithProperties": "const uint64_t *asked = properties;"
-    " uint64_t widened[MOST_QUEUE_WORDS];"
-    f" if ({_TIMED}) properties = with_profiling(&(Thread){{0}}, asked, widened);",
     "clCreateKernelsInProgram": "uint32_t made = 0; num_kernels_ret = num_kernels_ret ?: &made;",
     "clSVMFree": "forget_svm(NULL, svm_pointer);",
     "clEnqueueSVMFree": "if (!pfn_free_func && svm_pointers)"
@@ -34,9 +28,6 @@ _IDLE_BEFORE = {
 }
 _BY_ADDRESS = "result = wrap_by_address(NULL, func_name, result);"
 _IDLE_AFTER = {
-    "clCreateCommandQueue": f"if (result && {_TIMED}) remember_queue(result, added, NULL);",
-    "clCreateCommandQueueWithProperties": f"if (result && {_TIMED})"
-    " remember_queue(result, properties != asked, asked);",
     "clCreateKernelsInProgram": "if (!result && kernels)"
     " for (unsigned i = 0; i < *num_kernels_ret; i++) forget_object(kernels[i]);",
     "clGetExtensionFunctionAddress": _BY_ADDRESS,
