@@ -2,6 +2,7 @@
 
 from bisect import bisect_right, insort
 from collections.abc import Iterable
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ class Span(NamedTuple):
 class AddressMap:
     def __init__(self, spans: Iterable[Span] = ()) -> None:
         self.spans = sorted(spans)
+        self._widest = max((span.size for span in self.spans), default=0)  # of all there have been
         self._columns: np.ndarray | None = None
 
     def __bool__(self) -> bool:
@@ -25,6 +27,7 @@ class AddressMap:
 
     def add(self, span: Span) -> None:
         insort(self.spans, span)
+        self._widest = max(self._widest, span.size)
         self._columns = None
 
     def remove(self, span: Span) -> None:
@@ -37,6 +40,8 @@ class AddressMap:
             span = self.spans[position]
             if address + size <= span.recorded + span.size:
                 return span
+            if span.recorded + self._widest < address:
+                break
         return None
 
     def live(self, address: int, size: int = 1) -> int | None:
@@ -64,7 +69,7 @@ class AddressMap:
     def _pointers_in(self, data: Bytes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Which words they are, the positions of their spans, and their live values."""
         if self._columns is None:
-            self._columns = np.array(self.spans, np.uint64).T
+            self._columns = np.fromiter(chain(*self.spans), np.uint64).reshape(-1, 3).T
         starts, sizes, lives = self._columns
         words = data[: len(data) // 8 * 8].view(np.uint64)
         near = np.flatnonzero(words - starts[0] <= starts[-1] + sizes[-1] - starts[0])

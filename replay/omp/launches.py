@@ -72,8 +72,9 @@ def launch(s: State, call: Call, items: list[Item], live_device: int, device: in
         _watched(s, this, entering, leaving)
     else:
         _issue(s, this, Lists(s, items, entering + leaving))
+    writer = f"launch {call.launch} ({call.kernel})"
     for block in blocks:
-        block.writer = f"launch {call.launch} ({call.kernel})"
+        block.writer = writer
 
 
 def _warn_of_stray_pointers(s: State, call: Call, items: list[Item], device: int) -> None:
