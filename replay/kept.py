@@ -8,7 +8,7 @@ from offtrace.replay.probe import Launch, Operand, Probe, title_of
 from offtrace.replay.read_backs import ReadBack, Source
 from offtrace.replay.region import Bytes, Mask
 from offtrace.replay.run import Run
-from offtrace.tracer.trace.call import Note
+from offtrace.tracer.trace.call import Call, Note
 from offtrace.tracer.trace.data import Data
 
 
@@ -32,6 +32,9 @@ def attached_mask(operand: Operand) -> Mask:
 class KeptOutputs(Probe):
     alters_results = True  # it adds read-backs, which the second replay must judge
 
+    def waits_for(self, call: Call) -> bool:
+        return bool(kept_in(call.return_notes))
+
     def after(self, run: Run, launch: Launch) -> None:
         call = launch.call
         before, after = kept_in(call.entry_notes), kept_in(call.return_notes)
@@ -40,7 +43,9 @@ class KeptOutputs(Probe):
         launch.wait()
         writer = f"kernel {call.kernel} (launch {call.launch}, call {call.id})"
         for operand in launch.operands():
-            if not operand.writable or (kept := after.pop(operand.key, None)) is None:
+            if (kept := after.pop(operand.key, None)) is None:
+                continue
+            if not operand.writable and before.get(operand.key) == kept:
                 continue
             name = title_of(operand)
             if len(kept) != operand.size:
@@ -56,3 +61,6 @@ class KeptOutputs(Probe):
             run.read_backs.check(
                 ReadBack(call.id, operand.key, kept, found, source, hidden, run.host.pointers)
             )
+        if any(before.get(key) != kept for key, kept in after.items()):
+            reason = "memory that this launch wrote in the recording is out of its reach here"
+            run.findings.skip(call.id, reason, spoils=False)

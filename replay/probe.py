@@ -69,6 +69,10 @@ class Probe:
 
     alters_results = False  # then the second replay, which judges differences, needs it too
 
+    def waits_for(self, call: Call) -> bool:
+        """Whether to be shown this launch only when it can run, if something holds it back."""
+        return False
+
     def before(self, run: "Run", launch: Launch) -> None:
         pass
 

@@ -13,7 +13,7 @@ from offtrace.replay.job import POISON
 from offtrace.replay.kept import as_bytes, attached_mask, kept_in
 from offtrace.replay.probe import Launch, Operand, Probe
 from offtrace.replay.region import Bytes
-from offtrace.replay.run import Run, Stop, UnreplayableError
+from offtrace.replay.run import Run, Stop
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.call import Call, Note
 from offtrace.tracer.trace.data import Blob, Data
@@ -94,22 +94,20 @@ def copy_of(call: Call, *notes: str, **args: Any) -> Call:
 
 @dataclass
 class Cutting(Probe):
-    chosen: frozenset[int]  # ids of calls
+    chosen: set[int]  # ids of the calls that are still to come
     _cutters: dict[Any, Cutter] = field(default_factory=dict)
     _held: dict[Hashable, dict[int, int]] = field(default_factory=dict)  # digests, by home and key
     _operands: Sequence[Operand] = ()
     _unwritten: dict[int, Any] = field(default_factory=dict)
 
+    def waits_for(self, call: Call) -> bool:
+        return call.id in self.chosen or bool(kept_in(call.return_notes))
+
     def before(self, run: Run, launch: Launch) -> None:
         call = launch.call
         if call.id not in self.chosen:
             return
-        try:
-            launch.wait()
-        except UnreplayableError as error:
-            raise OfftraceError(
-                f"launch {call.launch} has no state to extract: {error}; choose a later launch"
-            ) from None
+        launch.wait()
         _restore(run, launch, kept_in(call.entry_notes))
         cutter = self._cutter(run, launch)
         self._operands = cutter.reach(launch)
@@ -141,7 +139,8 @@ class Cutting(Probe):
             launch.wait()
         if call.id in self.chosen:
             self._send_outputs(run, launch, kept)
-            if call.id == max(self.chosen):
+            self.chosen.remove(call.id)
+            if not self.chosen:
                 raise Stop
         _restore(run, launch, kept)
 

@@ -46,7 +46,7 @@ def extract(
     with composing(path, trace, meta=meta, facts=trace.facts("hooked")) as composer:
         composer.end_as("exit", 0)
         scribe = _Scribe(trace, launches, composer, options.timeout, on_progress)
-        probed = replace(options, probes=(Cutting(frozenset(launch.id for launch in launches)),))
+        probed = replace(options, probes=(Cutting({launch.id for launch in launches}),))
         ending = run_errand(trace, launches[0].process, probed, scribe.receive, scribe.watchdog)
         return scribe.conclude(ending)
 
@@ -141,7 +141,7 @@ class _Scribe:
                 f"{ending.pulse[jobs.CURRENT_CALL]}. `offtrace replay --sync` names the launch at "
                 "fault, which can be extracted"
             )
-        first = next(iter(self._problems.items()), (launch.id, "it was not replayed"))
+        first = next(iter(self._problems.items()), (launch.id, "it never ran in the replay"))
         return f"{start}: {self._problems.get(launch.id, first[1])}" + (
             f" (first at call {first[0]}: {first[1]})" if first[0] != launch.id else ""
         )

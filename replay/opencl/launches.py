@@ -9,6 +9,7 @@ from offtrace.replay.job import LAUNCHES
 from offtrace.replay.opencl import commands, contents
 from offtrace.replay.opencl.completions import expect
 from offtrace.replay.opencl.driver import check
+from offtrace.replay.opencl.held_launches import HeldLaunch
 from offtrace.replay.opencl.objects import Gates, Kernel, Memory, Writer
 from offtrace.replay.opencl.signatures import Parameter
 from offtrace.replay.opencl.state import Handler, State
@@ -107,9 +108,15 @@ def _launch(s: State, call: Call) -> None:
         s.run.pulse[LAUNCHES] += 1
         return
     launch = OpenclLaunch(s, call, kernel, commands.gates_of(s, call), call.args)
-    for probe in s.run.probes:
+    is_held = s.is_gated(launch.gates | s.objects[call.args["command_queue"]].gates)
+    later = [probe for probe in s.run.probes if is_held and probe.waits_for(call)]
+    now = [probe for probe in s.run.probes if probe not in later]
+    for probe in now:
         probe.before(s.run, launch)
-    _, event = commands.followed(s, replace(call, args=launch.args))
+    if later:
+        event = HeldLaunch(launch, later).event
+    else:
+        _, event = commands.followed(s, replace(call, args=launch.args))
     s.run.pulse[LAUNCHES] += 1
     if launch.gates:
         s.gated_launches.append(launch.gates)
@@ -117,8 +124,9 @@ def _launch(s: State, call: Call) -> None:
         memory, _ = allocation_of(s, note["address"])
         source = contents.source_of(s, memory, (0, memory.size), "offset {}".format)
         expect(s, call, note, event, s.host.locate(Region.of(note)), source)
-    for probe in s.run.probes:
+    for probe in now:
         probe.after(s.run, launch)
+    s.run_held_launches()
 
 
 HANDLERS: dict[str, Handler] = {"clEnqueueNDRangeKernel": _launch, "clEnqueueTask": _launch}

@@ -103,6 +103,7 @@ def _set_user_event(s: State, call: Call) -> None:
             s.cl.clFlush(queue.handle)
     s.held = {command: held for command, held in s.held.items() if s.is_gated(held.event.gates)}
     s.gated_launches = [gates for gates in s.gated_launches if s.is_gated(gates)]
+    s.run_held_launches()
 
 
 def _set_event_callback(s: State, call: Call) -> None:

@@ -50,6 +50,7 @@ class State:
         self.queues: set[Queue] = set()
         self.unset: set[int] = set()  # user events
         self.gated_launches: list[Gates] = []
+        self.held_launches: list[Callable[[], bool]] = []  # each runs one, if that is free to
         self.watched: dict[int, list[OwnEvent]] = {}  # events with a callback still to come
         self.pending: dict[int, Pending] = {}  # by command; for a blocking call, by ~id
         self.filling = RegionSet()  # the regions of those
@@ -71,6 +72,9 @@ class State:
         if status:
             raise RefusedError(status)
         return result
+
+    def run_held_launches(self) -> None:
+        self.held_launches = [run for run in self.held_launches if not run()]
 
     def is_gated(self, gates: Gates) -> bool:
         return not self.unset.isdisjoint(gates)

@@ -18,6 +18,7 @@ from offtrace.tracer.errors import OfftraceError
 _TRIAL_RUNS, _FINAL_RUNS, _FEWEST_FINAL_RUNS = 5, 31, 5
 _FINALISTS = 3
 _FINAL_SECONDS = 2
+_QUICK_SECONDS = 0.2  # a run that takes longer is repeated only where that decides
 _HOPELESS = 3  # times the best: one run is then enough
 
 
@@ -89,6 +90,7 @@ class Trials(Probe):
         expected, start = bench.contents(), time.monotonic()
         bench.run(self._original)
         self._seconds = time.monotonic() - start
+        self._runs = _TRIAL_RUNS if self._seconds < _QUICK_SECONDS else 1
         if difference := bench.difference(expected):
             raise OfftraceError(
                 f"{name} gives other results each time, even as recorded: {difference}. If that is "
@@ -112,7 +114,7 @@ class Trials(Probe):
             bench.run(variant)
             rejection, taken = bench.difference(self._expected), list[int]()
             limit = _HOPELESS * min(search.times.values(), default=float("inf"))
-            while not rejection and len(taken) < _TRIAL_RUNS and min(taken, default=0) <= limit:
+            while not rejection and len(taken) < self._runs and min(taken, default=0) <= limit:
                 taken.append(bench.run(variant))
             rejection = rejection or bench.difference(self._expected)
         except UnfitError as error:
@@ -135,7 +137,7 @@ class Trials(Probe):
         bench, runs = self._bench, round(_FINAL_SECONDS / max(self._seconds, 1e-6) / 2)
         runs = min(max(runs, _FEWEST_FINAL_RUNS), _FINAL_RUNS)
         while True:
-            points = self.search.ranking()[:_FINALISTS]
+            points = self.search.ranking()[: _FINALISTS if self._runs > 1 else 1]
             self._run.send(Trying(points[0] if points else None))
             variants = [*map(self._variant, points)]
             if len(points) > 1:
@@ -155,7 +157,7 @@ class Trials(Probe):
 
     def _fault_of(self, variant: Variant) -> str | None:
         """A setting that brings a race may be right most of the time."""
-        for _ in range(_TRIAL_RUNS):
+        for _ in range(self._runs):
             self._bench.run(variant)
             if difference := self._bench.difference(self._expected):
                 return difference

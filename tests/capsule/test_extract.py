@@ -15,7 +15,13 @@ from support.capsules import CROWD, calls_of, cut
 from support.commands import OFFTRACE, dump, offtrace, record
 from support.editing import edited, flipping_output, replacing_source
 
-OPENCL_PROGRAMS = ("link_library", "program_binary", "sub_buffer_aliasing", "svm_linked_list")
+OPENCL_PROGRAMS = (
+    "link_library",
+    "out_of_order",
+    "program_binary",
+    "sub_buffer_aliasing",
+    "svm_linked_list",
+)
 
 
 def assert_launches_match(trace, folder, alone=()):

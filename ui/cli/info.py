@@ -53,6 +53,10 @@ def _fields(overview: Overview, trace: Trace) -> Iterator[tuple[str, str]]:
     yield "Unfinished", ", ".join(f"call {call}" for call in o.unfinished_calls)
     kernels = ", ".join(o.kernels[:_SHOWN_KERNELS]) + ", …" * (len(o.kernels) > _SHOWN_KERNELS)
     yield "Launches", f"{o.launches:,}" + (f"; kernels: {kernels}" if kernels else "")
+    for fact in trace.facts("capsule"):
+        launches = f"{counted(len(fact['launches']), 'launch', 'launches')} of {fact['trace']}"
+        outputs = f"outputs from {fact['outputs']}" if fact["outputs"] else "no outputs"
+        yield "Capsule", f"{launches}, from launch {min(fact['launches'], default=0)}; {outputs}"
     yield "Size", f"{size_text(o.file_bytes)}, format {o.format}"
     yield "Replay", _replay(o, trace)
     yield "Holds", _holdings(o)
