@@ -1,7 +1,7 @@
 """The bytes that a call carries, as numbers and as pictures. They are never all in memory."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -54,7 +54,7 @@ def pieces_of(trace: Trace, call: Call) -> Steps[list[Piece]]:
 
 
 def _own_pieces(trace: Trace, call: Call) -> list[Piece]:
-    notes = (*call.entry_notes, *call.return_notes)
+    notes: Sequence[Note] = (*call.entry_notes, *call.return_notes)
     pieces = [piece for note in notes if "command" not in note for piece in _pieces_in(note)]
     for notes, when in ((call.entry_notes, "before"), (call.return_notes, "after")):
         pieces += [_operand(trace, note, when) for note in notes if _is_operand(note)]
@@ -77,7 +77,7 @@ def _operand(trace: Trace, note: Note, when: str) -> Piece:
         name = trace.table.object_name(note["object"])
     else:
         name = note.get("name") or hex(note.get("address", 0))
-    layout = note.get("layout") or ()
+    layout = note.get("layout") or []
     row_bytes, pixel_bytes = (math.prod(layout[-2:]), layout[-1]) if len(layout) > 2 else (0, 0)
     dtype = note["dtype"] if note.get("dtype") in DTYPES else ""
     return Piece(f"{name} {when}", note["data"], row_bytes, dtype, pixel_bytes)

@@ -25,7 +25,8 @@ async def offtrace(*words: str) -> tuple[str, str]:
         await child.wait()
         raise
     lines = errors.decode(errors="replace").splitlines() or [f"it ended with {child.returncode}"]
-    said = lines[-1].removeprefix("offtrace: ")
+    ours = [line.removeprefix("offtrace: ") for line in lines if line.startswith("offtrace: ")]
+    said = "; ".join(ours or lines[-1:])
     if child.returncode not in (0, 1, 3):
         raise OfftraceError(said)
     return output.decode(errors="replace"), said

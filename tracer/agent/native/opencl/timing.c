@@ -5,13 +5,13 @@
  */
 #include "rules.h"
 
-enum { COLLECT_EVERY = 512, ROWS_IN_A_NOTE = 128 };
+enum { COLLECT_EVERY = 512, ROWS_IN_A_NOTE = 128, CLOCK_SAMPLES = 16 /* of those */ };
 
 typedef struct Timed {
-    struct Timed *next;
+    struct Timed *next; /* first, so that the last link is the newest command */
     void *event;
     uint64_t queue, device;
-    int64_t tid, called_ns, returned_ns;
+    int64_t tid, called_ns;
 } Timed;
 
 /* A row of a "times" note. The thread and the time of entry name the call. */
@@ -82,17 +82,17 @@ static void put_rows(Thread *t, Rows *rows)
 
 static void add_row(Thread *t, Rows *rows, const Timed *c)
 {
-    int64_t queued = ASK(int64_t, clGetEventProfilingInfo, c->event, CL_PROFILING_COMMAND_QUEUED);
     int64_t start = ASK(int64_t, clGetEventProfilingInfo, c->event, CL_PROFILING_COMMAND_START);
     int64_t end = ASK(int64_t, clGetEventProfilingInfo, c->event, CL_PROFILING_COMMAND_END);
     if (!start || end < start)
         return;
-    /* The command was queued during its call, and has ended by now. */
-    bool has_queued = queued && queued <= start;
-    int64_t most = now_ns(t->session) - end;
-    if (has_queued)
-        most = LESSER(most, c->returned_ns - queued);
-    int64_t offset = clock_offset(c->device, c->called_ns - (has_queued ? queued : start), most);
+    /* It was queued after its call began, though maybe not before that returned, and it has ended
+     * by now. Questions are dear, so most commands make do with their start. */
+    int64_t queued = 0;
+    if (rows->count < CLOCK_SAMPLES)
+        queued = ASK(int64_t, clGetEventProfilingInfo, c->event, CL_PROFILING_COMMAND_QUEUED);
+    int64_t least = c->called_ns - (queued && queued <= start ? queued : start);
+    int64_t offset = clock_offset(c->device, least, now_ns(t->session) - end);
     if (rows->count == ROWS_IN_A_NOTE || rows->queue != c->queue)
         put_rows(t, rows);
     rows->queue = c->queue;
@@ -106,15 +106,23 @@ static void discard(Timed *c)
     free(c);
 }
 
+static int32_t status_of(const Timed *c)
+{
+    return ASK(int32_t, clGetEventInfo, c->event, CL_EVENT_COMMAND_EXECUTION_STATUS);
+}
+
 /* Removes the list's complete commands, and gives the link at which it stopped. Threads that share
  * an ordered queue may be listed a little out of order, so one that is still to run is no end. */
-static Timed **sift(Thread *t, Timed **link, bool in_order)
+static Timed **sift(Thread *t, Timed **link, const Timed *newest, bool in_order)
 {
+    /* After a wait, one question answers for all that a thread has put in an ordered queue. */
+    int64_t finished_tid = in_order && *link != newest && status_of(newest) == CL_COMPLETE
+                               ? newest->tid : 0;
     Rows rows;
     rows.count = rows.queue = 0;
     for (int patience = in_order ? 4 : 256; *link && patience;) {
         Timed *c = *link;
-        int32_t status = ASK(int32_t, clGetEventInfo, c->event, CL_EVENT_COMMAND_EXECUTION_STATUS);
+        int32_t status = c->tid == finished_tid ? CL_COMPLETE : status_of(c);
         if (status > CL_COMPLETE) {
             link = &c->next;
             patience--;
@@ -147,7 +155,7 @@ static void collect(Thread *t, TimedQueue *q)
         q->being_collected = true;
         Timed **last = q->last, *left = take_commands(q);
         unlock_state();
-        Timed **stopped = sift(t, &left, q->in_order);
+        Timed **stopped = sift(t, &left, (Timed *)last, q->in_order);
         last = *stopped ? last : stopped;
         lock_state();
         if (left) { /* they go before those that came meanwhile */
@@ -186,7 +194,7 @@ void time_command(Thread *t, const Frame *frame, void *queue, void *event, void 
         real_clRetainEvent(event);
     Timed *c = allocate(sizeof *c);
     *c = (Timed){NULL, event, id_of(queue, KIND_QUEUE), id_of(q->device, KIND_DEVICE),
-                 t->control.tid, frame->entered_ns, frame->returned_ns};
+                 t->control.tid, frame->entered_ns};
     lock_state();
     *q->last = c;
     q->last = &c->next;
