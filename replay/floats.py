@@ -7,7 +7,7 @@ from offtrace.replay.job import POISON
 from offtrace.replay.region import Bytes, Mask
 
 _SAMPLE = 1 << 12
-_USUAL = 1e-15, 1e15
+_USUAL = 1e-12, 1e12
 # Without their sign: infinity, and the NaN that processors make from numbers.
 _FRESH = {"float32": (0x7F800000, 0x7FC00000), "float64": (0x7FF0 << 48, 0x7FF8 << 48)}
 

@@ -1,10 +1,10 @@
 """What a launch was given besides its memory, and how that differs between two runs."""
 
-import importlib
 from collections.abc import Iterable
 from itertools import zip_longest
 from typing import NamedTuple
 
+from offtrace.replay.errands import api_part
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
 
@@ -20,17 +20,11 @@ class Circumstances(NamedTuple):
     options: str | None = None  # None if the trace cannot know them
 
 
-def _of(trace: Trace, launch: Call) -> Circumstances:
-    apis = dict(zip((f.name for f in trace.table.functions), trace.table.apis, strict=True))
-    module = importlib.import_module(f"offtrace.replay.{apis[launch.function]}.circumstances")
-    found: Circumstances = module.of(trace, launch)
-    return found
-
-
 def contrasted(
     trace_a: Trace, launch_a: Call, trace_b: Trace, launch_b: Call
 ) -> dict[str, str | None]:
-    a, b = _of(trace_a, launch_a), _of(trace_b, launch_b)
+    a: Circumstances = api_part(trace_a, launch_a, "circumstances").of(trace_a, launch_a)
+    b: Circumstances = api_part(trace_b, launch_b, "circumstances").of(trace_b, launch_b)
     arguments = [
         f"{one[0] or other[0]} is {one[1]} in A, {other[1]} in B"
         for one, other in zip_longest(a.arguments, b.arguments, fillvalue=("", "absent"))

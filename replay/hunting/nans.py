@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from offtrace.replay.compare import elements
+from offtrace.replay.editing.changes import Changes, Workshop
+from offtrace.replay.errands import api_part
 from offtrace.replay.floats import freshly_invalid, guessed_dtype
 from offtrace.replay.probe import Launch, Operand, Probe, title_of
 from offtrace.replay.region import Bytes, Mask
@@ -14,6 +16,9 @@ from offtrace.tracer.analysis.text import counted
 from offtrace.tracer.trace.call import Call
 
 _NVIDIA_NAN = 0x7FFFFFFF  # also the largest int, so it counts only among floats
+_HARMLESS = 0.7311  # no kernel is likely to treat it specially
+
+Contents = list[tuple[Operand, Bytes]]
 
 
 @dataclass(frozen=True)
@@ -44,13 +49,16 @@ class _Invalid(NamedTuple):
         return f"{self.values[0]} in {kind} {self.places[0]} of {title_of(self.operand)}"
 
     def nans(self) -> "_Invalid":
-        chosen = np.isnan(self.values)
+        return self.only(np.isnan(self.values))
+
+    def only(self, chosen: Mask) -> "_Invalid":
         return self._replace(places=self.places[chosen], values=self.values[chosen])
 
 
 class NanFinder(Probe):
     def __init__(self) -> None:
-        self._before: list[tuple[Operand, Bytes]] = []
+        self._before: Contents = []
+        self._workshops: dict[str, Workshop] = {}  # by function
         self._said: set[str] = set()
 
     def before(self, run: Run, launch: Launch) -> None:
@@ -71,46 +79,72 @@ class NanFinder(Probe):
         if not any(operand.writable for operand, _ in self._before):
             return
         launch.wait()
-        made = [
-            invalid
-            for operand, old in self._before
-            if operand.writable and (invalid := _invalid_in(run, operand, operand.read(), old))
-        ]
-        if made:
-            given = [found for o, old in self._before if (found := _invalid_in(run, o, old))]
-            self._judge(run, launch.call, made, [each for each in given if each.basis != "none"])
-
-    def _judge(self, run: Run, call: Call, made: list[_Invalid], given: list[_Invalid]) -> None:
-        who = f"launch {call.launch} ({call.kernel})"
+        after = [(operand, operand.read()) for operand, _ in self._before if operand.writable]
+        if not _all_invalid(run, after):
+            return
+        call, made = launch.call, _made(run, self._before, after)
+        given = [each for each in _all_invalid(run, self._before) if each.basis != "none"]
         for new in made:
-            if new.basis == "none":
-                reason = f"{who} put {new.text}, whose type is not known; name it with --dtype"
-                self._doubt(run, call, new.operand.name, reason)
-            elif not given:
-                _found(run, call, new, "from finite inputs")
-            elif len(new.nans().places) and not any(len(old.nans().places) for old in given):
-                _found(run, call, new.nans(), f"from inputs with no NaN but {given[0].text}")
-            elif len(new.places) > sum(len(old.places) for old in given):
-                reason = (
-                    f"{who} put {new.text}: it may have made it, or only spread the "
-                    f"{given[0].text} that it was given"
-                )
-                self._doubt(run, call, "spread", reason)
-            elif "passed on" not in self._said:
-                self._said.add("passed on")
-                run.findings.note(
-                    f"{who} put {new.text}, but is not blamed: it was given {given[0].text}"
-                )
+            if new.basis == "none" and self._is_news(new.operand.name):
+                reason = f"{_put(call, new)}, whose type is not known; name it with --dtype"
+                run.findings.skip(call.id, reason, spoils=False)
+        made = [new for new in made if new.basis != "none"]
+        if made and not given:
+            _found(run, call, made[0], "from finite inputs")
+        nans = [new.nans() for new in made if len(new.nans().places)]
+        if nans and not any(len(old.nans().places) for old in given):
+            _found(run, call, nans[0], f"from inputs with no NaN but {given[0].text}")
+        if given and (own := self._made_without(run, launch, given, after)):
+            _found(run, call, own, f"even when run again without the {given[0].text}")
+        if made and self._is_news("passed on"):
+            run.findings.note(f"{_put(call, made[0])}, but only passes on the {given[0].text}")
 
-    def _doubt(self, run: Run, call: Call, subject: str, reason: str) -> None:
-        if subject not in self._said:
-            self._said.add(subject)
-            run.findings.skip(call.id, reason, spoils=False)
+    def _made_without(
+        self, run: Run, launch: Launch, given: list[_Invalid], after: Contents
+    ) -> _Invalid | None:
+        """Runs the launch again with numbers in place of the `given`, and then undoes that."""
+        cleaned = [(operand, data.copy()) for operand, data in self._before]
+        for operand, data in cleaned:
+            for old in (old for old in given if old.operand is operand):
+                whole = len(data) - len(data) % old.values.itemsize
+                data[:whole].view(old.dtype)[old.places] = _HARMLESS
+            operand.write(data)
+        function = launch.call.function
+        if function not in self._workshops:
+            module = api_part(run.trace, launch.call, "variants")
+            self._workshops[function] = module.Workshop(launch)
+        run.beat()
+        self._workshops[function].variant(launch, Changes()).run()
+        made = _made(run, cleaned, [(operand, operand.read()) for operand, _ in after])
+        for operand, data in (*self._before, *after):
+            operand.write(data)
+        real = {id(each.operand): each.places for each in _all_invalid(run, after)}
+        both = (new.only(np.isin(new.places, real.get(id(new.operand), ()))) for new in made)
+        return next((new for new in both if len(new.places) and new.basis != "none"), None)
+
+    def _is_news(self, subject: str) -> bool:
+        is_news = subject not in self._said
+        self._said.add(subject)
+        return is_news
+
+
+def _all_invalid(run: Run, contents: Contents) -> list[_Invalid]:
+    return [found for operand, data in contents if (found := _invalid_in(run, operand, data))]
+
+
+def _made(run: Run, before: Contents, after: Contents) -> list[_Invalid]:
+    olds = (old for operand, old in before if operand.writable)
+    found = (_invalid_in(run, *now, old) for now, old in zip(after, olds, strict=True))
+    return [new for new in found if new]
+
+
+def _put(call: Call, new: _Invalid) -> str:
+    return f"launch {call.launch} ({call.kernel}) put {new.text}"
 
 
 def _found(run: Run, call: Call, new: _Invalid, origin: str) -> None:
     others = f" and {counted(len(new.places) - 1, 'other')}" * (len(new.places) > 1)
-    message = f"launch {call.launch} ({call.kernel}) put {new.text}{others}, {origin}"
+    message = f"{_put(call, new)}{others}, {origin}"
     where = title_of(new.operand), int(new.places[0]), str(new.values[0])
     run.send(FirstNan(call.launch, call.kernel, call.id, *where, message))
     run.findings.mismatch(call.id, message)

@@ -63,6 +63,8 @@ class Operand:
         return data
 
     def write(self, data: Bytes) -> None:
+        if not self.writable:  # it may be in read-only memory
+            return
         whole = np.ascontiguousarray(data).reshape(self.block.size)
         self._copy(
             self.address(), whole.ctypes.data, self._live_device, self._s.runtime.device_count

@@ -72,7 +72,7 @@ class Written:
 def write_repro(
     trace: Trace, target: Path, options: Options, on_progress: Callable[[int], None]
 ) -> Written:
-    """The folder appears whole or not at all."""
+    """The files appear together, or not at all."""
     if trace.meta.get("calls_only") or not len(trace):
         raise OfftraceError(
             f"{trace.path} holds no data to run; record a program that offloads, "

@@ -142,7 +142,7 @@ class Program:
 
     def copy_of(self, note: Note) -> str:
         region, source = Region.of(note), self.inputs.pointer_to(note["data"])
-        return f"copy_of({source}, {shape_of(region)}, {region.address % PAGE})"
+        return f"copy_of({source}, {shape_of(region)}, {int(region.address) % PAGE})"
 
     def compare(self, call: int, note: Note, found: str = "", shape: str = "") -> None:
         region, data = Region.of(note), note["data"]

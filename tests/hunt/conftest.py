@@ -11,7 +11,7 @@ PROGRAMS = Path(__file__).parents[1] / "programs" / "hunt"
 
 def _recorder(factory, stem, build, base_env):
     def trace_of(*arguments, flags=(), env=None, defines=()):
-        name = "-".join([stem, *arguments, *flags, *(env or {}).values(), *defines])
+        name = "-".join([stem, *arguments, *flags, *map("=".join, (env or {}).items()), *defines])
         program = made_once(factory, f"built-{stem}{defines}", lambda home: build(home, defines))
         return made_once(
             factory,

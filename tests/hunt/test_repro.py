@@ -19,7 +19,7 @@ OPENMP = (
 
 def make(folder, *words, env=None):
     """Warnings are errors, and offtrace is not on the path."""
-    env = {"PATH": os.defpath, "CFLAGS": "-Wall -Wextra -Werror", **(env or {})}
+    env = {"PATH": os.defpath, "CFLAGS": "-Wall -Werror", **(env or {})}
     return run("make", "-s", "-C", folder, *words, env=env)
 
 

@@ -10,6 +10,7 @@ import click
 
 from offtrace.tracer.analysis.text import counted, printable
 from offtrace.ui.cli.common import FILE, json_option, open_trace, print_fields, print_json, styled
+from offtrace.ui.cli.comparing import comparing_options
 from offtrace.ui.cli.progress import progress_bar
 from offtrace.ui.cli.reports import print_findings
 
@@ -24,17 +25,8 @@ _SHOWN = 8
 @click.argument("a", type=FILE)
 @click.argument("b", type=FILE, required=False)
 @json_option
-@click.option("--device", metavar="D", help="Replay on this device, from `offtrace devices`.")
+@comparing_options
 @click.option("--device-b", metavar="D", help="Replay B, or A a second time, on this one.")
-@click.option("--rtol", type=float, metavar="X", help="Relative tolerance for floats.")
-@click.option("--atol", type=float, metavar="X", help="Absolute tolerance.")
-@click.option("--dtype", metavar="T", help="Compare all output as this type, such as float32.")
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0, min_open=True),
-    metavar="SECONDS",
-    help="Report a call that takes longer than this as a hang.",
-)
 def command(
     a: Path,
     b: Path | None,

@@ -6,6 +6,7 @@ import click
 
 from offtrace.tracer.errors import OfftraceError
 from offtrace.ui.cli.common import FILE, json_option, open_trace, print_json, say
+from offtrace.ui.cli.comparing import comparing_options
 from offtrace.ui.cli.editing import edit_from, editing_options, print_timings
 from offtrace.ui.cli.hunting import Hunt, hunting_options
 from offtrace.ui.cli.progress import progress_bar
@@ -21,16 +22,7 @@ _WORST_FIRST = (2, 1, 3, 0)
 @click.command("replay")
 @click.argument("files", type=FILE, nargs=-1, required=True, metavar="FILE...")
 @json_option
-@click.option("--device", metavar="D", help="An index, or part of a name, from `offtrace devices`.")
-@click.option("--rtol", type=float, metavar="X", help="Relative tolerance for floats.")
-@click.option("--atol", type=float, metavar="X", help="Absolute tolerance.")
-@click.option("--dtype", metavar="T", help="Compare all output as this type, such as float32.")
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0, min_open=True),
-    metavar="SECONDS",
-    help="Report a call that takes longer than this as a hang.",
-)
+@comparing_options
 @editing_options
 @hunting_options
 def command(

@@ -5,26 +5,17 @@ import click
 
 from offtrace.tracer.analysis.text import counted, printable, shell_words
 from offtrace.ui.cli.common import FILE, open_trace
+from offtrace.ui.cli.comparing import comparing_options
 from offtrace.ui.cli.progress import progress_bar
 from offtrace.ui.cli.reports import print_findings
+
+_PATIENCE_SECONDS = 60  # the trace may be that of a hang
 
 
 @click.command("repro")
 @click.argument("file", type=FILE)
 @click.option("-o", "--output", type=FILE, required=True, metavar="FOLDER", help="A new folder.")
-@click.option("--device", metavar="D", help="Where to replay the trace first.")
-@click.option(
-    "--rtol", type=float, metavar="X", help="The program's relative tolerance for floats."
-)
-@click.option("--atol", type=float, metavar="X", help="Its absolute tolerance.")
-@click.option("--dtype", metavar="T", help="Compare all output as this type, such as float32.")
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0, min_open=True),
-    default=60,
-    metavar="SECONDS",
-    help="Give the replay up if a call takes longer than this. [default: 60]",
-)
+@comparing_options
 def command(
     file: Path,
     output: Path,
@@ -32,7 +23,7 @@ def command(
     rtol: float | None,
     atol: float | None,
     dtype: str | None,
-    timeout: float,
+    timeout: float | None,
 ) -> None:
     """Write a C program, its data and a Makefile that do the same without offtrace.
 
@@ -46,7 +37,7 @@ def command(
     from offtrace.replay.job import Options, Tolerance
     from offtrace.replay.repro.folder import write_repro
 
-    options = Options(device, Tolerance.given(rtol, atol, dtype), timeout)
+    options = Options(device, Tolerance.given(rtol, atol, dtype), timeout or _PATIENCE_SECONDS)
     with open_trace(file) as trace, progress_bar("Replaying", len(trace)) as advance:
         written = write_repro(trace, output, options, advance)
     command = shell_words(["make", "-C", output, "run"])

@@ -1,7 +1,8 @@
 // Nine launches of three kernels in one data region, and one copy back at its end. `ticks` feeds
 // nothing. The argument is a fault for the second launch of the last kernel, which is launch 5, in
 // element 37: "wrong", "invalid", "crash" or "hang". With -DWRONG the fault is in the code, and
-// with FAULT=1 in the environment it is there although no call shows it.
+// with FAULT=1 in the environment it is there although no call shows it. A second argument
+// puts a NaN in the input.
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,7 +15,7 @@ int main(int argc, char **argv) {
   static double a[N], b[N];
   static int ticks[N];
   for (int i = 0; i < N; i++)
-    a[i] = i + 1;
+    a[i] = i == 5 && argc > 2 ? __builtin_nan("") : i + 1;
 
 #pragma omp target data map(tofrom : a) map(alloc : b) map(to : ticks)
   for (int round = 0; round < ROUNDS; round++) {

@@ -1,0 +1,178 @@
+import shutil
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from offtrace.replay.diffing.alignment import Outline, aligned
+from offtrace.replay.diffing.outcome import Called
+from support import openmp
+from support.commands import offtrace, offtrace_json
+from support.opencl import OCLGRIND
+
+# A driver's fault: no call shows it.
+FAULTY = {"POCL_EXTRA_BUILD_FLAGS": "-DWRONG"}
+KEEP = ("--keep-outputs",)
+
+
+def first_difference(*words, **options):
+    return offtrace_json("diff", *words, expect=1, **options)["first_difference"]
+
+
+def causes(first):
+    return {name for name, how in first["differed"].items() if how}
+
+
+def suspects(first):
+    return [each["launch"] for each in first["suspects"]]
+
+
+@pytest.fixture
+def no_device(tmp_path):
+    (tmp_path / "no drivers").mkdir()
+    return {"OCL_ICD_VENDORS": tmp_path / "no drivers"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "launch", "element", "values", "cause", "detail"),
+    [
+        (("-DWRONG",), 6, 37, ["153.0", "154.0"], "build_options", '"-DWRONG" in B'),
+        (("", "source"), 10, 0, ["12.0", "14.0"], "source", "line 7"),
+        (("", "argument"), 8, 0, ["10.0", "20.0"], "arguments", "by is 2.0 in A, 4.0 in B"),
+        (("", "input"), 0, 5, ["12.0", "200.0"], "inputs", "A 6.0, B 100.0"),
+    ],
+)
+def test_names_the_launch_and_the_cause(
+    pipeline, arguments, launch, element, values, cause, detail
+):
+    first = first_difference(pipeline(), pipeline(*arguments))
+    assert (first["launch"], first["element"], first["values"]) == (launch, element, values)
+    assert "argument 1 (out)" in first["argument"]
+    assert causes(first) == {cause}
+    assert detail in first["differed"][cause]
+
+
+def test_openmp_argument(stages):
+    first = first_difference(stages(), stages("wrong"))
+    assert (first["launch"], first["element"], first["values"]) == (5, 37, ["153.0", "154.0"])
+    assert causes(first) == {"arguments"}
+    assert first["differed"]["arguments"] == "wrong is 0 in A, 1 in B"
+
+
+def test_openmp_code(stages):
+    first = first_difference(stages(), stages(defines=("-DWRONG",)))
+    assert (first["launch"], "source" in causes(first)) == (5, True)
+
+
+def test_equal_runs(pipeline, stages):
+    for trace_of, launches in ((pipeline, 12), (stages, 9)):
+        report = offtrace_json("diff", trace_of(), trace_of("-DUNUSED", flags=KEEP))
+        assert (report["first_difference"], report["launches"]) == (None, launches)
+
+
+def test_addresses_in_data_are_no_difference(tmp_path):
+    source = tmp_path / "pointers.c"
+    source.write_text("""
+        int main(void) {
+          int values[4] = {1, 2, 3, 4};
+          struct { int *values, *spare; } holder = {values, values};
+        #pragma omp target map(holder, holder.values[0:4])
+          holder.values[1] = 7;
+        }""")
+    traces = []
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        traces.append(openmp.record_program(source, tmp_path / name))
+    assert offtrace_json("diff", *traces)["checks"] == 2
+
+
+def test_lists_calls_of_one_run(pipeline):
+    report = offtrace_json("diff", pipeline(), pipeline("", "extra"), expect=1)
+    assert (report["first_difference"], report["only_in_a"]) == (None, [])
+    lone = [(call["function"], call["launch"]) for call in report["only_in_b"]]
+    assert lone == [("clFlush", None), ("clEnqueueNDRangeKernel", 12)]
+
+
+def test_blames_no_launch_for_a_copy(pipeline):
+    first = first_difference(pipeline(), pipeline("", "offset"))
+    assert (first["launch"], first["suspects"], first["values"]) == (None, [], ["12.0", "20.0"])
+
+
+def test_tolerance(pipeline):
+    offtrace("diff", pipeline(), pipeline("-DNUDGE"), "--rtol", 1e-6)
+    assert first_difference(pipeline(), pipeline("-DNUDGE"), "--rtol", 1e-8)["launch"] == 6
+
+
+def test_narrows_to_the_launches_that_fed_the_read_back(pipeline, stages):
+    first = first_difference(pipeline(env=FAULTY), "--device", "portable")
+    assert (first["launch"], first["element"], suspects(first)) == (None, 37, [0, 2, 4, 6, 8, 10])
+    assert "offtrace record --keep-outputs" in first["advice"][0]
+    assert suspects(first_difference(pipeline(), pipeline(env=FAULTY))) == [0, 2, 4, 6, 8, 10]
+    assert suspects(first_difference(stages(env={"FAULT": "1"}), "--device", 0)) == [
+        0,
+        2,
+        3,
+        5,
+        6,
+        8,
+    ]
+
+
+def test_kept_outputs_name_the_launch(pipeline, stages, no_device):
+    faulty = pipeline(env=FAULTY, flags=KEEP)
+    first = first_difference(faulty, "--device", "portable")
+    assert (first["launch"], first["values"], suspects(first)) == (6, ["154.0", "153.0"], [6])
+    assert first_difference(pipeline(), faulty)["launch"] == 6
+    good = pipeline("-DUNUSED", flags=KEEP)
+    assert first_difference(good, faulty, env=no_device)["launch"] == 6
+    assert first_difference(stages(env={"FAULT": "1"}, flags=KEEP))["launch"] == 5
+
+
+def test_two_devices(pipeline, tmp_path):
+    shutil.copy("/etc/OpenCL/vendors/pocl.icd", tmp_path)
+    (tmp_path / "oclgrind.icd").write_text(OCLGRIND)
+    words = pipeline(), "--device", "oclgrind", "--device-b", "portable"
+    assert offtrace_json("diff", *words, env={"OCL_ICD_VENDORS": tmp_path})["launches"] == 12
+    first = first_difference(*words, env={"OCL_ICD_VENDORS": tmp_path, **FAULTY})
+    assert (first["launch"], first["kernel"], causes(first)) == (6, "blend", {"device"})
+
+
+def test_a_crash_on_one_side_is_the_difference(pipeline):
+    first = first_difference(pipeline(), pipeline("-DCRASH"))
+    assert (first["launch"], "in B, the replay crashed" in first["message"]) == (6, True)
+
+
+def test_says_what_it_could_not_compare(pipeline, opencl_trace, no_device):
+    gated = opencl_trace("user_event")
+    assert "held back by a user event" in offtrace("diff", gated, gated, expect=3).stdout
+    said = offtrace("diff", pipeline(), pipeline(), env=no_device, expect=3).stdout
+    assert "could not be replayed" in said
+
+
+def test_an_unknown_device(pipeline):
+    assert (
+        "no device 'abacus'"
+        in offtrace("diff", pipeline(), "--device-b", "abacus", expect=2).stderr
+    )
+
+
+def outline(*lanes):
+    calls = iter(range(1 << 20))
+    return Outline({1: {
+        tid: [Called(next(calls), "launch", 0, kernel) for kernel in lane]
+        for tid, lane in enumerate(lanes)
+    }})  # fmt: skip
+
+
+@settings(derandomize=True, max_examples=50, deadline=None)
+@given(st.text("abc", max_size=200), st.integers(0, 200), st.integers(1, 100))
+def test_an_inserted_stretch_leaves_the_rest_paired(kernels, place, length):
+    longer = kernels[:place] + "x" * length + kernels[place:]
+    pairs = aligned(outline(kernels), outline(longer))
+    expected = [i + length * (i >= place) for i in range(len(kernels))]
+    assert [other.call for other in pairs.values()] == expected
+
+
+def test_threads_pair_by_their_work():
+    pairs = aligned(outline("aab", "ac"), outline("ac", "aab"))
+    assert {one.call: other.call for one, other in pairs.items()} == {0: 2, 1: 3, 2: 4, 3: 0, 4: 1}
