@@ -69,11 +69,7 @@ class NanFinder(Probe):
             reason = f"launch {launch.call.launch} was not searched for NaNs: {error}"
             run.findings.skip(launch.call.id, reason, spoils=False)
             return
-        self._before = [
-            (operand, operand.read())
-            for operand in launch.operands()
-            if "int" not in (run.options.tolerance.dtype or operand.dtype() or "")
-        ]
+        self._before = [(operand, operand.read()) for operand in launch.operands()]
 
     def after(self, run: Run, launch: Launch) -> None:
         if not any(operand.writable for operand, _ in self._before):
@@ -157,7 +153,7 @@ def _invalid_in(
     """With `old`, only those that were not invalid in the same way before."""
     guess = None
     if declared := run.options.tolerance.dtype or operand.dtype():
-        readings = [(declared, "declared")]
+        readings = [(declared, "declared")] * ("float" in declared)
     else:
         readings = [(guess, "guessed")] if (guess := guessed_dtype(data)) else []
         readings += [(dtype, "none") for dtype in ("float64", "float32") if dtype != guess]
