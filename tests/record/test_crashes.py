@@ -100,14 +100,13 @@ def test_a_program_that_waits_for_room_outlives_a_killed_recorder(opencl_program
 
 
 def test_a_disk_that_fills(opencl_program, trace, monkeypatch):
-    def write(descriptor, data):
+    def writev(descriptor, parts):
         if (room := 2_000_000 - os.fstat(descriptor).st_size) <= 0:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        return real_write(descriptor, data[:room])
+        return os.write(descriptor, b"".join(parts)[:room])
 
-    real_write = os.write
     with monkeypatch.context() as patch:
-        patch.setattr(os, "write", write)
+        patch.setattr(os, "writev", writev)
         recording = record([opencl_program("jobs/uploading")], trace)
     assert recording.exit_status == 0
     assert "truncated" in recording.failures[0]

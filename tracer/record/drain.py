@@ -7,14 +7,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from offtrace.tracer.agent import layout
-from offtrace.tracer.record.ring import HEAD, Batch, Ring
+from offtrace.tracer.record.ring import Batch, Ring
 from offtrace.tracer.record.shared_memory import SharedMemory, has_ended
 from offtrace.tracer.record.size_limit import SizeLimit
 from offtrace.tracer.trace.columns import Column, Columns
 from offtrace.tracer.trace.limits import BLOCK_RECORDS
 from offtrace.tracer.trace.writer import Writer
 
-_LEAST_SHARE, _LARGEST_SHARE = 1 << 11, 1 << 15  # of a block's records, for one thread
+_LEAST_SHARE, _LARGEST_SHARE = 1 << 11, 1 << 16  # of a block's records, for one thread
 _PATIENCE_SECONDS = 0.2  # the most that a killed recorder loses, or a live view lags
 
 
@@ -99,7 +99,7 @@ class Drain:
             self.is_full = True
             return
         rings, batches, taken_times = zip(*taken, strict=True)
-        columns = _joined(batches, taken_times)
+        columns = _merged(batches, taken_times)
         for ring, batch in zip(rings, batches, strict=True):
             ring.release(batch)
         self._writer.add_block(
@@ -115,12 +115,15 @@ def _never_decreasing(times: Column) -> Column:
     return np.maximum.accumulate(times)
 
 
-def _joined(batches: Sequence[Batch], times: Sequence[Column]) -> Columns:
-    """Only copies: one thread does this for all the program's, and the writer merges."""
-    heads = np.concatenate([batch.heads.view(np.uint64) for batch in batches]).view(HEAD)
-    return Columns(
+def _merged(batches: Sequence[Batch], times: Sequence[Column]) -> Columns:
+    copied = {
+        name: np.concatenate([batch.heads[name] for batch in batches])
+        for name in ("lag", "value", "function", "flags", "depth")
+    }
+    columns = Columns(
         time=np.concatenate(times),
         thread=np.concatenate([np.full(len(b.heads), n, np.uint16) for n, b in enumerate(batches)]),
         size=np.concatenate([batch.sizes for batch in batches]),
-        **{name: heads[name] for name in ("lag", "value", "function", "flags", "depth")},
+        **copied,
     )
+    return columns.take(np.argsort(columns.time, kind="stable")) if len(batches) > 1 else columns

@@ -14,7 +14,7 @@ from offtrace.tracer.trace.data import CHUNK_BYTES
 from offtrace.tracer.trace.summary import ThreadId
 from offtrace.tracer.trace.writer import ChunkPlace, NewBlob
 
-HEAD = np.dtype(layout.Head)
+_HEAD = np.dtype(layout.Head)
 _BLOB_HEADER = struct.Struct("<3Q")
 
 
@@ -52,7 +52,7 @@ class Ring:
     def __init__(self, memory: memoryview, number: int) -> None:
         self.control = control = layout.Control.from_buffer(memory)
         self.thread = ThreadId(number, control.process, control.pid, control.tid)
-        self._heads = np.frombuffer(memory[layout.HEADS_AT : layout.PAYLOAD_AT], HEAD)
+        self._heads = np.frombuffer(memory[layout.HEADS_AT : layout.PAYLOAD_AT], _HEAD)
         self._payload = memory[layout.PAYLOAD_AT : layout.PAYLOAD_AT + layout.PAYLOAD_BYTES]
         self._bulk = memory[layout.BULK_AT :]
         self._payload_taken = 0
@@ -106,7 +106,7 @@ class Ring:
         """How many of these records have all their data stored, and fit into so many bytes."""
         count = len(heads)
         if room < np.inf:
-            count = int(np.searchsorted(np.cumsum(self._sizes(heads) + HEAD.itemsize), room))
+            count = int(np.searchsorted(np.cumsum(self._sizes(heads) + _HEAD.itemsize), room))
         if self._blobs and self._blobs[-1].missing:
             count = min(count, self._blobs[-1].record - self.control.heads_read)
         return count

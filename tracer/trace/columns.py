@@ -42,12 +42,6 @@ class Columns:
     def take(self, rows: Column) -> "Columns":
         return Columns(*(getattr(self, field.name).take(rows) for field in fields(self)))
 
-    def in_order(self) -> "Columns":
-        """Merges the records of threads that lie one after another."""
-        if (self.time[1:] < self.time[:-1]).any():
-            return self.take(np.argsort(self.time, kind="stable"))
-        return Columns(*(np.ascontiguousarray(getattr(self, field.name)) for field in fields(self)))
-
     def encode(self) -> dict[str, list[bytes]]:
         """Each column as planes of its bytes, lowest first: far smaller once compressed."""
         stored = {name: getattr(self, name) for name in _STORED_TYPES}

@@ -28,6 +28,8 @@ _FIELDS = struct.Struct("<4sIIQ")
 HEADER_BYTES = _FIELDS.size + 4
 TAIL_BYTES = HEADER_BYTES + 8
 
+Buffer = bytes | memoryview
+
 _per_thread = threading.local()
 
 
@@ -62,14 +64,14 @@ class Blame(NamedTuple):
             raise self.error(str(error)) from None
 
 
-def compress(body: bytes) -> bytes:
+def compress(body: Buffer) -> bytes:
     if not hasattr(_per_thread, "compressor"):
         _per_thread.compressor = zstandard.ZstdCompressor(level=1)
     compressor: zstandard.ZstdCompressor = _per_thread.compressor
     return compressor.compress(body)
 
 
-def encode(kind: bytes, body: bytes, *, compressed: bool = True) -> tuple[bytes, bytes]:
+def encode(kind: bytes, body: Buffer, *, compressed: bool = True) -> tuple[bytes, Buffer]:
     """A frame's header and its stored body."""
     stored = min(body, compress(body), key=len) if compressed else body
     plain_size = 0 if stored is body else len(body)

@@ -23,7 +23,7 @@ class _OpenCall(NamedTuple):
     start_ns: int
 
 
-class Tally(NamedTuple):
+class _Tally(NamedTuple):
     """All that a block tells by itself. Positions count its entries."""
 
     totals: Column  # by function: entries, failures, and the time of the calls that lie within it
@@ -40,8 +40,7 @@ class Summarizer:
         self._calls = 0
         self._open: dict[tuple[int, int], _OpenCall] = {}
 
-    def tally(self, columns: Columns) -> Tally:
-        """Nearly all the work. Blocks may be tallied in any order, and several at once."""
+    def _tally(self, columns: Columns) -> _Tally:
         count, kinds = len(self._is_launch), columns.flags & KIND_MASK
         enters = kinds == ENTRY
         keys = (columns.function.astype(np.uint32) * _KINDS + kinds).astype(np.intp)
@@ -66,20 +65,19 @@ class Summarizer:
         ]
         entries, opening = np.flatnonzero(enters), unpaired[enters[unpaired]]
         tried = columns.partners()[rejected] if rejected.size else rejected
-        return Tally(
+        callers = columns.thread.take(entries if columns.thread.any() else entries[:1])
+        return _Tally(
             totals=np.array([records[:, ENTRY], failures, spent]),
             launches=int(launches),
             rejected=_pairs(rejected, entries.searchsorted(tried)),
             closing=unpaired[~enters[unpaired]].tolist(),
             opening=_pairs(opening, entries.searchsorted(opening)),
-            callers=np.flatnonzero(np.bincount(columns.thread.take(entries))).tolist(),
+            callers=np.flatnonzero(np.bincount(callers)).tolist(),
         )
 
-    def summarize(
-        self, columns: Columns, threads: Sequence[ThreadId], tally: Tally | None = None
-    ) -> dict[str, Any]:
+    def summarize(self, columns: Columns, threads: Sequence[ThreadId]) -> dict[str, Any]:
         """Takes the blocks in their order."""
-        tally = tally or self.tally(columns)
+        tally = self._tally(columns)
         totals, first = tally.totals, self._calls
 
         def lane(row: int) -> tuple[int, int]:

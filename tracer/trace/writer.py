@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import xxhash
@@ -22,18 +22,13 @@ _REMEMBERED_CHUNKS = 1 << 19  # bounds the memory of deduplication to about 70 M
 _WORTH_A_THREAD = 1 << 17
 _SAMPLE_BYTES = 1 << 12
 _LARGE_PAYLOAD = 1 << 23  # several at once would take too much memory
+_BLOCKS_IN_FLIGHT = 3
 _WORKERS = min(8, len(os.sched_getaffinity(0)))
 
 # Where a chunk's frame is, or will be once a worker has compressed it.
 ChunkPlace = int | Future[int]
 NewBlob = tuple[int, Sequence[ChunkPlace]]
-
-
-class _Block(NamedTuple):
-    """On its way to the file. Each step is done in parallel, but ends after the block before."""
-
-    summarized: Future[tuple[Columns, dict[str, Any]]]
-    written: Future[int]
+Summary = dict[str, Any]
 
 
 class Writer:
@@ -51,32 +46,34 @@ class Writer:
         self._summarizer = Summarizer([entry["role"] for entry in meta["table"]["functions"]])
         self._chunks: dict[int, ChunkPlace] = {}
         self._loose_facts: list[Note] = []
-        self._workers = ThreadPoolExecutor(
-            2 * _WORKERS
-        )  # a block's second step waits for its first
-        self._blocks: deque[_Block] = deque()
+        self._workers = ThreadPoolExecutor(_WORKERS)
+        # A thread for each step of a block. More would only hand Python's lock to and fro.
+        self._packer, self._compressor = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        self._blocks: deque[Future[tuple[int, Summary]]] = deque()
         self._in_flight: deque[tuple[int, Future[int]]] = deque()
         self._append(frames.PREAMBLE, *frames.encode(frames.META, pack(meta)))
 
-    def _append(self, *parts: bytes) -> int:
+    def _append(self, *parts: frames.Buffer) -> int:
         with self._appending:
             # Nothing may follow half a frame: the file would be damaged rather than cut short.
             if self._failure:
                 raise self._failure
             offset = self.size
             try:
-                for part in parts:
-                    rest = memoryview(part)
-                    while rest:
-                        written = os.write(self._descriptor, rest)
-                        self.size += written
-                        rest = rest[written:]
+                rest = [memoryview(part) for part in parts if part]
+                while rest:
+                    written = os.writev(self._descriptor, rest)
+                    self.size += written
+                    while rest and written >= len(rest[0]):
+                        written -= len(rest.pop(0))
+                    if rest:
+                        rest[0] = rest[0][written:]
             except OSError as error:
                 self._failure = error
                 raise
             return offset
 
-    def add_chunk(self, chunk: bytes | memoryview) -> ChunkPlace:
+    def add_chunk(self, chunk: frames.Buffer) -> ChunkPlace:
         """Stores up to CHUNK_BYTES of a blob, unless the file has those bytes already."""
         digest = xxhash.xxh3_128_intdigest(chunk)
         if digest in self._chunks:
@@ -85,9 +82,10 @@ class Writer:
             self._chunks.clear()
         place: ChunkPlace
         if len(chunk) < _WORTH_A_THREAD:
-            place = self._write_chunk(bytes(chunk))
+            place = self._write_chunk(chunk)
         else:
-            place = self._workers.submit(self._write_chunk, bytes(chunk))
+            copy = np.frombuffer(chunk, np.uint8).copy()  # unlike bytes(), it lets workers run
+            place = self._workers.submit(self._write_chunk, copy.data)
             self._in_flight.append((digest, place))
         self._chunks[digest] = place
         if len(self._in_flight) > 2 * _WORKERS:
@@ -95,7 +93,7 @@ class Writer:
             self._chunks[oldest] = future.result()
         return place
 
-    def _write_chunk(self, chunk: bytes) -> int:
+    def _write_chunk(self, chunk: frames.Buffer) -> int:
         return self._append(*frames.encode(frames.DATA, chunk, compressed=_may_shrink(chunk)))
 
     def add_fact(self, fact: Note) -> None:
@@ -110,53 +108,49 @@ class Writer:
         payload: bytes,
         blobs: Mapping[int, NewBlob],
     ) -> None:
-        """`payload` holds the records' msgpack thread after thread. `columns` may lie so too."""
+        """`payload` holds the records' msgpack thread after thread."""
         if len(columns) > 1 and not _fits_a_block(columns, payload):
-            columns = columns.in_order()
             for rows in np.array_split(np.arange(len(columns)), 2):
                 part = _payload_of(columns, payload, rows)
                 self.add_block(columns.take(rows), threads, part, _blobs_in(part, blobs))
             return
-        before = self._blocks[-1] if self._blocks else None
         facts, self._loose_facts = self._loose_facts, []
+        packed = self._packer.submit(self._pack_block, columns, threads, payload, blobs, facts)
+        self._blocks.append(self._compressor.submit(self._write_block, packed))
+        self.flush(leave=_BLOCKS_IN_FLIGHT if len(payload) < _LARGE_PAYLOAD else 0)
 
-        def summarize() -> tuple[Columns, dict[str, Any]]:
-            ordered = columns.in_order()
-            tally = self._summarizer.tally(ordered)
-            if before:
-                before.summarized.result()
-            summary = self._summarizer.summarize(ordered, threads, tally)
-            summary["facts"] = facts + _facts_in(ordered, payload)
-            summary["data_bytes"] = sum(size for size, _ in blobs.values())
-            return ordered, summary
+    def _pack_block(
+        self,
+        columns: Columns,
+        threads: Sequence[ThreadId],
+        payload: bytes,
+        blobs: Mapping[int, NewBlob],
+        facts: list[Note],
+    ) -> tuple[bytes, Summary]:
+        summary = self._summarizer.summarize(columns, threads)
+        summary["facts"] = facts + _facts_in(columns, payload)
+        summary["data_bytes"] = sum(size for size, _ in blobs.values())
+        body = {
+            "summary": summary,
+            "records": len(columns),
+            "threads": threads,
+            "blobs": {
+                number: [size, [p if isinstance(p, int) else p.result() for p in places]]
+                for number, (size, places) in blobs.items()
+            },
+            "columns": columns.encode(),
+            "payload": payload,
+        }
+        return pack(body), summary
 
-        def write() -> int:
-            ordered, summary = summarized.result()
-            body = {
-                "summary": summary,
-                "records": len(ordered),
-                "threads": threads,
-                "blobs": {
-                    number: [size, [p if isinstance(p, int) else p.result() for p in places]]
-                    for number, (size, places) in blobs.items()
-                },
-                "columns": ordered.encode(),
-                "payload": payload,
-            }
-            frame = frames.encode(frames.BLOCK, pack(body))
-            if before:
-                before.written.result()
-            return self._append(*frame)
-
-        summarized = self._workers.submit(summarize)
-        self._blocks.append(_Block(summarized, self._workers.submit(write)))
-        self.flush(leave=_WORKERS if len(payload) < _LARGE_PAYLOAD else 0)
+    def _write_block(self, packed: Future[tuple[bytes, Summary]]) -> tuple[int, Summary]:
+        body, summary = packed.result()
+        return self._append(*frames.encode(frames.BLOCK, body)), summary
 
     def flush(self, leave: int = 0) -> None:
         """Waits until the blocks are in the file, but for the last few."""
         while len(self._blocks) > leave:
-            summarized, written = self._blocks[0]
-            self.index.add_block(written.result(), summarized.result()[1])
+            self.index.add_block(*self._blocks[0].result())
             self._blocks.popleft()
 
     def finish(
@@ -173,10 +167,11 @@ class Writer:
         self._append(*frames.encode(frames.TAIL, offset.to_bytes(8, "little"), compressed=False))
 
     def close(self) -> None:
-        self._workers.shutdown()
+        for threads in (self._workers, self._packer, self._compressor):
+            threads.shutdown()
 
 
-def _may_shrink(chunk: bytes) -> bool:
+def _may_shrink(chunk: frames.Buffer) -> bool:
     """Tries a few samples: compressing noise takes longer than writing it."""
     if len(chunk) < _WORTH_A_THREAD:
         return True
