@@ -23,6 +23,13 @@ bool is_writable(void *address)
                    FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0)) >= 0;
 }
 
+/* One system call for them all. It also fails for a device's memory, and before Linux 5.14. */
+static bool pages_can_be_loaded(uintptr_t first, uintptr_t count)
+{
+    enum { POPULATE_READ = 22 };
+    return system_call(SYS_madvise, first * PAGE, count * PAGE, POPULATE_READ, 0) == 0;
+}
+
 bool probe_pages(Thread *t, const void *start, size_t size)
 {
     uintptr_t last;
@@ -30,8 +37,11 @@ bool probe_pages(Thread *t, const void *start, size_t size)
         return true;
     if (__builtin_add_overflow((uintptr_t)start, size - 1, &last))
         return false;
+    uintptr_t first = (uintptr_t)start / PAGE;
+    if (size > 4 * PAGE && pages_can_be_loaded(first, last / PAGE - first + 1))
+        return true;
     bool trust_known = size <= PAGE;
-    for (uintptr_t page = (uintptr_t)start / PAGE; page <= last / PAGE; page++) {
+    for (uintptr_t page = first; page <= last / PAGE; page++) {
         uintptr_t *known = &t->known_pages[page % KNOWN_PAGES];
         if (trust_known && *known == page + 1)
             continue;
