@@ -13,7 +13,7 @@ import numpy as np
 from offtrace.replay.addresses import AddressMap
 from offtrace.replay.region import Region
 from offtrace.tracer.errors import OfftraceError
-from offtrace.tracer.trace.data import CHUNK_BYTES, Data, chunks_of
+from offtrace.tracer.trace.data import CHUNK_BYTES, Data, read_ahead
 
 # Half the address space: Linux puts nothing of ours opposite a program's image, heap or maps.
 _DISTANCE, _SPACE = 1 << 46, 1 << 47
@@ -82,7 +82,7 @@ class HostMemory:
         target, busy = live.view(), live.covered_by(spared)
         direct = busy is None and target.flags.c_contiguous
         packed = target.reshape(-1) if direct else np.empty(live.size, np.uint8)
-        for number, chunk in enumerate(chunks_of(data)):
+        for number, chunk in enumerate(read_ahead(data)):
             start = number * CHUNK_BYTES
             packed[start : start + len(chunk)] = self.pointers.translated(
                 np.frombuffer(chunk, "u1")

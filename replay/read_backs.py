@@ -18,7 +18,7 @@ from offtrace.replay.feeders import Feeders
 from offtrace.replay.findings import Findings
 from offtrace.replay.region import Bytes, Mask
 from offtrace.replay.report import Mismatch, Skipped
-from offtrace.tracer.trace.data import CHUNK_BYTES, Data, chunks_of
+from offtrace.tracer.trace.data import CHUNK_BYTES, Data, read_ahead
 
 _MOST_SUSPECTS = 1000
 _MOST_KEPT_BYTES = 1 << 30
@@ -51,7 +51,7 @@ class ReadBack:
 
     def chunks(self) -> Iterator[tuple[int, Bytes, Bytes]]:
         """Each one's number, expected bytes and found bytes, with no false differences."""
-        for number, chunk in enumerate(chunks_of(self.expected)):
+        for number, chunk in enumerate(read_ahead(self.expected)):
             here = slice(number * CHUNK_BYTES, number * CHUNK_BYTES + len(chunk))
             expected, found = np.frombuffer(chunk, np.uint8), self.found[here]
             if self.hidden is not None:

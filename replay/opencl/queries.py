@@ -10,10 +10,11 @@ from offtrace.replay.run import UnreplayableError
 from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.trace.call import Call
 
-# The replay has chosen its devices already, and has no GL.
+# The replay has chosen its devices already, and has no GL. Programs ask about devices that they
+# never use, and which need not be here, so not even the return code would tell anything.
 _NOT_ASKED = (
     "clGetPlatformIDs", "clIcdGetPlatformIDsKHR", "clGetDeviceIDs", "clGetPlatformInfo",
-    "clGetExtensionFunctionAddress", "clGetExtensionFunctionAddressForPlatform",
+    "clGetDeviceInfo", "clGetExtensionFunctionAddress", "clGetExtensionFunctionAddressForPlatform",
     "clGetGLObjectInfo", "clGetGLTextureInfo", "clGetGLContextInfoKHR",
 )  # fmt: skip
 _TOO_LITTLE_ROOM = CL["CL_INVALID_VALUE"]  # for an answer that is longer here
@@ -35,12 +36,6 @@ def _ask(s: State, call: Call) -> None:
                 raise
         except UnreplayableError:
             pass
-
-
-def _ask_device(s: State, call: Call) -> None:
-    """Programs ask about devices that they never use, and which need not be here."""
-    with contextlib.suppress(RefusedError):
-        _ask(s, call)
 
 
 def _await_event(s: State, call: Call) -> None:
@@ -65,7 +60,6 @@ def _ask_times(s: State, call: Call) -> None:
 HANDLERS: dict[str, Handler] = {
     **{name: _ask for name, function in FUNCTIONS.items() if function.role == "query"},
     **dict.fromkeys(_NOT_ASKED, _leave_unasked),
-    "clGetDeviceInfo": _ask_device,
     "clGetEventInfo": _ask_event,
     "clGetEventProfilingInfo": _ask_times,
 }
