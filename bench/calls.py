@@ -38,17 +38,19 @@ def threads(bench: Bench) -> Iterator[Figure]:
     count = bench.scaled(_CHEAP_CALLS)
     alone = _recorded_arguments(bench, count, 1)
     for number in (2, _THREADS):
-        ratio = _recorded_arguments(bench, count, number) / alone
-        yield Figure(f"a recorded call in each of {number} threads / in one", ratio, at_most=1.5)
+        seconds = _recorded_arguments(bench, count, number)
+        what = f"a recorded call in each of {number} threads / in one"
+        yield Figure(what, seconds / alone, at_most=1.5)
+    yield Figure(f"all {_THREADS} threads together", _THREADS * count / seconds, "calls/s")
 
 
 def launch(bench: Bench) -> Iterator[Figure]:
     if not bench.platform.is_gpu:
         raise MissingError("a GPU")
     count = bench.scaled(_LAUNCHES)
-    command, calls = bench.opencl("launches", count, 1), {"clEnqueueNDRangeKernel": count + 1}
+    command, calls = bench.opencl("launches", count, 0), {"clEnqueueNDRangeKernel": count + 1}
     untraced = float(run(*command).output)
-    yield Figure("an argument and a launch, untraced", untraced / count * 1e6, "µs")
+    yield Figure("a launch, untraced", untraced / count * 1e6, "µs")
     recorded = float(bench.record(*command, calls=calls).output)
     yield Figure("recorded / untraced", recorded / untraced, at_most=1.1)
     timed = float(bench.record(*command, calls=calls, flags=["--timing"]).output)
