@@ -14,6 +14,8 @@ from offtrace.tracer.record import procfs
 from support.commands import OFFTRACE, offtrace
 from support.running import in_rounds, wait_until
 
+NANOSLEEP = 35
+
 
 @pytest.mark.parametrize("number", [signal.SIGSEGV, signal.SIGABRT, signal.SIGKILL])
 def test_a_death_inside_a_call_leaves_every_call(number, opencl_program, trace):
@@ -74,29 +76,20 @@ def test_all_are_killed(opencl_program, trace):
     assert (report.status, report.checks) == ("incomplete", 3)
 
 
-def test_the_program_outlives_a_killed_recorder(opencl_program, trace):
-    program = f"{opencl_program('running/stepping')} && {opencl_program('jobs/uploading')}"
-    script = trace.parent.parent / f"{trace.parent.name}.sh"
-    script.write_text(f"#!/bin/sh\n{program}\n")
-    script.chmod(0o700)
-    with in_rounds(OFFTRACE, "record", "-o", trace, "--", script) as job:
+def test_a_program_that_waits_for_room_outlives_a_killed_recorder(opencl_program, trace):
+    script = f"{opencl_program('running/stepping')} && {opencl_program('jobs/uploading')}"
+    with in_rounds(OFFTRACE, "record", "-o", trace, "--", "sh", "-c", script) as job:
         wait_until(lambda: launches_in(trace) == 1)
+        with Trace(trace) as opened:
+            pid = opened.call(0).pid
+        job.process.send_signal(signal.SIGSTOP)
+        job.order("*")
+        wait_until(lambda: procfs.read(pid, "syscall").startswith(f"{NANOSLEEP} "))
         job.process.kill()
-        job.do(3)
         job.process.stdin.close()
-        assert job.process.stdout.read() == "right\n"
+        assert job.process.stdout.read() == "round\nright\n"
     with Trace(trace) as opened:
         assert opened.index.ending == "truncated"
-
-
-def test_a_program_that_waits_for_room_outlives_a_killed_recorder(opencl_program, trace):
-    script = f"kill -STOP $PPID; echo round; exec {opencl_program('jobs/uploading')}"
-    hooked = f"read line; {script}"
-    with in_rounds(OFFTRACE, "record", "-o", trace, "sh", "-c", f"echo round; {hooked}") as job:
-        job.order("\n")
-        wait_until(lambda: procfs.status(job.pid)["State"][0] == "T")
-        job.process.kill()
-        assert job.process.stdout.read() == "round\nright\n"
 
 
 def test_a_disk_that_fills(opencl_program, trace, monkeypatch):

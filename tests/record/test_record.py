@@ -27,6 +27,12 @@ def test_streams_descriptors_and_exit_status(trace):
     assert "linked statically" in closing
 
 
+def test_the_exit_status_survives_a_caller_that_ignores_its_children(trace):
+    words = (OFFTRACE, "record", "-o", trace, "grep", "-c", "^SigIgn.*10000$", "/proc/self/status")
+    done = run("env", "--default-signal", "--ignore-signal=CHLD", *words, "/no/such/file")
+    assert (done.returncode, done.stdout) == (2, "/proc/self/status:1\n")
+
+
 def test_closed_streams_stay_closed_and_the_trace_is_whole(trace):
     script = "test ! -e /proc/self/fd/0 && test ! -e /proc/self/fd/2"
     words = shlex.join([str(OFFTRACE), "record", "-o", str(trace), "--", "sh", "-c", script])

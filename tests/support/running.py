@@ -1,12 +1,18 @@
 """Drives the programs that work in rounds, and attaches to them."""
 
 import contextlib
+import ctypes
+import functools
 import os
 import signal
 import subprocess
 import time
 
 from support.commands import OFFTRACE, PATIENCE_SECONDS
+
+_PR_SET_PTRACER, _ANY = 0x59616D61, ctypes.c_long(-1)
+# Where Yama lets only ancestors trace a process, these tests need no sudo.
+_allow_tracing = functools.partial(ctypes.CDLL(None).prctl, _PR_SET_PTRACER, _ANY, 0, 0, 0)
 
 
 def wait_until(condition):
@@ -24,6 +30,7 @@ def started(*words, env=None, **options):
     with subprocess.Popen(
         list(map(str, words)),
         env={**os.environ, **(env or {})},
+        preexec_fn=_allow_tracing,
         **{**pipes, "text": True, "start_new_session": True, **options},
     ) as process:
         try:

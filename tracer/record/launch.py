@@ -1,6 +1,7 @@
 """Runs a program as an ordinary child, and records it until it ends."""
 
 import contextlib
+import functools
 import os
 import signal
 import subprocess
@@ -114,8 +115,14 @@ def run_unrecorded(command: Sequence[str], environment: Mapping[str, str]) -> No
 
 
 def _start(arguments: list[str], environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
+    ignore_children = None
+    if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:  # the exit status would be lost
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        ignore_children = functools.partial(signal.signal, signal.SIGCHLD, signal.SIG_IGN)
     try:
-        return subprocess.Popen(arguments, env=environment, close_fds=False)
+        return subprocess.Popen(
+            arguments, env=environment, close_fds=False, preexec_fn=ignore_children
+        )
     except OSError as error:
         raise _start_failure(arguments[0], error) from None
 

@@ -35,11 +35,6 @@ _IDLE_AFTER = {
     "clFinish": _SETTLE,
     "clWaitForEvents": _SETTLE,
     "clEnqueueReadBuffer": _SETTLE,
-    # A queue that was made to profile must hide that outside the window too.
-    "clGetCommandQueueInfo": "if (!result && param_name == CL_QUEUE_PROPERTIES"
-    " && hides_profiling(command_queue))"
-    " answer_without_profiling(command_queue, param_name, 0, param_value, NULL);",
-    "clGetEventProfilingInfo": "if (hides_times(event)) result = CL_PROFILING_INFO_NOT_AVAILABLE;",
 }
 _PREPARE = {
     "clSetKernelArg": "introduce_argument(t, kernel, arg_index, arg_size, arg_value);",
