@@ -139,9 +139,12 @@ def test_on_llvm_22_the_runtimes_own_replay_is_called(capsule, tmp_path):
     assert "runs through __tgt_target_kernel_replay" in str(replay(capsule("omp", 1)).notes)
 
 
-@pytest.mark.parametrize(("llvm", "way"), [(16, "ordinary calls"), (19, "__tgt_target_kernel_re")])
-def test_older_runtimes_say_which_way_they_take(tmp_path_factory, tmp_path, llvm, way):
-    cut(openmp.shared_trace(tmp_path_factory, "struct_pointer", llvm), tmp_path / "c")
+@pytest.mark.parametrize(
+    ("name", "llvm", "way"),
+    [("legacy_launch", 22, "ordinary calls"), ("struct_pointer", 19, "__tgt_target_kernel_replay")],
+)
+def test_the_report_says_which_way_a_capsule_takes(tmp_path_factory, tmp_path, name, llvm, way):
+    cut(openmp.shared_trace(tmp_path_factory, name, llvm), tmp_path / "c")
     report = replay(tmp_path / "c")
     assert (report.status, bool(report.checks)) == ("match", True)
     assert f"runs through {way}" in str(report.notes)
