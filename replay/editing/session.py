@@ -57,7 +57,7 @@ def replay_edited(
     if idle and not report.mismatches:
         editor.spoilable = {call: rewritten_by(trace, trace.call(call), options) for call in idle}
         report, idle = attempt()
-    if report.status == "incomplete" and edit.changes:
+    if edit.changes and any(map(_undefined, report.skipped)):
         _blame(report, replay_trace(trace, replace(options, probes=())))
     report.skipped += [
         Skipped(

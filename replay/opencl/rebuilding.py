@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from offtrace.tracer.trace.call import Call, Note
 
 _DEFINITION = re.compile(r"""(?:^|\s)-D\s*(\w+)(?:"[^"]*"|\S)*""")
 _FOLDER = re.compile(r"""(?:^|\s)-I\s*((?:"[^"]*"|\S)+)""")
+_UNNAMED_PLACE = re.compile(r"(?:<kernel>|/\S*/offtrace-\S*/(\d+)\.h):(\d+):")
 
 spare_ids = itertools.count(1 << 62, 1 << 8)  # for objects that the trace does not have
 
@@ -28,9 +30,20 @@ def text_of(source: SourceFile) -> str:
     return source.data.decode("utf-8-sig", "surrogateescape")
 
 
+def with_users_places(log: str, source: SourceFile | None, headers: Sequence[str]) -> str:
+    """NVIDIA's compiler ignores the #line that heads the edited source and each header's copy."""
+
+    def place(found: re.Match[str]) -> str:
+        names = [str(source.path)] if source and not found[1] else headers[int(found[1] or 0) :]
+        return f"{names[0]}:{int(found[2]) - 1}:" if names and (source or found[1]) else found[0]
+
+    return _UNNAMED_PLACE.sub(place, log)
+
+
 class Rebuilder:
     def __init__(self, s: State) -> None:
         self._s, self._origins = s, Origins(s.run.trace)
+        self._headers: list[str] = []  # of the latest build, by their copies' numbers
         self._built: dict[tuple[object, ...], Program] = {}
 
     def program(self, launch: Call, changes: Changes) -> Program:
@@ -43,7 +56,8 @@ class Rebuilder:
                 made = self._again(program_id, built_by, is_whole=True)
             except RefusedError as refusal:
                 what = changes.source.path if changes.source else f"the source of {launch.kernel}"
-                raise UnfitError(f"{what} does not build ({refusal}):\n{refusal.detail}") from None
+                log = with_users_places(refusal.detail, changes.source, self._headers)
+                raise UnfitError(f"{what} does not build ({refusal}):\n{log}") from None
             if not self._is_changed:
                 raise UnfitError(
                     f"the trace lacks the source of {launch.kernel}, so it cannot be built again; "
@@ -79,6 +93,7 @@ class Rebuilder:
             name = re.sub(r'["\\\r\n]', "_", str(source.path))
             recorded = f'#line 1 "{name}"\n{text_of(source)}\n'
             build.entry_notes = [self._includes(recorded, source.path.parent, build)]
+        self._headers = [file["path"] for file in (build.note("includes") or {}).get("files", ())]
         return [source_program(maker, recorded), build]
 
     def _includes(self, text: str, folder: Path, build: Call) -> Note:

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from offtrace.replay import replay
-from offtrace.replay.editing.changes import value_bytes
+from offtrace.replay.editing.changes import SourceFile, value_bytes
+from offtrace.replay.opencl.rebuilding import with_users_places
 from offtrace.replay.timings import Times
 from offtrace.tracer import OfftraceError
 from support import openmp
@@ -63,6 +64,13 @@ def test_a_compile_error_names_the_users_file_and_line(capsule, tmp_path):
     done = offtrace("replay", capsule("opencl", 1), "--source", file, expect=2)
     assert f"{file}:3:5" in done.stderr
     assert "oops" in done.stderr
+
+
+def test_a_log_that_ignores_line_directives_is_corrected(tmp_path):
+    log = "<kernel>:5:17: error\n/tmp/offtrace-x/y/1.h:3:1: note\ncl_kernel.h:1369:27: note"
+    assert with_users_places(log, SourceFile(tmp_path / "a.cl", b""), ["b.h", "c.h"]) == (
+        f"{tmp_path}/a.cl:4:17: error\nc.h:2:1: note\ncl_kernel.h:1369:27: note"
+    )
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import pytest
 from offtrace.replay import replay
 from offtrace.tracer import OfftraceError, Trace
 from support import opencl, openmp
-from support.capsules import CROWD, calls_of, cut
+from support.capsules import CROWD, OMP_CROWD, calls_of, cut
 from support.commands import OFFTRACE, dump, offtrace, record
 from support.editing import edited, flipping_output, replacing_source
 
@@ -109,6 +109,18 @@ def test_a_launch_that_crashed_the_program_extracts_without_outputs(tmp_path):
     assert "crashed" in replay(tmp_path / "c").mismatches[0].message
     (tmp_path / "mended.cl").write_text("kernel void crash(global uint *data) { data[0] = 1; }")
     assert replay(tmp_path / "c", source=tmp_path / "mended.cl").status == "incomplete"
+
+
+def test_an_openmp_launch_that_crashed_the_program_extracts_without_outputs(tmp_path):
+    crashing = "-DEDIT=((volatile int *)out)[(1l << 44) + factor] = 0"
+    trace = openmp.record_program(OMP_CROWD, tmp_path, crashing, expect=None)
+    assert "no outputs of launch 1, which crashed" in cut(trace, tmp_path / "c", 1).warnings[0]
+    assert "crashed" in replay(tmp_path / "c").mismatches[0].message
+
+
+@pytest.mark.parametrize(("api", "kernel"), [("opencl", "scale"), ("omp", "scale*")])
+def test_a_launch_of_a_partial_recording_extracts(crowd, tmp_path, api, kernel):
+    assert_launches_match(crowd(api, "--keep-outputs", f"--kernel={kernel}"), tmp_path)
 
 
 def test_a_launch_that_hangs_extracts_and_those_after_it_do_not(crowd, tmp_path, monkeypatch):
