@@ -61,7 +61,8 @@ def browser(bench: Bench) -> Iterator[Figure]:
     with Trace(bench.trace) as trace:
         calls = len(trace)
     with contextlib.closing(_Terminal(bench.trace)) as terminal:
-        yield Figure("first screen", terminal.seconds_until("clSetKernelArg"), "s", at_most=1.5)
+        first = terminal.seconds_until("clEnqueueNDRangeKernel")
+        yield Figure("first screen", first, "s", at_most=1.5)
         terminal.seconds_until("num_platforms", "2")
         end = terminal.seconds_until("clReleaseContext", "G")
         yield Figure("jump to the end", end, "s", at_most=0.2)
