@@ -48,6 +48,11 @@ def shape_of(region: Region) -> str:
     return f"ROWS({', '.join(map(c.number, region[1:]))})"
 
 
+def pointed_to(spans: AddressMap, data: Data) -> list[Span]:
+    chunks = (np.frombuffer(chunk, np.uint8) for chunk in (chunks_of(data) if spans else ()))
+    return sorted({span for chunk in chunks for span in spans.pointed_to(chunk)})
+
+
 class Program:
     def __init__(self, trace: Trace, folder: Path, tolerance: Tolerance, survey: Survey) -> None:
         self.trace, self.folder, self._tolerance, self.survey = trace, folder, tolerance, survey
@@ -130,8 +135,7 @@ class Program:
         return f"\0{int(address)}\0"
 
     def holds_pointers(self, data: Data) -> bool:
-        chunks = (np.frombuffer(chunk, np.uint8) for chunk in chunks_of(data))
-        return bool(self.relocated) and any(map(self.relocated.pointed_to, chunks))
+        return bool(pointed_to(self.relocated, data))
 
     def load(self, note: Note, target: str = "", shape: str = "") -> None:
         region = Region.of(note)

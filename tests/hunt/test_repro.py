@@ -11,9 +11,9 @@ from support.commands import offtrace, run
 from support.editing import edited
 
 OPENMP = (
-    "attach_rows", "device_alloc", "globals", "lambda", "legacy_launch", "mapper_nested",
-    "memcpy_rect", "nowait", "several_devices", "stored_device_address", "strided_update",
-    "use_device_ptr", "with_opencl",
+    "address_from_kernel", "attach_rows", "device_alloc", "globals", "lambda",
+    "legacy_launch", "mapper_nested", "memcpy_rect", "nowait", "several_devices",
+    "stored_device_address", "strided_update", "use_device_ptr", "with_opencl",
 )  # fmt: skip
 
 
@@ -51,7 +51,7 @@ def test_program_for_the_test_driver(name, opencl_trace, mock_driver, tmp_path, 
     assert_passes_until_changed(opencl_trace(name), tmp_path)
 
 
-@pytest.mark.parametrize("name", openmp.names_in(".") if os.environ.get("ALL") else OPENMP)
+@pytest.mark.parametrize("name", OPENMP)
 def test_openmp_program(name, tmp_path_factory, tmp_path):
     assert_passes_until_changed(openmp.shared_trace(tmp_path_factory, name), tmp_path)
 

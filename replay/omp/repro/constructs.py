@@ -13,6 +13,7 @@ from offtrace.tracer.api.omp.constants import MEMBER_SHIFT, Effect, KernelFlag, 
 from offtrace.tracer.trace.call import Call
 
 _WORD, _DIMENSION_BYTES = 8, 24
+_UNSET = 0xFFFFFFFF
 _BITS = {name: bit for name, bit in vars(MapType).items() if name.isupper()}
 
 
@@ -44,8 +45,11 @@ def write_construct(places: Places, call: Call, first_words: Mapping[int, int]) 
         places.learn(note["address"], note["size"], c.plus(name, before), note["host"])
         if not 0 <= -before <= note["size"]:
             places.learn(note["address"] - before, 0, name, note["host"])
+    sizes = {item.begin: item.size for item in maps if item.effects & Effect.ALLOCATED}
+    for note in call.notes("block"):
+        places.place(note, sizes.get(note["host"], 0), device)
     for note in call.notes("output"):
-        program.compare(call.id, note)
+        places.compare(call, note)
     for item in maps:
         if item.effects & Effect.FREED:
             places.forget(item.begin, item.size)
@@ -90,7 +94,7 @@ def _row(places: Places, item: Item) -> str:
 
 
 def _dim3(sizes: Iterable[int]) -> str:
-    return f"{{{', '.join(map(c.number, sizes))}}}"
+    return f"{{{', '.join('-1' if n == _UNSET else c.number(n) for n in sizes)}}}"
 
 
 def _launch(places: Places, call: Call, device: str, maps: str) -> str:

@@ -1,10 +1,10 @@
 """The C that stands for the recording's devices, kernels and device addresses."""
 
-from offtrace.replay.addresses import Span
+from offtrace.replay.addresses import AddressMap, Span
 from offtrace.replay.repro import c_text as c
-from offtrace.replay.repro.program import Program
+from offtrace.replay.repro.program import Program, pointed_to
 from offtrace.replay.run import UnreplayableError
-from offtrace.tracer.trace.call import Call
+from offtrace.tracer.trace.call import Call, Note
 
 
 class Places:
@@ -13,6 +13,7 @@ class Places:
         self.kernels: dict[int, str] = {}  # variables, by the address of their entry
         self._devices: dict[int, str] = {}
         self._windows: dict[Span, int] = {}  # the address that frees each
+        self._placed: dict[Span, str] = {}  # device address, size and host address; and the device
 
     def device(self, call: Call, recorded: int | None = None) -> str:
         if not (note := call.note("placement")):
@@ -44,8 +45,26 @@ class Places:
         """`owner` is the host address of a mapped block, or else the allocation's own."""
         self._windows[self.program.open_window(address, size, pointer, stored=True)] = owner
 
+    def place(self, note: Note, size: int, device: str) -> None:
+        self._placed[Span(note["address"], size, note["host"])] = device
+
+    def compare(self, call: Call, note: Note) -> None:
+        """A kernel may hand the host the device address of a mapped block."""
+        for span in pointed_to(AddressMap(self._placed), note["data"]):
+            name = self.program.new_name("char *", "found_pointer")
+            on_host = self.program.pointer(span.live, span.size)
+            self.program.add(f"{name} = omp_get_mapped_ptr({on_host}, {self._placed.pop(span)})")
+            self.learn(span.recorded, span.size, name, span.live)
+        self.program.compare(call.id, note)
+
     def forget(self, start: int, size: int = 1) -> None:
+        end = start + max(size, 1)
+        self._placed = {
+            span: device
+            for span, device in self._placed.items()
+            if not start - span.size < span.live < end
+        }
         for span, owner in list(self._windows.items()):
-            if owner < start + max(size, 1) and start < owner + max(span.size, 1):
+            if owner < end and start < owner + max(span.size, 1):
                 del self._windows[span]
                 self.program.close_window(span)

@@ -114,7 +114,7 @@ class Writer:
                 text = self._routine(call)
                 program.add(f"REQUIRE(!{text})" if runtime.FUNCTIONS[name].status else text)
             for note in call.notes("output"):
-                program.compare(call.id, note)
+                self._places.compare(call, note)
 
     def _learn_address(self, call: Call) -> None:
         if not call.result or device_of(call) is None:  # on the host it is malloc
