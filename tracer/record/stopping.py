@@ -19,7 +19,8 @@ _ALLOCATOR = re.compile(r"lib\w*malloc")
 _CHOOSY_SECONDS = 0.5
 _PATIENCE_SECONDS = 20
 # Frida's calls end in a fault, and the kernel drops the handler of one that is blocked.
-_FAULTS = (signal.SIGSEGV, signal.SIGTRAP)
+# SIGSTKFLT marks Frida's threads: see agent/native/last_thread.h.
+_UNBLOCKED = (signal.SIGSEGV, signal.SIGTRAP, signal.SIGSTKFLT)
 
 
 def _mappings_of(pid: int, permissions: str, *names: re.Pattern[str]) -> list[range]:
@@ -62,7 +63,7 @@ def main_thread_lent(pid: int) -> Iterator[None]:
     try:
         context = thread.save()
         code = _mappings_of(pid, "r-x", _DYNAMIC_LINKER)[0]
-        thread.put_to_sleep(code.start + procfs.memory(pid, code).index(SYSTEM_CALL), _FAULTS)
+        thread.put_to_sleep(code.start + procfs.memory(pid, code).index(SYSTEM_CALL), _UNBLOCKED)
     finally:
         thread.release()
     try:

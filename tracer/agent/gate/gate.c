@@ -48,6 +48,7 @@ static void wait_for_hooks(void)
     sigset_t all, mask;
     sigfillset(&all);
     sigdelset(&all, SIGSEGV); /* Frida's calls end in one; if blocked, it loses its handler */
+    sigdelset(&all, SIGSTKFLT); /* see `has_fridas_mask` */
     pthread_sigmask(SIG_SETMASK, &all, &mask);
     prctl(PR_SET_PTRACER, recorder);
     list_threads(&before, &none);

@@ -2,7 +2,9 @@
  * The gate and the agent each make up for that, in the processes that they have had hooked. */
 #pragma once
 #include <dirent.h>
+#include <signal.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -34,12 +36,31 @@ static inline void list_threads(Threads *threads, const Threads *except)
         closedir(folder);
 }
 
+/* Frida starts more threads when it likes. They inherit the mask that it was given, which is
+ * marked by letting SIGSTKFLT through: nothing sends that, and no program spares it. */
+static inline bool has_fridas_mask(pid_t id)
+{
+    enum { UNTOLD = 1 << (SIGKILL - 1) | 1 << (SIGSTOP - 1) | 1 << (SIGTRAP - 1) };
+    char line[128];
+    unsigned long long blocked = 0;
+    snprintf(line, sizeof line, "/proc/self/task/%d/status", id);
+    FILE *status = fopen(line, "re");
+    while (status && fgets(line, sizeof line, status))
+        sscanf(line, "SigBlk: %llx", &blocked);
+    if (status)
+        fclose(status);
+    return (~(blocked | UNTOLD) & 0x7fffffff) == (1 << (SIGSEGV - 1) | 1 << (SIGSTKFLT - 1));
+}
+
 /* The body of a thread, for when the main one has ended. */
 static inline void *exit_after_last_thread(void *fridas_threads)
 {
-    for (Threads left;; usleep(5000)) {
+    for (Threads left;; usleep(20000)) {
         list_threads(&left, fridas_threads);
-        if (left.count > 0 && left.count <= 2) /* this one, and what remains of the main thread */
+        bool is_over = left.count > 0;
+        for (const pid_t *id = left.ids; is_over && id < left.ids + left.count; id++)
+            is_over = *id == getpid() || *id == gettid() || has_fridas_mask(*id);
+        if (is_over)
             exit(0);
     }
     return NULL;
