@@ -120,10 +120,11 @@ def test_the_call_that_ends_the_program_ends_the_replay(tmp_path):
     assert "not_present.c:8" in done.stderr
 
 
-def test_an_unknown_layout_is_refused(omp_trace):
-    trace = omp_trace("verdicts/unknown_layout")
-    assert "a layout that offtrace does not know" in offtrace_json("info", trace)["warnings"][0]
-    assert "a layout that offtrace does not know" in offtrace("replay", trace, expect=2).stderr
+@pytest.mark.parametrize("name", ["unknown_layout", "unknown_arguments"])
+def test_an_unknown_layout_is_refused(omp_trace, name):
+    trace, known = omp_trace(f"verdicts/{name}"), "it knows those of LLVM 16 to 22"
+    assert known in offtrace_json("info", trace)["warnings"][0]
+    assert known in offtrace("replay", trace, expect=2).stderr
 
 
 def test_a_missing_runtime_is_named_with_its_version(omp_trace, tmp_path):
