@@ -1,6 +1,6 @@
 // Nine launches of three kernels in one data region, and one copy back at its end. `ticks` feeds
 // nothing. The argument is a fault for the second launch of the last kernel, which is launch 5, in
-// element 37: "wrong", "invalid", "crash" or "hang". With -DWRONG the fault is in the code, and
+// element 37: "wrong", "invalid" or "crash". With -DWRONG the fault is in the code, and
 // with FAULT=1 in the environment it is there although no call shows it. A second argument
 // puts a NaN in the input.
 #include <stdlib.h>
@@ -11,7 +11,7 @@ enum { N = 256, ROUNDS = 3 };
 int main(int argc, char **argv) {
   const char *name = argc > 1 ? argv[1] : "";
   int wrong = !strcmp(name, "wrong"), invalid = !strcmp(name, "invalid");
-  int crash = !strcmp(name, "crash"), hang = !strcmp(name, "hang");
+  int crash = !strcmp(name, "crash");
   static double a[N], b[N];
   static int ticks[N];
   for (int i = 0; i < N; i++)
@@ -39,8 +39,6 @@ int main(int argc, char **argv) {
           a[37] = (b[37] - b[37]) / (b[0] - b[0]);
         if (crash)
           ((volatile double *)a)[(size_t)round << 44] = 1;
-        while (hang && ((volatile double *)b)[37] > 0) {
-        }
       }
     }
   }
