@@ -66,6 +66,8 @@ class Scene:
         if "kernel_name" in args:
             self._names[made] = args["kernel_name"]
             args["notes"] = [{"note": "kernel", "object": made, "name": args["kernel_name"]}]
+        if "kernel_name" not in _FUNCTIONS[function].params:
+            args.pop("kernel_name", None)
         self.call(function, made, **args)
         return made
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import signal
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import ClassVar, NamedTuple, TypeVar
@@ -18,6 +19,7 @@ from offtrace.tracer.analysis.selection import find_call, find_launch
 from offtrace.tracer.analysis.text import counted, printable
 from offtrace.tracer.analysis.work import Steps
 from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.record.signals import handling
 from offtrace.tracer.trace.batch import Batch
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.reader import Trace
@@ -38,6 +40,7 @@ from offtrace.ui.tui.timeline import Timeline
 from offtrace.ui.tui.view import View
 
 _VIEWS = (Overview, Calls, Kernels, Objects, Timeline, Data)
+_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _LOOK_SECONDS = 0.4
 
 _View = TypeVar("_View", bound=View)
@@ -388,7 +391,18 @@ class Browser(App[None]):
 def browse(trace: Trace, *, dark: bool = True, live: bool = False) -> int:
     """Gives an exit code."""
     browser = Browser(trace, dark=dark, live=live)
-    browser.run()
+    signals: list[int] = []
+
+    def stop(number: int) -> None:
+        """An exception from here would leave the terminal in disorder."""
+        signals.append(number)
+        loop.call_soon_threadsafe(browser.exit)
+
+    with asyncio.Runner() as runner, handling(_ENDING_SIGNALS, stop):
+        loop = runner.get_loop()
+        runner.run(browser.run_async())
+    for number in signals:
+        signal.raise_signal(number)
     if browser.failure:
         raise browser.failure
     return 2 if browser.return_code else 0

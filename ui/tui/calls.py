@@ -1,6 +1,6 @@
 """All the calls, and the selected one in full."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -69,9 +69,11 @@ class Calls(View):
         others = [word for word in words if word != _NO_INNER]
         self.pick(" ".join(others if others != words else [*words, _NO_INNER]))
 
-    def bookmark(self) -> object:
-        return self.filter
+    def bookmark(self) -> Any:
+        return self.filter, self._details.cursor
 
-    def return_to(self, bookmark: object) -> None:
-        if bookmark != self.filter:
-            self.pick(str(bookmark))
+    def return_to(self, bookmark: Any) -> None:
+        text, line = bookmark
+        if text != self.filter:
+            self.pick(text)
+        self._details.resume_at = line

@@ -42,6 +42,7 @@ class Details(Page):
         super().__init__(id, "Launch" if brief else "Details")
         self.session, self._brief = session, brief
         self._shown: int | None = None
+        self.resume_at: int | None = None  # the cursor's line, once the next call is shown
 
     def show_call(self, call_id: int | None) -> None:
         anew, self._shown = call_id != self._shown, call_id
@@ -56,12 +57,16 @@ class Details(Page):
         follower = session.study.follower(call) if session.study else None
         known = _Known(call, follower.source(call) if follower else None)
         self.entitle(f"Call {call_id}", f"launch {call.launch}" * (call.launch is not None))
-        self.show(lambda width: list(self._rows(known, width)), anew=anew)
+        if anew:
+            self.show(lambda width: list(self._rows(known, width)))
         if follower and session.names.functions[call.function].role == "launch":
             known.launch = yield from follower.launch(call)
         known.pieces = yield from pieces_of(session.trace, call)
-        if known.launch or known.pieces:
-            self.changed()
+        if known.launch or known.pieces or not anew:
+            self.show(lambda width: list(self._rows(known, width)), anew=False)
+        if self.resume_at is not None:
+            self.place(self.resume_at)
+            self.resume_at = None
 
     def _rows(self, known: _Known, width: int) -> Iterator[Row]:
         session, call = self.session, known.call

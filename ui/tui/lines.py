@@ -157,6 +157,7 @@ class Page(Lines):
         super().__init__(id, title)
         self._build: Callable[[int], Sequence[Row]] = lambda width: ()
         self.rows: Sequence[Row] = ()
+        self._width = 0
 
     def show(self, build: Callable[[int], Sequence[Row]], *, anew: bool = True) -> None:
         """`build` is given the width."""
@@ -167,7 +168,8 @@ class Page(Lines):
         self.changed()
 
     def changed(self) -> None:
-        self.rows = self._build(self.room.width) if self.room.width else ()
+        self._width = self.room.width or self._width  # a hidden page has none
+        self.rows = self._build(self._width) if self._width else ()
         super().changed()
         if self.count and not self.link(self.cursor):
             self.cursor = next(iter(self._links_in_view()), self.cursor)

@@ -69,7 +69,7 @@ class Overview(View):
         counts = counted(o.calls, "call"), counted(o.launches, "launch", "launches")
         threads = [counted(o.threads, "thread")] * (o.threads > 1)
         extent = *threads, duration_text(o.duration_ns)
-        link = Link("filter", "") if o.calls else None
+        link = Link("call", self.session.call) if o.calls else None
         text = " · ".join((*counts, *extent))
         if len(text) + len(ending[0]) + 14 < width:
             yield from field("Trace", f"{text} · ", ending, link=link)

@@ -1,6 +1,6 @@
 """What the browser's tabs have in common."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from textual.containers import Container
 
@@ -18,8 +18,8 @@ class View(Container):
     def update(self) -> None:
         """The view has come to the front, or the session has changed while it was there."""
 
-    def bookmark(self) -> object:
+    def bookmark(self) -> Any:
         """What `return_to` needs, besides the selected call."""
         return None
 
-    def return_to(self, bookmark: object) -> None: ...
+    def return_to(self, bookmark: Any) -> None: ...
