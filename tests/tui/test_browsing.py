@@ -147,7 +147,7 @@ async def test_openmp_shows_the_line_and_what_is_mapped(tmp_path_factory):
         mapped = lines[lines.index("On the device now") + 1 :][:3]
         assert mapped == ["a 4.1 kB device 0", "b 4.1 kB device 0", ""]
         await user.choose("b 4.1 kB device 0")
-        assert "reads __tgt_target_data_update_mapper" in user.screen
+        assert "reads target update device(0) at data_region.c:26" in user.screen
 
 
 @pytest.fixture(scope="module")

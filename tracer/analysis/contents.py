@@ -31,6 +31,7 @@ class Piece(NamedTuple):
     row_bytes: int = 0  # if it has rows
     dtype: str = ""  # if the trace says
     pixel_bytes: int = 0
+    address: int = 0
 
 
 def carries_data(trace: Trace, call: Call) -> bool:

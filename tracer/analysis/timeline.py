@@ -82,7 +82,7 @@ class Timeline:
     def extent(self) -> tuple[int, int]:
         index = self._trace.index
         ends = [piece.end for pieces in self._queues.values() for piece in pieces]
-        return index.blocks[0].start_ns if index.blocks else 0, max([self._end_ns, *ends])
+        return self._trace.call(0).start_ns if index.calls else 0, max([self._end_ns, *ends])
 
     def add(self, batch: Batch, progress: Progress) -> None:
         self._blocks = batch.number + 1

@@ -213,6 +213,10 @@ class Follower:
         """Of the bytes that the call moves."""
         return Layout()
 
+    def variables(self, call: Call) -> dict[int, str]:
+        """The program's names for the host memory that the call uses, by address."""
+        return {}
+
     def remarks(self, call: Call) -> Sequence[Argument]:
         """What the call's arguments mean, where they do not say so themselves."""
         return ()

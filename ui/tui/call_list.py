@@ -7,6 +7,7 @@ from rich.text import Text
 from offtrace.tracer.analysis import listing
 from offtrace.tracer.analysis.filters import ROLES
 from offtrace.tracer.analysis.selection import Selection, find_call
+from offtrace.tracer.analysis.source_terms import in_source_terms
 from offtrace.tracer.analysis.text import counted, duration_text
 from offtrace.tracer.analysis.work import Steps
 from offtrace.tracer.trace.call import Call
@@ -109,6 +110,12 @@ class CallList(Lines):
     def body(self, call: Call) -> Text:
         names = self.session.names
         result = outcome(names, call, growing=self.session.growing)
+        if construct := in_source_terms(call):  # the directive says more than the runtime's name
+            head, _, clauses = construct.text.partition("; ")
+            role = "function" if call.launch is None else "kernel"
+            failure = styled(" ", result) if call.status or call.duration_ns is None else ""
+            ending = f"  {call.function}", "faint"
+            return styled((head, role), failure, "  ", coloured(clauses), ending)
         body = styled(
             ("│ " * (call.depth - 1) + "└ " * (call.depth > 0), "rule"),
             (call.function, "function"),

@@ -94,8 +94,8 @@ class Kernels(View):
             self._kernels.changed()
             return
         self._kernels.kernels, self._launches.display = kernels, True
-        timed = "device time" if any(k.device_ns for k in kernels) else "time in calls"
-        self._kernels.entitle("Kernels", timed)
+        timed = " and ".join(dict.fromkeys(k.clock for k in kernels if k.clock)) or "host"
+        self._kernels.entitle("Kernels", f"{timed} time")
         self._kernels.changed()
         names = [kernel.name for kernel in kernels]
         wanted, self.wanted = self.wanted or session.trace.call(session.call).kernel, None

@@ -81,6 +81,8 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
         """Moves the cursor. After a jump it is in the middle, with its context around it."""
         self.cursor = max(0, min(index, self.count - 1))
         top, height = self.scroll_offset.y, self.room.height
+        if not height:  # it is hidden, and is placed again when it is shown
+            return
         if not top - 1 <= self.cursor <= top + height:
             top = self.cursor - height // 2
         self._show_from(min(self.cursor, max(top, self.cursor - height + 1)))

@@ -39,8 +39,6 @@ def coloured(text: str) -> Text:
 
 def brief_arguments(names: Names, call: Call) -> str:
     """Those that say something. The details have them all."""
-    if construct := in_source_terms(call):
-        return construct.text
     function, named = names.functions[call.function], names.args(call)
     labels = _short_labels(tuple(function.params), function.status)
     return ", ".join(

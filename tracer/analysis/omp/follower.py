@@ -249,6 +249,8 @@ class OmpFollower(Follower):
         yield
         args = call.args | kernel_args_of(call)
         sizes = {"Teams": "NumTeams", "Thread limit": "ThreadLimit", "Trip count": "Tripcount"}
+        if not args.get("Tripcount"):
+            del sizes["Trip count"]
         geometry = [(title, _size_text(args[key])) for title, key in sizes.items() if key in args]
         return Launch(geometry, list(self.remarks(call)))
 
@@ -258,6 +260,9 @@ class OmpFollower(Follower):
             Argument(each.variable, each.clause, each.text.removeprefix(each.clause).strip())
             for each in (construct.maps if construct else ())
         ]
+
+    def variables(self, call: Call) -> dict[int, str]:
+        return {item.begin: name for item in items_of(call) if (name := variable_of(item))}
 
     def source(self, call: Call) -> Source | None:
         """A trace does not hold the program's source, so this is the file as it is now."""
