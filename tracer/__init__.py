@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 from offtrace.tracer.exports import export_lazily
 
 if TYPE_CHECKING:
+    from offtrace.tracer.analysis.check import findings_of
+    from offtrace.tracer.analysis.stats import stats_of
     from offtrace.tracer.errors import OfftraceError
     from offtrace.tracer.record.attach import attach
     from offtrace.tracer.record.launch import record
@@ -13,12 +15,24 @@ if TYPE_CHECKING:
     from offtrace.tracer.trace.reader import Trace
     from offtrace.tracer.trace.transfers import Transfer
 
-__all__ = ["Call", "OfftraceError", "Recording", "Trace", "Transfer", "attach", "record"]
+__all__ = [
+    "Call",
+    "OfftraceError",
+    "Recording",
+    "Trace",
+    "Transfer",
+    "attach",
+    "findings_of",
+    "record",
+    "stats_of",
+]
 
 export_lazily(
     __name__,
     {
         "OfftraceError": "errors",
+        "findings_of": "analysis.check",
+        "stats_of": "analysis.stats",
         "attach": "record.attach",
         "record": "record.launch",
         "Recording": "record.recorder",

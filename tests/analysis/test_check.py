@@ -3,8 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from offtrace.tracer import Trace
-from offtrace.tracer.analysis.check import findings_of
+from offtrace.tracer import Trace, findings_of
 from offtrace.tracer.analysis.opencl.loops import LAUNCH, telling_rows
 from offtrace.tracer.analysis.opencl.signatures import signature_in
 from offtrace.tracer.analysis.work import Access

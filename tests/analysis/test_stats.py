@@ -3,8 +3,7 @@ import statistics
 import numpy as np
 import pytest
 
-from offtrace.tracer import Trace
-from offtrace.tracer.analysis.stats import stats_of
+from offtrace.tracer import Trace, stats_of
 from offtrace.tracer.analysis.tally import Coverage
 from support.commands import offtrace, offtrace_json
 from support.scenes import scene, small_filter

@@ -89,13 +89,7 @@ def _pieces_in(note: Note) -> list[Piece]:
     if name_of(note) not in _ROLES or not isinstance(data, bytes | Blob) or not len(data):
         return []
     width, rows, *_ = note["shape"]
-    return [
-        Piece(
-            _ROLES[name_of(note)],
-            data,
-            width * (rows > 1),
-        )
-    ]
+    return [Piece(_ROLES[name_of(note)], data, width * (rows > 1), address=note["address"])]
 
 
 @dataclass

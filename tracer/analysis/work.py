@@ -118,7 +118,7 @@ class Runs(NamedTuple):
 
 CLOCKS = {
     "device": "the driver's own event times",
-    "region": "the host's time for the whole target region, its transfers included",
+    "region": "the host's times for the whole target region, its transfers included",
 }
 
 

@@ -19,7 +19,6 @@ from offtrace.tracer.analysis.contents import (
     carries_data,
     likely_dtype,
     likely_width,
-    pieces_of,
 )
 from offtrace.tracer.analysis.selection import find_call
 from offtrace.tracer.analysis.text import size_text
@@ -163,7 +162,7 @@ class Data(View):
             found = yield from find_call(trace, first, step, _has_notes, has_data)
         if found is None:
             return False
-        if not (pieces := (yield from pieces_of(trace, trace.call(found)))):
+        if not (pieces := (yield from session.pieces(trace.call(found)))):
             return (yield from self._open(found + step, step))
         self._pieces, self._call, session.call = pieces, found, found
         self._shown = found, session.study is not None

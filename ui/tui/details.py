@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.text import Text
 
-from offtrace.tracer.analysis.contents import Piece, pieces_of
+from offtrace.tracer.analysis.contents import Piece
 from offtrace.tracer.analysis.filters import term
 from offtrace.tracer.analysis.listing import value_text
 from offtrace.tracer.analysis.naming import Quoted
@@ -61,7 +61,7 @@ class Details(Page):
             self.show(lambda width: list(self._rows(known, width)))
         if follower and session.names.functions[call.function].role == "launch":
             known.launch = yield from follower.launch(call)
-        known.pieces = yield from pieces_of(session.trace, call)
+        known.pieces = yield from session.pieces(call)
         if known.launch or known.pieces or not anew:
             self.show(lambda width: list(self._rows(known, width)), anew=False)
         if self.resume_at is not None:

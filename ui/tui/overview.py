@@ -80,7 +80,11 @@ class Overview(View):
             yield from field("Errors", failed, link=Link("filter", "error"))
         if isinstance(findings := self.session.findings, list) and len(findings) > 2:
             rules = ", ".join(dict.fromkeys(finding.rule for finding in findings))
-            yield from field("Findings", (f"{len(findings)}: {rules}", "warning"), link=Link("call", findings[0].call))
+            yield from field(
+                "Findings",
+                (f"{len(findings)}: {rules}", "warning"),
+                link=Link("call", findings[0].call),
+            )
         for warning in o.warnings[self.session.growing :]:
             yield from field("Warning", (warning, "warning"))
 

@@ -9,10 +9,12 @@ from typing import Any, TypeVar, cast
 
 from textual.dom import DOMNode
 
+from offtrace.tracer.analysis.contents import Piece, pieces_of
 from offtrace.tracer.analysis.findings import Finding
 from offtrace.tracer.analysis.naming import Names
 from offtrace.tracer.analysis.study import Study
 from offtrace.tracer.analysis.work import Steps
+from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
 
 _Result = TypeVar("_Result")
@@ -63,6 +65,12 @@ class Session:
                 what = finding.message if call == finding.call else f"as at call {finding.call}"
                 said = "warning", f"{finding.rule}: {what}; {finding.advice}"
                 self.remarks.setdefault(call, []).append(said)
+
+    def pieces(self, call: Call) -> Steps[list[Piece]]:
+        """The call's data, under the program's names where the trace has those."""
+        pieces = yield from pieces_of(self.trace, call)
+        names = self.study.follower(call).variables(call) if self.study else {}
+        return [p._replace(title=f"{names.get(p.address, '')} {p.title}".strip()) for p in pieces]
 
     def keep_quiet(self) -> None:
         """The user is waiting for something, so work that can wait does."""

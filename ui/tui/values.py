@@ -10,7 +10,6 @@ from rich.text import Text
 from offtrace.tracer.analysis.listing import value_text
 from offtrace.tracer.analysis.naming import Names, Quoted
 from offtrace.tracer.analysis.scalars import scalar_text
-from offtrace.tracer.analysis.source_terms import in_source_terms
 from offtrace.tracer.trace.call import Call
 from offtrace.ui.tui.links import styled
 
