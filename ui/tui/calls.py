@@ -5,13 +5,13 @@ from typing import Any, ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from offtrace.tracer.trace.batch import Batch
 from offtrace.ui.tui.call_list import CallList
 from offtrace.ui.tui.details import Details
 from offtrace.ui.tui.session import Session
 from offtrace.ui.tui.view import View
 
 _NO_INNER = "-inner"
+_SAMPLE = 200  # calls
 
 
 class _FilteredList(CallList):
@@ -43,8 +43,8 @@ class Calls(View):
         session = self.session
         if self._is_new and len(session.trace):
             self._is_new = False
-            own = Batch(session.trace, 0).own
-            if not self.filter and own.sum() < len(own) / 2:  # the program's calls would drown
+            inner = [call.inner for call in session.trace.calls(0, _SAMPLE)]
+            if not self.filter and sum(inner) > len(inner) / 2:  # the program's calls would drown
                 self.list.pick(_NO_INNER, session.call)
         selection = self.list.selection
         if session.call < selection.scanned_calls and not selection.mark(session.call):

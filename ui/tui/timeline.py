@@ -141,7 +141,7 @@ class _Chart(ScrollView, can_focus=True, inherit_bindings=False):
         else:
             window, trace = Window(start, end, self._columns), study.trace
             lanes = study.timeline.cells(*window)
-            airy = self.app.size.height >= 4 * len(lanes) + 18
+            airy = self.app.size.height >= 3 * len(lanes) + 20
             self._rows = [(text, None) for text in axis_lines(window, self._selected()[0])]
             for lane, cells in lanes.items():
                 line = lane_line(trace, lane, cells, self.session.call)
