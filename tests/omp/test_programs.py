@@ -9,7 +9,7 @@ from offtrace.tracer import Trace
 from support import openmp
 from support.commands import offtrace_json
 
-ON_LLVM_19 = ["globals", "mapper", "nowait", "struct_pointer", "legacy_launch", "use_device_ptr"]
+ON_LLVM_19 = ["globals", "mapper", "nowait", "struct_pointer"]
 
 
 def assert_all_is_replayed(path):

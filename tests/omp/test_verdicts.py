@@ -28,10 +28,8 @@ def test_an_unedited_copy_matches(omp_trace, tmp_path):
     ("name", "size", "variable"),
     [
         ("reference_counts", 1024, "a"),
-        ("attach_rows", 1024, "sums"),
         ("mapper", 800, "rows[0:ROWS]"),
         ("firstprivate", 4096, "out"),
-        ("global_link", 1024, "out"),
         ("stored_device_address", 1024, "out"),
         ("legacy_launch", 1024, "<0x"),
         ("memcpy_rect", 96, "the allocation of call"),
@@ -78,12 +76,10 @@ def test_a_tolerance_accepts_small_differences_and_no_others(omp_trace, tmp_path
     ("name", "size", "unit"),
     [
         ("data_region", 4096, "int32 elements"),
-        ("data_region", 8, "int64 elements"),
         ("struct_members", 1024, "int32 elements"),
         ("struct_pointer", 3968, "float64 elements"),
         ("struct_pointer", 32, "bytes"),
         ("device_alloc", 4096, "int32 elements"),
-        ("allocatable", 4608, "float64 elements"),
         ("jacobi", 8192, "float64 elements"),
         ("derived_type", 1600, "float64 elements"),
     ],

@@ -87,6 +87,10 @@ def record_program(name, folder, *build_flags, llvm=NEWEST, env=None, **options)
 
 
 def shared_trace(tmp_path_factory, name, llvm=NEWEST):
+    """GNU ld would take most of the build's time, reading libLLVM."""
+    linker = ["-fuse-ld=lld"] if llvm == NEWEST else []
     return made_once(
-        tmp_path_factory, f"omp{llvm}-{name}", lambda home: record_program(name, home, llvm=llvm)
+        tmp_path_factory,
+        f"omp{llvm}-{name}",
+        lambda home: record_program(name, home, *linker, llvm=llvm),
     )
