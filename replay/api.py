@@ -1,12 +1,14 @@
-"""`replay`, for scripts and tests."""
+"""`replay`, with changes or without, for the command and for scripts."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from offtrace.replay.editing.changes import Changes
-from offtrace.replay.editing.session import Edit, replay_edited
+from offtrace.replay.editing.changes import Changes, Edit
 from offtrace.replay.job import Options, Tolerance
 from offtrace.replay.report import Report
+from offtrace.replay.supervision import Send
+from offtrace.replay.verdict import replay_trace
+from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.reader import Trace
 
 
@@ -39,3 +41,20 @@ def replay(
     changes = Changes.given(source, build_options, args, global_size, local_size, teams, threads)
     with Trace(path) as trace:
         return replay_edited(trace, options, Edit(changes, kernel, max(repeat, 0)))
+
+
+def replay_edited(
+    trace: Trace,
+    options: Options,
+    edit: Edit,
+    *,
+    on_message: Send = lambda message: None,
+    on_progress: Callable[[int], None] = lambda call: None,
+) -> Report:
+    if not (edit.changes or edit.repeat):
+        if edit.kernel is not None:
+            raise OfftraceError("--kernel picks what to change or time; add --source or --repeat")
+        return replay_trace(trace, options, on_message=on_message, on_progress=on_progress)
+    from offtrace.replay.editing.session import replay_changed  # a plain replay needs no NumPy here
+
+    return replay_changed(trace, options, edit, on_message, on_progress)

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from offtrace.replay.editing.changes import Changes
+from offtrace.replay.editing.changes import Edit
 from offtrace.replay.editing.editor import Editor
 from offtrace.replay.editing.idle import Idle, rewritten_by
 from offtrace.replay.errands import Kernels, api_part
@@ -13,31 +13,14 @@ from offtrace.replay.report import Mismatch, Report, Skipped
 from offtrace.replay.supervision import Send
 from offtrace.replay.timings import Timing
 from offtrace.replay.verdict import replay_trace
-from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.reader import Trace
 
 _UNDEFINED = re.compile(r"is non-deterministic|left [\d,]+ of [\d,]+ bytes unwritten")
 
 
-@dataclass(frozen=True)
-class Edit:
-    changes: Changes
-    kernel: str | None = None
-    repeat: int = 0
-
-
-def replay_edited(
-    trace: Trace,
-    options: Options,
-    edit: Edit,
-    *,
-    on_message: Send = lambda message: None,
-    on_progress: Callable[[int], None] = lambda call: None,
+def replay_changed(
+    trace: Trace, options: Options, edit: Edit, on_message: Send, on_progress: Callable[[int], None]
 ) -> Report:
-    if not (edit.changes or edit.repeat):
-        if edit.kernel is not None:
-            raise OfftraceError("--kernel picks what to change or time; add --source or --repeat")
-        return replay_trace(trace, options, on_message=on_message, on_progress=on_progress)
     editor = Editor(frozenset(_chosen(trace, edit)), edit.changes, edit.repeat)
 
     def attempt() -> tuple[Report, list[int]]:

@@ -1,68 +1,79 @@
 """Takes a kernel from a program that the user has edited and compiled again."""
 
+import itertools
 import re
 import struct
-from typing import NamedTuple
 
 from elftools.common.exceptions import ELFError
 
 from offtrace.replay.editing.changes import SourceFile, UnfitError
 from offtrace.replay.omp import elf
 from offtrace.replay.omp.blocks import Block
-from offtrace.replay.omp.images import Entry
+from offtrace.replay.omp.images import Entry, Library
 from offtrace.replay.omp.launches import Launch
 from offtrace.replay.omp.operands import Operand
+from offtrace.replay.omp.state import State
 from offtrace.tracer.analysis.omp.items import device_of
 from offtrace.tracer.trace.composer import made_up
 
 _KERNEL = re.compile(r"__omp_offloading_[\da-f]+_[\da-f]+_(.*)_l(\d+)(?:_(\d+))?")
 _MACHINE = slice(18, 20)  # of an ELF header
-_ELSEWHERE = 1 << 41  # added to the addresses of its entries, to keep them apart from the trace's
+_ELSEWHERE = 1 << 41  # flipped in its entries' addresses, to keep them apart from the trace's
 
 
-class Rebuilt(NamedTuple):
-    key: int
-    globals_: list[tuple[Operand, Operand]]  # each recorded one, and the new image's own
+_serials = itertools.count(1)
 
 
-def load(launch: Launch, source: SourceFile, serial: int) -> Rebuilt:
-    s = launch.s
-    entry, library = s.images.kernel(launch.key)
-    machines = {image[_MACHINE] for image in library.images}
-    images = [image for image in _images_of(source) if image[_MACHINE] in machines]
-    if not images:
-        raise UnfitError(
-            f"{source.path} has no code for {', '.join(library.targets)}; compile it for that"
-        )
-    symbols, shift = elf.symbols_of(images[0]), _ELSEWHERE * serial
-    name = _counterpart(entry.name, [each.name for each in library.entries], list(symbols))
-    if not name:
-        raise UnfitError(
-            f"no kernel of {source.path} stands for {launch.call.kernel}; keep it in its function, "
-            "and that function's target regions as many as they were"
-        )
-    variables = [
-        each
-        for each in library.entries
-        if each.is_global and symbols.get(each.name) == elf.Symbol(each.size, is_constant=False)
-    ]
-    entries: list[Entry] = [
-        each._replace(address=each.address ^ shift)
-        for each in (entry._replace(name=name), *variables)
-    ]
-    note = (s.run.trace.call(library.call).note("images") or {}) | {"entries": entries}
-    notes = [note | {"images": images[:1]}]
-    s.images.register(
-        made_up("__tgt_register_lib", {"Desc": entries[0].address}, entry_notes=notes)
-    )
-    device = device_of(launch.call) or 0
+class Rebuilt:
+    """A second library beside a recorded one. Its globals are its own."""
 
-    def operand(variable: Entry) -> Operand:
-        block = Block(variable.address, variable.size, variable.name, device)
-        return Operand(s, block, launch.live_device)
+    def __init__(self, s: State, library: Library, source: SourceFile) -> None:
+        self._source, self._shift = source, _ELSEWHERE * next(_serials)
+        machines = {image[_MACHINE] for image in library.images}
+        images = [image for image in _images_of(source) if image[_MACHINE] in machines]
+        if not images:
+            raise UnfitError(
+                f"{source.path} has no code for {', '.join(library.targets)}; compile it for that"
+            )
+        symbols, names = elf.symbols_of(images[0]), [each.name for each in library.entries]
+        self._kernels = {
+            each.address: each._replace(name=name)
+            for each in library.entries
+            if not each.size and (name := _counterpart(each.name, names, list(symbols)))
+        }
+        self._variables = [
+            each
+            for each in library.entries
+            if each.is_global and symbols.get(each.name) == elf.Symbol(each.size, is_constant=False)
+        ]
+        entries = [
+            each._replace(address=each.address ^ self._shift)
+            for each in (*self._kernels.values(), *self._variables)
+        ]
+        note = s.run.trace.call(library.call).note("images") or {}
+        notes = [note | {"entries": entries, "images": images[:1]}]
+        if self._kernels:
+            s.images.register(
+                made_up("__tgt_register_lib", {"Desc": self._shift}, entry_notes=notes)
+            )
 
-    pairs = zip(variables, entries[1:], strict=True)
-    return Rebuilt(entries[0].address, [(operand(old), operand(new)) for old, new in pairs])
+    def key_for(self, launch: Launch) -> int:
+        if launch.key not in self._kernels:
+            raise UnfitError(
+                f"no kernel of {self._source.path} stands for {launch.call.kernel}; keep it in its "
+                "function, and that function's target regions as many as they were"
+            )
+        return launch.key ^ self._shift
+
+    def globals_for(self, launch: Launch) -> list[tuple[Operand, Operand]]:
+        """Each recorded one, and the new image's."""
+
+        def operand(variable: Entry, shift: int) -> Operand:
+            device = device_of(launch.call) or 0
+            block = Block(variable.address ^ shift, variable.size, variable.name, device)
+            return Operand(launch.s, block, launch.live_device)
+
+        return [(operand(each, 0), operand(each, self._shift)) for each in self._variables]
 
 
 def _images_of(source: SourceFile) -> list[bytes]:

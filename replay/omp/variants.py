@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from offtrace.replay.editing.changes import Changes, SourceFile, UnfitError, value_bytes
+from offtrace.replay.editing.changes import Changes, SourceFile, UnfitError
+from offtrace.replay.editing.values import value_bytes
 from offtrace.replay.omp import launches
 from offtrace.replay.omp.launches import Launch
 from offtrace.replay.region import Bytes, Region
@@ -81,7 +82,7 @@ class Variant:
             for memory, data in self.privates:
                 stack.callback(np.copyto, memory, memory.copy())
                 memory[:] = np.frombuffer(data, np.uint8)
-            for old, new in self.rebuilt.globals_ if self.rebuilt else ():
+            for old, new in self.rebuilt.globals_for(self.changed) if self.rebuilt else ():
                 new.write(old.read())
                 stack.callback(lambda old=old, new=new: old.write(new.read()))  # type: ignore[misc]
             libomp = ctypes.CDLL(None)
@@ -108,7 +109,7 @@ class Variant:
 
 class Workshop:
     def __init__(self, launch: Launch) -> None:
-        self._rebuilt: dict[tuple[int, int], Rebuilt] = {}  # by key and device
+        self._rebuilt: dict[object, Rebuilt] = {}  # by the recorded library
 
     def variant(self, launch: Launch, changes: Changes) -> Variant:
         changes.refuse(("--global", "--local"), "OpenMP has --teams and --threads instead")
@@ -131,17 +132,18 @@ class Workshop:
                 changes.refuse((flag,), f"{launch.call.function} passes no such number")
         rebuilt = self._load(launch, changes.source) if changes.source else None
         if rebuilt:
-            args["HostPtr" if "HostPtr" in args else "func"] = rebuilt.key
+            args["HostPtr" if "HostPtr" in args else "func"] = rebuilt.key_for(launch)
         changed = replace(launch, items=list(launch.items), args=args, kernel_args=fields)
         privates = [each for which, text in changes.args for each in _set(changed, which, text)]
         return Variant(launch, changed, changes, privates, rebuilt)
 
     def _load(self, launch: Launch, source: SourceFile) -> "Rebuilt":
-        from offtrace.replay.omp.rebuilt import load
+        from offtrace.replay.omp.rebuilt import Rebuilt
 
-        if (key := (launch.key, launch.live_device)) not in self._rebuilt:
-            self._rebuilt[key] = load(launch, source, len(self._rebuilt) + 1)
-        return self._rebuilt[key]
+        _, library = launch.s.images.kernel(launch.key)
+        if library not in self._rebuilt:
+            self._rebuilt[library] = Rebuilt(launch.s, library, source)
+        return self._rebuilt[library]
 
     def shapes(self, launch: Launch) -> list[Changes]:
         if launch.args.get("NumTeams", _NO_TEAMS) == _NO_TEAMS and "gridDim" not in launch.args:

@@ -16,8 +16,8 @@ from offtrace.replay.editing.changes import (
     SourceFile,
     UnfitError,
     sizes_text,
-    value_bytes,
 )
+from offtrace.replay.editing.values import value_bytes
 from offtrace.replay.opencl import kernels, svm
 from offtrace.replay.opencl.driver import RefusedError, check
 from offtrace.replay.opencl.launches import OpenclLaunch

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from offtrace.replay import replay
-from offtrace.replay.editing.changes import SourceFile, value_bytes
+from offtrace.replay.editing.changes import SourceFile
+from offtrace.replay.editing.values import value_bytes
 from offtrace.replay.opencl.rebuilding import with_users_places
 from offtrace.replay.timings import Times
 from offtrace.tracer import OfftraceError
@@ -153,7 +154,7 @@ def test_an_openmp_kernel_comes_from_a_rebuilt_program(crowd, capsule, tmp_path,
     (tmp_path / "edited.c").write_text(f"#define EDIT {body}\n{OMP_CROWD.read_text()}")
     program = openmp.build(tmp_path / "edited.c", tmp_path)
     for trace in (capsule("omp", 1), crowd("omp")):
-        assert replay(trace, source=program, kernel="scale:*").status == status
+        assert replay(trace, source=program).status == status
 
 
 @pytest.mark.parametrize(

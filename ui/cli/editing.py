@@ -10,7 +10,7 @@ from offtrace.tracer.analysis.text import counted, duration_text, printable
 from offtrace.ui.cli.common import FILE
 
 if TYPE_CHECKING:
-    from offtrace.replay.editing.session import Edit
+    from offtrace.replay.editing.changes import Edit
     from offtrace.replay.report import Report
     from offtrace.replay.timings import Times
 
@@ -67,8 +67,7 @@ def editing_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def edit_from(flags: dict[str, Any]) -> "Edit":
-    from offtrace.replay.editing.changes import Changes
-    from offtrace.replay.editing.session import Edit
+    from offtrace.replay.editing.changes import Changes, Edit
 
     changes = Changes.given(**{name: flags[name] for name in _CHANGES})
     if changes and flags.get("accept"):

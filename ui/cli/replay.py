@@ -13,7 +13,7 @@ from offtrace.ui.cli.progress import progress_bar
 from offtrace.ui.cli.reports import print_report, report_object
 
 if TYPE_CHECKING:
-    from offtrace.replay.editing.session import Edit
+    from offtrace.replay.editing.changes import Edit
     from offtrace.replay.job import Options
 
 _WORST_FIRST = (2, 1, 3, 0)
@@ -65,7 +65,7 @@ def command(
 def _replay_file(
     file: Path, options: "Options", edit: "Edit", hunt: Hunt, *, as_json: bool, named: bool
 ) -> int:
-    from offtrace.replay.editing.session import replay_edited
+    from offtrace.replay.api import replay_edited
     from offtrace.replay.job import Note
     from offtrace.replay.report import EXIT_CODES
 
