@@ -113,7 +113,7 @@ FUNCTIONS = [
     query("clGetContextInfo", {"context": CONTEXT}, "cl_context_info",
           {"CL_CONTEXT_DEVICES": answer(DEVICE)}),
     function("clSetContextDestructorCallback", context=CONTEXT, pfn_notify=CALLBACK,
-             user_data=ADDRESS, before=notifying()),
+             user_data=ADDRESS, before=notifying(), after="if (!status) settle_promptly();"),
 
     creator("clCreateCommandQueue", QUEUE, context=CONTEXT, device=DEVICE, properties=QUEUE_FLAGS),
     creator("clCreateCommandQueueWithProperties", QUEUE, context=CONTEXT, device=DEVICE,

@@ -20,6 +20,7 @@ typedef struct Pending {
 static Pending list = {.next = &list, .previous = &list};
 static size_t pending_count;
 static int unset_gates;
+static bool is_prompt;
 
 #define EACH(p) for (Pending *p = list.next; p != &list; p = p->next)
 
@@ -54,6 +55,13 @@ void open_gate(void *event)
 
 bool may_be_held_back(void) { return LOAD(unset_gates) > 0; }
 
+static void on_complete(void *event, int32_t status, void *unused)
+{
+    (void)unused;
+    Callback callback = begin_notification(status == CL_COMPLETE ? event : NULL, 0);
+    end_callback(callback);
+}
+
 void follow(Thread *t, const Command *command, Purpose purpose, Region region, uint64_t object)
 {
     if (t->session->calls_only || !command->event)
@@ -77,12 +85,10 @@ void follow(Thread *t, const Command *command, Purpose purpose, Region region, u
     p->previous = list.previous;
     p->previous->next = list.previous = p;
     pending_count++;
+    bool needs_callback = is_prompt;
     unlock_state();
-}
-
-static const uint8_t *end_of(Region r)
-{
-    return r.start + (r.slices - 1) * r.slice_pitch + (r.rows - 1) * r.row_pitch + r.width;
+    if (needs_callback)
+        real_clSetEventCallback(*command->event, CL_COMPLETE, on_complete, NULL);
 }
 
 static bool overlap(Region a, Region b) { return a.start < end_of(b) && b.start < end_of(a); }
@@ -132,20 +138,43 @@ static void let_go(Pending *p)
     free(p);
 }
 
+/* Each of them stays until `let_go`. The array has room for as many again. */
+static Pending **hold_all(size_t *count)
+{
+    lock_state();
+    Pending **all = allocate(2 * pending_count * sizeof *all);
+    *count = 0;
+    EACH(p) {
+        all[(*count)++] = p;
+        p->users++;
+    }
+    unlock_state();
+    return all;
+}
+
+/* Our events keep their context alive, and the program may wait for its destructor without another
+ * call. Callbacks cost too much for programs that have none. */
+void settle_promptly(void)
+{
+    if (__atomic_exchange_n(&is_prompt, true, __ATOMIC_SEQ_CST))
+        return;
+    size_t count;
+    Pending **all = hold_all(&count);
+    for (size_t i = 0; i < count; i++) {
+        real_clSetEventCallback(all[i]->event, CL_COMPLETE, on_complete, NULL);
+        let_go(all[i]);
+    }
+    free(all);
+}
+
 void settle(Thread *t, const void *known_complete)
 {
     if (t && is_timing(t))
         collect_times(t);
     if (!LOAD(pending_count) || (t && t->session != session))
         return;
-    lock_state();
-    size_t count = 0, complete_count = 0;
-    Pending **all = allocate(2 * pending_count * sizeof *all), **complete = all + pending_count;
-    EACH(p) {
-        all[count++] = p;
-        p->users++;
-    }
-    unlock_state();
+    size_t count, complete_count = 0;
+    Pending **all = hold_all(&count), **complete = all + count;
 
     /* Behind a command that is still to run, an ordered queue has no complete ones. Threads that
      * share a queue may be listed a little out of order, so it takes a run of them to say so. */

@@ -43,6 +43,11 @@ Region pixels_at(void *image, const void *start, const uint64_t *size, size_t ro
 void measure_image(void *image, uint64_t size[3]);
 Region whole_image_at(void *image, const void *start, size_t row_pitch, size_t slice_pitch);
 
+static inline const uint8_t *end_of(Region r)
+{
+    return r.start + (r.slices - 1) * r.slice_pitch + (r.rows - 1) * r.row_pitch + r.width;
+}
+
 /* pending.c: host memory that commands in flight will read or write. */
 typedef struct {
     void *queue;
@@ -80,6 +85,8 @@ void saw_event_info(Thread *t, void *event, unsigned name, void *answer);
 /* The same outside a window, where only a snapshot's reads are still of interest. */
 void settle_unrecorded(void);
 void give_up_outputs(void);
+/* From now on, lets go of each event as it completes. */
+void settle_promptly(void);
 /* A gate is a user event that has not been set. */
 void close_gate(void *event);
 void open_gate(void *event);
