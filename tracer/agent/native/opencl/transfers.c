@@ -12,15 +12,29 @@ typedef struct Mapping {
 
 static Mapping *mappings;
 
-void capture_initial(Thread *t, Region region)
+/* While coarse SVM is mapped for writing, the host changes it with no call. */
+static bool is_on_device(Thread *t, Region region)
 {
     if (!is_coarse_svm(region.start))
+        return false;
+    bool is_mapped = false;
+    lock_state();
+    for (Mapping *m = mappings; m && !is_mapped; m = m->next)
+        is_mapped = !m->owner && m->writable && m->session == t->session
+                    && m->region.start <= region.start && end_of(region) <= end_of(m->region);
+    unlock_state();
+    return !is_mapped || is_synthetic(t);
+}
+
+void capture_initial(Thread *t, Region region)
+{
+    if (!is_on_device(t, region))
         put_memory(t, "input", region, 0);
 }
 
 void capture_write(Thread *t, const Command *command, Region region)
 {
-    if (is_coarse_svm(region.start))
+    if (is_on_device(t, region))
         return;
     if (is_synthetic(t) && !command->blocking) {
         follow(t, command, AWAIT_CONTENTS, region, 0);
@@ -41,7 +55,7 @@ static void expect(Thread *t, const Command *command, Purpose purpose, Region re
 
 void capture_read(Thread *t, const Command *command, Region region)
 {
-    if (!is_coarse_svm(region.start))
+    if (!is_on_device(t, region))
         expect(t, command, AWAIT_OUTPUT, region);
 }
 
