@@ -11,10 +11,7 @@ from offtrace.replay.run import UnreplayableError
 from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.trace.call import Call
 
-_OUT_OF_MEMORY = {
-    CL[f"CL_{name}"]
-    for name in ("MEM_OBJECT_ALLOCATION_FAILURE", "OUT_OF_RESOURCES", "OUT_OF_HOST_MEMORY")
-}
+_OUT_OF_MEMORY = (CL["CL_MEM_OBJECT_ALLOCATION_FAILURE"], CL["CL_OUT_OF_HOST_MEMORY"])
 _HOST_POINTERS = ("ptr", "host_ptr", "src_ptr", "dst_ptr")
 _LEAST_ROOM, _MOST_ROOM = 1 << 20, 1 << 32
 _NOT_REPEATED = (
@@ -63,7 +60,10 @@ def repeat_unfinished(s: State, call: Call) -> None:
 
 
 def _ran_out_of_memory(call: Call) -> bool:
-    return call.status in _OUT_OF_MEMORY and "errcode_ret" in call.args
+    """A driver may allocate at first use, so any command can. For those, CL_OUT_OF_RESOURCES
+    tells of a fault in a kernel instead."""
+    creates = "errcode_ret" in call.args
+    return call.status in _OUT_OF_MEMORY or (creates and call.status == CL["CL_OUT_OF_RESOURCES"])
 
 
 def _reissue(s: State, call: Call) -> None:
