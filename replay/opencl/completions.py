@@ -41,7 +41,8 @@ def take(s: State, notes: Sequence[Note], returning: int | None = None) -> None:
             if pending and name == "output":
                 outputs.append((pending, note, status))
         elif name == "notified" and s.watched.get(note["event"]):
-            wait(s, [s.watched[note["event"]].pop()])
+            s.notified.append(s.watched[note["event"]].pop())
+            wait(s, [s.notified[-1]])
             if not s.watched[note["event"]]:
                 del s.watched[note["event"]]
     # Only now: where reads overlap, the recording saw what the last of them left.

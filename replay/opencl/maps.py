@@ -8,6 +8,7 @@ from offtrace.replay.addresses import Span
 from offtrace.replay.opencl import commands, contents
 from offtrace.replay.opencl.completions import expect, own_input
 from offtrace.replay.opencl.objects import Memory
+from offtrace.replay.opencl.references import count_reference
 from offtrace.replay.opencl.state import Handler, OwnEvent, Pending, State
 from offtrace.replay.opencl.svm import allocation_of
 from offtrace.replay.opencl.transfers import captured, linear_span, place_in
@@ -47,6 +48,7 @@ def _map(s: State, call: Call) -> Sequence[OwnEvent]:
     )
     if window:
         s.host.mapped.add(window)
+        memory.windows.append(window)
     return _opened(
         s, call, (owner, call.result), _Mapping(memory, span, live, event, window), source
     )
@@ -82,7 +84,8 @@ def _unmap(s: State, call: Call) -> None:
     mapping: _Mapping = s.mappings[key].pop()
     if not s.mappings[key]:
         del s.mappings[key]
-    if mapping.window:
+    if mapping.window and mapping.window in mapping.memory.windows:
+        mapping.memory.windows.remove(mapping.window)
         s.host.mapped.remove(mapping.window)
     if note := own_input(call):
         filling = s.filling.overlapping(mapping.live)
@@ -94,7 +97,16 @@ def _unmap(s: State, call: Call) -> None:
         s.held[held["command"]] = Pending(event, call.id, mapping.live)
 
 
+def _release(s: State, call: Call) -> None:
+    """A mapping that is left open goes with its object, and the program may reuse the addresses."""
+    memory = s.objects.get(call.args["memobj"])
+    count_reference("memobj", False, s, call)
+    while isinstance(memory, Memory) and not memory.references and memory.windows:
+        s.host.mapped.remove(memory.windows.pop())
+
+
 HANDLERS: dict[str, Handler] = {
+    "clReleaseMemObject": _release,
     "clEnqueueMapBuffer": _map,
     "clEnqueueMapImage": _map,
     "clEnqueueSVMMap": _map_svm,

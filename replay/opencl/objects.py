@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakValueDictionary
 
+from offtrace.replay.addresses import Span
 from offtrace.replay.feeders import Feeders
 from offtrace.replay.opencl.devices import DeviceChoice, LiveDevice
 from offtrace.replay.opencl.driver import Driver
@@ -63,6 +64,7 @@ class Queue(Object):
 class Event(Object):
     owner: Queue | Context
     gates: Gates = NO_GATES
+    kept_by: object = None  # a reference of the replay's own, if it has a callback
 
 
 class Writer(NamedTuple):
@@ -105,6 +107,7 @@ class Memory(Object):
     read_only: bool = False  # for kernels
     key: int = 0  # its id in the trace; for shared virtual memory, its recorded address
     maker: Call | None = None  # of shared virtual memory, which has no id to find it by
+    windows: list[Span] = field(default_factory=list)  # its mappings, as host memory
 
 
 @dataclass(eq=False)
@@ -153,5 +156,5 @@ class Objects(dict[int, Any]):
         released.references -= 1
         if not released.references:
             del self[object_id]
-            if type(released) is not Event:
+            if type(released) is not Event or released.kept_by:
                 self._released[object_id] = released

@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Sequence
 
-from offtrace.replay.job import GATED
+from offtrace.replay.job import GATED, LAUNCHES
 from offtrace.replay.opencl import commands
 from offtrace.replay.opencl.driver import check, words
 from offtrace.replay.opencl.objects import Event, Queue
@@ -102,15 +102,22 @@ def _set_user_event(s: State, call: Call) -> None:
         if call.args["event"] in queue.gates and not s.is_gated(queue.gates):
             s.cl.clFlush(queue.handle)
     s.held = {command: held for command, held in s.held.items() if s.is_gated(held.event.gates)}
+    if call.args["execution_status"] < 0:  # what waited for it is cancelled
+        left = [gates for gates in s.gated_launches if call.args["event"] not in gates]
+        s.run.pulse[LAUNCHES] -= len(s.gated_launches) - len(left)
+        s.gated_launches = left
     s.gated_launches = [gates for gates in s.gated_launches if s.is_gated(gates)]
     s.run_held_launches()
 
 
 def _set_event_callback(s: State, call: Call) -> None:
     s.issue(call)
+    event: Event = s.objects[call.args["event"]]
+    event.kept_by = commands.own_reference(s, event)
     if call.args["command_exec_callback_type"] == CL["CL_COMPLETE"]:
-        event = commands.own_reference(s, s.objects[call.args["event"]])
         s.watched.setdefault(call.args["event"], []).append(event)
+    else:
+        s.notified.append(event)
 
 
 HANDLERS: dict[str, Handler] = {

@@ -21,8 +21,9 @@ from offtrace.replay.opencl import (
     svm,
     transfers,
 )
-from offtrace.replay.opencl.driver import FUNCTIONS, RefusedError, check
+from offtrace.replay.opencl.driver import FUNCTIONS, RefusedError
 from offtrace.replay.opencl.objects import Object
+from offtrace.replay.opencl.references import count_reference
 from offtrace.replay.opencl.state import Handler, OwnEvent, State
 from offtrace.replay.opencl.sync import synchronise
 from offtrace.replay.run import Run, UnreplayableError
@@ -43,7 +44,7 @@ def handler_of(function: Function) -> Handler:
             return handler
     for name, type_ in function.params.items():
         if type_.effect in ("retain", "release"):
-            return partial(_count, name, type_.effect == "retain")
+            return partial(count_reference, name, type_.effect == "retain")
     is_hint = "pfn_notify" in function.params or function.name.startswith("clUnload")
     return _hint if is_hint else _plain
 
@@ -58,18 +59,6 @@ def _hint(s: State, call: Call) -> None:
     """It changes no result, and another driver may not have it."""
     if s.devices.same_driver:
         s.issue(call)
-
-
-def _count(parameter: str, retains: bool, s: State, call: Call) -> None:
-    object_id = call.args[parameter]
-    try:
-        handle = s.objects[object_id].handle
-    except UnreplayableError:
-        if s.findings.doubt is None:
-            raise
-        return  # the call that would have made it has been reported
-    check(getattr(s.cl, call.function)(handle))
-    (s.objects.retain if retains else s.objects.release)(object_id)
 
 
 def _bar(reason: str, s: State, call: Call) -> None:

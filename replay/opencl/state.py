@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 from offtrace.replay.opencl.arguments import Arguments
 from offtrace.replay.opencl.devices import DeviceChoice, open_driver
 from offtrace.replay.opencl.driver import FUNCTIONS, Driver, RefusedError
-from offtrace.replay.opencl.objects import Gates, Memory, Objects, Queue
+from offtrace.replay.opencl.objects import Event, Gates, Memory, Objects, Queue
 from offtrace.replay.read_backs import Source
 from offtrace.replay.region import Region, RegionSet
 from offtrace.replay.run import Run
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.data import Data
+
+_MOST_NOTIFIED = 1024
 
 
 @dataclass(slots=True, eq=False)
@@ -51,7 +53,9 @@ class State:
         self.unset: set[int] = set()  # user events
         self.gated_launches: list[Gates] = []
         self.held_launches: list[Callable[[], bool]] = []  # each runs one, if that is free to
-        self.watched: dict[int, list[OwnEvent]] = {}  # events with a callback still to come
+        self.watched: dict[int, list[Event]] = {}  # events with a callback still to come
+        # A callback may use its event after the program has released it, and no note marks its end.
+        self.notified: deque[Event] = deque(maxlen=_MOST_NOTIFIED)
         self.pending: dict[int, Pending] = {}  # by command; for a blocking call, by ~id
         self.filling = RegionSet()  # the regions of those
         self.held: dict[int, Pending] = {}  # writes whose source may change until a gate opens

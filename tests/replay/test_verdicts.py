@@ -6,6 +6,7 @@ import pytest
 
 from offtrace.replay import replay
 from offtrace.tracer import Trace
+from offtrace.tracer.api.opencl.constants import CL
 from support.commands import offtrace, offtrace_json, record
 from support.editing import edited, flipping_output, replacing_source
 
@@ -152,6 +153,24 @@ def test_a_call_that_fails_in_another_way_is_a_mismatch(opencl_trace, tmp_path):
 
     report = replay(edited(opencl_trace("failing_calls"), tmp_path / "other.offtrace", edit))
     assert "and CL_DEVICE_NOT_FOUND in the recording" in report.mismatches[0].message
+
+
+def test_a_command_that_ran_out_of_memory_is_not_repeated(floats, tmp_path):
+    """Programs free something and try again, and a replay may have room from the start."""
+
+    def edit(call):
+        if call.function == "clEnqueueReadBuffer":
+            call.status = call.result = CL["CL_MEM_OBJECT_ALLOCATION_FAILURE"]
+            call.return_notes = ()
+
+    report = replay(edited(floats, tmp_path / "full.offtrace", edit))
+    assert (report.status, report.checks) == ("match", 0)
+    assert "were not re-issued" in report.notes[0]
+
+
+def test_a_cancelled_launch_is_not_counted(opencl_trace):
+    report = replay(opencl_trace("verdicts/cancelled"))
+    assert (report.status, report.launches, report.checks) == ("match", 0, 1)
 
 
 def test_differences_after_a_skipped_call_are_not_blamed_on_the_device(opencl_trace, tmp_path):

@@ -1,5 +1,6 @@
 """Calls that take host memory, or hand it out."""
 
+from collections import Counter
 from collections.abc import Callable
 from functools import cached_property
 
@@ -23,6 +24,7 @@ class Transfers:
     def __init__(self, out: Statements, completions: Completions) -> None:
         self._out, self._program, self._completions = out, out.program, completions
         self._mappings: dict[tuple[int, int], list[tuple[Place, Span | None]]] = {}
+        self._retained: Counter[int] = Counter()
         self._svm: dict[int, Span] = {}
         self._row_arrays: set[int] = set()  # images whose layers are their rows
         self.handlers: dict[str, Callable[[Call], None]] = {
@@ -32,6 +34,8 @@ class Transfers:
             "clEnqueueMapBuffer": self._map,
             "clEnqueueMapImage": self._map,
             "clEnqueueUnmapMemObject": self._unmap,
+            "clRetainMemObject": self._retain,
+            "clReleaseMemObject": self._release,
             "clEnqueueSVMUnmap": self._unmap_svm,
             "clEnqueueSVMMemcpy": self._copy_svm,
             "clEnqueueSVMMigrateMem": self._migrate_svm,
@@ -123,6 +127,19 @@ class Transfers:
         self._completions.enqueue(call, place, mapped_ptr=place.pointer)
         if window:
             self._program.close_window(window)
+
+    def _retain(self, call: Call) -> None:
+        self._out.issue(call)
+        self._retained[call.args["memobj"]] += 1
+
+    def _release(self, call: Call) -> None:
+        """A mapping that is left open goes with its object."""
+        self._out.issue(call)
+        self._retained[owner := call.args["memobj"]] -= 1
+        if self._retained[owner] < 0:
+            for key in [key for key in self._mappings if key[0] == owner]:
+                for window in filter(None, (window for _, window in self._mappings.pop(key))):
+                    self._program.close_window(window)
 
     def _unmap_svm(self, call: Call) -> None:
         if note := own_input(call):
