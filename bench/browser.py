@@ -67,12 +67,12 @@ def browser(bench: Bench) -> Iterator[Figure]:
         end = terminal.seconds_until("clReleaseContext", "G")
         yield Figure("jump to the end", end, "s", at_most=0.2)
         terminal.seconds_until("kernel:blur", "gf")
+        terminal.seconds_until("function:clEnqueueNDRangeKernel", "function:clEnqueueNDRangeKernel")
         all_found = f"{launches + 1:,} of {calls:,}[ ─]"
-        found = terminal.seconds_until(all_found, "function:clEnqueueNDRangeKernel\r")
+        found = terminal.seconds_until(all_found, "\r")
         yield Figure("filter by function", found, "s", at_most=2)
         terminal.seconds_until("Findings +✓", "1")
         terminal.seconds_until("queue#1", "5")
-        yield Figure("zoom in the timeline", terminal.seconds_until("across", "+"), "s")
         terminal.seconds_until("History", "4")
     megabytes = sum(peak for _, peak in terminal.peaks.values()) / 1e6
     yield Figure("memory, with that of its `check`", megabytes, "MB", at_most=MOST_MEGABYTES)

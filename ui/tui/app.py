@@ -1,6 +1,7 @@
 """The browser: its tabs, the ways between them, and the keys that work everywhere."""
 
 import asyncio
+import gc
 import re
 import signal
 from collections.abc import Awaitable, Callable
@@ -391,6 +392,7 @@ class Browser(App[None]):
 def browse(trace: Trace, *, dark: bool = True, live: bool = False) -> int:
     """Gives an exit code."""
     browser = Browser(trace, dark=dark, live=live)
+    gc.freeze()  # or each full collection walks all that the imports made
     signals: list[int] = []
 
     def stop(number: int) -> None:

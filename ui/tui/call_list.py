@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+import numpy as np
 from rich.text import Text
 
 from offtrace.tracer.analysis import listing
@@ -10,6 +11,7 @@ from offtrace.tracer.analysis.selection import Selection, find_call
 from offtrace.tracer.analysis.source_terms import in_source_terms
 from offtrace.tracer.analysis.text import counted, duration_text
 from offtrace.tracer.analysis.work import Steps
+from offtrace.tracer.trace.batch import batch_holding
 from offtrace.tracer.trace.call import Call
 from offtrace.ui.tui.lines import Lines
 from offtrace.ui.tui.links import Link, styled
@@ -28,6 +30,7 @@ class CallList(Lines):
         self.session, self._title, self._leads_on = session, title, leads_on
         self.selection = Selection(session.trace)
         self._awaited: int | None = None  # a call that the scan has yet to reach
+        self._calls: dict[int, Call] = {}
         self._lines = lru_cache(512)(self._line_of)
 
     @property
@@ -49,6 +52,7 @@ class CallList(Lines):
 
     def catch_up(self) -> None:
         self._lines.cache_clear()
+        self._calls = {}
         self.session.perform(self, self._scan(), between=self._grown)
 
     def _scan(self) -> Steps[None]:
@@ -86,9 +90,20 @@ class CallList(Lines):
     def line(self, index: int) -> Text:
         return self._lines(self.selection.call_id(index), self.room.width)
 
+    def _call(self, call_id: int) -> Call:
+        """Decoding a screenful costs little more than decoding one."""
+        if call_id not in self._calls:
+            row = self.selection.row_from(call_id)
+            last = min(row + self.room.height, self.count)
+            near = [call_id, *map(self.selection.call_id, range(row, last))]
+            batch = batch_holding(self.session.trace, call_id)
+            calls = batch.calls(np.flatnonzero(np.isin(batch.columns.id, near)))
+            self._calls = {call.id: call for call in calls}
+        return self._calls[call_id]
+
     def _line_of(self, call_id: int, width: int) -> Text:
         session = self.session
-        call = session.trace.call(call_id)
+        call = self._call(call_id)
         roles = [role for role, _ in session.remarks.get(call_id, ())]
         mark = ("✗", "error") if call.status or "error" in roles else ("!" * bool(roles), "warning")
         duration = "" if call.duration_ns is None else duration_text(call.duration_ns)

@@ -48,7 +48,7 @@ class _LaunchList(CallList):
         return f"{self.count:,}"
 
     def _line_of(self, call_id: int, width: int) -> Text:
-        call, study = self.session.trace.call(call_id), self.session.study
+        call, study = self._call(call_id), self.session.study
         run = study.timeline.run_of(call_id) if study else None
         most = (
             next((k.max_ns for k in study.stats.kernels if k.name == call.kernel), 0)

@@ -19,7 +19,8 @@ from offtrace.tracer.trace.reader import Trace
 
 _Result = TypeVar("_Result")
 
-_SLICE_SECONDS = 0.03
+_SLICE_SECONDS = 0.02
+_PROGRESS_SECONDS = 0.3
 _QUIET_SECONDS = 0.25
 
 
@@ -30,9 +31,9 @@ def start(owner: DOMNode, work: Callable[[], Awaitable[None]], group: str) -> No
 
 def _work_briefly(steps: Steps[_Result], seconds: float) -> tuple[_Result] | None:
     """The result, if it comes in time."""
-    pause = time.monotonic() + seconds
+    pause = time.thread_time() + seconds  # or on a busy machine, drawing would take most turns
     try:
-        while time.monotonic() < pause:
+        while time.thread_time() < pause:
             next(steps)
     except StopIteration as stop:
         return (stop.value,)
@@ -51,6 +52,7 @@ class Session:
     # What `check` and `replay` say of single calls: a role and a text.
     remarks: dict[int, list[tuple[str, str]]] = field(default_factory=dict)
     _busy_until: float = 0
+    _urgent_jobs: int = 0
 
     def __post_init__(self) -> None:
         self.names = Names(self.trace.table)
@@ -81,7 +83,7 @@ class Session:
     ) -> None:
         """Work that is short is done when this returns. It replaces the owner's earlier work."""
         owner.workers.cancel_group(owner, "work")
-        if not _work_briefly(steps, 2 * _SLICE_SECONDS):
+        if not _work_briefly(steps, 3 * _SLICE_SECONDS):
             between()
             start(owner, partial(self.run, steps, between=between), "work")
 
@@ -89,11 +91,16 @@ class Session:
         self, steps: Steps[_Result], *, urgent: bool = True, between: Callable[[], object] = int
     ) -> _Result:
         """Works in slices on the screen's own thread. Others would fight it for the interpreter."""
-        while not (done := _work_briefly(steps, _SLICE_SECONDS * (4 if urgent else 1))):
-            between()
-            if urgent:
-                self.keep_quiet()
-            await asyncio.sleep(0.002)
-            while not urgent and (wait := self._busy_until - time.monotonic()) > 0:
-                await asyncio.sleep(wait)
+        self._urgent_jobs += urgent
+        try:
+            shown = time.thread_time()
+            while not (done := _work_briefly(steps, _SLICE_SECONDS)):
+                if time.thread_time() - shown > _PROGRESS_SECONDS:
+                    between()
+                    shown = time.thread_time()
+                await asyncio.sleep(0.002)
+                while not urgent and (self._urgent_jobs or time.monotonic() < self._busy_until):
+                    await asyncio.sleep(_SLICE_SECONDS)
+        finally:
+            self._urgent_jobs -= urgent
         return done[0]
