@@ -97,6 +97,7 @@ def test_element_types_come_from_debug_information(omp_trace, tmp_path, name, si
         ("foreign_allocation", "incomplete", 1, "comes from no recorded call"),
         ("host_fallback", "incomplete", 0, "fell back to the host"),
         ("offload_disabled", "incomplete", 0, "fell back to the host"),
+        ("task_in_kernel", "incomplete", 1, "ran one of the program's tasks"),
         ("unified_memory", "incomplete", 0, "requires unified_shared_memory"),
         ("unrepeatable_kernel", "incomplete", 1, "ticks is non-deterministic"),
         ("unwritten_output", "incomplete", 1, "left 512 of 1,024 bytes unwritten"),

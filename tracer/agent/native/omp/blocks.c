@@ -5,6 +5,7 @@
 enum { DEVICE_SETS = 256, PERMANENT = 1 };
 
 static Ranges blocks[DEVICE_SETS], shared;
+static uintptr_t shared_start = UINTPTR_MAX, shared_end; /* around all that there have been */
 
 static Ranges *blocks_on(int device) { return &blocks[(unsigned)device % DEVICE_SETS]; }
 
@@ -65,6 +66,32 @@ void note_mapped_pointer(Thread *t, int device, const void *on_host, const void 
         note_exposure(t, 0, block, (uintptr_t)on_host, (uintptr_t)on_device);
 }
 
-void remember_shared(const void *start, size_t size) { add_range(&shared, range_of(start, size)); }
+void remember_shared(const void *start, size_t size)
+{
+    Range block = range_of(start, size);
+    lock_state();
+    add_range(&shared, block);
+    STORE(shared_start, LESSER(shared_start, block.start));
+    if (shared_end < block.start + size)
+        STORE(shared_end, block.start + size);
+    unlock_state();
+}
+
+Range next_shared_in(Range *bytes)
+{
+    const uintptr_t start = LOAD(shared_start), end = LOAD(shared_end);
+    Range found = {0};
+    while (!found.size && bytes->size >= sizeof(uintptr_t)) {
+        uintptr_t word;
+        memcpy(&word, (void *)bytes->start, sizeof word);
+        bytes->start += sizeof word;
+        bytes->size -= sizeof word;
+        if (start <= word && word < end)
+            found = shared_at((void *)word);
+    }
+    return found;
+}
+
 void forget_shared(const void *start) { remove_ranges(&shared, range_of(start, 0)); }
+bool has_shared(void) { return LOAD(shared.tree); }
 Range shared_at(const void *address) { return find_range(&shared, range_of(address, 0)); }

@@ -22,8 +22,18 @@ bool can_read_lists(Thread *t, Lists lists, void **mappers)
            && (!mappers || readable(t, mappers, bytes));
 }
 
+/* A kernel on the host plugin shares its thread's tasks, and may run them where it waits. The
+ * runtime itself makes no construct or copy from there. */
+void note_interruption(Thread *t)
+{
+    if (!by_program(t) && t->nesting.function == FUNCTION___tgt_target_kernel)
+        put_gap(t, "a kernel ran one of the program's tasks while it waited, and that task's "
+                   "calls cannot be replayed");
+}
+
 void begin_construct(Thread *t, Construct *c, int64_t device, Lists lists, void ***mappers)
 {
+    note_interruption(t);
     if (!by_program(t))
         return;
     c->device = place_construct(t, device);
@@ -39,6 +49,8 @@ void begin_construct(Thread *t, Construct *c, int64_t device, Lists lists, void 
                    .leaves = c->kind == DATA_END || c->kind == LAUNCH};
         before_map(t, c, append_map(c, map));
     }
+    if (c->followed && c->kind == LAUNCH && has_shared() && !t->session->calls_only)
+        reach_stored_shared(t, c);
     if (c->followed && c->kind == LAUNCH && keeps_outputs(t))
         keep_reached(t, c, true);
     if (c->followed && c->mappers)
@@ -48,6 +60,7 @@ void begin_construct(Thread *t, Construct *c, int64_t device, Lists lists, void 
 void begin_kernel(Thread *t, Construct *c, int64_t device, struct kernel_args **args)
 {
     const struct kernel_args *a = *args;
+    note_interruption(t);
     if (!by_program(t) || !readable(t, a, sizeof *a))
         return;
     if (a->Version > NEWEST_KERNEL_ARGS) {

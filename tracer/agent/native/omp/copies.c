@@ -46,10 +46,11 @@ void capture_box(Thread *t, const char *role, Box box)
 
 bool begin_copy(Thread *t, int to, int from, Box source)
 {
+    note_interruption(t);
     if (!by_program(t))
         return false;
     place_routine(t, is_host(to) ? from : to);
-    if (is_host(from))
+    if (is_host(from) || shared_at(source.array).size)
         capture_box(t, "input", source);
     return is_host(to);
 }

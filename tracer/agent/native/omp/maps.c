@@ -34,6 +34,28 @@ static void reach_shared(Thread *t, const Construct *c, Map *map)
         capture(t, "input", map->written = shared_at(map->begin));
 }
 
+/* Also those that the launch's data points to, as a lambda's captures do, and so on from them.
+ * Each becomes a map that the runtime never sees. */
+void reach_stored_shared(Thread *t, Construct *c)
+{
+    Ranges seen = {0};
+    for (size_t i = 0; i < c->map_count; i++)
+        if (c->maps[i].written.size)
+            add_range(&seen, c->maps[i].written);
+    for (size_t i = 0; i < c->map_count; i++) {
+        Range bytes = c->maps[i].effects & EFFECT_SENT ? bytes_of(&c->maps[i]) : c->maps[i].written;
+        if (!readable(t, (void *)bytes.start, bytes.size))
+            continue;
+        for (Range block; (block = next_shared_in(&bytes)).size;) {
+            if (find_range(&seen, block).size)
+                continue;
+            add_range(&seen, block);
+            capture(t, "input", append_map(c, (Map){.written = block})->written);
+        }
+    }
+    clear_ranges(&seen);
+}
+
 /* Runtimes differ in which elements they pick, so all that they could pick is captured. */
 static void update_strided(Thread *t, const Construct *c, Map *map)
 {

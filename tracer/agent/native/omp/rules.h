@@ -50,7 +50,10 @@ void note_exposure(Thread *t, int item, Range block, uintptr_t on_host, uintptr_
 void note_mapped_pointer(Thread *t, int device, const void *on_host, const void *on_device);
 void remember_shared(const void *start, size_t size);
 void forget_shared(const void *start);
+bool has_shared(void);
 Range shared_at(const void *address);
+/* The shared block that the next word of `bytes` points into, if any. Moves `bytes` past it. */
+Range next_shared_in(Range *bytes);
 
 /* copies.c */
 typedef struct {
@@ -112,6 +115,8 @@ typedef struct Construct {
 
 void begin_construct(Thread *t, Construct *c, int64_t device, Lists lists, void ***mappers);
 void begin_kernel(Thread *t, Construct *c, int64_t device, struct kernel_args **args);
+/* Reports a call that the program makes in the middle of a kernel, and that will not replay. */
+void note_interruption(Thread *t);
 void end_construct(Thread *t, Construct *c, int status);
 bool can_read_lists(Thread *t, Lists lists, void **mappers);
 /* The "maps" note of a synthetic call, which has this effect on each item. */
@@ -120,6 +125,7 @@ Map *append_map(Construct *c, Map map);
 
 /* maps.c: what the runtime does for one map. */
 void before_map(Thread *t, Construct *c, Map *map);
+void reach_stored_shared(Thread *t, Construct *c);
 void after_map(Thread *t, Construct *c, Map *map, Ranges *freed);
 
 /* kept.c */
