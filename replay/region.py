@@ -45,6 +45,11 @@ class Region(NamedTuple):
         last_row = (self.slices - 1) * self.slice_pitch + (self.rows - 1) * self.row_pitch
         return last_row + self.width if self.size else 0
 
+    @property
+    def padded_extent(self) -> int:
+        """With the gaps behind the last row and slice, which a driver may copy too."""
+        return max(self.extent, self.slices * self.slice_pitch)
+
     def offset_of(self, position: int) -> int:
         """How far from the start the packed byte at this position lies."""
         row, column = divmod(position, self.width)

@@ -42,7 +42,7 @@ _take_back = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t)(
 
 def private_copy(s: State, recorded: Region, data: Any) -> tuple[Region, Bytes]:
     """The bytes in new memory, laid out and aligned as they were; and what owns that memory."""
-    owner = np.zeros(recorded.extent + _PAGE, np.uint8)
+    owner = np.zeros(recorded.padded_extent + _PAGE, np.uint8)
     start = owner.ctypes.data
     live = recorded.at(start + (recorded.address - start) % _PAGE)
     s.host.write(live, data)

@@ -146,7 +146,11 @@ class Program:
 
     def copy_of(self, note: Note) -> str:
         region, source = Region.of(note), self.inputs.pointer_to(note["data"])
-        return f"copy_of({source}, {shape_of(region)}, {int(region.address) % PAGE})"
+        place = f"{c.number(region.padded_extent)}, {int(region.address) % PAGE}"
+        return f"copy_of({source}, {shape_of(region)}, {place})"
+
+    def copy_of_bytes(self, data: Data) -> str:
+        return f"copy_of({self.inputs.pointer_to(data)}, BYTES({len(data)}), {len(data)}, 0)"
 
     def compare(self, call: int, note: Note, found: str = "", shape: str = "") -> None:
         region, data = Region.of(note), note["data"]

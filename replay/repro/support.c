@@ -220,9 +220,9 @@ void load(char *to, const char *from, Shape shape)
     free(bytes);
 }
 
-char *copy_of(const char *from, Shape shape, size_t page_offset)
+char *copy_of(const char *from, Shape shape, size_t size, size_t page_offset)
 {
-    char *copy = room(row_start(shape, shape.rows * shape.slices - 1) + shape.width, page_offset);
+    char *copy = room(size, page_offset);
     load(copy, from, shape);
     return copy;
 }

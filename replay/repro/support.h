@@ -40,7 +40,7 @@ char *read_file(const char *name);
 char *room(size_t size, size_t page_offset);
 
 void load(char *to, const char *from, Shape shape);
-char *copy_of(const char *from, Shape shape, size_t page_offset);
+char *copy_of(const char *from, Shape shape, size_t size, size_t page_offset);
 
 /* So that what was there before cannot pass for a result. */
 void scramble(char *memory, Shape shape);

@@ -102,9 +102,7 @@ def _launch(places: Places, call: Call, device: str, maps: str) -> str:
     kernel = places.kernel(args.get("HostPtr") or args["func"])
     if call.function == "llvmLaunchKernel":
         size, data, _ = args["args"] or (0, None, None)
-        values = (
-            f"copy_of({program.inputs.pointer_to(data)}, BYTES({len(data)}), 0)" if data else "0"
-        )
+        values = program.copy_of_bytes(data) if data else "0"
         packed = c.array("void *", [f"(void *){c.number(size)}", values, "NULL"])
         sizes = f"(Dim3){_dim3(args['gridDim'])}, (Dim3){_dim3(args['blockDim'])}"
         shared = c.number(args["sharedMem"])

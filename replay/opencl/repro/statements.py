@@ -137,7 +137,7 @@ class Statements:
 
     def data(self, data: Data, dtype: str = "") -> str:
         if self.program.holds_pointers(data):
-            return f"copy_of({self.program.inputs.pointer_to(data)}, BYTES({len(data)}), 0)"
+            return self.program.copy_of_bytes(data)
         if len(data) > _SPELLED_BYTES:
             return self.program.inputs.pointer_to(data)
         return c.pointer_to(bytes(data), dtype)

@@ -62,7 +62,7 @@ class Transfers:
             return program.pointer(region.address, region.extent)
         if (
             call.note("held")
-            or region.extent != region.size
+            or region.padded_extent != region.size
             or program.holds_pointers(note["data"])
         ):
             program.add(

@@ -16,11 +16,12 @@ Region pixels_at(void *image, const void *start, const uint64_t *size, size_t ro
                  size_t slice_pitch)
 {
     size_t width = size[0] * ASK(size_t, clGetImageInfo, image, CL_IMAGE_ELEMENT_SIZE);
+    uint32_t type = type_of(image);
     /* The layers of a 1-D array are its second dimension, yet lie a slice pitch apart. */
-    if (type_of(image) == CL_MEM_OBJECT_IMAGE1D_ARRAY) {
+    if (type == CL_MEM_OBJECT_IMAGE1D_ARRAY)
         row_pitch = slice_pitch ?: row_pitch;
-        slice_pitch = 0;
-    }
+    if (type != CL_MEM_OBJECT_IMAGE3D && type != CL_MEM_OBJECT_IMAGE2D_ARRAY)
+        slice_pitch = 0; /* the driver ignores it, so it may be anything */
     return rectangle_at(start, (uint64_t[3]){0}, (uint64_t[3]){width, size[1], size[2]}, row_pitch,
                         slice_pitch);
 }
