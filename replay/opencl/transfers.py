@@ -63,6 +63,7 @@ def input_of(s: State, call: Call) -> Note:
 def stage_input(s: State, note: Note) -> tuple[Region, object]:
     """Puts a write's source in memory. Gives the live region, and what owns it."""
     recorded = Region.of(note)
+    _free_sources(s)
     if s.pending or s.svm:
         live = s.host.locate(recorded)
         # An earlier read may still be filling the source, which was then captured too soon.
@@ -79,7 +80,11 @@ def keep_source(s: State, call: Call, event: OwnEvent, live: Region, owner: obje
         s.held[held["command"]] = write
     s.staged.append(write)
     s.staged_bytes += live.size
-    for _ in range(len(s.staged) - 1):
+
+
+def _free_sources(s: State) -> None:
+    """Call it before taking host memory, so that a large buffer is not there twice."""
+    for _ in range(len(s.staged)):
         if len(s.staged) <= _MOST_STAGED and s.staged_bytes <= _MOST_STAGED_BYTES:
             break
         oldest = s.staged.popleft()
@@ -109,6 +114,7 @@ def _write(s: State, call: Call) -> Sequence[OwnEvent]:
 def _read(s: State, call: Call) -> Sequence[OwnEvent]:
     args, memory, note = call.args, _subject(s, call), captured(own_output(call))
     source = contents.source_of(s, memory, linear_span(memory, args), place_in(memory, args))
+    _free_sources(s)
     live = s.host.locate(Region.of(note))
     pointer = live.address + args["ptr"] - note["address"]
     _, event = commands.followed(s, call, blocking_read=False, ptr=pointer)
