@@ -70,6 +70,7 @@ class Cutter:
         )
         for block, offsets in reach.blocks.items():
             place = self._place(block)
+            offsets.add(0)  # the kernel may store the block's address in its results
             for offset in sorted(offsets - place.exposed) if block.is_mapped else ():
                 yield self._exposure(block, offset)
             place.exposed |= offsets

@@ -93,6 +93,10 @@ class Reach:
 
     def target(self, item: Item) -> Target | None:
         """Of a parameter; None if the kernel gets its value as it is."""
+        known = self._memory.block_on_device(item.base)
+        if known and known.is_mapped and known in self.live:  # from use_device_ptr
+            pointer = known.start + self._memory.value(item.base) - self.live[known]
+            return self._on_device(pointer, known.start)
         if item.is_value:
             return None
         is_indirect = item.type & _CAPTURE == MapType.PTR_AND_OBJ

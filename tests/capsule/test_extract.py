@@ -60,7 +60,7 @@ def test_a_capsule_has_only_what_is_reached_as_it_was_just_before(capsule, tmp_p
     assert set(np.load(tmp_path / "out.before.npy").view(np.uint8)) == {0xCB}
     assert np.load(tmp_path / "out.after.npy")[2] == (6 if api == "opencl" else 13)
     makers = "clCreateBuffer", "omp_target_alloc", "__tgt_target_data_begin_mapper"
-    assert len(calls_of(capsule(api, 1), *makers)) == 2
+    assert sum(not call.note("exposed") for call in calls_of(capsule(api, 1), *makers)) == 2
     assert replay(capsule(api, 1)).status == "match"
 
 
