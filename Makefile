@@ -13,19 +13,18 @@ TEST_PACKAGES := $(DEMO_PACKAGES) $(shell sed 's/\#.*//' tests/packages.txt)
 
 .PHONY: install demo bench test lint test-tools clean
 
-install: $(AGENT)
+# pip builds the agent too, so whether that is up to date is asked only afterwards.
+install: $(BIN)/offtrace
+	@$(MAKE) --silent $(AGENT)
 
-$(BIN)/offtrace: pyproject.toml
+.venv/test-tools: EXTRAS := [dev,workloads]
+$(BIN)/offtrace .venv/test-tools: pyproject.toml
 	@scripts/need-packages $(BASE_PACKAGES)
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable .
-	@touch $@
+	$(BIN)/pip install --quiet --editable '.$(EXTRAS)'
+	@touch $(BIN)/offtrace $@
 
-.venv/test-tools: $(BIN)/offtrace
-	$(BIN)/pip install --quiet --editable '.[dev,workloads]'
-	@touch $@ $(AGENT)
-
-$(AGENT): $(AGENT_SOURCES) | $(BIN)/offtrace
+$(AGENT): $(AGENT_SOURCES)
 	$(BIN)/python -m offtrace.tracer.agent.build
 
 demo: install
@@ -43,7 +42,8 @@ bench: install
 	@scripts/need-packages $(DEMO_PACKAGES)
 	@$(BIN)/python -m bench $(ARGS)
 
-test-tools: install .venv/test-tools
+test-tools: .venv/test-tools
+	@$(MAKE) --silent install
 	@scripts/need-packages $(TEST_PACKAGES)
 
 # mypy cannot follow setuptools' package-dir, so it gets a folder of links.
