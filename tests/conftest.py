@@ -1,3 +1,6 @@
+import os
+import signal
+
 import pytest
 
 pytest.register_assert_rewrite("support")
@@ -6,6 +9,15 @@ from support import opencl  # noqa: E402
 from support.commands import record  # noqa: E402
 from support.once import made_once  # noqa: E402
 from support.workloads import FFMPEG  # noqa: E402
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _usual_inheritance():
+    """Commands start as from a terminal, even if the tests run in the background or under nohup."""
+    os.environ.pop("PYTEST_ADDOPTS", None)
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)  # unlike an ignored one, exec resets it
 
 
 @pytest.fixture(scope="session")

@@ -60,6 +60,18 @@ def test_again_and_again_and_to_the_end(opencl_program, trace):
         assert len(second.facts("hooked")) == 1
 
 
+def test_a_script_can_interrupt_an_attach_in_its_background(opencl_program, trace):
+    def as_a_background_job():
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    with (
+        in_rounds(opencl_program("running/stepping")) as job,
+        attached(job.pid, trace, preexec_fn=as_a_background_job),
+    ):
+        job.do(1)
+    assert_match(trace, 1, 1)
+
+
 def test_a_snapshot_with_a_wrong_byte_is_a_mismatch(opencl_program, trace, tmp_path):
     def spoil(call):
         if call.synthetic and (note := call.note("input")):

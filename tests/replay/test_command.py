@@ -61,7 +61,7 @@ def test_included_files_are_written_only_to_a_scratch_folder(opencl_trace, tmp_p
 def test_an_interrupted_replay_leaves_nothing_behind(opencl_trace, tmp_path, number):
     endless = replacing_source("out[i] = value", "for (;;) ((volatile global float *)out)[i] = 1")
     trace = edited(opencl_trace("verdicts/floats"), tmp_path / "endless.offtrace", endless)
-    command = ["env", "--default-signal", f"TMPDIR={tmp_path}", OFFTRACE, "replay", trace]
+    command = ["env", f"TMPDIR={tmp_path}", OFFTRACE, "replay", trace]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as replay:
         while not list(tmp_path.glob("offtrace-*/*")):
             assert replay.poll() is None

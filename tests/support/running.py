@@ -30,8 +30,13 @@ def started(*words, env=None, **options):
     with subprocess.Popen(
         list(map(str, words)),
         env={**os.environ, **(env or {})},
-        preexec_fn=_allow_tracing,
-        **{**pipes, "text": True, "start_new_session": True, **options},
+        **{
+            **pipes,
+            "preexec_fn": _allow_tracing,
+            "text": True,
+            "start_new_session": True,
+            **options,
+        },
     ) as process:
         try:
             yield process

@@ -43,7 +43,9 @@ def attach(
     """
     signals: list[int] = []
     with contextlib.ExitStack() as stack:
-        stack.enter_context(handling(_ENDING_SIGNALS if end_on_signals else (), signals.append))
+        if end_on_signals:
+            # A script's `offtrace attach PID &` starts with SIGINT ignored, yet ends with it.
+            stack.enter_context(handling(_ENDING_SIGNALS, signals.append, always=[signal.SIGINT]))
         try:
             target, recorder, follows_exec = _connect(stack, pid, output, options)
         except RecordError as error:

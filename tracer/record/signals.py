@@ -2,16 +2,18 @@
 
 import contextlib
 import signal
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 
 
 @contextlib.contextmanager
-def handling(numbers: Iterable[int], handle: Callable[[int], object]) -> Iterator[None]:
-    """Those that are ignored, as under nohup, stay so."""
+def handling(
+    numbers: Iterable[int], handle: Callable[[int], object], *, always: Container[int] = ()
+) -> Iterator[None]:
+    """Those that are ignored, as under nohup, stay so, unless they are in `always`."""
     before = {
         number: signal.signal(number, lambda number, _frame: handle(number))
         for number in numbers
-        if signal.getsignal(number) != signal.SIG_IGN
+        if number in always or signal.getsignal(number) != signal.SIG_IGN
     }
     try:
         yield
