@@ -102,6 +102,8 @@ def _subject(s: State, call: Call) -> Memory:
 
 def _write(s: State, call: Call) -> Sequence[OwnEvent]:
     args, memory, note = call.args, _subject(s, call), input_of(s, call)
+    if call.synthetic:  # what ordered it behind earlier commands need not be in the trace
+        commands.finish_all(s)
     contents.written(s, memory, linear_span(memory, args))
     live, owner = stage_input(s, note)
     memory.store.poisoned |= owner is None  # it passes on what another command left
