@@ -18,6 +18,7 @@
 #include "foresee.h"
 #include "last_thread.h"
 #include "markers.h"
+#include "quiet_fork.h"
 #include "x86_64.h"
 
 static char injector_name[100];
@@ -116,6 +117,8 @@ static bool links_traced_library(void)
     return found;
 }
 
+static void before_fork(void) { await_sleep(&fridas_threads); }
+
 /* Another thread may have been waiting for the hooks. */
 static void become_child(void) { hooking = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER; }
 
@@ -129,7 +132,7 @@ __attribute__((constructor)) static void open_gate(int argc, char **argv, char *
             sscanf(*entry + sizeof variable - 1, "%d:%99s", &recorder, injector_name);
     if (!environ)
         environ = environment;
-    pthread_atfork(NULL, NULL, become_child);
+    pthread_atfork(before_fork, NULL, become_child);
     pthread_key_t key;
     if (pthread_key_create(&key, on_main_thread_exit) == 0)
         pthread_setspecific(key, &key);

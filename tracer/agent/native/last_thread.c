@@ -1,6 +1,7 @@
 #include "last_thread.h"
 
 #include "agent.h"
+#include "quiet_fork.h"
 
 #include <errno.h>
 
@@ -16,10 +17,13 @@ static void *watch_main_thread(void *unused)
     return exit_after_last_thread(&fridas_threads);
 }
 
+static void before_fork(void) { await_sleep(&fridas_threads); }
+
 EXPORTED void offtrace_outlast(const pid_t *threads, unsigned count)
 {
     pthread_t watcher;
     fridas_threads.count = LESSER(count, MOST_THREADS);
     memcpy(fridas_threads.ids, threads, fridas_threads.count * sizeof *threads);
+    pthread_atfork(before_fork, NULL, NULL);
     pthread_create(&watcher, NULL, watch_main_thread, NULL);
 }
