@@ -8,6 +8,10 @@ from offtrace.replay.supervision import Send, supervise
 from offtrace.tracer.api.registry import APIS
 from offtrace.tracer.errors import OfftraceError
 
+REMEDY = (
+    "install your vendor's OpenCL driver, or PoCL to run on the processor (Debian and Ubuntu: "
+    "pocl-opencl-icd)"
+)
 _PATIENCE_SECONDS = 60
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from offtrace.replay.devices import Device, named
+from offtrace.replay.devices import REMEDY, Device, named
 from offtrace.replay.opencl.driver import Driver
 from offtrace.replay.run import Run
 from offtrace.tracer.api.opencl.constants import CL
@@ -12,10 +12,6 @@ from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.call import Note
 
 _TYPES = {"GPU": "GPU", "CPU": "CPU", "ACCELERATOR": "accelerator"}
-_REMEDY = (
-    "install your vendor's OpenCL driver, or PoCL to run on the processor (Debian and Ubuntu: "
-    "pocl-opencl-icd)"
-)
 
 
 @dataclass(frozen=True)
@@ -41,7 +37,7 @@ def open_driver() -> Driver:
     try:
         return Driver()
     except OSError:
-        raise OfftraceError(f"there is no OpenCL loader (libOpenCL.so.1); {_REMEDY}") from None
+        raise OfftraceError(f"there is no OpenCL loader (libOpenCL.so.1); {REMEDY}") from None
 
 
 def _live_devices(cl: Driver) -> Iterator[LiveDevice]:
@@ -71,7 +67,7 @@ class DeviceChoice:
     def __init__(self, cl: Driver, run: Run) -> None:
         self._live = list(_live_devices(cl))
         if not self._live:
-            raise OfftraceError(f"there is no OpenCL device to replay on; {_REMEDY}")
+            raise OfftraceError(f"there is no OpenCL device to replay on; {REMEDY}")
         if run.options.device is not None:
             wanted = named([device.about for device in self._live], run.options.device)
             self._live = [self._live[wanted.index]]

@@ -17,14 +17,11 @@ def command(as_json: bool) -> None:
       offtrace devices
       offtrace replay run.offtrace --device 1
     """
-    from offtrace.replay.devices import list_devices
+    from offtrace.replay.devices import REMEDY, list_devices
 
     devices = list_devices()
     if not devices:
-        raise OfftraceError(
-            "no device was found; install your vendor's OpenCL driver, or PoCL to run on the "
-            "processor (Debian and Ubuntu: pocl-opencl-icd)"
-        )
+        raise OfftraceError(f"no device was found; {REMEDY}")
     if as_json:
         print_json({"devices": [dataclasses.asdict(device) for device in devices]})
         return
