@@ -66,13 +66,18 @@ class Construct:
     def _map_blocks(self) -> None:
         memory = self._s.memory
         for owner, item in self._maps:
-            if item.effects & Effect.ALLOCATED:
+            if item.effects & Effect.ALLOCATED or self._overtakes(item):
                 block = Block(item.begin, item.size, self._names[id(owner)], self._device)
                 block.began_undefined = map_lists.is_left_undefined(item)
                 memory.map(block)
         for _, item in self._maps:
             if map_lists.names_pointer(item) and not item.type & MapType.LITERAL:
                 self._attach(item)
+
+    def _overtakes(self, item: Item) -> bool:
+        """It found the block of a call that returned later. Here it comes first, and maps it."""
+        found = item.effects & Effect.FOUND and item.size > 0
+        return bool(found and self._kind in ("begin", "launch") and not self._block_of(item))
 
     def _attach(self, item: Item) -> None:
         memory, pointer = self._s.memory, self._first_words.get(item.base)
