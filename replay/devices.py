@@ -1,11 +1,10 @@
 """What replay can run on."""
 
-import importlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from offtrace.replay.parts import every_part
 from offtrace.replay.supervision import Send, supervise
-from offtrace.tracer.api.registry import APIS
 from offtrace.tracer.errors import OfftraceError
 
 REMEDY = (
@@ -49,10 +48,9 @@ def list_devices() -> list[Device]:
 
 
 def _send_devices(send: Send, _pulse: memoryview) -> None:
-    for api in APIS:
-        if any(function.role == "launch" for function in api.functions):
-            for device in importlib.import_module(f"offtrace.replay.{api.name}.devices").found():
-                send(device)
+    for devices in every_part("devices"):
+        for device in devices.found():
+            send(device)
 
 
 def named(devices: Sequence[Device], wanted: str) -> Device:

@@ -1,115 +1,57 @@
-"""Replays one process for the sake of a probe, and picks the launches that it is about."""
+"""Has a worker replay one process of a trace."""
 
-import importlib
 import tempfile
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
 
 from offtrace.replay.job import STARTING, Job, Options
 from offtrace.replay.supervision import Ending, Send, Watchdog, supervise
-from offtrace.replay.verdict import require_data, work
-from offtrace.tracer.analysis.text import counted
 from offtrace.tracer.errors import OfftraceError
-from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
 
-_IDLE_SECONDS = 60
-_NAMES_SHOWN = 12
+_IDLE_SECONDS = 60  # a driver may be starting, or a probe waiting where the program did not
+_UNFINISHED_SECONDS = 30  # for a call that did not return in the recording either
 
 
-class Kernels(NamedTuple):
-    """Those that a trace launches, in the order of their first launches."""
-
-    path: Path
-    first_calls: dict[str, int]
-
-    @classmethod
-    def of(cls, trace: Trace) -> "Kernels":
-        first_calls: dict[str, int] = {}
-        for calls in trace.columns():
-            launches = calls.launch >= 0
-            labels, places = np.unique(calls.label[launches], return_index=True)
-            for place, label in sorted(zip(places.tolist(), labels.tolist(), strict=True)):
-                first_calls.setdefault(trace.labels.get(label, ""), int(calls.id[launches][place]))
-        if not first_calls:
-            raise OfftraceError(f"{trace.path} launches no kernel; see `offtrace dump`")
-        return cls(trace.path, first_calls)
-
-    @property
-    def listing(self) -> str:
-        names = list(self.first_calls)
-        return ", ".join(names[:_NAMES_SHOWN] + ["…"] * (len(names) > _NAMES_SHOWN))
-
-    def named(self, pattern: str) -> list[str]:
-        names = [pattern] if pattern in self.first_calls else []
-        names = names or [name for name in self.first_calls if fnmatchcase(name, pattern)]
-        if not names:
-            raise OfftraceError(f"{self.path} launches no kernel {pattern}; it has {self.listing}")
-        return names
-
-    def only(self, pattern: str | None) -> str:
-        names = list(self.first_calls) if pattern is None else self.named(pattern)
-        if len(names) > 1:
-            raise OfftraceError(
-                f"{self.path} launches several kernels ({self.listing}); pick one with --kernel"
-            )
-        return names[0]
-
-
-def launches_in(trace: Trace, first: int, end: int | None, kernel: str | None) -> list[Call]:
-    """With a kernel's name, the numbers count its launches alone."""
-    kernels = Kernels.of(trace)
-    names = kernels.first_calls if kernel is None else kernels.named(kernel)
-    labels = [0, *trace.labels] if kernel is None else []
-    labels += [number for number, text in trace.labels.items() if text in names]
-    ids = np.concatenate(
-        [calls.id[(calls.launch >= 0) & np.isin(calls.label, labels)] for calls in trace.columns()]
-    )
-    if first == end:
-        raise OfftraceError(f"{first}:{end} is empty; a range ends before its second number")
-    if (missing := max(first, (end or 0) - 1)) >= len(ids):
-        of = "" if kernel is None else f" of {kernel}"
+def require_data(trace: Trace) -> None:
+    if trace.meta.get("calls_only"):
         raise OfftraceError(
-            f"{trace.path} has no launch {missing}{of}; it has "
-            f"{counted(len(ids), 'launch', 'launches')}{of}, numbered from 0"
+            f"{trace.path} was recorded with --calls-only, so it holds no data to replay; "
+            "record again without that flag"
         )
-    ids = ids[first:end]
-    return list(trace.calls(int(ids[0]), int(ids[-1]) + 1, where=lambda c: np.isin(c.id, ids)))
 
 
-def api_part(trace: Trace, launch: Call, module: str) -> Any:
-    """A module of the folder that replays this launch's API."""
-    table = trace.table
-    api = table.apis[[function.name for function in table.functions].index(launch.function)]
-    return importlib.import_module(f"offtrace.replay.{api}.{module}")
+def work(job: Job, send: Send, pulse: memoryview) -> None:
+    from offtrace.replay.session import replay_process  # the parent needs none of that
+
+    replay_process(job, send, pulse)
 
 
-def patient(timeout: float | None) -> Watchdog:
-    """Gives up on a call after the timeout, or without one when nothing moves."""
+def patient(trace: Trace, timeout: float | None, idle_seconds: float = _IDLE_SECONDS) -> Watchdog:
+    """Without a timeout, a call may be idle that long, and ten times what it took as recorded."""
 
     def watchdog(call: int, lasted: float, idle: float) -> str | None:
-        if timeout and call != STARTING:
+        if call == STARTING:
+            return f"no progress for {idle:.0f} s" if idle > _IDLE_SECONDS else None
+        if timeout:
             return f"no return within {timeout:g} s" if lasted > timeout else None
-        return f"no progress for {idle:.0f} s" if idle > _IDLE_SECONDS else None
+        if lasted < idle_seconds:
+            return None
+        recorded_ns = trace.call(call).duration_ns
+        if recorded_ns is None and lasted > _UNFINISHED_SECONDS:
+            return f"no return within {lasted:.0f} s, as in the recording; --timeout waits longer"
+        if idle > idle_seconds + 10e-9 * (recorded_ns or 0):
+            return f"no progress for {idle:.0f} s; --timeout waits longer"
+        return None
 
     return watchdog
-
-
-def breakdown(ending: Ending) -> str | None:
-    if ending.stall:
-        return f"hung ({ending.stall})"
-    return ending.crash and f"crashed ({ending.crash})"
 
 
 def run_errand(
     trace: Trace, process: int, options: Options, receive: Send, watchdog: Watchdog
 ) -> Ending:
-    """No verdict is formed, and what kernels print is dropped."""
+    """For the sake of a probe: no verdict is formed, and what kernels print is dropped."""
     require_data(trace)
     options = replace(options, tolerance=options.tolerance.over(trace))
     with tempfile.TemporaryDirectory(prefix="offtrace-") as scratch:

@@ -1,46 +1,29 @@
 """Walks one process's calls in their recorded order, and hands each to its API's replayer."""
 
 import contextlib
-import importlib
 from collections.abc import Callable, Sequence
 
 from offtrace.replay.job import CALLS, CURRENT_CALL, Job
 from offtrace.replay.kept import KeptOutputs
+from offtrace.replay.parts import apis_called, part
 from offtrace.replay.read_backs import AllJudged
 from offtrace.replay.run import Replayer, Run, Stop, UnreplayableError
 from offtrace.replay.supervision import Send
-from offtrace.tracer.api.registry import APIS
-from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.call import ENTERS, Aside, Call, Note
 from offtrace.tracer.trace.reader import Trace
 
 
 def replay_process(job: Job, send: Send, pulse: memoryview) -> None:
     with Trace(job.path) as trace, contextlib.suppress(Stop, AllJudged):
-        run = Run(trace, job, send, pulse)
+        run, apis = Run(trace, job, send, pulse), apis_called(trace, job.process)
         if trace.meta.get("keep_outputs"):
             run.probes.insert(0, KeptOutputs())
-        replayers = {api: _replayer(api, run) for api in apis_called(trace, job.process)}
+        replayers = {api: part(api, "replayer").Replayer(run) for api in apis}
         _walk(run, replayers)
         for replayer in replayers.values():
             replayer.finish()
         for probe in run.probes:
             probe.finish(run)
-
-
-def apis_called(trace: Trace, process: int) -> list[str]:
-    functions = set(trace.index.functions)
-    if len({process for process, _, _ in trace.index.threads.values()}) > 1:
-        functions = {f for c in trace.columns() for f in set(c.function[c.process == process])}
-    table = trace.table
-    return sorted({table.apis[f] for f in functions if table.functions[f].role != "layer"})
-
-
-def _replayer(api: str, run: Run) -> Replayer:
-    if api not in {known.name for known in APIS}:
-        raise OfftraceError(f"{run.trace.path} uses {api}, which is new here; upgrade offtrace")
-    replayer: Replayer = importlib.import_module(f"offtrace.replay.{api}.replayer").Replayer(run)
-    return replayer
 
 
 def _walk(run: Run, replayers: dict[str, Replayer]) -> None:

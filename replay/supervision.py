@@ -31,6 +31,12 @@ class Ending:
     crash: str | None = None
     stall: str | None = None
 
+    @property
+    def breakdown(self) -> str | None:
+        if self.stall:
+            return f"stalled ({self.stall})"
+        return self.crash and f"crashed ({self.crash})"
+
 
 def supervise(
     task: Task, receive: Send, watchdog: Watchdog, *, quiet: bool = False, under: Sequence[str] = ()

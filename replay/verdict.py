@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from offtrace.replay import job as jobs
+from offtrace.replay.errands import patient, require_data, work
 from offtrace.replay.job import Job, Options, Suspect
 from offtrace.replay.report import Mismatch, Report, Skipped
 from offtrace.replay.supervision import Ending, Send, supervise
@@ -16,8 +17,7 @@ from offtrace.tracer.analysis.text import counted
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.reader import Trace
 
-_IDLE_SECONDS = 20  # and ten times what the call took in the recording
-_UNFINISHED_SECONDS = 30  # for a call that did not return in the recording either
+_IDLE_SECONDS = 20
 _FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE)
 
 
@@ -36,23 +36,9 @@ def replay_trace(
         bounds = f"rtol {carried.rtol:g}, atol {carried.atol:g}"
         tally.receive(jobs.Note(f"the trace carries a tolerance ({bounds}); --rtol 0 is exact"))
     with tempfile.TemporaryDirectory(prefix="offtrace-") as scratch:
-        for process in sorted({process for process, _, _ in trace.index.threads.values()}):
+        for process in trace.index.processes:
             tally.replay_process(Job(trace.path, process, options, Path(scratch)))
     return tally.concluded()
-
-
-def require_data(trace: Trace) -> None:
-    if trace.meta.get("calls_only"):
-        raise OfftraceError(
-            f"{trace.path} was recorded with --calls-only, so it holds no data to replay; "
-            "record again without that flag"
-        )
-
-
-def work(job: Job, send: Send, pulse: memoryview) -> None:
-    from offtrace.replay.session import replay_process
-
-    replay_process(job, send, pulse)
 
 
 class _Tally:
@@ -76,7 +62,7 @@ class _Tally:
         report.launches += ending.pulse[jobs.LAUNCHES]
         report.checks += ending.pulse[jobs.CHECKS]
         report.bytes_checked += ending.pulse[jobs.BYTES_CHECKED]
-        if ending.crash or ending.stall:
+        if ending.breakdown:
             self._crashed |= bool(ending.crash)
             report.mismatches.append(self._breakdown(ending))
         if self._suspects:
@@ -114,22 +100,10 @@ class _Tally:
         if self._options.under and not self._options.timeout:
             return None
         self._on_progress(call_id)
-        if call_id == jobs.STARTING:
-            return f"no progress for {idle:.0f} s" if idle > 3 * _IDLE_SECONDS else None
-        if timeout := self._options.timeout:
-            return f"no return within {timeout:g} s" if lasted > timeout else None
-        if lasted < _IDLE_SECONDS:
-            return None
-        recorded_ns = self._trace.call(call_id).duration_ns
-        if recorded_ns is None and lasted > _UNFINISHED_SECONDS:
-            return f"no return within {lasted:.0f} s, as in the recording; --timeout waits longer"
-        if idle > _IDLE_SECONDS + 10e-9 * (recorded_ns or 0):
-            return f"no progress for {idle:.0f} s; --timeout waits longer"
-        return None
+        return patient(self._trace, self._options.timeout, _IDLE_SECONDS)(call_id, lasted, idle)
 
     def _breakdown(self, ending: Ending) -> Mismatch:
-        what = f"crashed ({ending.crash})" if ending.crash else f"stalled ({ending.stall})"
-        call_id = ending.pulse[jobs.CURRENT_CALL]
+        what, call_id = ending.breakdown, ending.pulse[jobs.CURRENT_CALL]
         if call_id == jobs.STARTING:
             raise OfftraceError(f"the driver {what} as it started; see `offtrace devices`")
         call = self._trace.call(call_id)
@@ -148,7 +122,7 @@ class _Tally:
         last = max(0, index.calls - 1)
         said = {skipped.reason for skipped in report.skipped}
         gaps = [fact["text"] for fact in self._trace.facts("gap") if fact["text"] not in said]
-        if index.ending == "truncated":
+        if self._trace.truncated:
             gaps.append("the trace is truncated: the calls after this one are missing")
         elif not index.calls:
             gaps.append("the trace holds no call, so there is nothing to replay")

@@ -7,7 +7,7 @@ import signal
 import sys
 from multiprocessing.connection import Connection
 
-from offtrace.replay.job import Finished
+from offtrace.replay.job import CURRENT_CALL, Finished
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.own_process import tune_process
 
@@ -33,8 +33,8 @@ def main() -> None:
             sys.excepthook(type(error), error, error.__traceback__)
         channel.send(
             OfftraceError(
-                f"the replayer failed at call {pulse[0]} ({error!r}); the trace is malformed or "
-                "this is a bug in offtrace: set OFFTRACE_DEBUG=1 to see where"
+                f"the replayer failed at call {pulse[CURRENT_CALL]} ({error!r}); the trace is "
+                "malformed or this is a bug in offtrace: set OFFTRACE_DEBUG=1 to see where"
             )
         )
     libc.fflush(None)  # what kernels printed

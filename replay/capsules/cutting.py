@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import xxhash
 
-from offtrace.replay.errands import api_part
 from offtrace.replay.job import POISON
 from offtrace.replay.kept import as_bytes, attached_mask, kept_in
+from offtrace.replay.parts import part_for
 from offtrace.replay.probe import Launch, Operand, Probe
 from offtrace.replay.region import Bytes
 from offtrace.replay.run import Run, Stop
@@ -109,7 +109,7 @@ class Cutting(Probe):
             return
         launch.wait()
         _restore(run, launch, kept_in(call.entry_notes))
-        cutter = self._cutter(run, launch)
+        cutter = self._cutter(launch)
         self._operands = cutter.reach(launch)
         for made in cutter.make(launch):
             run.send(made)
@@ -145,7 +145,7 @@ class Cutting(Probe):
         _restore(run, launch, kept)
 
     def _send_outputs(self, run: Run, launch: Launch, kept: dict[int, Data]) -> None:
-        cutter, digests = self._cutter(run, launch), {}
+        cutter, digests = self._cutter(launch), {}
         results = cutter.results(launch)
         recorded = {key: data for key, data in results.items() if data} | kept
         from_recording = bool(run.trace.meta.get("keep_outputs") and recorded)
@@ -170,8 +170,8 @@ class Cutting(Probe):
         for operand in self._operands:
             self._held[cutter.home(operand)] = digests
 
-    def _cutter(self, run: Run, launch: Launch) -> Cutter:
-        part = api_part(run.trace, launch.call, "cutter")
+    def _cutter(self, launch: Launch) -> Cutter:
+        part = part_for(launch.call, "cutter")
         if part not in self._cutters:
             self._cutters[part] = part.Cutter(launch)
         return self._cutters[part]

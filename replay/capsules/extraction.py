@@ -8,7 +8,7 @@ from typing import Any
 
 from offtrace.replay import job as jobs
 from offtrace.replay.capsules.cutting import Began, Cutting, Ended, Facts
-from offtrace.replay.errands import breakdown, patient, run_errand
+from offtrace.replay.errands import patient, run_errand
 from offtrace.replay.job import Options
 from offtrace.replay.report import Mismatch, Skipped
 from offtrace.replay.supervision import Ending
@@ -97,7 +97,7 @@ class _Scribe:
     def watchdog(self, call: int, lasted: float, idle: float) -> str | None:
         self._on_progress(call)
         timeout = self._timeout or (LAUNCH_SECONDS if self._running else None)
-        return patient(timeout)(call, lasted, idle)
+        return patient(self._trace, timeout)(call, lasted, idle)
 
     def conclude(self, ending: Ending) -> Capsule:
         capsule, composer = self._capsule, self._composer
@@ -125,7 +125,7 @@ class _Scribe:
         return capsule
 
     def _lack_outputs(self, launch: Call, ending: Ending) -> None:
-        what = breakdown(ending) or f"failed ({self._problems.pop(launch.id, 'refused')})"
+        what = ending.breakdown or f"failed ({self._problems.pop(launch.id, 'refused')})"
         text = f"the capsule has no outputs of launch {launch.launch}, which {what}"
         self._composer.add_fact({"fact": "gap", "text": text})
         later = "; the later launches are left out" if self._waiting else ""
@@ -135,7 +135,7 @@ class _Scribe:
 
     def _why_unreached(self, launch: Call, ending: Ending) -> str:
         start = f"launch {launch.launch} cannot be extracted"
-        if what := breakdown(ending):
+        if what := ending.breakdown:
             return (
                 f"{start}: the replay {what} before it ran, at call "
                 f"{ending.pulse[jobs.CURRENT_CALL]}. `offtrace replay --sync` names the launch at "

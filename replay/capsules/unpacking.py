@@ -1,7 +1,6 @@
 """Writes a trace's code, and a capsule's memory, as ordinary files."""
 
 import contextlib
-import importlib
 import io
 import re
 import tempfile
@@ -12,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from offtrace.replay.capsules.extraction import extract
-from offtrace.replay.errands import launches_in
 from offtrace.replay.job import DTYPES, Options
 from offtrace.replay.kept import as_bytes
-from offtrace.tracer.api.registry import APIS
+from offtrace.replay.parts import every_part
+from offtrace.replay.picking import launches_in
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.files import written_whole
 from offtrace.tracer.trace.call import Call, Note
@@ -46,19 +45,13 @@ def unpack(
             for warning in capsule.warnings:
                 warn(f"warning: {warning}")
             trace, launch = stack.enter_context(Trace(path)), 0
-        files = list(_code(trace))
+        files = [file for code in every_part("code") for file in code.files_in(trace)]
         if trace.facts("capsule"):
             (call,) = launches_in(trace, launch or 0, (launch or 0) + 1, None)
             files += _memory(trace, call, options.tolerance.dtype)
     if not files:
         raise OfftraceError(f"{trace.path} holds no kernel's code; see `offtrace info`")
     return _write(_named_apart(files), folder)
-
-
-def _code(trace: Trace) -> Iterator[File]:
-    for api in APIS:
-        if any(function.role == "launch" for function in api.functions):
-            yield from importlib.import_module(f"offtrace.replay.{api.name}.code").files_in(trace)
 
 
 def _memory(trace: Trace, launch: Call, usual_dtype: str | None) -> Iterator[File]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import zip_longest
 from typing import NamedTuple
 
-from offtrace.replay.errands import api_part
+from offtrace.replay.parts import part_for
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
 
@@ -23,8 +23,8 @@ class Circumstances(NamedTuple):
 def contrasted(
     trace_a: Trace, launch_a: Call, trace_b: Trace, launch_b: Call
 ) -> dict[str, str | None]:
-    a: Circumstances = api_part(trace_a, launch_a, "circumstances").of(trace_a, launch_a)
-    b: Circumstances = api_part(trace_b, launch_b, "circumstances").of(trace_b, launch_b)
+    a: Circumstances = part_for(launch_a, "circumstances").of(trace_a, launch_a)
+    b: Circumstances = part_for(launch_b, "circumstances").of(trace_b, launch_b)
     arguments = [
         f"{one[0] or other[0]} is {one[1]} in A, {other[1]} in B"
         for one, other in zip_longest(a.arguments, b.arguments, fillvalue=("", "absent"))

@@ -2,12 +2,11 @@
 
 import contextlib
 from dataclasses import dataclass, field
-from typing import Any
 
 from offtrace.replay.editing.bench import Bench
-from offtrace.replay.editing.changes import Changes, Variant, Workshop
+from offtrace.replay.editing.changes import Changes, Variant
 from offtrace.replay.editing.idle import Idle
-from offtrace.replay.errands import api_part
+from offtrace.replay.editing.workshops import Workshops
 from offtrace.replay.probe import Launch, Probe
 from offtrace.replay.run import Run, UnreplayableError
 from offtrace.replay.timings import Times, Timing
@@ -21,8 +20,8 @@ class Editor(Probe):
     spoilable: dict[int, list[int]] = field(default_factory=dict)  # keys of operands, by call
     alters_results = True
 
-    _workshops: dict[str, Workshop] = field(default_factory=dict)  # by function
-    _applied: Any = None
+    _workshops: Workshops = field(default_factory=Workshops)
+    _applied: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
     _watched: Bench | None = None
     _timed: set[str] = field(default_factory=set)
     _idle: dict[str, int | None] = field(default_factory=dict)  # None once it has written anything
@@ -31,7 +30,7 @@ class Editor(Probe):
         call, name = launch.call, launch.call.kernel or ""
         if name not in self.kernels:
             return
-        changed = self._variant(run, launch, self.changes)
+        changed = self._workshops.variant(launch, self.changes)
         is_untimed = self.repeat and name not in self._timed and not run.is_second
         is_unproven = self.changes and self._idle.get(name, 0) is not None
         if is_untimed or is_unproven:
@@ -39,13 +38,12 @@ class Editor(Probe):
                 self._watched = Bench(run, launch)
         if bench := self._watched:
             for key in self.spoilable.get(call.id, ()):
-                bench.scrub(self._variant(run, launch, Changes()), key)
+                bench.scrub(self._workshops.variant(launch, Changes()), key)
             if is_untimed:
                 self._time(run, launch, bench, changed)
             if is_untimed or call.id in self.spoilable:
                 bench.restore()
             self._watched = bench if is_unproven else None
-        self._applied = contextlib.ExitStack()
         self._applied.enter_context(changed.applied())
 
     def after(self, run: Run, launch: Launch) -> None:
@@ -58,7 +56,7 @@ class Editor(Probe):
             return
         launch.wait()
         if bench.is_as_before():
-            bench.run(self._variant(run, launch, Changes()))
+            bench.run(self._workshops.variant(launch, Changes()))
             if bench.is_as_before():
                 self._idle.setdefault(name, call.id)
                 return
@@ -74,17 +72,9 @@ class Editor(Probe):
             if call is not None and not run.is_second:
                 run.send(Idle(call))
 
-    def _variant(self, run: Run, launch: Launch, changes: Changes) -> Variant:
-        function = launch.call.function
-        if function not in self._workshops:
-            self._workshops[function] = api_part(run.trace, launch.call, "variants").Workshop(
-                launch
-            )
-        return self._workshops[function].variant(launch, changes)
-
     def _time(self, run: Run, launch: Launch, bench: Bench, changed: Variant) -> None:
         call = launch.call
         self._timed.add(call.kernel or "")
-        unchanged = [self._variant(run, launch, Changes())] if self.changes else []
+        unchanged = [self._workshops.variant(launch, Changes())] if self.changes else []
         times = map(Times.of, bench.race([changed, *unchanged], self.repeat))
         run.send(Timing.of(call, *times))

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from offtrace.replay.editing.bench import Bench
 from offtrace.replay.editing.changes import Changes
-from offtrace.replay.errands import api_part, patient, run_errand
+from offtrace.replay.editing.workshops import Workshops
+from offtrace.replay.errands import patient, run_errand
 from offtrace.replay.job import Options
 from offtrace.replay.probe import Launch, Probe
 from offtrace.replay.run import Run, Stop
@@ -36,8 +37,7 @@ class _Scrubber(Probe):
     def before(self, run: Run, launch: Launch) -> None:
         if launch.call.id != self.call:
             return
-        workshop = api_part(run.trace, launch.call, "variants").Workshop(launch)
-        bench, original = Bench(run, launch), workshop.variant(launch, Changes())
+        bench, original = Bench(run, launch), Workshops().variant(launch, Changes())
         for key in [key for key in bench.operands if key not in self.tried]:
             run.send(_Tried(key, False))
             run.send(_Tried(key, bench.scrub(original, key)))
@@ -53,9 +53,9 @@ def rewritten_by(trace: Trace, launch: Call, options: Options) -> list[int]:
             tried[message.key] = message.is_rewritten
 
     probed = replace(options, probes=(_Scrubber(launch.id, tried),))
+    watchdog = patient(trace, options.timeout or _PATIENCE_SECONDS)
     while True:
         known = len(tried)
-        watchdog = patient(options.timeout or _PATIENCE_SECONDS)
         ending = run_errand(trace, launch.process, probed, receive, watchdog)
-        if len(tried) == known or not (ending.crash or ending.stall):
+        if len(tried) == known or not ending.breakdown:
             return [key for key, is_rewritten in tried.items() if is_rewritten]

@@ -7,8 +7,9 @@ from dataclasses import replace
 from offtrace.replay.editing.changes import Edit
 from offtrace.replay.editing.editor import Editor
 from offtrace.replay.editing.idle import Idle, rewritten_by
-from offtrace.replay.errands import Kernels, api_part
 from offtrace.replay.job import Options
+from offtrace.replay.parts import part_for
+from offtrace.replay.picking import Kernels
 from offtrace.replay.report import Mismatch, Report, Skipped
 from offtrace.replay.supervision import Send
 from offtrace.replay.timings import Timing
@@ -66,7 +67,7 @@ def _chosen(trace: Trace, edit: Edit) -> list[str]:
     defined = [
         name
         for name, call in kernels.first_calls.items()
-        if api_part(trace, trace.call(call), "variants").defines(changes.source, name)
+        if part_for(trace.call(call), "variants").defines(changes.source, name)
     ]
     return defined or [kernels.only(None)]
 

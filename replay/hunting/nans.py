@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from offtrace.replay.compare import elements
-from offtrace.replay.editing.changes import Changes, Workshop
-from offtrace.replay.errands import api_part
+from offtrace.replay.editing.changes import Changes
+from offtrace.replay.editing.workshops import Workshops
 from offtrace.replay.floats import freshly_invalid, guessed_dtype
 from offtrace.replay.probe import Launch, Operand, Probe, title_of
 from offtrace.replay.region import Bytes, Mask
@@ -58,7 +58,7 @@ class _Invalid(NamedTuple):
 class NanFinder(Probe):
     def __init__(self) -> None:
         self._before: Contents = []
-        self._workshops: dict[str, Workshop] = {}  # by function
+        self._workshops = Workshops()
         self._said: set[str] = set()
 
     def before(self, run: Run, launch: Launch) -> None:
@@ -105,12 +105,8 @@ class NanFinder(Probe):
                 whole = len(data) - len(data) % old.values.itemsize
                 data[:whole].view(old.dtype)[old.places] = _HARMLESS
             operand.write(data)
-        function = launch.call.function
-        if function not in self._workshops:
-            module = api_part(run.trace, launch.call, "variants")
-            self._workshops[function] = module.Workshop(launch)
         run.beat()
-        self._workshops[function].variant(launch, Changes()).run()
+        self._workshops.variant(launch, Changes()).run()
         made = _made(run, cleaned, [(operand, operand.read()) for operand, _ in after])
         for operand, data in (*self._before, *after):
             operand.write(data)

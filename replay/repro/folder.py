@@ -1,6 +1,5 @@
 """Writes a reproducer's folder: the program, its data and its Makefile."""
 
-import importlib
 import shutil
 import tempfile
 from collections.abc import Callable, Sequence
@@ -9,15 +8,14 @@ from pathlib import Path
 from typing import Protocol
 
 from offtrace.replay.job import Options
+from offtrace.replay.parts import API_OF, apis_called, part
 from offtrace.replay.probe import Probe
 from offtrace.replay.report import Report, Skipped
 from offtrace.replay.repro import c_text as c
 from offtrace.replay.repro.program import Program
 from offtrace.replay.repro.survey import Survey, Surveyor
 from offtrace.replay.run import Replayer, UnreplayableError
-from offtrace.replay.session import apis_called
 from offtrace.replay.verdict import replay_trace
-from offtrace.tracer.api.registry import APIS
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.call import Aside
 from offtrace.tracer.trace.reader import Trace
@@ -96,8 +94,10 @@ def write_repro(
 def _write(
     trace: Trace, folder: Path, options: Options, on_progress: Callable[[int], None]
 ) -> Written:
-    processes = sorted({process for process, _, _ in trace.index.threads.values()})
-    kinds = {api: _writer_of(trace, api) for p in processes for api in apis_called(trace, p)}
+    processes = trace.index.processes
+    kinds: dict[str, type[Writer]] = {
+        api: part(api, "repro.writer").Writer for p in processes for api in apis_called(trace, p)
+    }
     survey, probes = Survey(), (Surveyor(), *(p for kind in kinds.values() for p in kind.probes))
     try:
         watched = replace(options, probes=probes)
@@ -115,7 +115,7 @@ def _write(
         _write_process(program, process, writers)
     for fact in trace.facts("gap"):
         program.leave_out(len(trace) - 1, fact["text"])
-    if trace.index.ending == "truncated":
+    if trace.truncated:
         program.leave_out(len(trace) - 1, "the trace is truncated: the later calls are missing")
     headers = [writer.header for writer in writers.values()]
     for path in (*headers, *Path(__file__).parent.glob("support.[ch]")):
@@ -136,23 +136,14 @@ def _origin(trace: Trace) -> str:
     return "".join(c.comment(line) + "\n" for line in dict.fromkeys(lines))
 
 
-def _writer_of(trace: Trace, api: str) -> type[Writer]:
-    if api not in {known.name for known in APIS}:
-        raise OfftraceError(f"{trace.path} uses {api}, which is new here; upgrade offtrace")
-    kind: type[Writer] = importlib.import_module(f"offtrace.replay.{api}.repro.writer").Writer
-    return kind
-
-
 def _write_process(program: Program, process: int, writers: dict[str, Writer]) -> None:
-    # By this version's table: no name in the C comes from the trace.
-    apis = {f.name: api.name for api in APIS for f in api.functions if f.role != "layer"}
     for step, call in program.trace.steps(process):
         if isinstance(call, Aside):
             for writer in writers.values():
                 writer.aside(call)
-        elif call.function in apis:
+        elif call.function in API_OF:  # so no name in the C comes from the trace
             try:
-                writers[apis[call.function]].step(step, call)
+                writers[API_OF[call.function]].step(step, call)
             except UnreplayableError as error:
                 program.leave_out(call.id, f"{call.function}: {error}")
     for writer in writers.values():

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from offtrace.replay.editing.bench import Bench, Contents
-from offtrace.replay.editing.changes import Changes, UnfitError, Variant, Workshop
+from offtrace.replay.editing.changes import Changes, UnfitError, Variant
 from offtrace.replay.editing.idle import Idle
-from offtrace.replay.errands import api_part
+from offtrace.replay.editing.workshops import Workshops
 from offtrace.replay.probe import Launch, Probe
 from offtrace.replay.run import Run, Stop, UnreplayableError
 from offtrace.replay.timings import Times
@@ -63,13 +63,13 @@ class Trials(Probe):
         if launch.call.id != self.call:
             return
         self._run, self._launch = run, launch
-        self._workshop: Workshop = api_part(run.trace, launch.call, "variants").Workshop(launch)
+        self._workshops = Workshops()
         try:
             self._bench = Bench(run, launch)
         except UnreplayableError as error:
             raise OfftraceError(f"launch {launch.call.launch} cannot run alone: {error}") from None
         self._fixed = [(each, each.read()) for each in launch.operands() if not each.writable]
-        self._original = self._workshop.variant(launch, Changes())
+        self._original = self._workshops.variant(launch, Changes())
         self._expected = self._baseline()
         deadline = self.deadline or time.monotonic() + self.budget
         while (point := self.search.next()) and (
@@ -96,15 +96,15 @@ class Trials(Probe):
                 f"{name} gives other results each time, even as recorded: {difference}. If that is "
                 "rounding, allow it with --rtol"
             )
-        self.search.shapes = self.search.shapes or self._workshop.shapes(self._launch)
+        self.search.shapes = self.search.shapes or self._workshops.shapes(self._launch)
         if self.search.defines:  # fails now, not for each value, where nothing can be built
-            self._workshop.variant(self._launch, Changes(build_options="-DOFFTRACE"))
+            self._workshops.variant(self._launch, Changes(build_options="-DOFFTRACE"))
         self._run.send(Ready(self.search.shapes, self._seconds))
         return expected
 
     def _variant(self, point: Point) -> Variant:
         self._run.beat()
-        return self._workshop.variant(self._launch, self.search.changes(point))
+        return self._workshops.variant(self._launch, self.search.changes(point))
 
     def _try(self, point: Point) -> None:
         search, bench = self.search, self._bench

@@ -8,8 +8,9 @@ from typing import Any
 from offtrace.replay import job as jobs
 from offtrace.replay.editing.changes import Changes
 from offtrace.replay.editing.idle import Idle, rewritten_by
-from offtrace.replay.errands import Kernels, breakdown, patient, run_errand
+from offtrace.replay.errands import patient, run_errand
 from offtrace.replay.job import Options
+from offtrace.replay.picking import Kernels
 from offtrace.replay.report import Mismatch, Skipped
 from offtrace.replay.tuning.search import Point, Search
 from offtrace.replay.tuning.trials import Entrant, Final, Ready, Trials, Tried, Trying
@@ -86,10 +87,10 @@ class _Tuner:
                     f"launch {launch.launch} leaves its memory as it was, so a setting that does "
                     "nothing would win; extract a launch that writes something"
                 )
-            elif self._trying and (what := breakdown(ending)):
+            elif self._trying and (what := ending.breakdown):
                 self._search.note(self._trying, 0, f"it {what}")
             elif not self._final and len(self._search.rejected) == rejected:
-                why = breakdown(ending) or f"failed ({self._problem})"
+                why = ending.breakdown or f"failed ({self._problem})"
                 raise OfftraceError(
                     f"as recorded, launch {launch.launch} {why}; see `offtrace replay`"
                 )
@@ -121,7 +122,7 @@ class _Tuner:
             spent = 1 - (deadline - time.monotonic()) / self._trials.budget
             self._on_progress(min(1, max(spent, self._search.tried / max(self._search.size, 1))))
         limit = self._options.timeout or round(self._hang_seconds)
-        return patient(limit if self._trying else None)(call, lasted, idle)
+        return patient(self._trace, limit if self._trying else None)(call, lasted, idle)
 
     def _concluded(self, final: Final) -> Tuning:
         search, baseline, (_, point, winner) = self._search, final.baseline, final

@@ -127,7 +127,7 @@ def test_a_launch_that_hangs_extracts_and_those_after_it_do_not(crowd, tmp_path,
     monkeypatch.setattr("offtrace.replay.capsules.extraction.LAUNCH_SECONDS", 1)
     hanging = edited(crowd("opencl"), tmp_path / "t", replacing_source("wait++", ""))
     capsule = cut(hanging, tmp_path / "c", 1, 3)
-    assert "which hung" in capsule.warnings[0]
+    assert "which stalled" in capsule.warnings[0]
     assert capsule.launches == [1]
 
 

@@ -33,7 +33,7 @@ def test_wrong_crashing_and_broken_settings_are_rejected(capsule, tmp_path):
 def test_a_setting_that_hangs_is_rejected(capsule, tmp_path):
     trace = with_one_shape(capsule("opencl", 1), tmp_path)
     done = offtrace("tune", trace, "--define", "MODE=4", "--timeout", 2)
-    assert "-DMODE=4: it hung" in done.stdout
+    assert "-DMODE=4: it stalled" in done.stdout
     assert "keep the program as it is" in done.stdout
 
 

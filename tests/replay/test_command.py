@@ -9,8 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from offtrace.tracer.api.table import Table
+from offtrace.tracer.trace.composer import composing, made_up
 from support.commands import OFFTRACE, offtrace, offtrace_json, record
 from support.editing import edited, flipping_output, replacing_source
+from support.traces import TABLE
 
 
 def test_several_files_give_a_line_each_and_the_worst_code(opencl_trace, tmp_path):
@@ -31,6 +34,18 @@ def test_what_a_kernel_prints_stays_out_of_the_json(opencl_trace, tmp_path):
     done = offtrace("replay", "--json", trace)
     assert json.loads(done.stdout)["status"] == "match"
     assert "hello" in done.stderr
+
+
+def test_a_function_that_a_later_version_added_is_not_passed_over(tmp_path):
+    plain = TABLE.to_plain()
+    plain["functions"].append(
+        {**plain["functions"][0], "name": "clLater", "role": "", "params": {}}
+    )
+    with composing(tmp_path / "later.offtrace", Table.from_plain(plain)) as new:
+        new.add_call(made_up("clLater", {}))
+    for words in (["replay"], ["repro", "-o", tmp_path / "folder"]):
+        said = offtrace(*words, tmp_path / "later.offtrace", expect=2).stderr
+        assert "calls clLater, which is new here; upgrade offtrace" in said
 
 
 def test_a_calls_only_trace_says_how_to_get_one_that_replays(opencl_program, tmp_path):

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from offtrace.replay.capsules.extraction import extract
-from offtrace.replay.errands import launches_in
 from offtrace.replay.job import Options
+from offtrace.replay.picking import launches_in
 from offtrace.tracer import Trace
 
 CROWD = "../capsule/crowd"

@@ -48,6 +48,11 @@ class Index:
     def launches(self) -> int:
         return self.launches_tried - len(self.rejected)
 
+    @property
+    def processes(self) -> list[int]:
+        """Those that made calls."""
+        return sorted({process for process, _, _ in self.threads.values()})
+
     def add_block(self, offset: int, summary: dict[str, Any]) -> None:
         self.closed_in.update((call, len(self.blocks)) for call, _row in summary["closes"])
         self.blocks.append(BlockPlace(offset, self.calls, self.launches_tried, summary["start"]))

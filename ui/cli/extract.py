@@ -46,8 +46,8 @@ def command(
       offtrace extract run.offtrace --kernel blur --launch 2 -o blur.offtrace
     """
     from offtrace.replay.capsules.extraction import extract, trouble_alone
-    from offtrace.replay.errands import launches_in
     from offtrace.replay.job import Options
+    from offtrace.replay.picking import launches_in
 
     if numbers is None and kernel is None:
         raise click.UsageError("say which launch with --launch N, --kernel NAME or both")
