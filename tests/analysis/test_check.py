@@ -7,9 +7,10 @@ from offtrace.tracer import Trace, findings_of
 from offtrace.tracer.analysis.opencl.loops import LAUNCH, telling_rows
 from offtrace.tracer.analysis.opencl.signatures import signature_in
 from offtrace.tracer.analysis.work import Access
+from offtrace.tracer.api.opencl.constants import CL
 from support import openmp
 from support.commands import offtrace, offtrace_json
-from support.scenes import CONTEXT, QUEUE, scene, small_filter
+from support.scenes import CONTEXT, DEVICE, QUEUE, scene, small_filter
 
 
 def found_in(path):
@@ -65,6 +66,22 @@ def test_sound_opencl_programs_get_none(opencl_trace, name):
 @pytest.mark.parametrize("name", ["saxpy", "jacobi", "global_pointer", "mapper", "device_alloc"])
 def test_sound_openmp_programs_get_none(tmp_path_factory, name):
     assert found_in(openmp.shared_trace(tmp_path_factory, name)) == []
+
+
+def test_asking_for_something_optional_is_no_fault_but_asking_wrongly_is(tmp_path):
+    with scene(tmp_path / "t") as s:
+
+        def ask(name, status="CL_INVALID_VALUE", answer=True):
+            args = {"device": DEVICE, "param_name": CL.get(name, name), "param_value": answer}
+            return s.call("clGetDeviceInfo", CL[status], **args)
+
+        s.call("clGetDeviceIDs", CL["CL_DEVICE_NOT_FOUND"])
+        ask(0x4000)  # NVIDIA's compute capability, which OpenCV asks of every device
+        ask("CL_DEVICE_SVM_CAPABILITIES")
+        ask("CL_DEVICE_BUILT_IN_KERNELS", answer=None)
+        too_little_room, no_device = ask("CL_DEVICE_EXTENSIONS"), ask(0x4000, "CL_INVALID_DEVICE")
+    found = [(f.rule, f.calls) for f in found_in(tmp_path / "t")]
+    assert found == [("failed-call", [too_little_room]), ("failed-call", [no_device])]
 
 
 def test_the_report_names_the_call_its_cost_and_the_remedy(tmp_path):

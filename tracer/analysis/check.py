@@ -9,7 +9,7 @@ from offtrace.tracer.analysis.lives import LateUse, Lives
 from offtrace.tracer.analysis.naming import Names
 from offtrace.tracer.analysis.text import counted
 from offtrace.tracer.analysis.waste import Waste
-from offtrace.tracer.trace.batch import Batch, batches
+from offtrace.tracer.trace.batch import Batch, Group, batches
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.reader import Trace
 
@@ -40,16 +40,16 @@ class _Check:
     def __init__(self, trace: Trace) -> None:
         self._trace, self._names = trace, Names(trace.table)
         self._findings, self._lives, self._waste = Findings(), Lives(with_uses=True), Waste()
+        self._followers = followers_of(trace, self._waste)
         self._synthetic: list[Column] = [np.empty(0, np.int64)]
 
     def run(self) -> list[Finding]:
-        followers = followers_of(self._trace, self._waste).values()
         for batch in batches(self._trace):
             self._synthetic.append(batch.columns.id[batch.synthetic])
             self._add_failures(batch)
             for use in self._lives.advance(batch):
                 self._add_late_use(batch, use)
-            for follower in followers:
+            for follower in self._followers.values():
                 follower.follow(batch)
         self._add_dangling_arguments()
         if self._trace.index.ending == "signal":
@@ -63,13 +63,22 @@ class _Check:
     def _add_failures(self, batch: Batch) -> None:
         calls = batch.columns
         for name, group in batch.groups.items():
-            statuses = calls.status[group.positions]
-            for status in np.unique(statuses[statuses != 0]).tolist():
-                failed = group.positions[statuses == status]
+            faults = self._faults(batch, group)
+            statuses = calls.status[faults]
+            for status in np.unique(statuses).tolist():
+                failed = faults[statuses == status]
                 if (name, status) not in self._findings:
                     self._findings[name, status] = self._failure(batch, failed[:1])
                 ids, time = calls.id[failed], int(calls.duration_ns[failed].sum())
                 self._findings[name, status].add(ids[:16].tolist(), len(ids), time_ns=time)
+
+    def _faults(self, batch: Batch, group: Group) -> Column:
+        """The positions of the failed calls, without those that only probed."""
+        failed: Column = group.positions[batch.columns.status[group.positions] != 0]
+        if group.function.role != "query" or not len(failed):
+            return failed
+        follower = self._followers[self._trace.table.apis[batch.columns.function[failed[0]]]]
+        return failed[[not follower.is_probe(query) for query in batch.calls(failed)]]
 
     def _failure(self, batch: Batch, position: Column) -> Finding:
         call = next(batch.calls(position))

@@ -202,6 +202,10 @@ class Follower:
         yield
         return Launch()
 
+    def is_probe(self, query: Call) -> bool:
+        """Whether this failed query only found out that something optional is not there."""
+        return False
+
     def source(self, call: Call) -> Source | None:
         return None
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from offtrace.tracer.analysis.opencl.loops import LAUNCH, telling_rows
 from offtrace.tracer.analysis.opencl.memory import Memories
+from offtrace.tracer.analysis.opencl.probes import is_probe
 from offtrace.tracer.analysis.opencl.programs import SETTERS, Programs
 from offtrace.tracer.analysis.opencl.times import runs_in
 from offtrace.tracer.analysis.references import handles_in_arguments
@@ -229,6 +230,9 @@ class OpenCLFollower(Follower):
         if "local_work_size" in call.args and call.args["local_work_size"] is None:
             geometry.insert(1, (_GEOMETRY["local_work_size"], "chosen by the driver"))
         return Launch(geometry, (yield from self._programs.arguments(call)))
+
+    def is_probe(self, query: Call) -> bool:
+        return is_probe(query)
 
     def source(self, call: Call) -> Source | None:
         return self._programs.source(call)
