@@ -101,6 +101,8 @@ def test_a_trace_carries_its_tolerance(pipeline, tmp_path):
     assert "0 results replaced" in said
     assert [replay(new).status, replay(new, rtol=0).status] == ["match", "mismatch"]
     offtrace("replay", new, env=WRONG, expect=1)
+    assert "Tolerance   rtol 1e-06, atol 0, unless" in offtrace("info", new).stdout
+    assert offtrace_json("info", new)["tolerance"] == {"rtol": 1e-6, "atol": 0, "dtype": None}
 
 
 def test_accept_writes_no_trace_that_fails(stages, tmp_path):

@@ -1,6 +1,7 @@
 """What a trace is, from its index alone."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from offtrace.tracer.trace.reader import Trace
 from offtrace.tracer.trace.warnings import warnings_of
@@ -33,6 +34,7 @@ class Overview:
     data_bytes: int
     calls_only: bool
     replayable: bool
+    tolerance: dict[str, Any] | None
     warnings: list[str]
     unknown_functions: list[str]
     libraries: list[str]
@@ -66,6 +68,7 @@ def overview_of(trace: Trace) -> Overview:
         data_bytes=index.data_bytes,
         calls_only=calls_only,
         replayable=index.calls > 0 and not calls_only,
+        tolerance=meta.get("tolerance"),
         warnings=trace_warnings(trace),
         unknown_functions=[fact["name"] for fact in trace.facts("unknown function")],
         libraries=sorted({fact["library"] for fact in hooked} - {""}),

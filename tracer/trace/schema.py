@@ -1,5 +1,6 @@
 """What the maps in META, CALL and INDX frames must hold."""
 
+import math
 import typing
 from typing import Any
 
@@ -28,6 +29,7 @@ INTEGER_KINDS = ("number", "enum", "flags", "address", "callback")
 POINTER_KINDS = ("string", "bytes", "argument", "properties", "pointer", "array")
 
 _INTEGER = of_type(int)
+_BOUND = also(of_type(int, float), lambda bound: 0 <= bound < math.inf)
 
 
 def _type_is_whole(type_: dict[str, Any]) -> bool:
@@ -96,6 +98,7 @@ META = keyed(
         "calls_only": BOOLEAN,
         "timing": BOOLEAN,
         "keep_outputs": BOOLEAN,
+        "tolerance": keyed(rtol=_BOUND, atol=_BOUND, dtype=maybe(TEXT)),
     },
     table=also(_TABLE, _table_is_whole),
 )

@@ -59,6 +59,7 @@ def _fields(overview: Overview, trace: Trace) -> Iterator[tuple[str, str]]:
         yield "Capsule", f"{launches}, from launch {min(fact['launches'], default=0)}; {outputs}"
     yield "Size", f"{size_text(o.file_bytes)}, format {o.format}"
     yield "Replay", _replay(o, trace)
+    yield "Tolerance", _tolerance(o)
     yield "Holds", _holdings(o)
     yield "Unknown", ", ".join(o.unknown_functions)
     for warning in o.warnings:
@@ -81,6 +82,14 @@ def _replay(overview: Overview, trace: Trace) -> str:
     used = {trace.table.apis[function] for function in trace.index.functions}
     where = "; ".join(text for api, text in trace.table.replays_on.items() if api in used)
     return where + (", but see the warnings" if overview.warnings else "")
+
+
+def _tolerance(overview: Overview) -> str:
+    carried = overview.tolerance
+    if not carried or not (carried["rtol"] or carried["atol"]):
+        return ""
+    dtype = f", as {carried['dtype']}" if carried["dtype"] else ""
+    return f"rtol {carried['rtol']:g}, atol {carried['atol']:g}{dtype}, unless another is given"
 
 
 def _holdings(overview: Overview) -> str:
