@@ -1,5 +1,6 @@
 """Choosing a device, and replaying on one that is not the recorded one."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -79,3 +80,10 @@ def test_a_cached_binary_replays_elsewhere_if_the_trace_holds_its_source(opencl_
     assert "kernel cache off" in offtrace("info", warm).stdout
     offtrace("replay", warm)
     offtrace("replay", warm, env=ON_OCLGRIND, expect=3)
+
+
+def test_the_list_says_why_it_has_only_openmp_devices(tmp_path):
+    done = offtrace("devices", "--json", env={"OCL_ICD_VENDORS": str(tmp_path)})
+    assert {device["api"] for device in json.loads(done.stdout)["devices"]} == {"omp"}
+    assert "no OpenCL device was found; install" in done.stderr
+    assert "no OpenCL device" not in offtrace("devices").stderr

@@ -4,7 +4,7 @@ import click
 
 from offtrace.tracer.analysis.text import printable
 from offtrace.tracer.errors import OfftraceError
-from offtrace.ui.cli.common import json_option, print_json, styled
+from offtrace.ui.cli.common import json_option, print_json, say, styled
 
 
 @click.command("devices")
@@ -22,6 +22,8 @@ def command(as_json: bool) -> None:
     devices = list_devices()
     if not devices:
         raise OfftraceError(f"no device was found; {REMEDY}")
+    if all(device.api != "opencl" for device in devices):
+        say(f"no OpenCL device was found; {REMEDY}")
     if as_json:
         print_json({"devices": [dataclasses.asdict(device) for device in devices]})
         return
