@@ -99,12 +99,18 @@ def _transfers(stats: Stats) -> Figures:
         for t in stats.transfers
     ]
     by_host = any(t.clock == "host" for t in stats.transfers)
+    remarks = ["Times are the host's, of the calls that waited for a transfer."] * by_host
+    remarks += [
+        f"Only {size_text(t.timed_bytes)} {t.direction} had a time."
+        for t in stats.transfers
+        if 0 < t.timed_bytes < t.bytes
+    ]
     return Figures(
         "Transfer",
         ("Count", "Bytes", "Mean", "Time", "Bandwidth"),
         rows,
         [t.bytes for t in stats.transfers],
-        "Times are the host's, of the calls that waited for a transfer." * by_host,
+        " ".join(remarks),
     )
 
 

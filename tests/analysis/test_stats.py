@@ -86,3 +86,11 @@ def test_names_are_printed_as_text(tmp_path):
     output = offtrace("stats", tmp_path / "t").stdout
     assert "\\x1b[2Jk" in output
     assert "No device time came" in output
+
+
+def test_says_when_a_bandwidth_rests_on_a_part_of_the_bytes(tmp_path):
+    with scene(tmp_path / "t") as s:
+        buffer = s.buffer(4000)
+        s.write(buffer, bytes(8))
+        s.transfer("clEnqueueWriteBuffer", "input", buffer, bytes(4000), blocking_write=0)
+    assert "Only 8 B to device had a time." in offtrace("stats", tmp_path / "t").stdout

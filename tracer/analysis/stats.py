@@ -47,6 +47,7 @@ class TransferStats:
     count: int
     bytes: int
     mean_bytes: int
+    timed_bytes: int  # those that the rest is about
     clock: str | None  # "device", or "host" for the time that the host waited
     total_ns: int | None
     bytes_per_second: int | None
@@ -229,8 +230,8 @@ def _transfers(direction: str, flow: Flow) -> TransferStats:
         ("host", flow.waited_ns, flow.waited_bytes),
     ):
         if time:
-            return TransferStats(*sizes, clock, time, size * 10**9 // time)
-    return TransferStats(*sizes, None, None, None)
+            return TransferStats(*sizes, size, clock, time, size * 10**9 // time)
+    return TransferStats(*sizes, 0, None, None, None)
 
 
 def _usages(usages: dict[str, Usage]) -> list[UsageStats]:
