@@ -98,6 +98,16 @@ def test_structs_by_value_and_outputs_are_recorded(omp_trace):
         ]
 
 
+def test_the_runtimes_questions_to_itself_are_counted(omp_trace):
+    with Trace(omp_trace("queries")) as trace:
+        asked = list(trace.calls(functions=["omp_get_num_devices", "omp_get_initial_device"]))
+    assert not any(call.inner for call in asked)
+    assert {(call.function, (call.note("tally") or {}).get("calls")) for call in asked} == {
+        ("omp_get_num_devices", None),
+        ("omp_get_initial_device", 1),
+    }
+
+
 def test_a_function_shorter_than_a_jump_gives_its_result(omp_trace):
     counts = [n for _, n in calls_of(omp_trace("mapper"), "__tgt_mapper_num_components")]
     assert counts == [1, 4, 7] * 2

@@ -135,12 +135,18 @@ async def test_ffmpegs_frames_are_pictures_even_those_that_arrive_later(ffmpeg_t
 
 
 @synchronous
+async def test_inner_calls_are_hidden_where_they_are_the_most(tmp_path_factory):
+    async with browsing(openmp.shared_trace(tmp_path_factory, "mapper"), (160, 44)) as user:
+        await user.choose("Trace")
+        assert "__tgt_push_mapper" not in user.screen
+        await user.press("i")
+        assert "└ __tgt_push_mapper" in user.screen
+
+
+@synchronous
 async def test_openmp_shows_the_line_and_what_is_mapped(tmp_path_factory):
     async with browsing(openmp.shared_trace(tmp_path_factory, "data_region"), (160, 44)) as user:
         await user.choose("Trace")
-        assert "omp_get_num_devices" not in user.screen
-        await user.press("i")
-        assert "└ omp_get_num_devices" in user.screen
         await user.press("]", "]", "tab", "z")
         lines = [" ".join(line.strip("│ ").split()) for line in user.screen.splitlines()]
         assert any(line.startswith("34 #pragma omp target teams") for line in lines)

@@ -51,9 +51,12 @@ def wrapper(function: Function, api: Api) -> Lines:
     yield "}"
     yield from synthetic_call(function)
     for slot in range(SLOTS):
-        arguments = ", ".join([*names, f"slots[FUNCTION_{name}][{slot}].real"])
-        yield f"static {result} wrap_{name}_{slot}({', '.join(params) or 'void'})"
-        yield f"{{ return record_{name}({arguments}); }}"
+        real = f"slots[FUNCTION_{name}][{slot}].real"
+        yield f"static {result} wrap_{name}_{slot}({', '.join(params) or 'void'}) {{"
+        if function.tally:
+            yield f"if ({function.tally})"
+            yield f"    return (({pointer_type(function)}){real})({', '.join(names)});"
+        yield f"return record_{name}({', '.join([*names, real])}); }}"
 
 
 def _body(function: Function, api: Api) -> Lines:

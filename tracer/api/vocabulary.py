@@ -53,6 +53,7 @@ class Function:
     after: str = ""  # runs inside the return record, with `result` and `status` in scope
     failure: str = ""  # gives the status, if some results that are not zero are no failure
     amend: str = ""  # runs before the result and the outputs are recorded, and may change them
+    tally: str = ""  # true if a rule has counted this call, which then gets no record of its own
     # For recordings that begin in mid-run: see agent/native/snapshot.h.
     idle_before: str = ""  # these two keep track of state around a call that is not recorded
     idle_after: str = ""

@@ -81,6 +81,7 @@ _NOTES = {
         entries=lists(rows(_INTEGER, maybe(TEXT), *[_INTEGER] * 5)),
     ),
     "placement": keyed(device=_INTEGER, host=_INTEGER),
+    "lookup": keyed(item=COUNT, host=UNSIGNED),
     "maps": keyed(effects=lists(COUNT)),
     "mapper": keyed(item=COUNT, components=lists(rows(*[_INTEGER] * 4, maybe(TEXT), COUNT))),
     "strided": keyed(item=COUNT, size=UNSIGNED),

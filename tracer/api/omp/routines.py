@@ -81,8 +81,8 @@ FUNCTIONS = [
              before=_PLACE),
     Function("llvm_omp_target_unlock_mem", VOID, {"Ptr": ADDRESS, "DeviceNum": I32}, before=_PLACE),
 
-    _query("omp_get_num_devices", I32),
-    _query("omp_get_initial_device", I32),
+    *(Function(name, I32, {}, role="query", tally="tally_device_count()")
+      for name in ("omp_get_num_devices", "omp_get_initial_device")),
     _query("omp_get_device_num", I32),
     _query("omp_get_mapped_ptr", ADDRESS,
            "if (result) note_mapped_pointer(t, DeviceNum, Ptr, result);",

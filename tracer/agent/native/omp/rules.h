@@ -2,6 +2,7 @@
 #pragma once
 #include "table.h"
 #include "ranges.h"
+#include "tally.h"
 
 /* Rules are for the program's calls: the runtime's own belong to the call around them. */
 static inline bool by_program(const Thread *t) { return !t->nesting.in_runtime; }

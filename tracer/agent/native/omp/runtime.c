@@ -14,6 +14,8 @@ static struct {
 
 static bool found;
 
+__thread unsigned tally;
+
 /* As the runtime itself is bound: to the program's symbols first, then to its own libraries'. */
 static void *symbol(void *library, const char *name)
 {
@@ -68,11 +70,8 @@ static void describe_once(Thread *t, int device)
 
 bool is_host(int device) { return device == real_omp_get_num_devices(); }
 
-int place_routine(Thread *t, int device)
+static int place(Thread *t, int device, int count)
 {
-    if (!by_program(t))
-        return ON_HOST;
-    int count = real_omp_get_num_devices();
     begin_note(t, "placement", 2);
     put_text(t, "device");
     put_int(t, device);
@@ -83,14 +82,22 @@ int place_routine(Thread *t, int device)
     return device;
 }
 
+int place_routine(Thread *t, int device)
+{
+    return by_program(t) ? place(t, device, real_omp_get_num_devices()) : ON_HOST;
+}
+
 int place_construct(Thread *t, int64_t device)
 {
     enum { DEFAULT_DEVICE = -1 };
+    if (!by_program(t))
+        return ON_HOST;
     need_runtime();
     if (device == DEFAULT_DEVICE && runtime.default_device)
         device = runtime.default_device();
     /* With no device at all, the runtime takes every number for the host's. */
-    return place_routine(t, real_omp_get_num_devices() ? device : 0);
+    int count = real_omp_get_num_devices();
+    return place(t, count ? device : 0, count);
 }
 
 /* libomp would poll this handle later, from any thread. It takes NULL for work that is done. */
