@@ -5,7 +5,7 @@ import stat
 import struct
 import threading
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ import zstandard
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace import limits
 from offtrace.tracer.trace.checks import Check
-from offtrace.tracer.trace.packing import MalformedError, require, unpack
+from offtrace.tracer.trace.packing import MalformedError, pack, require, unpack
 
 MAGIC = b"\x89offtrace\r\n\x1a"
 FORMAT_VERSION = 1
@@ -77,6 +77,11 @@ def encode(kind: bytes, body: Buffer, *, compressed: bool = True) -> tuple[bytes
     plain_size = 0 if stored is body else len(body)
     fields = _FIELDS.pack(kind, len(stored), plain_size, xxhash.xxh3_64_intdigest(stored))
     return fields + struct.pack("<I", zlib.crc32(fields)), stored
+
+
+def opening(meta: Mapping[str, Any]) -> bytes:
+    """What a file begins with."""
+    return b"".join((PREAMBLE, *encode(META, pack(meta))))
 
 
 class FrameReader:

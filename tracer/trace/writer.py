@@ -37,9 +37,10 @@ class Writer:
     Workers do the work, so `index` and `size` are up to date only after `flush`.
     """
 
-    def __init__(self, descriptor: int, meta: Mapping[str, Any]) -> None:
+    def __init__(self, descriptor: int, meta: Mapping[str, Any], size: int = 0) -> None:
+        """`size` is that of `frames.opening`, if the file has it already."""
         self.index = Index()
-        self.size = 0
+        self.size = size
         self._descriptor = descriptor
         self._appending = threading.Lock()
         self._failure: OSError | None = None
@@ -51,7 +52,8 @@ class Writer:
         self._packer, self._compressor = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._blocks: deque[Future[tuple[int, Summary]]] = deque()
         self._in_flight: deque[tuple[int, Future[int]]] = deque()
-        self._append(frames.PREAMBLE, *frames.encode(frames.META, pack(meta)))
+        if not size:
+            self._append(frames.opening(meta))
 
     def _append(self, *parts: frames.Buffer) -> int:
         with self._appending:
