@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from offtrace.replay.parts import every_part
 from offtrace.replay.supervision import Send, supervise
 from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.trace.reader import Trace
 
 REMEDY = (
     "install your vendor's OpenCL driver, or PoCL to run on the processor (Debian and Ubuntu: "
@@ -29,6 +30,11 @@ class Device:
     @property
     def title(self) -> str:
         return f"{self.name} ({self.platform})"
+
+
+def recorded_titles(trace: Trace) -> list[str]:
+    """Of the devices that the program used."""
+    return list(dict.fromkeys(f"{f['name']} ({f['platform']})" for f in trace.facts("device")))
 
 
 def list_devices() -> list[Device]:

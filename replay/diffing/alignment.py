@@ -18,6 +18,7 @@ from offtrace.tracer.trace.reader import Trace
 
 _WINDOWS = (64, 512, 4096)  # difflib's time grows with the square of what it is given
 _ADDRESS_BITS = 32
+_LEAST_HEAD = 1 << 12  # smaller ones are common numbers in data
 
 
 class Result(NamedTuple):
@@ -41,7 +42,7 @@ def outline_of(trace: Trace) -> Outline:
 
     def take(process: int, call_id: int, notes: Sequence[Note]) -> None:
         for note in notes:
-            if head := note.get("address", 0) >> _ADDRESS_BITS:
+            if (head := note.get("address", 0) >> _ADDRESS_BITS) >= _LEAST_HEAD:
                 outline.address_heads |= {head - 1, head, head + 1}
             if key := keys.of(call_id, note, returning=False):
                 outline.results.setdefault(key[0], []).append(result := Result(key, note["data"]))

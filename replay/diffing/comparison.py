@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from offtrace.replay.devices import recorded_titles
 from offtrace.replay.diffing.alignment import Result
 from offtrace.replay.diffing.circumstances import contrasted, listed
 from offtrace.replay.diffing.contrast import Contrast, Gap
@@ -54,7 +55,8 @@ class Comparison:
         side.take(None)
         if isinstance(ending, OfftraceError):
             outcome.notes.append(f"{name} could not be replayed: {ending}")
-            if side.trace.meta.get("calls_only") or side.trace.index.ending == "truncated":
+            trace = side.trace
+            if trace.meta.get("calls_only") or trace.truncated or trace.facts("gap"):
                 self._skip(0, f"{name} does not hold all results of its run")
             return
         for each in ending.skipped:
@@ -141,11 +143,7 @@ class Comparison:
             differed["inputs"] = listed(self._input_gaps(seen_a.operands, seen_b.operands))
         differed |= contrasted(a.trace, calls[0], b.trace, calls[1])
         devices = [
-            ", ".join(
-                {f"{fact['name']} ({fact['platform']})" for fact in side.trace.facts("device")}
-                if side.kept(call)
-                else side.stream.devices
-            )
+            ", ".join(recorded_titles(side.trace) if side.kept(call) else side.stream.devices)
             for side, call in zip((a, b), calls, strict=True)
         ]
         changed = len(set(devices)) > 1

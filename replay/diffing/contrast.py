@@ -12,6 +12,7 @@ from offtrace.replay.job import Tolerance
 from offtrace.replay.region import Bytes, Mask
 
 _WORD = 8
+_NARROW_INTEGERS = ("int16", "uint16", "int32", "uint32")
 
 
 class Gap(NamedTuple):
@@ -33,10 +34,10 @@ class Contrast:
         """Only elements with a `counted` byte are compared."""
         if np.array_equal(a, b):
             return None
+        ignored = self._addresses(a, b, dtype)
         declared = self.tolerance.dtype or dtype
         dtype = declared or guessed_dtype(a) or guessed_dtype(b)
         width = np.dtype(dtype or "uint8").itemsize
-        ignored = self._addresses(a, b)
         if counted is not None:
             ignored |= (elements(counted.view(np.uint8), f"u{width}") == 0).repeat(width)[: len(a)]
         difference = Difference(dtype)
@@ -53,9 +54,12 @@ class Contrast:
             not (dtype or self.tolerance.is_exact),
         )
 
-    def _addresses(self, a: Bytes, b: Bytes) -> Mask:
+    def _addresses(self, a: Bytes, b: Bytes, dtype: str | None) -> Mask:
         """Words that hold an address in both runs: those differ even between equal runs."""
         both = np.ones(-(-len(a) // _WORD), np.bool_)
         for data, heads in zip((a, b), self.address_heads, strict=True):
             both &= np.isin(elements(data, "uint64") >> 32, np.array([*heads], np.uint64))
+        # Two small integers may look like one. An array of pointers to them holds nothing else.
+        if dtype in _NARROW_INTEGERS and elements(a, "uint64")[~both].any():
+            both[:] = False
         return both.repeat(_WORD)[: len(a)]

@@ -1,14 +1,21 @@
 import shutil
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from offtrace.replay.diffing.alignment import Outline, aligned
+from offtrace.replay.capsules.cutting import STAGING, memory_note
+from offtrace.replay.diffing.alignment import Outline, aligned, outline_of
+from offtrace.replay.diffing.contrast import Contrast
 from offtrace.replay.diffing.outcome import Called
+from offtrace.replay.job import Tolerance
+from offtrace.tracer import Trace
+from offtrace.tracer.trace.composer import composing
 from support import openmp
 from support.commands import offtrace, offtrace_json
 from support.opencl import OCLGRIND
+from support.traces import TABLE, finish
 
 # A driver's fault: no call shows it.
 FAULTY = {"POCL_EXTRA_BUILD_FLAGS": "-DWRONG"}
@@ -86,6 +93,31 @@ def test_addresses_in_data_are_no_difference(tmp_path):
     assert offtrace_json("diff", *traces)["checks"] == 2
 
 
+def test_integers_that_look_like_an_address_are_compared():
+    contrast = Contrast(Tolerance(), address_heads=({32767}, {32767}))
+
+    def gap(a, b):
+        return contrast.gap("x", *(np.array(x, "i4").view("u1") for x in (a, b)), "int32")
+
+    assert gap([1, 2, 3, 32767], [1, 2, 4, 32767]).element == 2
+    assert gap([0, 0, 16, 32767], [0, 0, 32, 32767]) is None
+
+
+def test_the_made_up_addresses_of_capsules_hide_nothing(tmp_path):
+    with composing(tmp_path / "capsule", TABLE) as new:
+        new.add_call(finish(return_notes=[memory_note("output", STAGING, bytes(8))]))
+    with Trace(tmp_path / "capsule") as trace:
+        assert outline_of(trace).address_heads == set()
+
+
+def test_a_gap_counts_without_a_replay(pipeline, no_device, tmp_path):
+    whole, holed = pipeline("-DUNUSED", flags=KEEP), tmp_path / "holed"
+    with Trace(whole) as trace, composing(holed, trace) as new:
+        new.extend(trace.steps())
+        new.add_fact({"fact": "gap", "text": "a call was not seen"})
+    assert "B does not hold all" in offtrace("diff", whole, holed, env=no_device, expect=3).stdout
+
+
 def test_lists_calls_of_one_run(pipeline):
     report = offtrace_json("diff", pipeline(), pipeline("", "extra"), expect=1)
     assert (report["first_difference"], report["only_in_a"]) == (None, [])
@@ -108,14 +140,8 @@ def test_narrows_to_the_launches_that_fed_the_read_back(pipeline, stages):
     assert (first["launch"], first["element"], suspects(first)) == (None, 37, [0, 2, 4, 6, 8, 10])
     assert "offtrace record --keep-outputs" in first["advice"][0]
     assert suspects(first_difference(pipeline(), pipeline(env=FAULTY))) == [0, 2, 4, 6, 8, 10]
-    assert suspects(first_difference(stages(env={"FAULT": "1"}), "--device", 0)) == [
-        0,
-        2,
-        3,
-        5,
-        6,
-        8,
-    ]
+    first = first_difference(stages(env={"FAULT": "1"}), "--device", 0)
+    assert suspects(first) == [0, 2, 3, 5, 6, 8]
 
 
 def test_kept_outputs_name_the_launch(pipeline, stages, no_device):
