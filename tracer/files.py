@@ -3,30 +3,39 @@
 import contextlib
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from offtrace.tracer.errors import OfftraceError
 
 
+def spare(output: str | os.PathLike[str], traces: Iterable[Path]) -> None:
+    """Refuses an output that is, by any name, one of the traces that are being read."""
+    if os.path.exists(output) and any(path.exists() and path.samefile(output) for path in traces):
+        raise OfftraceError(
+            f"{os.fspath(output)} is the trace itself; give the output another name"
+        )
+
+
 @contextlib.contextmanager
-def written_whole(path: str | os.PathLike[str]) -> Iterator[int]:
-    """A descriptor whose file, for its owner alone, takes this name if the block ends well."""
+def written_whole(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A file, for its owner alone, that takes this name if the block ends well."""
     target = Path(path)
     try:
-        with contextlib.ExitStack() as stack:
-            if target.exists():  # also refuses a folder, or a file that is not ours to write
-                descriptor = os.open(target, os.O_WRONLY)
-                stack.callback(os.close, descriptor)
+        if target.exists():  # also refuses a folder, or a file that is not ours to write
+            with open(os.open(target, os.O_WRONLY), "wb") as file:
                 if not target.is_file():  # a device or a pipe must stay what it is
-                    yield descriptor
+                    yield file
                     return
-            target = target.resolve()
-            descriptor, temporary = tempfile.mkstemp(prefix=".offtrace-", dir=target.parent)
-            stack.callback(Path(temporary).unlink, missing_ok=True)
-            stack.callback(os.close, descriptor)
-            yield descriptor
+        target = target.resolve()
+        descriptor, temporary = tempfile.mkstemp(prefix=".offtrace-", dir=target.parent)
+        try:
+            with open(descriptor, "wb") as file:
+                yield file
             os.replace(temporary, target)
+        finally:
+            Path(temporary).unlink(missing_ok=True)
     except BrokenPipeError:
         raise
     except OSError as error:

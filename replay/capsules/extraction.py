@@ -8,6 +8,7 @@ from typing import Any
 
 from offtrace.replay import job as jobs
 from offtrace.replay.capsules.cutting import Began, Cutting, Ended, Facts
+from offtrace.replay.devices import recorded_titles
 from offtrace.replay.errands import patient, run_errand
 from offtrace.replay.job import Options
 from offtrace.replay.report import Mismatch, Skipped
@@ -15,6 +16,7 @@ from offtrace.replay.supervision import Ending
 from offtrace.replay.verdict import replay_trace
 from offtrace.tracer.analysis.text import counted
 from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.files import spare
 from offtrace.tracer.trace.call import Call, Note
 from offtrace.tracer.trace.composer import Composer, composing
 from offtrace.tracer.trace.reader import Trace
@@ -40,8 +42,7 @@ def extract(
     """Runs the trace's code up to the last of these launches."""
     if len({launch.process for launch in launches}) > 1:
         raise OfftraceError("those launches are of several processes; extract each one's alone")
-    if Path(path).exists() and Path(path).samefile(trace.path):
-        raise OfftraceError(f"{os.fspath(path)} is the trace itself; give the capsule another name")
+    spare(path, [trace.path])
     meta = {"timing": False, "keep_outputs": False}
     with composing(path, trace, meta=meta, facts=trace.facts("hooked")) as composer:
         composer.end_as("exit", 0)
@@ -115,7 +116,7 @@ class _Scribe:
             )
             composer.add_fact({"fact": "warning", "text": capsule.warnings[-1]})
         origins = {
-            True: f"the recording on {', '.join(_recorded_devices(self._trace))}",
+            True: f"the recording on {', '.join(recorded_titles(self._trace))}",
             False: f"a replay on {', '.join(self._devices)}",
         }
         capsule.origin = " and ".join(origins[each] for each in sorted(self._origins))
@@ -145,10 +146,6 @@ class _Scribe:
         return f"{start}: {self._problems.get(launch.id, first[1])}" + (
             f" (first at call {first[0]}: {first[1]})" if first[0] != launch.id else ""
         )
-
-
-def _recorded_devices(trace: Trace) -> list[str]:
-    return list(dict.fromkeys(f"{f['name']} ({f['platform']})" for f in trace.facts("device")))
 
 
 def trouble_alone(path: Path, options: Options) -> str | None:

@@ -96,6 +96,6 @@ def _write(files: list[File], folder: Path) -> list[tuple[Path, str]]:
             )
     for file in files:
         (folder / file.name).parent.mkdir(parents=True, exist_ok=True)
-        with written_whole(folder / file.name) as whole, open(whole, "wb", closefd=False) as stream:
+        with written_whole(folder / file.name) as stream:
             stream.write(file.data)
     return [(folder / file.name, file.about) for file in files]

@@ -72,11 +72,7 @@ class Acceptor(Probe):
                 f"{report.mismatches[0].call}, {report.mismatches[0].message}. Only the results "
                 "of the recorded kernels can be accepted; record the program again"
             )
-        with (
-            written_whole(target) as descriptor,
-            open(descriptor, "wb", closefd=False) as out,
-            draft.open("rb") as source,
-        ):
+        with written_whole(target) as out, draft.open("rb") as source:
             shutil.copyfileobj(source, out)
         return changed, report
 

@@ -108,6 +108,6 @@ def also(check: Check, holds: Callable[[Any], object]) -> Check:
 
 _INT, _LIST, _DICT = of_type(int), of_type(list), of_type(dict)
 TEXT, BOOLEAN, BINARY = of_type(str), of_type(bool), of_type(bytes)
-UNSIGNED, SIGNED = integers(), integers(signed=True)
+UNSIGNED = integers()
 COUNT = between(0, 1 << 62)  # leaves room to add two of them in NumPy
 TIME = between(-1 << 61, 1 << 61)

@@ -69,7 +69,10 @@ def composing(
     else:
         table, inherited = source, {}
     described = {**inherited, **(meta or {}), "table": table.to_plain()}
-    with written_whole(path) as file, contextlib.closing(Writer(file, described)) as writer:
+    with (
+        written_whole(path) as file,
+        contextlib.closing(Writer(file.fileno(), described)) as writer,
+    ):
         composer = Composer(writer, table)
         if isinstance(source, Trace):
             composer.end_as(source.index.ending, source.index.exit_status, source.index.signal)

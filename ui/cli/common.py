@@ -4,7 +4,8 @@ import contextlib
 import json
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +19,14 @@ if TYPE_CHECKING:
 # offtrace opens the file itself, so that a failure gets its own message.
 FILE = click.Path(path_type=Path, readable=False)
 
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def together(*options: Decorator) -> Decorator:
+    """Options that are given to a command as one, and stand in its help in this order."""
+    return lambda command: reduce(lambda so_far, option: option(so_far), reversed(options), command)
 
 
 class Range(click.ParamType[tuple[int, int | None]]):

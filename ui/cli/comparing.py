@@ -1,10 +1,15 @@
 """The flags of the commands that replay a trace and compare its results."""
 
-from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import click
 
-_OPTIONS = (
+from offtrace.ui.cli.common import together
+
+if TYPE_CHECKING:
+    from offtrace.replay.job import Options
+
+comparing_options = together(
     click.option(
         "--device", metavar="D", help="An index, or part of a name, from `offtrace devices`."
     ),
@@ -20,7 +25,8 @@ _OPTIONS = (
 )
 
 
-def comparing_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+def options_from(flags: dict[str, Any]) -> "Options":
+    from offtrace.replay.job import Options, Tolerance
+
+    tolerance = Tolerance.given(flags["rtol"], flags["atol"], flags["dtype"])
+    return Options(flags["device"], tolerance, flags["timeout"])

@@ -4,13 +4,13 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from offtrace.tracer.analysis.text import counted, printable
 from offtrace.ui.cli.common import FILE, json_option, open_trace, print_fields, print_json, styled
-from offtrace.ui.cli.comparing import comparing_options
+from offtrace.ui.cli.comparing import comparing_options, options_from
 from offtrace.ui.cli.progress import progress_bar
 from offtrace.ui.cli.reports import print_findings
 
@@ -27,17 +27,7 @@ _SHOWN = 8
 @json_option
 @comparing_options
 @click.option("--device-b", metavar="D", help="Replay B, or A a second time, on this one.")
-def command(
-    a: Path,
-    b: Path | None,
-    as_json: bool,
-    device: str | None,
-    device_b: str | None,
-    rtol: float | None,
-    atol: float | None,
-    dtype: str | None,
-    timeout: float | None,
-) -> None:
+def command(a: Path, b: Path | None, as_json: bool, device_b: str | None, **flags: Any) -> None:
     """Name the first launch whose outputs differ between two runs.
 
     Given one trace, it compares the recording with a replay on --device, or that replay with one
@@ -52,9 +42,8 @@ def command(
     from offtrace.replay.diffing.one_run import against_device
     from offtrace.replay.diffing.outcome import EXIT_CODES
     from offtrace.replay.diffing.two_runs import between
-    from offtrace.replay.job import Options, Tolerance
 
-    options = Options(device, Tolerance.given(rtol, atol, dtype), timeout)
+    options = options_from(flags)
     with contextlib.ExitStack() as stack:
         first = stack.enter_context(open_trace(a))
         second = stack.enter_context(open_trace(b)) if b else first

@@ -1,13 +1,12 @@
 """The flags of `replay` that change a kernel's launches, or time them."""
 
 import re
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from offtrace.tracer.analysis.text import counted, duration_text, printable
-from offtrace.ui.cli.common import FILE
+from offtrace.ui.cli.common import FILE, together
 
 if TYPE_CHECKING:
     from offtrace.replay.editing.changes import Edit
@@ -37,7 +36,7 @@ def _pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dic
 
 
 _COUNT = click.IntRange(1)
-_OPTIONS = (
+editing_options = together(
     click.option("--kernel", metavar="NAME", help="The kernel to change or time."),
     click.option(
         "--source", type=FILE, metavar="FILE", help="Its edited source; for OpenMP, compiled."
@@ -58,12 +57,6 @@ _OPTIONS = (
     click.option("--repeat", type=_COUNT, metavar="N", help="Time N runs, beside unchanged ones."),
 )
 _CHANGES = ("source", "build_options", "args", "global_size", "local_size", "teams", "threads")
-
-
-def editing_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
 
 
 def edit_from(flags: dict[str, Any]) -> "Edit":

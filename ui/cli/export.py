@@ -3,7 +3,6 @@ from pathlib import Path
 
 import click
 
-from offtrace.tracer.errors import OfftraceError
 from offtrace.ui.cli.common import FILE, Range, open_trace, say
 
 
@@ -19,15 +18,13 @@ def command(files: tuple[Path, ...], output: Path, calls: tuple[int, int | None]
       offtrace export rank*.offtrace -o job.json
     """
     from offtrace.tracer.analysis.export import json_pieces
-    from offtrace.tracer.files import written_whole
+    from offtrace.tracer.files import spare, written_whole
 
     with contextlib.ExitStack() as stack:
-        traces = [stack.enter_context(open_trace(file)) for file in files]
-        if output.exists() and any(map(output.samefile, files)):
-            raise OfftraceError(f"{output} is one of the traces; give -o another name")
-        descriptor = stack.enter_context(written_whole(output))
-        with open(descriptor, "w", closefd=False) as text:
-            text.writelines(json_pieces(traces, *calls))
+        traces = [stack.enter_context(open_trace(path)) for path in files]
+        spare(output, files)
+        with written_whole(output) as file:
+            file.writelines(map(str.encode, json_pieces(traces, *calls)))
     timed = all(trace.meta.get("timing") for trace in traces)
     hint = "" if timed else ". For tracks of the device, record with --timing"
     say(f"wrote {output}; open it in Perfetto{hint}")

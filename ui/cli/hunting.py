@@ -6,7 +6,7 @@ import shlex
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,9 +14,9 @@ import click
 
 from offtrace.tracer.analysis.text import counted
 from offtrace.tracer.errors import OfftraceError
-from offtrace.tracer.files import written_whole
+from offtrace.tracer.files import spare, written_whole
 from offtrace.tracer.trace.reader import Trace
-from offtrace.ui.cli.common import FILE, say
+from offtrace.ui.cli.common import FILE, say, together
 
 if TYPE_CHECKING:
     from offtrace.replay.hunting.accepting import Acceptor
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from offtrace.replay.job import Options
     from offtrace.replay.report import Report
 
-_OPTIONS = (
+hunting_options = together(
     click.option("--sync", is_flag=True, help="Wait after each command, to pin a crash or a hang."),
     click.option("--find-nan", is_flag=True, help="Stop at the first launch that makes a NaN."),
     click.option("--under", metavar="COMMAND", help="Replay under a tool, such as 'gdb --args'."),
@@ -36,12 +36,6 @@ _OPTIONS = (
         help="Write a trace that expects this run's results, and carries its tolerance.",
     ),
 )
-
-
-def hunting_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
 
 
 @dataclasses.dataclass
@@ -80,21 +74,22 @@ class Hunt:
                 scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="offtrace-"))
                 self._acceptor = Acceptor(Path(scratch))
                 probes.append(self._acceptor)
-            xml = self.junit and stack.enter_context(written_whole(self.junit))
+            xml = stack.enter_context(written_whole(self.junit)) if self.junit else None
             yield dataclasses.replace(
                 options, probes=tuple(probes), sync=self.sync, under=self._tool()
             )
             if xml is not None:
-                with open(xml, "wb", closefd=False) as file:
-                    file.write(junit_xml(self._cases))
+                xml.write(junit_xml(self._cases))
 
     def _check(self, files: Sequence[Path]) -> None:
         if self.accept and len(files) > 1:
             raise OfftraceError("--accept writes one trace, so give it one trace to replay")
         if self.accept and self.find_nan:
             raise OfftraceError("--find-nan stops before the results that --accept needs; drop one")
-        if self.junit and (self.junit.suffix == ".offtrace" or self.junit in files):
+        if self.junit and self.junit.suffix == ".offtrace":
             raise OfftraceError(f"--junit would overwrite the trace {self.junit}; name an XML file")
+        if self.junit:
+            spare(self.junit, files)
 
     def _tool(self) -> tuple[str, ...]:
         try:

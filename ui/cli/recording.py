@@ -1,13 +1,12 @@
 """What `record` and `attach` share: their options, and their closing words."""
 
 import re
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from offtrace.tracer.analysis.text import counted, shell_words, size_text
-from offtrace.ui.cli.common import Range, say
+from offtrace.ui.cli.common import Range, say, together
 
 if TYPE_CHECKING:
     from offtrace.tracer.record.recorder import Recording
@@ -55,7 +54,7 @@ def is_chosen(ranks: Ranks | None, environment: dict[str, str]) -> bool:
     return not ranks or any(first <= rank and (end is None or rank < end) for first, end in ranks)
 
 
-_OPTIONS = (
+recording_options = together(
     click.option("--calls-only", is_flag=True, help="Leave bulk data out; it cannot replay."),
     click.option("--timing", is_flag=True, help="Add each command's time on the device."),
     click.option("--keep-outputs", is_flag=True, help="Add what each launch wrote; this is slow."),
@@ -70,12 +69,6 @@ _OPTIONS = (
         "--max-size", type=_Size(), help="End the trace at this size, as 500M; the program runs on."
     ),
 )
-
-
-def recording_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
 
 
 def totals(recording: "Recording") -> str:

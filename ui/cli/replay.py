@@ -6,7 +6,7 @@ import click
 
 from offtrace.tracer.errors import OfftraceError
 from offtrace.ui.cli.common import FILE, json_option, open_trace, print_json, say
-from offtrace.ui.cli.comparing import comparing_options
+from offtrace.ui.cli.comparing import comparing_options, options_from
 from offtrace.ui.cli.editing import edit_from, editing_options, print_timings
 from offtrace.ui.cli.hunting import Hunt, hunting_options
 from offtrace.ui.cli.progress import progress_bar
@@ -25,16 +25,7 @@ _WORST_FIRST = (2, 1, 3, 0)
 @comparing_options
 @editing_options
 @hunting_options
-def command(
-    files: tuple[Path, ...],
-    as_json: bool,
-    device: str | None,
-    rtol: float | None,
-    atol: float | None,
-    dtype: str | None,
-    timeout: float | None,
-    **flags: Any,
-) -> None:
+def command(files: tuple[Path, ...], as_json: bool, **flags: Any) -> None:
     """Re-issue a trace's calls without the program, and check the results.
 
     This runs the code in the trace: replay only what you would run. Exits with 0 for a match, 1
@@ -45,10 +36,8 @@ def command(
       offtrace replay run.offtrace --device nvidia --rtol 1e-5
       offtrace replay blur.offtrace --source blur.cl --repeat 20
     """
-    from offtrace.replay.job import Options, Tolerance
-
     edit, hunt, codes = edit_from(flags), Hunt.taken_from(flags), []
-    with hunt.over(files, Options(device, Tolerance.given(rtol, atol, dtype), timeout)) as options:
+    with hunt.over(files, options_from(flags)) as options:
         for file in files:
             hunt.begin(file)
             try:

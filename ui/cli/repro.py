@@ -1,11 +1,12 @@
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
 from offtrace.tracer.analysis.text import counted, printable, shell_words
 from offtrace.ui.cli.common import FILE, open_trace
-from offtrace.ui.cli.comparing import comparing_options
+from offtrace.ui.cli.comparing import comparing_options, options_from
 from offtrace.ui.cli.progress import progress_bar
 from offtrace.ui.cli.reports import print_findings
 
@@ -16,15 +17,7 @@ _PATIENCE_SECONDS = 60  # the trace may be that of a hang
 @click.argument("file", type=FILE)
 @click.option("-o", "--output", type=FILE, required=True, metavar="FOLDER", help="A new folder.")
 @comparing_options
-def command(
-    file: Path,
-    output: Path,
-    device: str | None,
-    rtol: float | None,
-    atol: float | None,
-    dtype: str | None,
-    timeout: float | None,
-) -> None:
+def command(file: Path, output: Path, **flags: Any) -> None:
     """Write a C program, its data and a Makefile that do the same without offtrace.
 
     It replays the trace first, which runs its code, to learn the types of the results. Exits with
@@ -34,10 +27,9 @@ def command(
     Example:
       offtrace repro capsule.offtrace -o bug-report && make -C bug-report run
     """
-    from offtrace.replay.job import Options, Tolerance
     from offtrace.replay.repro.folder import write_repro
 
-    options = Options(device, Tolerance.given(rtol, atol, dtype), timeout or _PATIENCE_SECONDS)
+    options = options_from(flags | {"timeout": flags["timeout"] or _PATIENCE_SECONDS})
     with open_trace(file) as trace, progress_bar("Replaying", len(trace)) as advance:
         written = write_repro(trace, output, options, advance)
     command = shell_words(["make", "-C", output, "run"])

@@ -7,6 +7,7 @@ import click
 
 from offtrace.tracer.analysis.text import counted, printable, shell_words
 from offtrace.ui.cli.common import FILE, json_option, open_trace, print_fields, print_json
+from offtrace.ui.cli.comparing import options_from
 from offtrace.ui.cli.editing import times_text
 from offtrace.ui.cli.progress import progress_bar
 
@@ -55,9 +56,7 @@ def command(
     budget: float,
     defines: dict[str, list[str]],
     kernel: str | None,
-    device: str | None,
-    timeout: float | None,
-    **bounds: Any,
+    **flags: Any,
 ) -> None:
     """Search for the fastest work-group size, or teams and threads, that keeps the outputs.
 
@@ -67,16 +66,17 @@ def command(
     Example:
       offtrace tune blur.offtrace --budget 30 --define UNROLL=1,2,4
     """
-    from offtrace.replay.job import Options, Tolerance
     from offtrace.replay.tuning.tuner import tune
 
-    options = Options(device, Tolerance.given(**bounds), timeout)
+    options = options_from(flags)
     with open_trace(file) as trace, progress_bar("Tuning", 1) as advance:
         tuning = tune(
             trace, options, kernel=kernel, budget=budget, defines=defines, on_progress=advance
         )
-    given = {"kernel": kernel, "device": device, **bounds}
-    same = [word for key, value in given.items() if value for word in (f"--{key}", value)]
+    given = {"kernel": kernel, **{key: flags[key] for key in ("device", "rtol", "atol", "dtype")}}
+    same = [
+        word for key, value in given.items() if value is not None for word in (f"--{key}", value)
+    ]
     check = ["offtrace", "replay", file, *same, *tuning.changes.words, "--repeat", 20]
     if as_json:
         print_json(_as_object(tuning))
