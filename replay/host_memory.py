@@ -11,9 +11,10 @@ from collections.abc import Callable, Collection, Iterable
 import numpy as np
 
 from offtrace.replay.addresses import AddressMap
+from offtrace.replay.read_ahead import read_ahead
 from offtrace.replay.region import Region
 from offtrace.tracer.errors import OfftraceError
-from offtrace.tracer.trace.data import CHUNK_BYTES, Data, read_ahead
+from offtrace.tracer.trace.data import CHUNK_BYTES, Data
 
 # Half the address space: Linux puts nothing of ours opposite a program's image, heap or maps.
 _DISTANCE, _SPACE = 1 << 46, 1 << 47

@@ -16,9 +16,10 @@ from offtrace.replay.addresses import AddressMap
 from offtrace.replay.compare import Difference, differing
 from offtrace.replay.feeders import Feeders
 from offtrace.replay.findings import Findings
+from offtrace.replay.read_ahead import read_ahead
 from offtrace.replay.region import Bytes, Mask
 from offtrace.replay.report import Mismatch, Skipped
-from offtrace.tracer.trace.data import CHUNK_BYTES, Data, read_ahead
+from offtrace.tracer.trace.data import CHUNK_BYTES, Data
 
 _MOST_SUSPECTS = 1000
 _MOST_KEPT_BYTES = 1 << 30

@@ -1,15 +1,12 @@
 """Bytes that a trace holds. Small ones are `bytes`; large ones stay in the file until asked for."""
 
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from offtrace.tracer.trace.frames import FrameReader
 from offtrace.tracer.trace.limits import CHUNK_BYTES
 
-__all__ = ["CHUNK_BYTES", "Blob", "Data", "Omitted", "chunk_sizes", "chunks_of", "read_ahead"]
-
-_READERS = 4
+__all__ = ["CHUNK_BYTES", "Blob", "Data", "Omitted", "chunk_sizes", "chunks_of"]
 
 
 @dataclass(frozen=True)
@@ -46,23 +43,3 @@ def chunks_of(data: Data) -> Iterator[bytes]:
     if isinstance(data, Blob):
         return map(data.frames.chunk, data.offsets, chunk_sizes(data.size))
     return (data[start : start + CHUNK_BYTES] for start in range(0, len(data), CHUNK_BYTES))
-
-
-def read_ahead(data: Data) -> Iterator[bytes]:
-    """As `chunks_of`, for a caller that takes them all: several are decompressed at once."""
-    if isinstance(data, Blob) and data.size > 2 * CHUNK_BYTES:
-        return _read_on_threads(data)
-    return chunks_of(data)
-
-
-def _read_on_threads(blob: Blob) -> Iterator[bytes]:
-    from concurrent.futures import Future, ThreadPoolExecutor
-
-    coming: deque[Future[bytes]] = deque()
-    with ThreadPoolExecutor(_READERS) as readers:
-        for offset, size in zip(blob.offsets, chunk_sizes(blob.size), strict=True):
-            coming.append(readers.submit(blob.frames.chunk, offset, size))
-            if len(coming) > _READERS:
-                yield coming.popleft().result()
-        while coming:
-            yield coming.popleft().result()

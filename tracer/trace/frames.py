@@ -167,7 +167,9 @@ class FrameReader:
         raise Blame(self.path, offset).error("cannot be decompressed")
 
     def chunk(self, offset: int, size: int) -> bytes:
-        chunk = self.body(offset, DATA)
+        return self.sized(offset, self.body(offset, DATA), size)
+
+    def sized(self, offset: int, chunk: bytes, size: int) -> bytes:
         if len(chunk) != size:
             raise Blame(self.path, offset).error("is not of the size that was expected")
         return chunk
