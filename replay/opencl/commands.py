@@ -36,8 +36,8 @@ def _enqueue(
 ) -> tuple[Any, Gates]:
     event_id = call.args.get("event")
     wanted = type(event_id) is int
-    queue = s.objects[call.args["command_queue"]]
-    result = s.issue(call, function, event=_NEW_EVENT if wanted or followed else None, **given)
+    queue, given["event"] = s.queue_of(call), _NEW_EVENT if wanted or followed else None
+    result = s.issue(call, function, **given)
     gates = _pass_gates(s, call, function or call.function, queue) if s.unset else NO_GATES
     if type(event_id) is int:
         s.objects[event_id] = Event(_new_event.value, queue, gates)
@@ -52,7 +52,7 @@ def awaited_by(s: State, call: Call) -> list[Event]:
 
 def gates_of(s: State, call: Call) -> Gates:
     """Those that hold back an ordinary command, if it is enqueued now."""
-    queue: Queue = s.objects[call.args["command_queue"]]
+    queue = s.queue_of(call)
     return queue.barrier_gates.union(*(event.gates for event in awaited_by(s, call))) & s.unset
 
 

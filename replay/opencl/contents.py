@@ -1,13 +1,14 @@
 """Keeps track of who wrote a memory object, and moves its whole contents for the replay itself."""
 
 import contextlib
+import ctypes
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from offtrace.replay.opencl.driver import NO_EVENTS, RefusedError, check, words
-from offtrace.replay.opencl.objects import Memory, Writer
-from offtrace.replay.opencl.state import State
+from offtrace.replay.opencl.objects import NO_GATES, Memory, Queue, Writer
+from offtrace.replay.opencl.state import OwnEvent, State
 from offtrace.replay.read_backs import Source
 from offtrace.replay.region import Bytes
 from offtrace.tracer.api.opencl.constants import CL
@@ -17,38 +18,63 @@ ORIGIN = words([0, 0, 0])
 Span = tuple[int, int]  # start and end within a memory object
 
 
-def touch(s: State, memory: Memory) -> None:
-    """Before its first use, memory that nobody wrote is filled with the run's poison."""
-    if not memory.store.fresh:
+def touch(s: State, memory: Memory, queue: Queue | None = None) -> None:
+    """Before its first use, memory that nobody wrote is filled with the run's poison.
+
+    `queue` is that of the command which is about to use it.
+    """
+    store = memory.store
+    if store.fresh:
+        store.fresh, store.poisoned = False, True
+        # If there is no room for this, the program's own command will say so.
+        with contextlib.suppress(RefusedError):
+            _poison(s, memory, queue)
+    if store.poisoning and store.poisoning[0] is not queue:
+        s.cl.clWaitForEvents(1, words([store.poisoning[1].handle]))
+        store.poisoning = None
+
+
+def _poison(s: State, memory: Memory, queue: Queue | None) -> None:
+    """On the command's own queue, where that keeps the order, nothing need wait for it."""
+    cl, own_queue = s.cl, memory.context.own_queue
+    if memory.pixels:
+        upload(s, own_queue, memory, np.full(memory.size, s.run.poison, np.uint8))
+        cl.clFinish(own_queue)
         return
-    memory.store.fresh, memory.store.poisoned = False, True
-    cl, queue, poison = s.cl, memory.context.own_queue, bytes([s.run.poison])
-    # If there is no room for this, the program's own command will say so.
-    with contextlib.suppress(RefusedError):
-        if memory.pixels:
-            upload(s, queue, memory, np.full(memory.size, s.run.poison, np.uint8))
-        else:
-            poison *= 4 if memory.size % 4 == 0 else 1
-            where = (memory.size,) if memory.is_svm else (0, memory.size)
-            fill = cl.clEnqueueSVMMemFill if memory.is_svm else cl.clEnqueueFillBuffer
-            fill(queue, memory.handle, poison, len(poison), *where, *NO_EVENTS)
-        cl.clFinish(queue)
+    shared = queue if queue and queue.ordered and not s.unset else None
+    poison, event = bytes([s.run.poison]) * (4 if memory.size % 4 == 0 else 1), ctypes.c_uint64()
+    where = (memory.size,) if memory.is_svm else (0, memory.size)
+    fill = cl.clEnqueueSVMMemFill if memory.is_svm else cl.clEnqueueFillBuffer
+    what = memory.handle, poison, len(poison), *where
+    check(fill(shared.handle if shared else own_queue, *what, 0, None, ctypes.byref(event)))
+    memory.store.poisoning = shared or memory.context, OwnEvent(cl, event.value, NO_GATES)
 
 
-def written(s: State, memory: Memory, span: Span | None, writer: Writer | None = None) -> None:
+def written(
+    s: State,
+    memory: Memory,
+    span: Span | None,
+    writer: Writer | None = None,
+    queue: Queue | None = None,
+) -> None:
     """Call it before the command. No span means some bytes, not known to be all of any range."""
     store = memory.store
     if span == (0, memory.size):
         store.fresh = False
         if not memory.parent:
             store.feeders.launches = 0
-    touch(s, memory)
-    start, end = (memory.start + bound for bound in span or (0, memory.size))
+    touch(s, memory, queue)
+    start, end = _in_store(memory, span)
     if span and store.writers:
         store.writers = {k: w for k, w in store.writers.items() if k[0] < start or k[1] > end}
     if writer:
         store.writers.pop((start, end), None)
         store.writers[start, end] = writer
+
+
+def _in_store(memory: Memory, span: Span | None) -> Span:
+    start, end = span or (0, memory.size)
+    return memory.start + start, memory.start + end
 
 
 def copied(s: State, source: Memory, read: Span | None, target: Memory, span: Span | None) -> None:
@@ -60,14 +86,20 @@ def copied(s: State, source: Memory, read: Span | None, target: Memory, span: Sp
 
 
 def last_writer(memory: Memory, span: Span | None) -> Writer | None:
-    start, end = (memory.start + bound for bound in span or (0, memory.size))
+    start, end = _in_store(memory, span)
     writers = reversed(memory.store.writers.items())
     return next((writer for key, writer in writers if key[0] < end and start < key[1]), None)
 
 
-def source_of(s: State, memory: Memory, span: Span | None, place: Callable[[int], str]) -> Source:
+def source_of(
+    s: State,
+    memory: Memory,
+    span: Span | None,
+    place: Callable[[int], str],
+    queue: Queue | None = None,
+) -> Source:
     """Describes a read-back. Call it before the command."""
-    touch(s, memory)
+    touch(s, memory, queue)
     writer, pixels, first_byte = last_writer(memory, span), memory.pixels, span[0] if span else 0
 
     def dtype() -> str | None:

@@ -47,6 +47,8 @@ class Driver:
 
     def __init__(self) -> None:
         self._library = ctypes.CDLL("libOpenCL.so.1")
+        # The commonest call. Without types to convert to, ctypes makes it three times as fast.
+        self.set_argument_bytes = self._library.clSetKernelArg
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         address = address_in(self._library, name)

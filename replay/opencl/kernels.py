@@ -47,7 +47,10 @@ def _set_argument(s: State, call: Call) -> None:
         value = value and bytes(value)
     if s.svm and value:
         value = with_live_pointers(s, value)
-    status = s.cl.clSetKernelArg(kernel.handle, index, size, value)
+    if type(value) is bytes:
+        status = s.cl.set_argument_bytes(kernel.pointer, index, size, value)
+    else:
+        status = s.cl.clSetKernelArg(kernel.handle, index, size, value)
     if status:
         check(status)
 

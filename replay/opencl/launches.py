@@ -77,7 +77,7 @@ class OpenclLaunch:
     args: dict[str, Any]
 
     def wait(self) -> None:
-        queue = self.s.objects[self.call.args["command_queue"]]
+        queue = self.s.queue_of(self.call)
         commands.require_ungated(self.s, self.gates | queue.gates)
         commands.finish_all(self.s)
 
@@ -98,17 +98,19 @@ def _launch(s: State, call: Call) -> None:
         if note.get("note") == "input":  # fine-grained shared memory
             live = s.host.locate(Region.of(note))
             s.host.write(live, note["data"], s.filling.overlapping(live))
+    queue = None if s.run.probes else s.queue_of(call)
     for memory, parameter in reached_by(s, kernel):
         if parameter.is_constant or memory.read_only:
-            contents.touch(s, memory)
+            contents.touch(s, memory, queue)
         else:
-            contents.written(s, memory, None, Writer(call.kernel, call.launch, call.id, parameter))
+            writer = Writer(call.kernel, call.launch, call.id, parameter)
+            contents.written(s, memory, None, writer, queue)
     if not (s.run.probes or s.unset or call.return_notes):
         commands.enqueue(s, call)
         s.run.pulse[LAUNCHES] += 1
         return
     launch = OpenclLaunch(s, call, kernel, commands.gates_of(s, call), call.args)
-    is_held = s.is_gated(launch.gates | s.objects[call.args["command_queue"]].gates)
+    is_held = s.is_gated(launch.gates | s.queue_of(call).gates)
     later = [probe for probe in s.run.probes if is_held and probe.waits_for(call)]
     now = [probe for probe in s.run.probes if probe not in later]
     for probe in now:

@@ -31,7 +31,7 @@ def _map(s: State, call: Call) -> Sequence[OwnEvent]:
     args, recorded = call.args, Region.of(captured(call.note("mapped")))
     owner = args.get("buffer") or args["image"]
     memory, span = s.objects[owner], linear_span(s.objects[owner], args)
-    source = contents.source_of(s, memory, span, place_in(memory, args))
+    source = contents.source_of(s, memory, span, place_in(memory, args), s.queue_of(call))
     row_pitch, slice_pitch = ctypes.c_size_t(), ctypes.c_size_t()
     address, event = commands.followed(
         s, call, blocking_map=False,

@@ -1,5 +1,6 @@
 """The live objects of a replay, by the ids that they have in the trace."""
 
+import ctypes
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakValueDictionary
@@ -14,6 +15,7 @@ from offtrace.tracer.trace.call import Call
 
 if TYPE_CHECKING:
     from offtrace.replay.opencl.signatures import Build, Parameter, Signature
+    from offtrace.replay.opencl.state import OwnEvent
 
 Gates = frozenset[int]  # user events that must be set before something can run
 NO_GATES: Gates = frozenset()
@@ -82,6 +84,8 @@ class Store:
 
     fresh: bool  # nothing has touched it, not even the poison
     poisoned: bool = False  # some of it may hold bytes that nobody wrote
+    # The command that fills it with poison, after the queue on which others may simply follow it.
+    poisoning: "tuple[Queue | Context, OwnEvent] | None" = None
     writers: dict[tuple[int, int], Writer] = field(default_factory=dict)  # oldest first
     feeders: Feeders = field(default_factory=Feeders)
 
@@ -126,6 +130,9 @@ class Kernel(Object):
     bound: dict[int, int] = field(default_factory=dict)  # ids of memory objects, by argument
     shared: dict[int, list[Memory]] = field(default_factory=dict)  # SVM, by argument or INDIRECT
     settings: dict[int, Call] = field(default_factory=dict)  # by argument, or ~name of exec info
+
+    def __post_init__(self) -> None:
+        self.pointer = ctypes.c_void_p(self.handle)
 
 
 class Objects(dict[int, Any]):

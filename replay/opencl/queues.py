@@ -33,7 +33,7 @@ def _create_queue(s: State, call: Call) -> None:
 
 
 def _release_queue(s: State, call: Call) -> None:
-    queue = s.objects[call.args["command_queue"]]
+    queue = s.queue_of(call)
     if queue.references == 1 and queue in s.queues:
         s.queues.remove(queue)
         if not s.is_gated(queue.gates):
@@ -45,7 +45,7 @@ def _release_queue(s: State, call: Call) -> None:
 def _retain_queue(s: State, call: Call) -> None:
     s.issue(call)
     s.objects.retain(call.args["command_queue"])
-    if not (queue := s.objects[call.args["command_queue"]]).on_device:
+    if not (queue := s.queue_of(call)).on_device:
         s.queues.add(queue)
 
 
@@ -53,24 +53,24 @@ def _set_queue_property(s: State, call: Call) -> None:
     if s.devices.same_device:  # elsewhere the queue stays as it is: few drivers have this call
         s.issue(call)
         if call.args["properties"] & _OUT_OF_ORDER:
-            s.objects[call.args["command_queue"]].ordered = not call.args["enable"]
+            s.queue_of(call).ordered = not call.args["enable"]
 
 
 def _flush(s: State, call: Call) -> None:
     """In some drivers a flush waits for the commands, so it is put off until they can run."""
-    if s.devices.same_driver or not s.is_gated(s.objects[call.args["command_queue"]].gates):
+    if s.devices.same_driver or not s.is_gated(s.queue_of(call).gates):
         s.issue(call)
 
 
 def _finish(s: State, call: Call) -> None:
     if s.unset:
-        commands.refuse_to_stall(s, [s.objects[call.args["command_queue"]].gates])
+        commands.refuse_to_stall(s, [s.queue_of(call).gates])
     s.issue(call)
 
 
 def begin_finish(s: State, call: Call) -> Sequence[OwnEvent]:
     """A clFinish during which other threads go on waits only for what came before it."""
-    queue, marker = s.objects[call.args["command_queue"]], ctypes.c_uint64()
+    queue, marker = s.queue_of(call), ctypes.c_uint64()
     check(s.cl.clEnqueueMarkerWithWaitList(queue.handle, 0, None, ctypes.byref(marker)))
     return [OwnEvent(s.cl, marker.value, queue.gates)]
 

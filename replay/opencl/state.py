@@ -77,6 +77,10 @@ class State:
             raise RefusedError(status)
         return result
 
+    def queue_of(self, call: Call) -> Queue:
+        queue: Queue = self.objects[call.args["command_queue"]]
+        return queue
+
     def run_held_launches(self) -> None:
         self.held_launches = [run for run in self.held_launches if not run()]
 

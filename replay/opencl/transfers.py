@@ -104,7 +104,7 @@ def _write(s: State, call: Call) -> Sequence[OwnEvent]:
     args, memory, note = call.args, _subject(s, call), input_of(s, call)
     if call.synthetic:  # what ordered it behind earlier commands need not be in the trace
         commands.finish_all(s)
-    contents.written(s, memory, linear_span(memory, args))
+    contents.written(s, memory, linear_span(memory, args), queue=s.queue_of(call))
     live, owner = stage_input(s, note)
     memory.store.poisoned |= owner is None  # it passes on what another command left
     pointer = live.address + args["ptr"] - note["address"]
@@ -115,7 +115,8 @@ def _write(s: State, call: Call) -> Sequence[OwnEvent]:
 
 def _read(s: State, call: Call) -> Sequence[OwnEvent]:
     args, memory, note = call.args, _subject(s, call), captured(own_output(call))
-    source = contents.source_of(s, memory, linear_span(memory, args), place_in(memory, args))
+    span, place = linear_span(memory, args), place_in(memory, args)
+    source = contents.source_of(s, memory, span, place, s.queue_of(call))
     _free_sources(s)
     live = s.host.locate(Region.of(note))
     pointer = live.address + args["ptr"] - note["address"]
