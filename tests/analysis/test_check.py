@@ -84,6 +84,14 @@ def test_asking_for_something_optional_is_no_fault_but_asking_wrongly_is(tmp_pat
     assert found == [("failed-call", [too_little_room]), ("failed-call", [no_device])]
 
 
+def test_a_build_may_fail_with_a_blank_log(tmp_path):
+    with scene(tmp_path / "t") as s:
+        blank = [{"note": "log", "text": "\n\n"}]
+        s.call("clBuildProgram", CL["CL_INVALID_BUILD_OPTIONS"], notes=blank)
+    (finding,) = found_in(tmp_path / "t")
+    assert finding.message.endswith("failed with CL_INVALID_BUILD_OPTIONS")
+
+
 def test_the_report_names_the_call_its_cost_and_the_remedy(tmp_path):
     lines = offtrace("check", small_filter(tmp_path / "t"), expect=1).stdout.splitlines()
     assert lines[4:] == [

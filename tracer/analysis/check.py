@@ -86,8 +86,7 @@ class _Check:
         about = arguments * (len(arguments) <= _SHORT) + f" for {call.kernel}" * bool(call.kernel)
         status = self._names.status(call.function, call.status)
         message = f"{call.function}{about} failed with {status}"
-        if log := call.note("log"):
-            lines = log["text"].strip().splitlines()
+        if (log := call.note("log")) and (lines := log["text"].strip().splitlines()):
             message += f": {next((line for line in lines if 'error' in line), lines[0])}"
             return Finding("failed-call", call.id, message, "mend the source; `view` has the log")
         advice = f"mend or drop the call; `offtrace dump --calls {call.id}` shows its arguments"
