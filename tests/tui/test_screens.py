@@ -2,7 +2,9 @@
 
 import pytest
 
+from offtrace.tracer.analysis.filters import term
 from offtrace.tracer.trace.composer import composing
+from offtrace.ui.tui.links import Link
 from support.browser import browsing, synchronous
 from support.scenes import scene
 from support.traces import TABLE
@@ -62,6 +64,12 @@ async def test_markup_and_escape_codes_show_as_text(tmp_path):
         await user.press("2")
         await user.answer("/", "[/nothing]")
         await user.sees("Not found: [/nothing]")
+        user.app.follow(Link("object", name))
+        await user.sees("No recorded call made")
+        assert "\x1b" not in user.screen
+        user.app.follow(Link("filter", term("kernel", name)))
+        await user.press("f")
+        assert "\x1b" not in user.screen
 
 
 @synchronous

@@ -9,6 +9,7 @@ from textual.containers import Container, Horizontal
 from textual.screen import ModalScreen
 from textual.widgets import Input, Label
 
+from offtrace.tracer.analysis.text import printable
 from offtrace.tracer.errors import OfftraceError
 from offtrace.ui.tui.lines import Lines, Page
 from offtrace.ui.tui.links import BLANK, Row, styled, wrapped
@@ -68,7 +69,7 @@ class Prompt(_Dialog):
     def __init__(self, label: str, hint: str, apply: Callable[[str], None], text: str = "") -> None:
         super().__init__()
         self._label, self._hint, self._apply = label, hint, apply
-        self._input = Input(text, compact=True, select_on_focus=False)
+        self._input = Input(printable(text), compact=True, select_on_focus=False)
 
     def compose(self) -> ComposeResult:
         with Container():

@@ -5,6 +5,7 @@ from textual.app import ComposeResult
 
 from offtrace.tracer.analysis.catalog import Catalog, Entry
 from offtrace.tracer.analysis.filters import term
+from offtrace.tracer.analysis.text import printable
 from offtrace.tracer.analysis.work import Steps
 from offtrace.ui.tui.call_list import CallList
 from offtrace.ui.tui.lines import Lines
@@ -83,7 +84,7 @@ class Objects(View):
         if catalog is not None and self.wanted:
             row = catalog.row_of(self.wanted)
             if row is None:
-                self.notify(f"No recorded call made {self.wanted}.", markup=False)
+                self.notify(f"No recorded call made {printable(self.wanted)}.", markup=False)
             self._objects.place(self._objects.cursor if row is None else row)
             self.wanted = None
         self._objects.changed()
