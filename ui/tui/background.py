@@ -16,7 +16,7 @@ from offtrace.tracer.trace.call import Call
 from offtrace.ui.tui.children import offtrace, offtrace_json
 from offtrace.ui.tui.session import Session
 
-_LOOK_SECONDS = 0.4
+LOOK_SECONDS = 0.4
 _STILL_SECONDS = 5  # without growth, after which a trace no longer counts as being written
 _REST = 4  # times as long as a study of a growing trace took, before the next
 
@@ -68,7 +68,7 @@ class Background:
         if len(trace.index.blocks) > before[0]:
             self._grown_at = max(self._grown_at, time.monotonic())
         is_fresh = time.monotonic() - self._grown_at < _STILL_SECONDS
-        session.growing = trace.index.ending == "truncated" and is_fresh
+        session.growing = trace.truncated and is_fresh
         self._report("live", "● live" * session.growing)
         return before != (len(trace.index.blocks), trace.index.ending, session.growing)
 
@@ -80,9 +80,9 @@ class Background:
             if state != analysed:
                 await analyse()
                 analysed = state
-            due = time.monotonic() + _REST * (time.monotonic() - began) + _LOOK_SECONDS
-            while trace.index.ending == "truncated" and time.monotonic() < due:
-                await asyncio.sleep(_LOOK_SECONDS)
+            due = time.monotonic() + _REST * (time.monotonic() - began) + LOOK_SECONDS
+            while trace.truncated and time.monotonic() < due:
+                await asyncio.sleep(LOOK_SECONDS)
 
     async def replay(self) -> None:
         with self._doing("replaying", shown=True):

@@ -1,4 +1,4 @@
-"""The bytes of the selected call, as hex, as numbers and as a picture."""
+"""The Data tab: finds the bytes of the selected call, and lets the user say how to read them."""
 
 import re
 import sys
@@ -7,14 +7,12 @@ from functools import partial
 from typing import ClassVar
 
 import numpy as np
-from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from offtrace.tracer.analysis.contents import (
     DTYPES,
     Piece,
-    Summary,
     Values,
     carries_data,
     likely_dtype,
@@ -28,90 +26,18 @@ from offtrace.tracer.trace.batch import Batch
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.data import CHUNK_BYTES
 from offtrace.tracer.trace.records import HAS_NOTES
-from offtrace.ui.tui.charts import column
-from offtrace.ui.tui.details import field_rows
+from offtrace.ui.tui.contents import MODES, Contents, summary_rows
 from offtrace.ui.tui.dialogs import Prompt
-from offtrace.ui.tui.lines import Lines, Page
-from offtrace.ui.tui.links import BLANK, Link, Row, styled, wrapped
-from offtrace.ui.tui.pictures import picture_lines
+from offtrace.ui.tui.lines import Page
+from offtrace.ui.tui.links import BLANK, Link, Row, styled
 from offtrace.ui.tui.session import Session
 from offtrace.ui.tui.view import View
 
-_MODES = ("numbers", "picture", "hex")
 _BINS = 24
-_HISTOGRAM_ROWS = 5
-
-
-def _number_text(value: float) -> str:
-    return f"{value:.7g}" if isinstance(value, float) else str(value)
 
 
 def _has_notes(batch: Batch) -> Column:
     return np.asarray(batch.columns.flags & HAS_NOTES != 0)
-
-
-class _Contents(Lines):
-    def __init__(self) -> None:
-        super().__init__("contents", "Data")
-        self.values = self._bytes = Values(b"", "uint8")
-        self.shape, self.mode = Layout(), _MODES[0]
-        self.summary: Summary | None = None
-        self._picture: list[Text] = []
-
-    def changed(self) -> None:
-        self._bytes, self._picture = Values(self.values.data, "uint8"), []
-        if self.mode == "picture" and self.summary:
-            _, width, channels = self.shape
-            room = max(self.room.width - 2, 0), 2 * self.room.height
-            pixels = self.values.picture(width, len(channels), *room, self.summary)
-            self._picture = picture_lines(pixels, channels, grey=self.values.dtype == np.uint8)
-        super().changed()
-
-    @property
-    def _shown(self) -> Values:
-        return self._bytes if self.mode == "hex" else self.values
-
-    @property
-    def _cell(self) -> int:
-        dtype = self.values.dtype
-        return (
-            4
-            if self.mode == "hex"
-            else 14
-            if dtype.kind == "f"
-            else len(str(np.iinfo(dtype).max)) + 2
-        )
-
-    @property
-    def per_line(self) -> int:
-        fitting = (self.room.width - len(str(len(self._shown))) - 4) // self._cell
-        return max(fitting, 1) if fitting < 4 else 1 << fitting.bit_length() - 1
-
-    @property
-    def count(self) -> int:
-        return (
-            len(self._picture) if self.mode == "picture" else -(-len(self._shown) // self.per_line)
-        )
-
-    def shows_cursor(self) -> bool:
-        return self.mode != "picture"
-
-    def line(self, index: int) -> Text:
-        if self.mode == "picture":
-            return self._picture[index]
-        shown, first = self._shown, index * self.per_line
-        values = shown.at(np.arange(first, min(first + self.per_line, len(shown)))).tolist()
-        digits = len(str(len(shown)))
-        if self.mode == "hex":
-            pairs = ((f" {value:02x}", "" if value else "faint") for value in values)
-            text = "".join(chr(value) if 32 <= value < 127 else "·" for value in values)
-            gap = "   " * (self.per_line - len(values))
-            return styled((f" {first:0{digits}x} ", "faint"), *pairs, f"{gap}  ", (text, "string"))
-        cells = (
-            (_number_text(v).rjust(self._cell), "error" if v - v != 0 else "" if v else "faint")
-            for v in values
-        )
-        return styled((f" {first:>{digits}} ", "faint"), *cells)
 
 
 class Data(View):
@@ -128,7 +54,7 @@ class Data(View):
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self._contents, self._about = _Contents(), Page("about-data", "Values")
+        self._contents, self._about = Contents(), Page("about-data", "Values")
         self._pieces: Sequence[Piece] = ()
         self._shown: object = None
         self._call = self._piece = 0
@@ -220,39 +146,13 @@ class Data(View):
             text = styled((mark, "key"), f"{piece.title} {size_text(len(piece.data))}")
             yield Row(text, Link("data", number))
         yield BLANK
-        if not (s := self._contents.summary):
-            return
-        fields = [("type", self._contents.shape.dtype, ""), ("count", f"{s.count:,}", "")]
-        if s.histogram:
-            figures = {"min": s.least, "max": s.most, "mean": s.mean}
-            fields += [(label, _number_text(value), "number") for label, value in figures.items()]
-        fields.append(("zeros", f"{s.zeros:,}", ""))
-        if self._contents.values.dtype.kind == "f":
-            for label, count in (("NaN", s.nans), ("inf", s.infinities)):
-                fields.append((label, f"{count:,}", "error" if count else ""))
-        yield from field_rows(
-            [(label, styled((text, role)), None) for label, text, role in fields], width
-        )
-        if s.first_nan is not None:
-            hint = f"! goes to the first NaN, at {s.first_nan:,}"
-            yield from wrapped(styled("   "), styled((hint, "comment")), width)
-        if s.histogram:
-            yield BLANK
-            wide, most = max((width - 2) // len(s.histogram), 1), max(s.histogram)
-            for row in range(_HISTOGRAM_ROWS):
-                bars = (column(n / most, _HISTOGRAM_ROWS, row) * wide for n in s.histogram)
-                yield Row(styled(" ", ("".join(bars), "in-cyan")))
-            low, high = f"{s.least:.4g}", f"{s.most:.4g}"
-            yield Row(
-                styled(
-                    (f" {low} {high:>{max(wide * len(s.histogram) - len(low) - 1, 0)}}", "faint")
-                )
-            )
+        if summary := self._contents.summary:
+            yield from summary_rows(summary, self._contents.values.dtype, width)
 
     def action_next_mode(self) -> None:
         contents = self._contents
         if self._pieces:
-            contents.mode = _MODES[(_MODES.index(contents.mode) + 1) % len(_MODES)]
+            contents.mode = MODES[(MODES.index(contents.mode) + 1) % len(MODES)]
             contents.place(0)
             self._redraw()
 
