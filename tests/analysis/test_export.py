@@ -85,3 +85,12 @@ def test_does_not_overwrite_a_trace(tmp_path):
         in offtrace("export", tmp_path / "t", "-o", tmp_path / "t", expect=2).stderr
     )
     assert (tmp_path / "t").read_bytes() == before
+
+
+def test_accents_are_written_as_they_are(tmp_path):
+    with scene(tmp_path / "t", command=["./zoé"]) as s:
+        s.launch(s.kernel(s.program(), "latin\udce9"))
+    offtrace("export", tmp_path / "t", "-o", tmp_path / "t.json")
+    text = (tmp_path / "t.json").read_text("utf-8")
+    assert "./zoé" in text
+    assert "latin\udce9" in [e["args"].get("kernel name") for e in json.loads(text)["traceEvents"]]

@@ -31,7 +31,8 @@ def json_pieces(traces: Sequence[Trace], start: int = 0, stop: int | None = None
         calls = range(start, len(trace) if stop is None else stop)
         exporter = _Exporter(trace, (origin or zero) - zero, numbers, calls, len(traces) > 1)
         for event in exporter.events():
-            yield separator + json.dumps(event, separators=(",", ":"))
+            # Perfetto shows a \u escape as it is written.
+            yield separator + json.dumps(event, ensure_ascii=False, separators=(",", ":"))
             separator = ",\n"
     yield "\n]}\n"
 
@@ -81,7 +82,7 @@ class _Exporter:
         return self._pids[key]
 
     def _device(self, label: str, name: str) -> int:
-        return self._process(label, name if name == label else f"{name} ({label})")
+        return self._process(label, name if name.endswith(label) else f"{name} ({label})")
 
     def _track(self, pid: int, name: str) -> Event:
         if (pid, name) not in self._tids:

@@ -24,7 +24,8 @@ def command(files: tuple[Path, ...], output: Path, calls: tuple[int, int | None]
         traces = [stack.enter_context(open_trace(path)) for path in files]
         spare(output, files)
         with written_whole(output) as file:
-            file.writelines(map(str.encode, json_pieces(traces, *calls)))
+            for piece in json_pieces(traces, *calls):
+                file.write(piece.encode(errors="backslashreplace"))  # JSON reads that too
     timed = all(trace.meta.get("timing") for trace in traces)
     hint = "" if timed else ". For tracks of the device, record with --timing"
     say(f"wrote {output}; open it in Perfetto{hint}")
