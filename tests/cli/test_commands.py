@@ -48,6 +48,12 @@ def test_bash_completes(line, offered):
     assert run("bash", "-c", script).stdout.split() == [offered]
 
 
+@pytest.mark.parametrize("line", ["offtrace record -- ./pro", "offtrace attach 1 -o ./pro"])
+def test_programs_and_outputs_complete_as_files(line):
+    asked = {"_OFFTRACE_COMPLETE": "zsh_complete", "COMP_CWORD": str(line.count(" "))}
+    assert offtrace(env={**asked, "COMP_WORDS": line}).stdout.split()[:2] == ["file", "./pro"]
+
+
 @pytest.mark.parametrize(
     ("words", "unwanted"),
     [

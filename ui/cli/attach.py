@@ -26,6 +26,7 @@ _NO_CALL = (
 @click.option(
     "-o",
     "--output",
+    type=click.Path(readable=False),
     metavar="FILE",
     help="The trace; it may hold {pid}, {host} and {rank}.  [default: PROGRAM.{pid}.offtrace]",
 )

@@ -21,12 +21,19 @@ _NO_CALL = (
 @click.option(
     "-o",
     "--output",
+    type=click.Path(readable=False),
     metavar="FILE",
     help="The trace; it may hold {pid}, {host} and {rank}.  [default: PROGRAM.offtrace]",
 )
 @click.option("--idle", is_flag=True, help="Only keep track of state, for a later `attach`.")
 @recording_options
-@click.argument("program", nargs=-1, required=True, metavar="-- PROGRAM [ARG]...")
+@click.argument(
+    "program",
+    type=click.Path(readable=False),
+    nargs=-1,
+    required=True,
+    metavar="-- PROGRAM [ARG]...",
+)
 def command(
     output: str | None,
     idle: bool,
