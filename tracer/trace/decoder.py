@@ -34,7 +34,7 @@ class Decoder:
     def __init__(
         self, reader: FrameReader, index: Index, table: Table, labels: Mapping[int, str]
     ) -> None:
-        self._index, self._labels = index, labels
+        self._index, self._labels, self._processes = index, labels, set(index.processes)
         self._first_unknown_label = next(n for n in count(1) if n not in labels)
         functions = table.functions
         self._is_launch = np.array([function.role == "launch" for function in functions], bool)
@@ -56,7 +56,8 @@ class Decoder:
         )
         functions, flags = records.function.take(entries), records.flags.take(entries)
         identities = np.array(block.threads).T[1:]
-        process, pid, tid = identities.take(records.thread.take(entries), axis=1)
+        threads = records.thread.take(entries)
+        process, pid, tid = identities.take(threads, axis=1)
         columns = CallColumns(
             id=np.arange(block.place.first_call, block.place.first_call + len(entries)),
             function=functions,
@@ -76,6 +77,9 @@ class Decoder:
             self._number_launches(number, columns)
             closed_in = map(self._index.closed_in.get, block.return_rows)
             require({number}.issuperset(closed_in), _DISAGREES)
+            # A replay goes by the index's processes, and would leave any other out.
+            callers = np.flatnonzero(np.bincount(threads))
+            require(self._processes.issuperset(identities[0, callers].tolist()), _DISAGREES)
         return CallBlock(block, columns, late_returns)
 
     def _known(self, labels: Column) -> Column:

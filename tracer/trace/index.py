@@ -85,6 +85,7 @@ class Index:
             and all(a[0] <= b[0] and a[1] <= b[1] for a, b in pairwise(starts))
             and all(a.offset < b.offset for a, b in pairwise(self.blocks))
             and all(a < b for a, b in pairwise(self.rejected))
+            and bool(self.threads) == bool(self.calls)
             and len(self.rejected) <= self.launches_tried <= self.calls
             and sum(totals.calls for totals in self.functions.values()) == self.calls
             and max(calls, default=-1) < self.calls
