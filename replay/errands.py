@@ -1,13 +1,12 @@
 """Has a worker replay one process of a trace."""
 
-import tempfile
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from offtrace.replay.job import STARTING, Job, Options
 from offtrace.replay.supervision import Ending, Send, Watchdog, supervise
 from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.files import scratch_folder
 from offtrace.tracer.trace.reader import Trace
 
 _IDLE_SECONDS = 60  # a driver may be starting, or a probe waiting where the program did not
@@ -54,6 +53,6 @@ def run_errand(
     """For the sake of a probe: no verdict is formed, and what kernels print is dropped."""
     require_data(trace)
     options = replace(options, tolerance=options.tolerance.over(trace))
-    with tempfile.TemporaryDirectory(prefix="offtrace-") as scratch:
-        job = Job(trace.path, process, options, Path(scratch))
+    with scratch_folder() as scratch:
+        job = Job(trace.path, process, options, scratch)
         return supervise(partial(work, job), receive, watchdog, quiet=True)

@@ -112,7 +112,7 @@ class FirstOpinion(ReadBacks):
             if differing(expected, written, dtype, self._tolerance).any():
                 differs = True
                 if self._may_keep_more:
-                    found.tofile(self._kept(read_back, number))
+                    self._kept(read_back, number).write_bytes(found.tobytes())
                     self._kept_bytes += len(found)
                     kept.append(number)
         self._pulse[jobs.CHECKS] += compared > 0

@@ -78,7 +78,7 @@ def _started(
         descriptors = theirs.fileno(), shared.fileno()
         output = subprocess.DEVNULL if quiet else _STANDARD_ERROR
         command = sys.executable, "-P", "-m", "offtrace.replay.worker", *map(str, descriptors)
-        with theirs:
+        with theirs, contextlib.nullcontext() if under else _interrupts_blocked():
             worker = subprocess.Popen(
                 [*under, *command],
                 stdin=None if under else subprocess.DEVNULL,
@@ -92,6 +92,16 @@ def _started(
         finally:
             worker.kill()
             worker.wait()
+
+
+@contextlib.contextmanager
+def _interrupts_blocked() -> Iterator[None]:
+    """A worker inherits this. Ctrl-C would give a traceback while its Python starts."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 @contextlib.contextmanager

@@ -1,11 +1,9 @@
 """Replays each process of a trace in a worker, and sums up what they found."""
 
 import signal
-import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from offtrace.replay import job as jobs
@@ -15,6 +13,7 @@ from offtrace.replay.report import Mismatch, Report, Skipped
 from offtrace.replay.supervision import Ending, Send, supervise
 from offtrace.tracer.analysis.text import counted
 from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.files import scratch_folder
 from offtrace.tracer.trace.reader import Trace
 
 _IDLE_SECONDS = 20
@@ -35,9 +34,9 @@ def replay_trace(
     if asked.is_exact and not (carried := options.tolerance).is_exact:
         bounds = f"rtol {carried.rtol:g}, atol {carried.atol:g}"
         tally.receive(jobs.Note(f"the trace carries a tolerance ({bounds}); --rtol 0 is exact"))
-    with tempfile.TemporaryDirectory(prefix="offtrace-") as scratch:
+    with scratch_folder() as scratch:
         for process in trace.index.processes:
-            tally.replay_process(Job(trace.path, process, options, Path(scratch)))
+            tally.replay_process(Job(trace.path, process, options, scratch))
     return tally.concluded()
 
 

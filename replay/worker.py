@@ -1,14 +1,16 @@
 """The child process in which drivers run. It does one task and tells its parent as it goes."""
 
 import ctypes
+import errno
 import mmap
 import os
 import signal
 import sys
 from multiprocessing.connection import Connection
 
-from offtrace.replay.job import CURRENT_CALL, Finished
-from offtrace.tracer.errors import OfftraceError
+from offtrace.replay.job import CURRENT_CALL, STARTING, Finished
+from offtrace.tracer.errors import OfftraceError, unexpected
+from offtrace.tracer.files import no_room_for_scratch
 from offtrace.tracer.own_process import tune_process
 
 _PR_SET_PDEATHSIG = 1
@@ -23,23 +25,27 @@ def main() -> None:
     os.set_inheritable(channel_descriptor, False)
     channel = Connection(channel_descriptor)
     pulse = memoryview(mmap.mmap(pulse_descriptor, 0)).cast("q")
-    task = channel.recv()
+    try:
+        task = channel.recv()
+    except EOFError:  # the parent was ended while we started
+        return
     try:
         task(channel.send, pulse)
     except OfftraceError as error:
-        channel.send(OfftraceError(str(error)))
+        channel.send(error)
     except Exception as error:
         if os.environ.get("OFFTRACE_DEBUG"):
             sys.excepthook(type(error), error, error.__traceback__)
-        channel.send(
-            OfftraceError(
-                f"the replayer failed at call {pulse[CURRENT_CALL]} ({error!r}); the trace is "
-                "malformed or this is a bug in offtrace: set OFFTRACE_DEBUG=1 to see where"
-            )
-        )
+        channel.send(_explained(error, pulse[CURRENT_CALL]))
     libc.fflush(None)  # what kernels printed
     channel.send(Finished())
     os._exit(0)  # drivers may hang or crash in their exit handlers
+
+
+def _explained(error: Exception, call: int) -> OfftraceError:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return no_room_for_scratch(error)
+    return unexpected(error, f" in the replay of call {call}" * (call != STARTING))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Output files that are either whole or absent."""
+"""Output files that are either whole or absent, and scratch files."""
 
 import contextlib
 import os
@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from offtrace.tracer.errors import OfftraceError
+
+_scratch_folders: set[Path] = set()
 
 
 def spare(output: str | os.PathLike[str], traces: Iterable[Path]) -> None:
@@ -39,6 +41,26 @@ def written_whole(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     except BrokenPipeError:
         raise
     except OSError as error:
+        if target.parent in _scratch_folders:
+            raise no_room_for_scratch(error) from None
         raise OfftraceError(
             f"cannot write {os.fspath(path)}: {error.strerror}; choose another place"
         ) from None
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """The user did not choose this place, so a failure to write there has another remedy."""
+    with tempfile.TemporaryDirectory(prefix="offtrace-") as name:
+        _scratch_folders.add(folder := Path(name).resolve())
+        try:
+            yield folder
+        finally:
+            _scratch_folders.remove(folder)
+
+
+def no_room_for_scratch(error: OSError) -> OfftraceError:
+    return OfftraceError(
+        f"cannot write scratch files in {tempfile.gettempdir()}: {error.strerror}; make room, or "
+        "name another folder in TMPDIR"
+    )

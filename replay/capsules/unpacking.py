@@ -3,7 +3,6 @@
 import contextlib
 import io
 import re
-import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -16,7 +15,7 @@ from offtrace.replay.kept import as_bytes
 from offtrace.replay.parts import every_part
 from offtrace.replay.picking import launches_in
 from offtrace.tracer.errors import OfftraceError
-from offtrace.tracer.files import written_whole
+from offtrace.tracer.files import scratch_folder, written_whole
 from offtrace.tracer.trace.call import Call, Note
 from offtrace.tracer.trace.reader import Trace
 
@@ -40,7 +39,7 @@ def unpack(
     """Gives each file with what it is."""
     with contextlib.ExitStack() as stack:
         if launch is not None and not trace.facts("capsule"):
-            path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="offtrace-")), "c")
+            path = stack.enter_context(scratch_folder()) / "capsule"
             capsule = extract(trace, launches_in(trace, launch, launch + 1, None), path, options)
             for warning in capsule.warnings:
                 warn(f"warning: {warning}")

@@ -1,5 +1,7 @@
 """The launches and results at which two aligned runs can be compared."""
 
+from itertools import dropwhile
+
 from offtrace.replay.diffing.alignment import Outline, Result
 from offtrace.replay.diffing.outcome import Called, Outcome
 from offtrace.replay.outputs import Key
@@ -12,9 +14,13 @@ def key_of_point(point: Called | Result) -> object:
     return point.call if isinstance(point, Called) else point.key
 
 
-def lone_calls(outline: Outline, paired: set[Called]) -> list[Called]:
-    calls = (call for lanes in outline.lanes.values() for lane in lanes.values() for call in lane)
-    return sorted((call for call in calls if call not in paired), key=lambda call: call.call)
+def lone_calls(outline: Outline, paired: set[Called], *, other_is_cut: bool) -> list[Called]:
+    """A run whose trace was cut may well have made the calls that come after the last pair."""
+    lone: list[Called] = []
+    for lane in (lane for lanes in outline.lanes.values() for lane in lanes.values()):
+        calls = dropwhile(lambda call: other_is_cut and call not in paired, reversed(lane))
+        lone += (call for call in calls if call not in paired)
+    return sorted(lone, key=lambda call: call.call)
 
 
 def shared_points(

@@ -11,6 +11,7 @@ from offtrace.replay.kept import as_bytes, kept_in
 from offtrace.replay.report import Report
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.call import Call
+from offtrace.tracer.trace.frames import DamagedTraceError
 from offtrace.tracer.trace.reader import Trace
 
 
@@ -31,7 +32,7 @@ class Side:
         """The `Launched` or `CameBack` that has this key, or None."""
         seen = self.stream.take(key)
         needs_replay = not self.is_recording or self.options.device is not None
-        if needs_replay and isinstance(self.stream.ending, OfftraceError):
+        if isinstance(self.stream.ending, OfftraceError if needs_replay else DamagedTraceError):
             raise self.stream.ending
         return seen
 

@@ -3,7 +3,6 @@
 import contextlib
 import pickle
 import queue
-import tempfile
 import threading
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import replace
@@ -15,6 +14,7 @@ from offtrace.replay.job import Options, RanOn
 from offtrace.replay.report import Report
 from offtrace.replay.verdict import replay_trace
 from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.files import scratch_folder
 from offtrace.tracer.trace.reader import Trace
 
 _TICK_SECONDS = 0.05
@@ -91,8 +91,8 @@ class Stream:
 @contextlib.contextmanager
 def streaming(path: Path, options: Options, wanted: Collection[Hashable]) -> Iterator[Stream]:
     """`wanted` are the keys of the messages that will be asked for."""
-    with tempfile.TemporaryDirectory(prefix="offtrace-") as scratch:
-        stream = Stream(wanted, Path(scratch))
+    with scratch_folder() as scratch:
+        stream = Stream(wanted, scratch)
         thread = threading.Thread(
             target=stream.replay, args=(path, replace(options, probes=(Witness(),)))
         )

@@ -26,8 +26,8 @@ def between(
     b = outline_of(traces[1]) if are_recordings else a
     outcome, partners = Outcome("", ""), aligned(a, b)
     outcome.only_in_a, outcome.only_in_b = (
-        lone_calls(a, set(partners)),
-        lone_calls(b, {*partners.values()}),
+        lone_calls(a, set(partners), other_is_cut=traces[1].truncated),
+        lone_calls(b, {*partners.values()}, other_is_cut=traces[0].truncated),
     )
     points = shared_points(a, b, partners, outcome)
     tolerance = options[0].tolerance.over(traces[0])

@@ -42,13 +42,13 @@ class Acceptor(Probe):
                 if path.exists() and not read_back.source.all_written:
                     first = np.fromfile(path, np.uint8)
                     untouched = (first == jobs.POISON) & (found == jobs.SECOND_POISON)
-                    np.where(untouched, expected, first).tofile(path)
+                    path.write_bytes(np.where(untouched, expected, first).tobytes())
             elif not np.array_equal(expected, found):
                 written = np.where(read_back.unwritten(expected, found), expected, found)
                 dtype = None if tolerance.is_exact else tolerance.dtype or read_back.source.dtype()
                 if differing(expected, written, dtype, tolerance).any():
                     path.parent.mkdir(parents=True, exist_ok=True)
-                    found.tofile(path)
+                    path.write_bytes(found.tobytes())
 
     def _place(self, key: Key) -> Path:
         return self._folder / "results" / "{}-{:x}-{}".format(*key)

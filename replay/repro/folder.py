@@ -1,5 +1,7 @@
 """Writes a reproducer's folder: the program, its data and its Makefile."""
 
+import contextlib
+import os
 import shutil
 import tempfile
 from collections.abc import Callable, Sequence
@@ -18,6 +20,7 @@ from offtrace.replay.run import Replayer, UnreplayableError
 from offtrace.replay.verdict import replay_trace
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.call import Aside
+from offtrace.tracer.trace.frames import DamagedTraceError
 from offtrace.tracer.trace.reader import Trace
 
 _MAKEFILE = """\
@@ -76,18 +79,24 @@ def write_repro(
             f"{trace.path} holds no data to run; record a program that offloads, "
             "without --calls-only"
         )
+    is_new = not os.path.exists(target)
     try:
-        if target.exists() and any(target.iterdir()):
+        if not is_new and any(target.iterdir()):
             raise OfftraceError(f"{target} is not empty; name a new folder, or remove this one")
         target.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".offtrace-", dir=target) as draft:
             written = _write(trace, Path(draft), options, on_progress)
             for path in Path(draft).iterdir():
+                path.chmod(path.stat().st_mode & 0o700)  # it holds the program's data
                 path.rename(target / path.name)
     except OSError as error:
         raise OfftraceError(
             f"cannot write {target}: {error.strerror}; choose another place"
         ) from None
+    finally:
+        if is_new:
+            with contextlib.suppress(OSError):  # it goes only if it has stayed empty
+                target.rmdir()
     return written
 
 
@@ -105,7 +114,7 @@ def _write(
             trace, watched, on_message=survey.hear, on_progress=on_progress
         )
     except OfftraceError as error:
-        if options.device is not None:
+        if options.device is not None or isinstance(error, DamagedTraceError):
             raise
         replay = str(error)
     program = Program(trace, folder, options.tolerance.over(trace), survey)

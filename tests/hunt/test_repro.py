@@ -56,6 +56,11 @@ def test_openmp_program(name, tmp_path_factory, tmp_path):
     assert_passes_until_changed(openmp.shared_trace(tmp_path_factory, name), tmp_path)
 
 
+def test_only_the_owner_can_read_the_data(opencl_trace, tmp_path):
+    offtrace("repro", opencl_trace("saxpy"), "-o", tmp_path)
+    assert {path.stat().st_mode & 0o777 for path in tmp_path.iterdir()} == {0o600}
+
+
 def test_older_openmp_runtime(tmp_path_factory, tmp_path):
     assert_passes_until_changed(openmp.shared_trace(tmp_path_factory, "saxpy", 19), tmp_path)
 

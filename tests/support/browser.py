@@ -42,6 +42,8 @@ class User:
     async def until(self, condition):
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not condition():
+            if self.app.failure:
+                raise self.app.failure
             assert time.monotonic() < deadline, self.screen
             await asyncio.sleep(0.02)
 
@@ -101,3 +103,5 @@ async def browsing(path, size=(100, 30), **options):
             await user.until(lambda: session.study and session.findings != "Checking…")
             await user.settle()
             yield user
+        if browser.failure:
+            raise browser.failure

@@ -6,6 +6,7 @@ import pty
 import select
 import signal
 import termios
+from pathlib import Path
 
 import pytest
 
@@ -126,6 +127,17 @@ def test_damage_ends_it_with_one_message(two_blocks, tmp_path):
     with in_terminal("view", tmp_path / "t") as terminal:
         assert terminal.exit_code() == 2
         terminal.shows("is damaged")
+
+
+def test_calls_that_contradict_each_other_end_it_with_one_message(tmp_path):
+    def forget_the_maps(call):
+        for note in call.notes("maps"):
+            note["effects"].clear()
+
+    stored = Path(__file__).parents[1] / "fixtures" / "format-1" / "omp-saxpy.offtrace"
+    with in_terminal("view", edited(stored, tmp_path / "t", forget_the_maps)) as terminal:
+        assert terminal.exit_code() == 2
+        terminal.shows("it contradicts itself")
 
 
 def test_without_a_terminal_it_says_what_to_use(filter_trace):

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import shlex
 import shutil
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,7 +13,7 @@ import click
 
 from offtrace.tracer.analysis.text import counted
 from offtrace.tracer.errors import OfftraceError
-from offtrace.tracer.files import spare, written_whole
+from offtrace.tracer.files import scratch_folder, spare, written_whole
 from offtrace.tracer.trace.reader import Trace
 from offtrace.ui.cli.common import FILE, say, together
 
@@ -71,8 +70,8 @@ class Hunt:
             if self.accept:
                 from offtrace.replay.hunting.accepting import Acceptor
 
-                scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="offtrace-"))
-                self._acceptor = Acceptor(Path(scratch))
+                scratch = stack.enter_context(scratch_folder())
+                self._acceptor = Acceptor(scratch)
                 probes.append(self._acceptor)
             xml = stack.enter_context(written_whole(self.junit)) if self.junit else None
             yield dataclasses.replace(

@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 import click
 
-from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.errors import OfftraceError, unexpected
 from offtrace.ui.cli.common import say
 
 # Each is a module here with a `command`. Only the one that runs is imported.
@@ -113,10 +113,7 @@ def main() -> None:
     except Exception as error:
         if os.environ.get("OFFTRACE_DEBUG"):
             raise
-        say(
-            f"unexpected error ({error!r}): the trace contradicts itself, or this is a bug in "
-            "offtrace; set OFFTRACE_DEBUG=1 to see where"
-        )
+        say(str(unexpected(error)))
         sys.exit(125 if sys.argv[1:2] == ["record"] else 2)
 
 

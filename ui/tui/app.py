@@ -9,7 +9,6 @@ from textual import events
 from textual.binding import Binding, BindingType
 from textual.worker import WorkerFailed
 
-from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.record.signals import handling
 from offtrace.tracer.trace.reader import Trace
 from offtrace.ui.tui.acting import Acting
@@ -57,7 +56,7 @@ class Browser(Seeking, Acting):
     def __init__(self, trace: Trace, *, dark: bool = True, live: bool = False) -> None:
         """`live` says that the trace is being written, and opens it at its end."""
         super().__init__(Session(trace, call=max(len(trace) - 1, 0) * live, growing=live))
-        self.failure: OfftraceError | None = None
+        self.failure: BaseException | None = None
         for each in THEMES:
             self.register_theme(theme_of(each))
         self.theme = THEMES[dark]
@@ -81,13 +80,9 @@ class Browser(Seeking, Acting):
             await asyncio.sleep(0.001)
 
     def _handle_exception(self, error: Exception) -> None:
-        """Damage shows only when its frame is read, which may be anywhere."""
-        cause = error.error if isinstance(error, WorkerFailed) else error
-        if isinstance(cause, OfftraceError):
-            self.failure = cause
-            self.exit()
-        else:
-            super()._handle_exception(error)
+        """Damage may show anywhere. The command reports it, where Textual gives a traceback."""
+        self.failure = self.failure or (error.error if isinstance(error, WorkerFailed) else error)
+        self.exit()
 
     def action_escape(self) -> None:
         pane, calls = self.focused, self._view_of(Calls)
