@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from offtrace.replay.diffing.circumstances import Circumstances
+from offtrace.replay.opencl.origins import BUILDS
 from offtrace.tracer.analysis.opencl.programs import Programs
 from offtrace.tracer.analysis.work import finished
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
 
-_BUILDS = ("clBuildProgram", "clCompileProgram")
 _SIZES = ("global_work_size", "local_work_size", "global_work_offset")
 
 
@@ -35,13 +35,13 @@ def _programs_before(trace: Trace, call_id: int) -> Programs:
     made = {f.name: f.result.names for f in trace.table.functions if f.result.effect == "new"}
     functions = [name for name, kind in made.items() if kind in ("program", "kernel")]
     for call in trace.calls(
-        0, call_id, functions=[*functions, *_BUILDS, "clCreateKernelsInProgram"]
+        0, call_id, functions=[*functions, *BUILDS, "clCreateKernelsInProgram"]
     ):
         if call.status or call.duration_ns is None:
             continue
         if made.get(call.function) == "program":
             programs.add_program(call)
-        elif call.function not in _BUILDS:
+        elif call.function not in BUILDS:
             programs.add_kernels(call)
         elif program := programs.programs.get(call.args["program"]):
             program.builds.append(call.id)

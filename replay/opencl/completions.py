@@ -93,13 +93,3 @@ def _refresh(s: State, held: Pending, note: Note) -> None:
     """The program changed the source of a write that had not begun."""
     if held.region and s.is_gated(held.event.gates):
         s.host.write(held.region, note["data"], s.filling.overlapping(held.region))
-
-
-def own_input(call: Call) -> Note | None:
-    return next((note for note in call.notes("input") if "command" not in note), None)
-
-
-def own_output(call: Call) -> Note | None:
-    """The note that gives the place of the call's result, now or later."""
-    outputs = (note for note in call.notes("output") if "command" not in note)
-    return call.note("pending") or next(outputs, None)

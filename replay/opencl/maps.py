@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from offtrace.replay.addresses import Span
 from offtrace.replay.opencl import commands, contents
-from offtrace.replay.opencl.completions import expect, own_input
+from offtrace.replay.opencl.completions import expect
 from offtrace.replay.opencl.objects import Memory
+from offtrace.replay.opencl.recorded import captured, own_input
 from offtrace.replay.opencl.references import count_reference
 from offtrace.replay.opencl.state import Handler, OwnEvent, Pending, State
 from offtrace.replay.opencl.svm import allocation_of
-from offtrace.replay.opencl.transfers import captured, linear_span, place_in
+from offtrace.replay.opencl.transfers import linear_span, place_in
 from offtrace.replay.read_backs import Source
 from offtrace.replay.region import Region
 from offtrace.replay.run import UnreplayableError

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from offtrace.replay.opencl.completions import own_input
 from offtrace.replay.opencl.contents import touch
 from offtrace.replay.opencl.objects import Context, Memory, Object, Pixels, Store
+from offtrace.replay.opencl.recorded import own_input
 from offtrace.replay.opencl.state import Handler, State
 from offtrace.replay.region import Bytes, Region
 from offtrace.replay.run import UnreplayableError

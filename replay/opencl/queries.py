@@ -5,6 +5,7 @@ import contextlib
 from offtrace.replay.opencl import commands
 from offtrace.replay.opencl.driver import FUNCTIONS, RefusedError
 from offtrace.replay.opencl.objects import Context
+from offtrace.replay.opencl.recorded import tells_of_end
 from offtrace.replay.opencl.state import Handler, State
 from offtrace.replay.run import UnreplayableError
 from offtrace.tracer.api.opencl.constants import CL
@@ -19,7 +20,6 @@ _NOT_ASKED = (
 )  # fmt: skip
 _TOO_LITTLE_ROOM = CL["CL_INVALID_VALUE"]  # for an answer that is longer here
 _BINARIES = (CL["CL_PROGRAM_BINARIES"], CL["CL_PROGRAM_BINARY_SIZES"])
-_STATUS = CL["CL_EVENT_COMMAND_EXECUTION_STATUS"]
 
 
 def _leave_unasked(s: State, call: Call) -> None:
@@ -44,8 +44,7 @@ def _await_event(s: State, call: Call) -> None:
 
 
 def _ask_event(s: State, call: Call) -> None:
-    answer = call.args["param_value"]
-    if call.args["param_name"] == _STATUS and type(answer) is list and answer and answer[0] <= 0:
+    if tells_of_end(call):
         _await_event(s, call)
     _ask(s, call)
 

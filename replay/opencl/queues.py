@@ -7,6 +7,7 @@ from offtrace.replay.job import GATED, LAUNCHES
 from offtrace.replay.opencl import commands
 from offtrace.replay.opencl.driver import check, words
 from offtrace.replay.opencl.objects import Event, Queue
+from offtrace.replay.opencl.recorded import queue_flags
 from offtrace.replay.opencl.state import Handler, OwnEvent, State
 from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.trace.call import Call
@@ -15,9 +16,7 @@ _OUT_OF_ORDER = CL["CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE"]
 
 
 def _create_queue(s: State, call: Call) -> None:
-    flags = call.args["properties"] or 0
-    if isinstance(flags, list):
-        flags = dict(zip(flags[::2], flags[1::2], strict=True)).get(CL["CL_QUEUE_PROPERTIES"], 0)
+    flags = queue_flags(call)
     on_device = bool(flags & CL["CL_QUEUE_ON_DEVICE"])
     device = s.objects[call.args["device"]].handle
     if s.devices.same_device or on_device:

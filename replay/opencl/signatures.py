@@ -11,13 +11,9 @@ from offtrace.replay.opencl.arguments import pointers
 from offtrace.replay.opencl.driver import NO_EVENTS, Driver, RefusedError, check, encoded, words
 from offtrace.replay.opencl.objects import Context
 from offtrace.tracer.api.opencl.constants import CL
+from offtrace.tracer.api.opencl.types import ELEMENT_DTYPES
 
-_DTYPES = {
-    "char": "int8", "short": "int16", "int": "int32", "long": "int64",
-    "uchar": "uint8", "ushort": "uint16", "uint": "uint32", "ulong": "uint64",
-    "half": "float16", "float": "float32", "double": "float64",
-}  # fmt: skip
-_BUILT_IN = re.compile(rf"(?:atomic_)?({'|'.join(_DTYPES)})\d*")
+_BUILT_IN = re.compile(rf"(?:atomic_)?({'|'.join(ELEMENT_DTYPES)})\d*")
 _PROBE_BYTES = 256
 _PROBE = """
 kernel void offtrace_probe(global {0} *out) {{ out[0] = ({0})(1); out[1] = ({0})(-1); }}
@@ -85,7 +81,7 @@ class Parameter:
         """Of the elements that it points to."""
         base = re.sub(r"\b(?:const|volatile|restrict)\b|[*\s]", "", self.type_name)
         if built_in := _BUILT_IN.fullmatch(base.replace("unsigned", "u")):
-            return _DTYPES[built_in[1]]
+            return ELEMENT_DTYPES[built_in[1]]
         is_typedef = base.isidentifier() and "struct" not in self.type_name.split()
         return self.build.dtype_of(base) if self.build and is_typedef else None
 

@@ -11,8 +11,9 @@ from offtrace.replay.opencl.completions import expect
 from offtrace.replay.opencl.driver import check, words
 from offtrace.replay.opencl.memory import register
 from offtrace.replay.opencl.objects import Event
+from offtrace.replay.opencl.recorded import captured, later_contents, plain_image_desc
 from offtrace.replay.opencl.state import Handler, OwnEvent, State
-from offtrace.replay.opencl.transfers import captured, place_in
+from offtrace.replay.opencl.transfers import place_in
 from offtrace.replay.region import Region
 from offtrace.replay.run import UnreplayableError
 from offtrace.tracer.api.opencl.constants import CL
@@ -22,14 +23,10 @@ from offtrace.tracer.trace.call import Call
 
 def _create_plain(s: State, call: Call) -> None:
     note, context = captured(call.note("shared")), s.objects[call.args["context"]]
-    (width, height, depth), type_ = note["size"], note["type"]
-    if type_ == CL["CL_MEM_OBJECT_BUFFER"]:
-        handle = s.cl.create("clCreateBuffer", context.handle, 0, width, None)
+    if note["type"] == CL["CL_MEM_OBJECT_BUFFER"]:
+        handle = s.cl.create("clCreateBuffer", context.handle, 0, note["size"][0], None)
     else:
-        if type_ == CL["CL_MEM_OBJECT_IMAGE1D_BUFFER"]:
-            type_ = CL["CL_MEM_OBJECT_IMAGE1D"]
-        layers = height if type_ == CL["CL_MEM_OBJECT_IMAGE1D_ARRAY"] else depth
-        shape = ctypes.byref(c_type(IMAGE_DESC)(type_, width, height, depth, layers))
+        shape = ctypes.byref(c_type(IMAGE_DESC)(*plain_image_desc(note)))
         format_ = words([note["order"] | note["channel_type"] << 32])
         handle = s.cl.create("clCreateImage", context.handle, 0, format_, shape, None)
     register(s, call, handle, context, fresh=True)
@@ -67,11 +64,11 @@ def _write_contents(s: State, call: Call, targets: Iterable[tuple[int, int]]) ->
     """`targets` pairs each object with the command under which its contents were stored."""
     queue, parts, missing = s.objects[call.args["command_queue"]], [], False
     for memory_id, command in targets:
-        if command not in s.later_contents:
+        if command not in later_contents(s.run.trace):
             missing = True
             continue
         memory, event = s.objects[memory_id], ctypes.c_uint64()
-        data = np.frombuffer(bytes(s.later_contents[command]), np.uint8)
+        data = np.frombuffer(bytes(later_contents(s.run.trace)[command]), np.uint8)
         contents.written(s, memory, (0, memory.size))
         contents.upload(s, queue.handle, memory, data, (*_wait_list(s, call), ctypes.byref(event)))
         parts.append(OwnEvent(s.cl, event.value, commands.gates_of(s, call)))

@@ -4,7 +4,6 @@ import ctypes
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from offtrace.replay.opencl.arguments import Arguments
@@ -15,7 +14,6 @@ from offtrace.replay.read_backs import Source
 from offtrace.replay.region import Region, RegionSet
 from offtrace.replay.run import Run
 from offtrace.tracer.trace.call import Call
-from offtrace.tracer.trace.data import Data
 
 _MOST_NOTIFIED = 1024
 
@@ -86,11 +84,6 @@ class State:
 
     def is_gated(self, gates: Gates) -> bool:
         return not self.unset.isdisjoint(gates)
-
-    @cached_property
-    def later_contents(self) -> dict[int, Data]:
-        """What commands that cannot be re-issued will turn out to have written, by command."""
-        return {note["command"]: note["data"] for note in self.run.trace.notes("contents")}
 
 
 # It re-issues a call as that enters, and may give the events to wait for as it returns.

@@ -6,12 +6,13 @@ import numpy as np
 
 from offtrace.replay.addresses import Span
 from offtrace.replay.opencl import commands, contents
-from offtrace.replay.opencl.completions import expect, own_input, own_output
+from offtrace.replay.opencl.completions import expect
 from offtrace.replay.opencl.driver import RefusedError, words
 from offtrace.replay.opencl.memory import svm_at
 from offtrace.replay.opencl.objects import Memory, Store
+from offtrace.replay.opencl.recorded import input_of, own_input, own_output
 from offtrace.replay.opencl.state import Handler, OwnEvent, State
-from offtrace.replay.opencl.transfers import input_of, keep_source, stage_input
+from offtrace.replay.opencl.transfers import keep_source, stage_input
 from offtrace.replay.read_backs import Source
 from offtrace.replay.region import Region
 from offtrace.replay.run import UnreplayableError
@@ -85,7 +86,7 @@ def _copy(s: State, call: Call) -> Sequence[OwnEvent]:
     if from_svm and not own_input(call):
         origin, owner = Region(from_svm[0].handle + from_svm[1], size), None
     else:
-        origin, owner = stage_input(s, input_of(s, call))
+        origin, owner = stage_input(s, input_of(s.run.trace, call))
     target = s.host.locate(Region(args["dst_ptr"], size))
     _, event = commands.followed(
         s, call, blocking_copy=False, dst_ptr=target.address, src_ptr=origin.address

@@ -5,13 +5,13 @@ from functools import partial
 from typing import Any
 
 from offtrace.replay.opencl import commands, contents
-from offtrace.replay.opencl.completions import expect, own_input, own_output
+from offtrace.replay.opencl.completions import expect
 from offtrace.replay.opencl.contents import Span
 from offtrace.replay.opencl.memory import private_copy
 from offtrace.replay.opencl.objects import Memory
+from offtrace.replay.opencl.recorded import captured, input_of, own_output
 from offtrace.replay.opencl.state import Handler, OwnEvent, Pending, State
 from offtrace.replay.region import Region
-from offtrace.replay.run import UnreplayableError
 from offtrace.tracer.trace.call import Call, Note
 
 _MOST_STAGED, _MOST_STAGED_BYTES = 256, 128 << 20
@@ -43,21 +43,6 @@ def _pixel(pixel_size: int, args: Mapping[str, Any], position: int) -> str:
     (x, y, z), (width, rows, _) = args["origin"], args["region"]
     row, column = divmod(position // pixel_size, width)
     return f"offset {position}, pixel ({x + column}, {y + row % rows}, {z + row // rows})"
-
-
-def captured(note: Note | None) -> Note:
-    if note is None:
-        raise UnreplayableError("its data is not in the trace")
-    return note
-
-
-def input_of(s: State, call: Call) -> Note:
-    """A write's source. That of a snapshot may have been read only after the call."""
-    if note := own_input(call):
-        return note
-    pending = captured(call.note("pending"))
-    later = s.later_contents.get(pending["command"])
-    return captured(None if later is None else {**pending, "data": later})
 
 
 def stage_input(s: State, note: Note) -> tuple[Region, object]:
@@ -101,7 +86,7 @@ def _subject(s: State, call: Call) -> Memory:
 
 
 def _write(s: State, call: Call) -> Sequence[OwnEvent]:
-    args, memory, note = call.args, _subject(s, call), input_of(s, call)
+    args, memory, note = call.args, _subject(s, call), input_of(s.run.trace, call)
     if call.synthetic:  # what ordered it behind earlier commands need not be in the trace
         commands.finish_all(s)
     contents.written(s, memory, linear_span(memory, args), queue=s.queue_of(call))

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterable
 
 from offtrace.replay.opencl.driver import FUNCTIONS
+from offtrace.replay.opencl.recorded import captured, later_contents, plain_image_desc
 from offtrace.replay.opencl.repro.completions import Completions, Place
 from offtrace.replay.opencl.repro.statements import Statements
-from offtrace.replay.opencl.repro.transfers import Transfers
-from offtrace.replay.opencl.transfers import captured
 from offtrace.replay.region import Region
 from offtrace.replay.repro import c_text as c
 from offtrace.tracer.api.opencl.constants import CL
@@ -17,9 +16,9 @@ _BARRIER = "clEnqueueBarrierWithWaitList"
 
 
 class StandIns:
-    def __init__(self, out: Statements, completions: Completions, transfers: Transfers) -> None:
+    def __init__(self, out: Statements, completions: Completions) -> None:
         self._out, self._program = out, out.program
-        self._completions, self._transfers = completions, transfers
+        self._completions = completions
         self._extents: dict[int, list[int]] = {}  # of images
         by_prefix = {
             "clCreateFrom": self._create,
@@ -37,19 +36,13 @@ class StandIns:
 
     def _create(self, call: Call) -> None:
         note = captured(call.note("shared"))
-        (width, height, depth), type_ = note["size"], note["type"]
-        args = {"context": call.args["context"], "flags": 0, "size": width, "host_ptr": 0}
+        args = {"context": call.args["context"], "flags": 0, "size": note["size"][0], "host_ptr": 0}
         function = "clCreateBuffer"
-        if type_ != CL["CL_MEM_OBJECT_BUFFER"]:
-            function, self._extents[call.result] = (
-                "clCreateImage",
-                [max(1, n) for n in note["size"]],
-            )
-            if type_ == CL["CL_MEM_OBJECT_IMAGE1D_BUFFER"]:
-                type_ = CL["CL_MEM_OBJECT_IMAGE1D"]
-            layers = height if type_ == CL["CL_MEM_OBJECT_IMAGE1D_ARRAY"] else depth
+        if note["type"] != CL["CL_MEM_OBJECT_BUFFER"]:
+            function = "clCreateImage"
+            self._extents[call.result] = [max(1, side) for side in note["size"]]
             args["image_format"] = [note["order"], note["channel_type"]]
-            args["image_desc"] = [type_, width, height, depth, layers, 0, 0, 0, 0, 0]
+            args["image_desc"] = [*plain_image_desc(note), 0, 0, 0, 0, 0]
         self._program.remark(f"In place of {call.function}:")
         self._out.issue(made_up(function, args, call.result))
 
@@ -82,7 +75,7 @@ class StandIns:
     def _write(self, call: Call, targets: Iterable[tuple[int, int]]) -> None:
         self._begin(call)
         for memory, command in targets:
-            if (data := self._transfers.later_contents.get(command)) is None:
+            if (data := later_contents(self._program.trace).get(command)) is None:
                 self._program.leave_out(call.id, "what it left in memory is not in the trace")
             else:
                 self._move(call, "Write", memory, len(data), self._out.data(data), "NULL")

@@ -2,19 +2,16 @@
 
 from collections import Counter
 from collections.abc import Callable
-from functools import cached_property
 
 from offtrace.replay.addresses import Span
-from offtrace.replay.opencl.completions import own_input, own_output
+from offtrace.replay.opencl.recorded import captured, input_of, own_input, own_output
 from offtrace.replay.opencl.repro.completions import Completions, Place
 from offtrace.replay.opencl.repro.statements import Statements
-from offtrace.replay.opencl.transfers import captured
 from offtrace.replay.region import Region
 from offtrace.replay.repro import c_text as c
 from offtrace.replay.run import UnreplayableError
 from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.trace.call import Call, Note
-from offtrace.tracer.trace.data import Data
 
 _SHAPES = ("Buffer", "BufferRect", "Image")
 _MAKERS = ("Buffer", "BufferWithProperties", "Image", "ImageWithProperties", "Image2D", "Image3D")
@@ -42,17 +39,6 @@ class Transfers:
             "clEnqueueSVMFree": self._enqueue_free,
             "clSVMAlloc": self._allocate,
         }
-
-    @cached_property
-    def later_contents(self) -> dict[int, Data]:
-        return {note["command"]: note["data"] for note in self._program.trace.notes("contents")}
-
-    def _input(self, call: Call) -> Note:
-        if note := own_input(call):
-            return note
-        pending = captured(call.note("pending"))
-        later = self.later_contents.get(pending["command"])
-        return captured(None if later is None else {**pending, "data": later})
 
     def _source(self, call: Call, note: Note) -> str:
         """The data file itself where that will do, so that nothing can overwrite it too soon."""
@@ -85,7 +71,7 @@ class Transfers:
             self._out.issue(call, host_ptr=self._source(call, captured(note)))
 
     def _write(self, call: Call) -> None:
-        note = self._input(call)
+        note = input_of(self._program.trace, call)
         source = self._source(call, note)
         pointer = c.plus(source, call.args["ptr"] - note["address"])
         self._completions.enqueue(call, Place(source), ptr=pointer)
@@ -169,7 +155,7 @@ class Transfers:
     def _copy_svm(self, call: Call) -> None:
         program, args = self._program, call.args
         source = None if own_input(call) else program.in_window(args["src_ptr"], args["size"])
-        source = source or self._source(call, self._input(call))
+        source = source or self._source(call, input_of(self._program.trace, call))
         target = program.pointer(args["dst_ptr"], args["size"])
         place = Place(source if call.note("held") and not own_output(call) else target)
         self._completions.enqueue(call, place, dst_ptr=target, src_ptr=source)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from offtrace.replay.opencl.driver import FUNCTIONS, status_name
 from offtrace.replay.opencl.programs import COMPILER_FAILURES
+from offtrace.replay.opencl.recorded import queue_flags, tells_of_end
 from offtrace.replay.opencl.repro.completions import Completions
 from offtrace.replay.opencl.repro.programs import Programs, ValueFinder
 from offtrace.replay.opencl.repro.stand_ins import StandIns
@@ -25,6 +26,7 @@ _FAULTS = {
     CL["CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST"],
 }
 _LAUNCHES = ("clEnqueueNDRangeKernel", "clEnqueueTask")
+_MAY_FAULT = (*_LAUNCHES, "clFinish", "clWaitForEvents")
 _UNNEEDED = ("clUnload", "clRetainDevice", "clReleaseDevice")
 
 
@@ -43,7 +45,7 @@ class Writer:
         self._handlers: dict[str, Callable[[Call], None]] = {
             **Programs(self._out).handlers,
             **self._transfers.handlers,
-            **StandIns(self._out, self._completions, self._transfers).handlers,
+            **StandIns(self._out, self._completions).handlers,
             **dict.fromkeys(_LAUNCHES, self._launch),
             **dict.fromkeys(("clCreateContext", "clCreateContextFromType"), self._create_context),
             **dict.fromkeys(("clCreateSubDevices", "clCreateSubDevicesEXT"), self._split_device),
@@ -109,12 +111,7 @@ class Writer:
     def _follow(self, call: Call) -> None:
         name, args = call.function, call.args
         if name.startswith("clCreateCommandQueue"):
-            flags = args["properties"] or 0
-            if isinstance(flags, list):
-                flags = dict(zip(flags[::2], flags[1::2], strict=True)).get(
-                    CL["CL_QUEUE_PROPERTIES"], 0
-                )
-            if call.result and not flags & CL["CL_QUEUE_ON_DEVICE"]:
+            if call.result and not queue_flags(call) & CL["CL_QUEUE_ON_DEVICE"]:
                 self._queues[call.result] = 1
         elif name.endswith("CommandQueue") and args["command_queue"] in self._queues:
             self._queues[args["command_queue"]] += ("Retain" in name) - ("Release" in name)
@@ -130,11 +127,7 @@ class Writer:
         if call.status in COMPILER_FAILURES and call.function in self._handlers:
             self._program.remark(f"{text}:")
             self._handlers[call.function](call)
-        elif call.status in _FAULTS and call.function in (
-            *_LAUNCHES,
-            "clFinish",
-            "clWaitForEvents",
-        ):
+        elif call.status in _FAULTS and call.function in _MAY_FAULT:
             self._program.remark(f"{text}:")
             self._program.add(f"TRY({self._out.expression(call)})")
         else:
@@ -167,10 +160,8 @@ class Writer:
                 self._program.add(f"{self._out.new(part)} = {listed}[{number}]")
 
     def _ask_event(self, call: Call) -> None:
-        answer, event = call.args["param_value"], call.args["event"]
-        is_status = call.args["param_name"] == CL["CL_EVENT_COMMAND_EXECUTION_STATUS"]
-        has_ended = is_status and type(answer) is list and answer and answer[0] <= 0
-        if (has_ended or "Profiling" in call.function) and event not in self._ended:
+        event = call.args["event"]
+        if (tells_of_end(call) or "Profiling" in call.function) and event not in self._ended:
             self._ended.add(event)
             text = f"clWaitForEvents(1, &{self._out.handle(event)})"
             self._program.add(text, f"{call.function} told of its end")

@@ -4,15 +4,12 @@ import re
 from typing import NamedTuple
 
 from offtrace.tracer.analysis.work import Access
+from offtrace.tracer.api.opencl.types import ELEMENT_DTYPES
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _ATTRIBUTE = r"__attribute__\s*\(\((?:[^()]|\([^()]*\))*\)\)"
 _READ_ONLY = re.compile(r"\b(?:__)?(?:constant|read_only)\b|\bconst\b(?=.*\*)", re.DOTALL)
-_ELEMENT = re.compile(r"\b(unsigned\s+|u)?(char|short|int|long|half|float|double)(?:\d+)?\b")
-_DTYPES = {
-    "char": "int8", "short": "int16", "int": "int32", "long": "int64",
-    "half": "float16", "float": "float32", "double": "float64",
-}  # fmt: skip
+_ELEMENT = re.compile(rf"\b({'|'.join(ELEMENT_DTYPES)})\d*\b")
 
 
 class Parameter(NamedTuple):
@@ -23,10 +20,8 @@ class Parameter(NamedTuple):
     @property
     def dtype(self) -> str:
         """Of the value, or of what it points to."""
-        found = _ELEMENT.search(self.type)
-        if not found:
-            return ""
-        return ("u" if found[1] and "int" in _DTYPES[found[2]] else "") + _DTYPES[found[2]]
+        found = _ELEMENT.search(re.sub(r"\bunsigned\s+", "u", self.type))
+        return ELEMENT_DTYPES[found[1]] if found else ""
 
 
 class Signature(NamedTuple):

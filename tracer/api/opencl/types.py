@@ -149,3 +149,11 @@ def mapping(command: Function, result: Type) -> Function:
 def notifying(parameter: str = "pfn_notify", trampoline: str = "on_object") -> str:
     """Routes a callback through the agent, so that its calls count as the program's."""
     return f"reroute(&{parameter}, &user_data, {trampoline});"
+
+
+# Those of OpenCL C, as NumPy names them.
+ELEMENT_DTYPES = {
+    "char": "int8", "short": "int16", "int": "int32", "long": "int64",
+    "uchar": "uint8", "ushort": "uint16", "uint": "uint32", "ulong": "uint64",
+    "half": "float16", "float": "float32", "double": "float64",
+}  # fmt: skip
