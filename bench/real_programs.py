@@ -28,11 +28,11 @@ def _ffmpeg(bench: Bench, frames: int) -> list[Word]:
     ]
 
 
-def _clblast(bench: Bench, steps: int) -> list[Word]:
+def clblast(bench: Bench, steps: int, side: int = 1024) -> list[Word]:
     if not (library := ctypes.util.find_library("clblast")):
         raise MissingError("the CLBlast library")
     program = bench.program("clblast", flags=[f"-l:{library}", "-lOpenCL"])
-    return [program, bench.platform.number, steps]
+    return [program, bench.platform.number, side, steps]
 
 
 def _opencv(bench: Bench, frames: int) -> list[Word]:
@@ -76,7 +76,7 @@ def _measure(workload: Workload, bench: Bench) -> Iterator[Figure]:
 
 ROWS = {
     "ffmpeg": partial(_measure, _ffmpeg),
-    "clblast": partial(_measure, _clblast),
+    "clblast": partial(_measure, clblast),
     "opencv": partial(_measure, _opencv),
     "stream": partial(_measure, _babelstream),
 }

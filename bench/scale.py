@@ -5,7 +5,9 @@ from functools import partial
 
 from bench.figures import Figure
 from bench.processes import Run, run
+from bench.real_programs import clblast
 from bench.workbench import MOST_MEGABYTES, OFFTRACE, Bench
+from offtrace.tracer import Trace
 
 _CALLS_PER_LAUNCH = 20
 
@@ -47,4 +49,20 @@ def _long_trace(millions: int, bench: Bench) -> Iterator[Figure]:
         yield Figure(f"memory of {name}", peak, "MB", at_most=MOST_MEGABYTES)
 
 
-ROWS = {"size": size, "1m-calls": partial(_long_trace, 1), "10m-calls": partial(_long_trace, 10)}
+def library_calls(bench: Bench) -> Iterator[Figure]:
+    """A launch loop repeats itself, which makes it the easy case."""
+    bench.record(*clblast(bench, bench.scaled(12_000), side=32))
+    with Trace(bench.trace) as trace:
+        count = len(trace)
+    yield Figure("`replay`", count / bench.replay().seconds, "calls/s")
+    for command in ("stats", "check", "dump"):
+        done = run(OFFTRACE, command, bench.trace, expect=(0, 1), discard_output=True)
+        yield Figure(f"`{command}`", count / done.seconds, "calls/s")
+
+
+ROWS = {
+    "size": size,
+    "1m-calls": partial(_long_trace, 1),
+    "10m-calls": partial(_long_trace, 10),
+    "library": library_calls,
+}

@@ -1,8 +1,8 @@
-/* clblast PLATFORM STEPS: subspace iteration with CLBlast. Each step multiplies two matrices,
- * reads the product's norm back and scales by it. */
+/* clblast PLATFORM SIDE STEPS: subspace iteration with CLBlast. Each step multiplies two square
+ * matrices, reads the product's norm back and scales by it. */
 #include "bench.h"
 
-enum { N = 1024, ROW_MAJOR = 101, AS_IT_IS = 111 };
+enum { ROW_MAJOR = 101, AS_IT_IS = 111 };
 
 int CLBlastSgemm(int layout, int transpose_a, int transpose_b, size_t m, size_t n, size_t k,
                  float alpha, cl_mem a, size_t a_offset, size_t a_stride, cl_mem b, size_t b_offset,
@@ -13,21 +13,22 @@ int CLBlastSnrm2(size_t n, cl_mem norm, size_t norm_offset, cl_mem x, size_t x_o
 
 int main(int argc, char **argv)
 {
-    EXPECT(argc == 3);
+    EXPECT(argc == 4);
     Device dev = open_platform(argv[1]);
-    static float values[N * N];
-    for (int i = 0; i < N * N; i++)
+    size_t n = atoi(argv[2]), bytes = n * n * sizeof(float);
+    float *values = malloc(bytes);
+    for (size_t i = 0; i < n * n; i++)
         values[i] = drand48();
-    cl_mem matrix = new_buffer(&dev, sizeof values, values), vectors[2];
+    cl_mem matrix = new_buffer(&dev, bytes, values), vectors[2];
     for (int i = 0; i < 2; i++)
-        vectors[i] = new_buffer(&dev, sizeof values, values);
+        vectors[i] = new_buffer(&dev, bytes, values);
     float norm = 1;
     cl_mem norm_buffer = new_buffer(&dev, sizeof norm, &norm);
-    for (int step = 0; step < atoi(argv[2]); step++) {
+    for (int step = 0; step < atoi(argv[3]); step++) {
         cl_mem from = vectors[step % 2], to = vectors[1 - step % 2];
-        CHECK(CLBlastSgemm(ROW_MAJOR, AS_IT_IS, AS_IT_IS, N, N, N, 1 / norm, matrix, 0, N, from, 0,
-                           N, 0, to, 0, N, &dev.queue, NULL));
-        CHECK(CLBlastSnrm2(N * N, norm_buffer, 0, to, 0, 1, &dev.queue, NULL));
+        CHECK(CLBlastSgemm(ROW_MAJOR, AS_IT_IS, AS_IT_IS, n, n, n, 1 / norm, matrix, 0, n, from, 0,
+                           n, 0, to, 0, n, &dev.queue, NULL));
+        CHECK(CLBlastSnrm2(n * n, norm_buffer, 0, to, 0, 1, &dev.queue, NULL));
         read_buffer(&dev, norm_buffer, sizeof norm, &norm);
     }
     printf("%g\n", norm);
