@@ -70,6 +70,10 @@ class Options:
     sync: bool = False  # wait after each command
     under: tuple[str, ...] = ()  # the command of a debugger, which is given the worker's
 
+    def __post_init__(self) -> None:
+        if self.timeout is not None and not self.timeout > 0:
+            raise OfftraceError("a timeout must be a number of seconds above zero, such as 60")
+
 
 class Suspect(NamedTuple):
     """A read-back that differed. A second replay says whether that is a mismatch."""

@@ -23,6 +23,7 @@ from offtrace.tracer.trace.data import CHUNK_BYTES, Data
 
 _MOST_SUSPECTS = 1000
 _MOST_KEPT_BYTES = 1 << 30
+_EXACT = jobs.Tolerance()
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,17 @@ class ReadBack:
         may_be = self.source.writer is None and not self.source.all_written
         return np.asarray((found == jobs.POISON) & (found != expected) & may_be)
 
+    def departs(self, expected: Bytes, found: Bytes, tolerance: jobs.Tolerance) -> bool:
+        """Whether what was written in a chunk differs by more than the tolerance."""
+        written = np.where(self.unwritten(expected, found), expected, found)
+        dtype = None if tolerance.is_exact else tolerance.dtype or self.source.dtype()
+        return bool(differing(expected, written, dtype, tolerance).any())
+
+    def untouched(self, first: Bytes, second: Bytes) -> Mask:
+        """Bytes that kept each replay's own poison, and so were never written."""
+        poisoned = (first == jobs.POISON) & (second == jobs.SECOND_POISON)
+        return np.asarray(poisoned & (not self.source.all_written))
+
 
 class AllJudged(BaseException):
     """Ends the second replay."""
@@ -87,9 +99,6 @@ class ReadBacks:
     def _check(self, read_back: ReadBack) -> None:
         raise NotImplementedError
 
-    def _dtype(self, read_back: ReadBack) -> str | None:
-        return self._tolerance.dtype or read_back.source.dtype()
-
     def _kept(self, read_back: ReadBack, chunk: int) -> Path:
         return self._job.scratch / f"{read_back.call}-{read_back.address:x}-{chunk}"
 
@@ -105,11 +114,8 @@ class FirstOpinion(ReadBacks):
         for number, expected, found in read_back.chunks():
             if expected.tobytes() == found.tobytes():
                 continue
-            unwritten = read_back.unwritten(expected, found)
-            compared -= int(np.count_nonzero(unwritten))
-            written = np.where(unwritten, expected, found)
-            dtype = None if self._tolerance.is_exact else self._dtype(read_back)
-            if differing(expected, written, dtype, self._tolerance).any():
+            compared -= int(np.count_nonzero(read_back.unwritten(expected, found)))
+            if read_back.departs(expected, found, self._tolerance):
                 differs = True
                 if self._may_keep_more:
                     self._kept(read_back, number).write_bytes(found.tobytes())
@@ -155,14 +161,13 @@ class SecondOpinion(ReadBacks):
             raise AllJudged
 
     def _judge(self, read_back: ReadBack, chunks: set[int]) -> Mismatch | Skipped | None:
-        dtype = self._dtype(read_back)
+        dtype = self._tolerance.dtype or read_back.source.dtype()
         wrong, unsteady, unwritten = Difference(dtype), Difference(dtype), Difference(None)
         for number, expected, second in read_back.chunks():
             if number in chunks:
                 start = number * CHUNK_BYTES
                 first = np.fromfile(self._kept(read_back, number), np.uint8)
-                untouched = (first == jobs.POISON) & (second == jobs.SECOND_POISON)
-                untouched &= not read_back.source.all_written
+                untouched = read_back.untouched(first, second)
                 unwritten.add(start, expected, np.where(untouched, ~expected, expected), _EXACT)
                 first, second = (np.where(untouched, expected, each) for each in (first, second))
                 wrong.add(start, expected, first, self._tolerance)
@@ -191,6 +196,3 @@ class SecondOpinion(ReadBacks):
                 f"cannot tell whether {source.writer} wrote them in the recording{cause}",
             )
         return None
-
-
-_EXACT = jobs.Tolerance()

@@ -9,7 +9,7 @@ from offtrace.replay.devices import recorded_titles
 from offtrace.replay.diffing.alignment import Result
 from offtrace.replay.diffing.circumstances import contrasted, listed
 from offtrace.replay.diffing.contrast import Contrast, Gap
-from offtrace.replay.diffing.narrowing import launches_in, narrowed
+from offtrace.replay.diffing.narrowing import feeding_launches, narrowed
 from offtrace.replay.diffing.outcome import Called, FirstDifference, Outcome
 from offtrace.replay.diffing.points import Points, key_of_point
 from offtrace.replay.diffing.side import Side
@@ -195,8 +195,8 @@ class Comparison:
     def _narrowed(
         self, call: int, title: str, gap: Gap, seen_a: CameBack | None, seen_b: CameBack | None
     ) -> FirstDifference:
-        suspects = set(launches_in(self._a.trace, seen_a.fed_by if seen_a else 0))
-        theirs = launches_in(self._b.trace, seen_b.fed_by if seen_b else 0)
+        suspects = set(feeding_launches(self._a.trace, seen_a.fed_by if seen_a else 0))
+        theirs = feeding_launches(self._b.trace, seen_b.fed_by if seen_b else 0)
         suspects |= {self._in_a[each] for each in theirs if each in self._in_a}
         in_order = sorted(suspects, key=lambda each: each.call)
         found = narrowed(self._a.trace, call, title, gap, in_order)

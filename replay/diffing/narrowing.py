@@ -12,7 +12,7 @@ from offtrace.tracer.trace.reader import Trace
 _SHOWN = 12
 
 
-def launches_in(trace: Trace, bits: int) -> list[Called]:
+def feeding_launches(trace: Trace, bits: int) -> list[Called]:
     numbers = [number for number, bit in enumerate(reversed(f"{bits:b}")) if bit == "1"]
     calls = trace.calls(where=lambda columns: np.isin(columns.launch, numbers)) if bits else ()
     return [Called(call.id, call.function, call.launch, call.kernel) for call in calls]

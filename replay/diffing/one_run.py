@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from offtrace.replay.diffing.contrast import Contrast, Gap
-from offtrace.replay.diffing.narrowing import launches_in, narrowed
+from offtrace.replay.diffing.narrowing import feeding_launches, narrowed
 from offtrace.replay.diffing.outcome import FirstDifference, Outcome
 from offtrace.replay.diffing.witness import CameBack, FeedFollower
 from offtrace.replay.job import POISON, Options
@@ -52,7 +52,7 @@ def _explained(
         call = trace.call(first.call)
         return FirstDifference(first.message, first.call, call.launch, call.kernel)
     title, gap, fed_by = gaps[first.call]
-    found = narrowed(trace, first.call, title, gap, launches_in(trace, fed_by))
+    found = narrowed(trace, first.call, title, gap, feeding_launches(trace, fed_by))
     if len(found.suspects) == 1:
         found.differed = dict.fromkeys(("inputs", "arguments", "source", "build_options"))
     else:

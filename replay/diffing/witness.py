@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from offtrace.replay.addresses import AddressMap, Span
-from offtrace.replay.compare import differing
 from offtrace.replay.kept import as_bytes
 from offtrace.replay.outputs import Key, key_of
 from offtrace.replay.probe import Launch, Operand, Probe, title_of
@@ -71,9 +70,7 @@ class FeedFollower(Probe):
         for _, expected, found in read_back.chunks():
             pieces.append(found)
             if matches and not np.array_equal(expected, found):
-                written = np.where(read_back.unwritten(expected, found), expected, found)
-                dtype = tolerance.dtype or source.dtype()
-                matches = not differing(expected, written, dtype, tolerance).any()
+                matches = not read_back.departs(expected, found, tolerance)
         if matches and len(read_back.found) == extent and feeders.launches == fed_by:
             feeders.launches = 0
         if pieces and self._tells(matches):

@@ -7,8 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from offtrace.replay import job as jobs
-from offtrace.replay.compare import differing
 from offtrace.replay.job import Options
 from offtrace.replay.outputs import Key, OutputKeys, key_of
 from offtrace.replay.probe import Probe
@@ -35,20 +33,16 @@ class Acceptor(Probe):
     def came_back(self, run: Run, read_back: ReadBack) -> None:
         if run.findings.doubt is not None:  # what follows a missing call is no result
             return
-        tolerance = run.options.tolerance
         for number, expected, found in read_back.chunks():
             path = self._place(key_of(read_back)) / str(number)
             if run.is_second:
-                if path.exists() and not read_back.source.all_written:
+                if path.exists():
                     first = np.fromfile(path, np.uint8)
-                    untouched = (first == jobs.POISON) & (found == jobs.SECOND_POISON)
+                    untouched = read_back.untouched(first, found)
                     path.write_bytes(np.where(untouched, expected, first).tobytes())
-            elif not np.array_equal(expected, found):
-                written = np.where(read_back.unwritten(expected, found), expected, found)
-                dtype = None if tolerance.is_exact else tolerance.dtype or read_back.source.dtype()
-                if differing(expected, written, dtype, tolerance).any():
-                    path.parent.mkdir(parents=True, exist_ok=True)
-                    path.write_bytes(found.tobytes())
+            elif read_back.departs(expected, found, run.options.tolerance):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(found.tobytes())
 
     def _place(self, key: Key) -> Path:
         return self._folder / "results" / "{}-{:x}-{}".format(*key)

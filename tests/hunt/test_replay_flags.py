@@ -90,6 +90,12 @@ def test_accept_expects_the_new_results(flags, pipeline, tmp_path):
     assert "a replay's on" in offtrace_json("info", new)["warnings"][0]
 
 
+def test_junit_spares_a_trace_by_another_name(tmp_path):
+    (trace := tmp_path / "nightly").write_text("mine")
+    done = offtrace("replay", trace, "--junit", "nightly", cwd=tmp_path, expect=2)
+    assert ("the trace itself" in done.stderr, trace.read_text()) == (True, "mine")
+
+
 def test_accept_for_openmp(stages, tmp_path):
     offtrace("replay", stages(env={"FAULT": "1"}), "--accept", tmp_path / "new", expect=1)
     assert replay(tmp_path / "new").status == "match"

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from offtrace.replay import replay
-from offtrace.tracer import Trace
+from offtrace.tracer import OfftraceError, Trace
 from offtrace.tracer.api.opencl.constants import CL
 from support.commands import offtrace, offtrace_json, record
 from support.editing import edited, flipping_output, replacing_source
@@ -125,6 +125,11 @@ def test_a_hang_is_reported_with_the_call_that_waits(floats, tmp_path):
     assert re.match(
         r"the replay stalled \(no return within 2 s\) in cl", report.mismatches[0].message
     )
+
+
+def test_a_timeout_below_zero_is_no_hang(floats):
+    with pytest.raises(OfftraceError, match="above zero"):
+        replay(floats, timeout=-1)
 
 
 def test_a_wait_for_a_user_event_that_is_never_set_is_no_deadlock(opencl_trace, tmp_path):
