@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from offtrace.replay.parts import every_part
+from offtrace.replay.parts import API_OF, part
 from offtrace.replay.supervision import Send, supervise
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.reader import Trace
@@ -54,8 +54,8 @@ def list_devices() -> list[Device]:
 
 
 def _send_devices(send: Send, _pulse: memoryview) -> None:
-    for devices in every_part("devices"):
-        for device in devices.found():
+    for api in dict.fromkeys(API_OF.values()):
+        for device in part(api, "devices").found():
             send(device)
 
 

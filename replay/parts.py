@@ -20,13 +20,9 @@ def part_for(call: Call, module: str) -> Any:
     return part(_api_of(call.function), module)
 
 
-def every_part(module: str) -> list[Any]:
-    return [part(api, module) for api in dict.fromkeys(API_OF.values())]
-
-
-def apis_called(trace: Trace, process: int) -> list[str]:
+def apis_called(trace: Trace, process: int | None = None) -> list[str]:
     numbers = set(trace.index.functions)
-    if len(trace.index.processes) > 1:
+    if process is not None and len(trace.index.processes) > 1:
         numbers = {f for c in trace.columns() for f in set(c.function[c.process == process])}
     functions = (trace.table.functions[number] for number in sorted(numbers))
     return sorted({_api_of(function.name) for function in functions if function.role != "layer"})

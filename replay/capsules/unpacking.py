@@ -12,7 +12,7 @@ import numpy as np
 from offtrace.replay.capsules.extraction import extract
 from offtrace.replay.job import DTYPES, Options
 from offtrace.replay.kept import as_bytes
-from offtrace.replay.parts import every_part
+from offtrace.replay.parts import apis_called, part
 from offtrace.replay.picking import launches_in
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.files import scratch_folder, written_whole
@@ -44,7 +44,7 @@ def unpack(
             for warning in capsule.warnings:
                 warn(f"warning: {warning}")
             trace, launch = stack.enter_context(Trace(path)), 0
-        files = [file for code in every_part("code") for file in code.files_in(trace)]
+        files = [file for api in apis_called(trace) for file in part(api, "code").files_in(trace)]
         if trace.facts("capsule"):
             (call,) = launches_in(trace, launch or 0, (launch or 0) + 1, None)
             files += _memory(trace, call, options.tolerance.dtype)

@@ -131,8 +131,6 @@ HANDLERS: dict[str, Handler] = {
     "clEnqueueWaitForEvents": _enqueue_wait,
     "clEnqueueMarker": commands.enqueue,
     "clEnqueueBarrier": commands.enqueue,
-    "clEnqueueMarkerWithWaitList": commands.enqueue,
-    "clEnqueueBarrierWithWaitList": commands.enqueue,
     "clCreateUserEvent": _create_user_event,
     "clSetUserEventStatus": _set_user_event,
     "clSetEventCallback": _set_event_callback,

@@ -45,6 +45,8 @@ def handler_of(function: Function) -> Handler:
     for name, type_ in function.params.items():
         if type_.effect in ("retain", "release"):
             return partial(count_reference, name, type_.effect == "retain")
+    if "event_wait_list" in function.params:
+        return commands.enqueue
     is_hint = "pfn_notify" in function.params or function.name.startswith("clUnload")
     return _hint if is_hint else _plain
 

@@ -130,7 +130,6 @@ HANDLERS: dict[str, Handler] = {
     "clEnqueueSVMFree": _enqueue_free,
     "clEnqueueSVMMemcpy": _copy,
     "clEnqueueSVMMemFill": _fill,
-    "clEnqueueSVMMigrateMem": commands.enqueue,
     "clSetKernelArgSVMPointer": _set_pointer,
     "clSetKernelExecInfo": _set_exec_info,
 }

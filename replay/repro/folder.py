@@ -103,9 +103,8 @@ def write_repro(
 def _write(
     trace: Trace, folder: Path, options: Options, on_progress: Callable[[int], None]
 ) -> Written:
-    processes = trace.index.processes
     kinds: dict[str, type[Writer]] = {
-        api: part(api, "repro.writer").Writer for p in processes for api in apis_called(trace, p)
+        api: part(api, "repro.writer").Writer for api in apis_called(trace)
     }
     survey, probes = Survey(), (Surveyor(), *(p for kind in kinds.values() for p in kind.probes))
     try:
@@ -118,7 +117,7 @@ def _write(
             raise
         replay = str(error)
     program = Program(trace, folder, options.tolerance.over(trace), survey)
-    for process in processes:
+    for process in trace.index.processes:
         program.begin_process()
         writers = {api: kind(program) for api, kind in kinds.items()}
         _write_process(program, process, writers)
