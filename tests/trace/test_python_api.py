@@ -1,3 +1,4 @@
+import inspect
 import re
 import shutil
 import sys
@@ -9,6 +10,7 @@ import pytest
 import offtrace.replay
 import offtrace.tracer
 from offtrace.tracer import OfftraceError, Trace
+from offtrace.tracer.record.options import Options
 from offtrace.tracer.trace.call import BESIDE, Aside
 from offtrace.tracer.trace.composer import composing
 from support.commands import run
@@ -33,6 +35,20 @@ def test_every_exported_name_is_there_and_documented(package):
     for name in package.__all__:
         assert callable(getattr(package, name))
         assert re.search(rf"[`.]{name}[`(]", PAGE), name
+
+
+def test_every_field_and_keyword_is_documented_or_known_to_be_private():
+    own = {"process", "inner", "entry_notes", "return_notes"}  # of a Call
+    own |= {"idle", "started", "forward_signals", "progress", "end_on_signals"}  # for the commands
+    names = {
+        name
+        for package in (offtrace.tracer, offtrace.replay)
+        for export in set(package.__all__) - {"OfftraceError"}
+        for name in inspect.signature(getattr(package, export)).parameters
+        if not name.startswith("_")
+    }
+    documented = set(re.findall(r"\w+", " ".join(re.findall(r"(?<!`)`([^`\n]+)`", PAGE))))
+    assert {*names, *Options.__annotations__} - documented == own
 
 
 def test_transfers_have_their_shape_and_the_call_that_enqueued_them(tmp_path):

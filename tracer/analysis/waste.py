@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import xxhash
 
-from offtrace.tracer.analysis.findings import Finding, Findings
-from offtrace.tracer.analysis.text import size_text
+from offtrace.tracer.analysis.findings import Findings
+from offtrace.tracer.analysis.waste_cases import Origin, add_case
 from offtrace.tracer.analysis.work import (
     FROM_DEVICE,
     MAPPED,
@@ -27,69 +27,12 @@ _PLACES_KEPT = 16  # of each memory
 _REMEMBERED = 1 << 14
 _LEAST_REPEATS = 2  # of an allocation; once may be no pattern
 
-# What was seen, and what to do.
-_CASES = {
-    "sent again": (
-        "duplicate-transfer",
-        "sends {memory} the {size} that call {earlier} sent already",
-        "send the data once, and keep it on the device",
-    ),
-    "perhaps sent again": (
-        "duplicate-transfer",
-        "sends {memory} the {size} that call {earlier} sent, and no kernel was seen to change them",
-        "unless a kernel does, send the data once and keep it on the device",
-    ),
-    "fetched again": (
-        "duplicate-transfer",
-        "fetches from {memory} the {size} that call {earlier} fetched already",
-        "keep the host's copy until the device changes the data",
-    ),
-    "sent back": (
-        "round-trip",
-        "sends {memory} the {size} that call {earlier} fetched, unchanged",
-        "leave the data on the device, or copy it there",
-    ),
-    "fetched back": (
-        "round-trip",
-        "fetches from {memory} the {size} that call {earlier} sent, unchanged",
-        "do not copy back what kernels only read",
-    ),
-    "overwritten": (
-        "unused-transfer",
-        "sends {memory} {size} that call {earlier} overwrites before anything uses them",
-        "drop the first transfer",
-    ),
-    "never used": (
-        "unused-transfer",
-        "sends {memory} {size} that nothing uses afterwards",
-        "drop the transfer",
-    ),
-    "allocated again": (
-        "repeated-allocation",
-        "allocates {size} for {memory}, after call {earlier} freed just such a block",
-        "allocate once, outside the loop, and reuse it",
-    ),
-    "built again": (
-        "repeated-build",
-        "builds the source that call {earlier} built, with the same options and devices",
-        "build once, and keep the program",
-    ),
-}
-
-
-class _Origin(NamedTuple):
-    call: int
-    function: str
-    line: str
-    duration_ns: int
-    synthetic: bool
-
 
 @dataclass(slots=True, eq=False)
 class _Copy:
     """Bytes that the host and the device both had after a transfer."""
 
-    origin: _Origin
+    origin: Origin
     direction: str
     memory: Memory
     title: str
@@ -109,7 +52,7 @@ class _Contents:
 class Waste(Observer):
     def __init__(self) -> None:
         self.findings = Findings()
-        self.live: dict[Memory, _Origin] = {}
+        self.live: dict[Memory, Origin] = {}
         self.dangling: dict[Memory, int] = {}  # freed, and then used by this launch
         self._line = -1, ""
         self._contents: dict[Memory, _Contents] = defaultdict(_Contents)
@@ -125,19 +68,19 @@ class Waste(Observer):
     def located(self, call: Call, line: str) -> None:
         self._line = call.id, line
 
-    def _origin(self, call: Call, duration_ns: int | None = None) -> _Origin:
+    def _origin(self, call: Call, duration_ns: int | None = None) -> Origin:
         line = self._line[1] if self._line[0] == call.id else ""
         if duration_ns is None:
             # A call that names a line does much at once, and its time is not this one thing's.
             duration_ns = 0 if line else call.duration_ns or 0
-        return _Origin(call.id, call.function, line, duration_ns, call.synthetic)
+        return Origin(call.id, call.function, line, duration_ns, call.synthetic)
 
     def allocated(self, call: Call, memory: Memory) -> None:
         origin = self.live[memory] = self._origin(call)
         key = call.process, memory.device, memory.kind, memory.size
         if (freed := self._freed.get(key)) and memory.size >= _LEAST_BYTES and memory.kind:
             subject, title, size = memory.variable or memory.size, memory.title, memory.size
-            _add(self._repeats, "allocated again", origin, subject, title, freed.pop(), size)
+            add_case(self._repeats, "allocated again", origin, subject, title, freed.pop(), size)
 
     def freed(self, call: Call, memory: Memory) -> None:
         self.live.pop(memory, None)
@@ -236,7 +179,7 @@ class Waste(Observer):
     def built(self, call: Call, recipe: Hashable) -> None:
         if (first := self._built.setdefault(recipe, call.id)) != call.id:
             origin = self._origin(call)
-            _add(self.findings, "built again", origin, first, "", first, 0)
+            add_case(self.findings, "built again", origin, first, "", first, 0)
 
     def _report_unused(self, copy: _Copy, case: str, later: int = 0) -> None:
         if not copy.used:
@@ -260,28 +203,7 @@ class Waste(Observer):
 
 def _report_copy(findings: Findings, case: str, copy: _Copy, earlier: int) -> None:
     subject = copy.title if copy.memory.variable else copy.size
-    _add(findings, case, copy.origin, subject, copy.title, earlier, copy.size)
-
-
-def _add(
-    findings: Findings,
-    case: str,
-    origin: _Origin,
-    subject: Hashable,
-    title: str,
-    earlier: int,
-    size: int,
-) -> None:
-    """One finding stands for all that share the case, the caller and the subject."""
-    if origin.synthetic:
-        return
-    key = case, origin.line or origin.function, subject
-    if key not in findings:
-        rule, seen, advice = _CASES[case]
-        what = seen.format(memory=title, size=size_text(size), earlier=earlier)
-        message = f"{origin.line or origin.function} {what}"
-        findings[key] = Finding(rule, origin.call, message, advice)
-    findings[key].add([origin.call], 1, size, origin.duration_ns)
+    add_case(findings, case, copy.origin, subject, copy.title, earlier, copy.size)
 
 
 def _still_holds(copy: _Copy | None) -> bool:

@@ -9,7 +9,10 @@ Note = dict[str, Any]
 
 @dataclass(slots=True, eq=False)
 class Call:
-    """In `args` and `result`, handles are object ids, and outputs hold what was written."""
+    """In `args` and `result`, handles are object ids, and outputs hold what was written.
+
+    `process`, `inner` and the notes are offtrace's own, and are not promised to stay.
+    """
 
     id: int
     function: str

@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 
 class Trace:
-    """A trace file. One that was cut short, or is still being written, opens up to its end."""
+    """A trace file. One that was cut short, or is still being written, opens up to its end.
+
+    docs/python.md names the attributes that are promised to stay. The others are offtrace's own.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
