@@ -67,3 +67,9 @@ void put_memory(Thread *t, const char *role, Region region, uint64_t command)
     put_text(t, "data");
     put_region_data(t, region);
 }
+
+/* Flattened, so that the work for rows and slices folds away. */
+__attribute__((flatten)) void put_span(Thread *t, const char *role, const void *start, size_t size)
+{
+    put_memory(t, role, span(start, size), 0);
+}

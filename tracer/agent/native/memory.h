@@ -21,3 +21,4 @@ void put_region_data(Thread *t, Region region);
 void key_region(Thread *t, Region region);
 /* An "input" or "output" note. `command` ties it to an earlier call's "pending" note, or is 0. */
 void put_memory(Thread *t, const char *role, Region region, uint64_t command);
+void put_span(Thread *t, const char *role, const void *start, size_t size);

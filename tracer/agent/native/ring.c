@@ -38,6 +38,7 @@ void put_raw(Thread *t, const void *data, size_t size)
     make_room(t);
     for (size_t done = 0, part; done < size; done += part) {
         part = LESSER(size - done, PAYLOAD_SLACK);
+        __asm__("" : "+r"(part)); /* knowing a bound, GCC would use a string move, slow to start */
         memcpy(t->at, (const uint8_t *)data + done, part);
         t->at += part;
         make_room(t);
