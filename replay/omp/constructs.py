@@ -25,7 +25,8 @@ class Construct:
         self._live_device, self._device = s.device(call), device_of(call) or 0
         self._items = items_of(call)
         self._maps = list(map_lists.with_components(self._items))
-        self._first_words: dict[int, int] = {}  # of the inputs, by their address
+        self._inputs: set[int] = set()  # their addresses
+        self._first_words: dict[int, int] = {}  # of the small ones, by their address
         for _, item in self._maps:
             if map_lists.is_left_undefined(item):
                 transfers.poison(s, Region(item.begin, item.size))
@@ -34,11 +35,14 @@ class Construct:
         """Its own, or those of a map that its mapper pushes."""
         transfers.write_inputs(self._s, call)
         for note in call.notes("input"):
+            self._inputs.add(note["address"])
             if isinstance(note["data"], bytes):
                 self._first_words[note["address"]] = int.from_bytes(note["data"][:_WORD], "little")
 
     def issue(self) -> None:
         s, call, items = self._s, self._call, self._items
+        if self._kind in ("begin", "launch"):
+            self._notice_lost_blocks()
         self._map_blocks()
         if self._kind == "launch":
             launches.launch(s, call, items, self._live_device, self._device)
@@ -62,6 +66,22 @@ class Construct:
 
     def _block_of(self, item: Item) -> Block | None:
         return self._s.memory.block_at(self._device, item.begin, item.size)
+
+    def _notice_lost_blocks(self) -> None:
+        """A block that the call found may be gone by now. Then it sends bytes that it lacks."""
+        s = self._s
+        for owner, item in self._maps:
+            relies = item.effects & (Effect.FOUND | Effect.SENT) == Effect.FOUND and item.size > 0
+            if not relies or (s.overlapped is None and self._block_of(item)):
+                continue
+            if s.runtime["omp_target_is_present"](s.memory.on_host(item.begin), self._live_device):
+                continue
+            s.overlapped = s.overlapped or self._call.id
+            if item.type & MapType.TO and item.begin not in self._inputs:
+                s.lost = s.lost or (
+                    f"another thread unmapped {self._names[id(owner)]} during call "
+                    f"{self._call.id}, which then sent bytes that the trace lacks"
+                )
 
     def _map_blocks(self) -> None:
         memory = self._s.memory

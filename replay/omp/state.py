@@ -23,6 +23,7 @@ class State:
         self.unified_memory = False
         self.exposure: str | None = None  # how the program last got a device address
         self.overlapped: int | None = None  # the first call that ran alongside another
+        self.lost: str | None = None  # how a call first lost a block that it had found
         self.suspected: set[str | None] = set()  # kernels that were given a stray pointer
         self.globals: dict[tuple[int, Library], list[Block]] = {}  # by the recorded device
 

@@ -45,12 +45,12 @@ def check(s: State, call: Call, note: Note, name: str, block: Block | None) -> N
 
 
 def _likely_cause(s: State) -> str | None:
-    causes = []
+    causes = [s.lost] if s.lost else []
     if s.exposure and not s.is_capsule:
         causes.append(
             f"{s.exposure}, and what GPU-aware MPI or a vendor library writes there is not recorded"
         )
-    if s.overlapped is not None:
+    if s.overlapped is not None and not s.lost:
         causes.append(
             f"from call {s.overlapped} on, threads made calls at once, which replay one at a time"
         )

@@ -60,6 +60,16 @@ def test_a_copy_back_that_does_not_happen_is_no_match(omp_trace, tmp_path):
     assert replay(edited(omp_trace("default_device"), tmp_path, only_release)).status != "match"
 
 
+def test_a_lost_block_is_named_even_if_no_calls_are_seen_to_overlap(omp_trace, tmp_path):
+    """A whole call can fit between another's look at its blocks and that one's entry."""
+
+    def without_enter(call):
+        return call.function != "__tgt_target_data_begin_mapper" and not call.depth
+
+    trace = edited(omp_trace("verdicts/exit_during_launch"), tmp_path, without_enter)
+    assert "another thread unmapped" in replay(trace).mismatches[0].message
+
+
 def test_a_tolerance_accepts_small_differences_and_no_others(omp_trace, tmp_path):
     def last_bit(data):
         return data[:-4] + bytes([data[-4] ^ 1]) + data[-3:]
@@ -94,6 +104,7 @@ def test_element_types_come_from_debug_information(omp_trace, tmp_path, name, si
     [
         ("foreign_write", "mismatch", 1, "Likely cause: use_device_ptr gave the program"),
         ("unmapped_pointer", "mismatch", 0, "Likely cause: forgotten points to memory that is"),
+        ("exit_during_launch", "mismatch", 1, "Likely cause: another thread unmapped <0x"),
         ("foreign_allocation", "incomplete", 1, "comes from no recorded call"),
         ("host_fallback", "incomplete", 0, "fell back to the host"),
         ("offload_disabled", "incomplete", 0, "fell back to the host"),
