@@ -97,7 +97,10 @@ def test_kernels_have_readable_names(omp_trace, name, function):
     assert re.fullmatch(rf"{re.escape(function)}:\d+", kernel)
 
 
-@pytest.mark.parametrize("name", ["overlapping_maps", "map_delete", "mapper_nested"])
+@pytest.mark.parametrize(
+    "name",
+    ["overlapping_maps", "map_delete", "mapper_nested", "exit_halves", "pointer_before_section"],
+)
 def test_moved_bytes_agree_with_the_runtimes_own_log(name, tmp_path):
     trace, env = tmp_path / "t.offtrace", openmp.ENVIRONMENT | {"LIBOMPTARGET_INFO": "32"}
     log = offtrace("record", "-o", trace, "--", openmp.build(name, tmp_path), env=env).stderr

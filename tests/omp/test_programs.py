@@ -10,6 +10,13 @@ from support import openmp
 from support.commands import offtrace_json
 
 ON_LLVM_19 = ["globals", "mapper", "nowait", "struct_pointer"]
+ODD = [
+    "shared_memory_write",
+    "kernel_replay_shared",
+    "many_maps",
+    "strided_blocks",
+    "vanishing_block",
+]
 
 
 def assert_all_is_replayed(path):
@@ -22,7 +29,7 @@ def assert_all_is_replayed(path):
     assert report.checks > 0
 
 
-@pytest.mark.parametrize("name", [*openmp.names_in("."), "verdicts/shared_memory_write"])
+@pytest.mark.parametrize("name", [*openmp.names_in("."), *(f"verdicts/{n}" for n in ODD)])
 def test_program(omp_trace, name):
     assert_all_is_replayed(omp_trace(name))
 

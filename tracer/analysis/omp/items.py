@@ -70,6 +70,8 @@ def items_of(call: Call) -> list[Item]:
     for note in call.notes("maps"):
         for item, effects in zip(items, note["effects"], strict=True):
             item.effects = effects
+    for note in call.notes("lookup"):
+        items[note["item"]].begin = note["host"]
     for note in call.notes("mapper"):
         items[note["item"]].runs.append([Item(*row) for row in note["components"]])
     for note in call.notes("strided"):

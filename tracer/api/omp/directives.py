@@ -73,9 +73,9 @@ _CONTEXT = {"Ctx": ADDRESS, "Deps": ADDRESS}
 _FINISH = "end_construct(t, &construct, status);"
 
 
-def _launch(name: str, params: dict[str, Type], before: str, after: str = _FINISH) -> Function:
+def _launch(name: str, params: dict[str, Type], before: str) -> Function:
     label = f"kernel_label(t, {'HostPtr' if 'HostPtr' in params else 'func'})"
-    return Function(name, LAUNCH_STATUS, params, "result", "launch", label, before, after)
+    return Function(name, LAUNCH_STATUS, params, "result", "launch", label, before, _FINISH)
 
 
 def _forms(stem: str, kind: str, extra: dict[str, Type]) -> Iterator[Function]:
@@ -99,6 +99,13 @@ def _forms(stem: str, kind: str, extra: dict[str, Type]) -> Iterator[Function]:
                 yield Function(name, VOID, params, before=before, after=_FINISH)
 
 
+def _without_maps(device: str, parameters: str) -> str:
+    return (
+        f"Construct construct = {{.kind = LAUNCH, .parameters = {parameters}}};"
+        f" begin_construct(t, &construct, {device}, (Lists){{0}}, NULL);"
+    )
+
+
 def _query(name: str, result: Type = VOID, /, **params: Type) -> Function:
     return Function(name, result, params, role="query")
 
@@ -115,11 +122,11 @@ _BEGIN_KERNEL = (
 # fmt: off
 FUNCTIONS = [
     Function("__tgt_register_lib", VOID, {"Desc": ADDRESS}, before="capture_images(t, Desc);"),
-    Function("__tgt_unregister_lib", VOID, {"Desc": ADDRESS}),
+    Function("__tgt_unregister_lib", VOID, {"Desc": ADDRESS}, before="doubt_blocks();"),
     Function("__tgt_register_requires", VOID, {"Flags": flags("omp_requires")},
              before="note_requirements(t, Flags);"),
     Function("__tgt_rtl_init", VOID, {}),
-    Function("__tgt_rtl_deinit", VOID, {}),
+    Function("__tgt_rtl_deinit", VOID, {}, before="doubt_blocks();"),
     Function("__tgt_init_all_rtls", VOID, {}),
 
     *_forms("__tgt_target_data_begin", "DATA_BEGIN", {}),
@@ -134,11 +141,11 @@ FUNCTIONS = [
              "DeviceMemory": data("DeviceMemorySize"), "DeviceMemorySize": I64,
              "TgtArgs": array(ADDRESS, "NumArgs"), "TgtOffsets": array(I64, "NumArgs"),
              "NumArgs": I32, **_TEAMS, "LoopTripCount": U64},
-            "place_construct(t, DeviceId);", ""),
+            _without_maps("DeviceId", "range_of(TgtArgs, NumArgs * sizeof *TgtArgs)")),
     _launch("llvmLaunchKernel",
             {"func": ADDRESS, "gridDim": DIM3, "blockDim": DIM3, "args": pointer(LAUNCH_PARAMS),
              "sharedMem": SIZE, "stream": ADDRESS},
-            "place_construct(t, 0);", ""),
+            _without_maps("0", "packed_parameters(t, args)")),
 
     Function("__tgt_push_mapper_component", VOID,
              {"RtMapperHandle": ADDRESS, "Base": ADDRESS, "Begin": ADDRESS, "Size": I64,

@@ -22,7 +22,7 @@ _RECT |= dict.fromkeys(_EXTENTS, array(SIZE, "NumDims"))
 _FILL = {"Ptr": ADDRESS, "ByteVal": I32, "NumBytes": SIZE, "DeviceNum": I32}
 _PROPERTY = {"Interop": ADDRESS, "PropertyId": I32}
 
-_PLACE = "place_routine(t, DeviceNum);"
+_PLACE = "note_interruption(t); place_routine(t, DeviceNum);"
 _SIZE_QUESTION = "!Dst && !Src ? 0 : result"
 
 
@@ -74,9 +74,9 @@ FUNCTIONS = [
              {"HostPtr": ADDRESS, "DevicePtr": ADDRESS, "Size": SIZE, "DeviceOffset": SIZE,
               "DeviceNum": I32},
              "result", before=_PLACE,
-             after="if (!status) remember_block(DeviceNum, range_of(HostPtr, Size));"),
+             after="if (!status) remember_block(DeviceNum, range_of(HostPtr, Size), UINTPTR_MAX);"),
     Function("omp_target_disassociate_ptr", I32, {"HostPtr": ADDRESS, "DeviceNum": I32}, "result",
-             before=_PLACE),
+             before=_PLACE, after="if (!status) doubt_blocks();"),
     Function("llvm_omp_target_lock_mem", ADDRESS, {"Ptr": ADDRESS, "Size": SIZE, "DeviceNum": I32},
              before=_PLACE),
     Function("llvm_omp_target_unlock_mem", VOID, {"Ptr": ADDRESS, "DeviceNum": I32}, before=_PLACE),

@@ -1,20 +1,52 @@
 /* The runtime says whether an address is mapped, but not how far its block reaches. So extents are
- * remembered here, and each is checked with the runtime before it is believed. */
+ * remembered here. Asking is slow, so the runtime is asked only once the two may have come apart. */
 #include "rules.h"
 
-enum { DEVICE_SETS = 256, PERMANENT = 1 };
+enum { DEVICE_SETS = 256 };
 
-static Ranges blocks[DEVICE_SETS], shared;
+static struct {
+    Ranges blocks;
+    Ranges sections; /* the blocks that begin after their base, which is their tag */
+} sets[DEVICE_SETS];
+static bool in_doubt;
+static Ranges shared;
 static uintptr_t shared_start = UINTPTR_MAX, shared_end; /* around all that there have been */
 
-static Ranges *blocks_on(int device) { return &blocks[(unsigned)device % DEVICE_SETS]; }
+static Ranges *blocks_on(int device) { return &sets[(unsigned)device % DEVICE_SETS].blocks; }
+static Ranges *sections_on(int device) { return &sets[(unsigned)device % DEVICE_SETS].sections; }
 
-void remember_block(int device, Range block) { add_range(blocks_on(device), block); }
+void doubt_blocks(void)
+{
+    if (!LOAD(in_doubt))
+        STORE(in_doubt, true);
+}
+
+uint64_t certainty(const Thread *t) { return LOAD(in_doubt) || t->session->mid_run ? 0 : sole_work(); }
+
+void remember_block(int device, Range block, uintptr_t base)
+{
+    add_range(blocks_on(device), block);
+    if (base < block.start)
+        add_range(sections_on(device), (Range){block.start, block.size, base});
+    else
+        remove_ranges(sections_on(device), block);
+}
+
+void count_reference(int device, Range within, int change)
+{
+    lock_state();
+    Range block = find_range(blocks_on(device), within);
+    if (block.size && (change > 0 || block.tag >= REFERENCE))
+        add_range(blocks_on(device), (Range){block.start, block.size, block.tag + change * REFERENCE});
+    unlock_state();
+}
 
 void forget_blocks(void)
 {
-    for (int set = 0; set < DEVICE_SETS; set++)
-        clear_ranges(&blocks[set]);
+    for (int set = 0; set < DEVICE_SETS; set++) {
+        clear_ranges(blocks_on(set));
+        clear_ranges(sections_on(set));
+    }
 }
 
 void note_block(Thread *t, int device, Range block)
@@ -30,23 +62,45 @@ void note_block(Thread *t, int device, Range block)
 
 bool still_mapped(int device, Range block)
 {
-    if (block.tag == PERMANENT || real_omp_target_is_present((void *)block.start, device))
+    if (block.tag & PERMANENT || real_omp_target_is_present((void *)block.start, device))
         return true;
     remove_ranges(blocks_on(device), block);
+    remove_ranges(sections_on(device), block);
     return false;
 }
 
-Range block_at(int device, Range range)
+Range block_at(int device, Range range, bool is_certain)
 {
     Range block;
     while ((block = find_range(blocks_on(device), range)).size)
-        if (still_mapped(device, block))
+        if (is_certain || still_mapped(device, block))
             return block;
     /* Older runtimes know of globals only once they have loaded the image. */
     if ((block = global_at(range)).size)
         return (Range){block.start, block.size, PERMANENT};
-    bool present = range.start && real_omp_target_is_present((void *)range.start, device);
-    return (Range){range.start, present ? range.size ?: 1 : 0, 0};
+    if (is_certain || !range.start || !real_omp_target_is_present((void *)range.start, device))
+        return (Range){0};
+    return (Range){range.start, range.size ?: 1, UNSEEN};
+}
+
+Range first_block_in(int device, Range range, bool is_certain)
+{
+    Range first = {0};
+    for (Range block; range.size && (block = block_at(device, range, is_certain)).size;) {
+        first = block;
+        range.size = block.start > range.start ? block.start - range.start : 0;
+    }
+    return first;
+}
+
+Range section_after(int device, uintptr_t pointer, bool is_certain)
+{
+    Range above = {pointer, -pointer, 0};
+    if (!pointer || !find_range(sections_on(device), above).size)
+        return (Range){0};
+    Range next = first_block_in(device, above, is_certain);
+    Range section = find_range(sections_on(device), next);
+    return section.size && section.start == next.start && section.tag <= pointer ? next : (Range){0};
 }
 
 void note_exposure(Thread *t, int item, Range block, uintptr_t on_host, uintptr_t on_device)
@@ -61,7 +115,7 @@ void note_exposure(Thread *t, int item, Range block, uintptr_t on_host, uintptr_
 void note_mapped_pointer(Thread *t, int device, const void *on_host, const void *on_device)
 {
     Range block = place_routine(t, device) == ON_HOST ? (Range){0}
-                                                      : block_at(device, range_of(on_host, 0));
+                                                      : block_at(device, range_of(on_host, 0), false);
     if (block.size)
         note_exposure(t, 0, block, (uintptr_t)on_host, (uintptr_t)on_device);
 }

@@ -3,15 +3,14 @@
 
 enum { NEWEST_KERNEL_ARGS = 3 };
 
-Map *append_map(Construct *c, Map map)
+Map *append_map(Construct *c)
 {
     if (c->map_count == c->map_room) {
-        c->map_room = 2 * c->map_room + c->lists.count;
-        if (!(c->maps = realloc(c->maps, c->map_room * sizeof map)))
+        c->map_room = 2 * c->map_room + c->lists.count + 1;
+        if (!(c->maps = realloc(c->maps, c->map_room * sizeof *c->maps)))
             abort();
     }
-    c->maps[c->map_count] = map;
-    return &c->maps[c->map_count++];
+    return memset(&c->maps[c->map_count++], 0, sizeof *c->maps);
 }
 
 bool can_read_lists(Thread *t, Lists lists, void **mappers)
@@ -26,9 +25,48 @@ bool can_read_lists(Thread *t, Lists lists, void **mappers)
  * runtime itself makes no construct or copy from there. */
 void note_interruption(Thread *t)
 {
-    if (!by_program(t) && t->nesting.function == FUNCTION___tgt_target_kernel)
-        put_gap(t, "a kernel ran one of the program's tasks while it waited, and that task's "
-                   "calls cannot be replayed");
+    if (by_program(t) || (t->nesting.function != FUNCTION___tgt_target_kernel
+                          && t->nesting.function != FUNCTION___tgt_target_kernel_replay))
+        return;
+    doubt_blocks();
+    put_gap(t, "a kernel ran one of the program's tasks while it waited, and that task's "
+               "calls cannot be replayed");
+}
+
+Range packed_parameters(Thread *t, const struct launch_params *packed)
+{
+    return readable(t, packed, sizeof *packed) ? range_of(packed->Data, packed->Size) : (Range){0};
+}
+
+/* Each word is taken for a value that may be an address. */
+static void add_parameters(Thread *t, Construct *c)
+{
+    const uint8_t *bytes = (void *)c->parameters.start;
+    size_t size = are_readable(t, bytes, c->parameters.size, 1) ? c->parameters.size : 0;
+    for (size_t at = 0; at + sizeof(void *) <= size; at += sizeof(void *)) {
+        Map *map = append_map(c);
+        map->type = OMP_TGT_MAPTYPE_LITERAL;
+        memcpy(&map->begin, bytes + at, sizeof map->begin);
+        before_map(t, c, map);
+    }
+}
+
+static void add_items(Thread *t, Construct *c)
+{
+    const Lists lists = c->lists;
+    for (int i = 0; i < lists.count; i++) {
+        Map *map = append_map(c); /* filled in place: copying fresh fields stalls the processor */
+        map->base = lists.bases[i];
+        map->begin = lists.begins[i];
+        map->size = lists.sizes[i];
+        map->type = lists.types[i];
+        map->has_mapper = c->mappers && c->mappers[i];
+        map->enters = c->kind == DATA_BEGIN || c->kind == LAUNCH;
+        map->leaves = c->kind == DATA_END || c->kind == LAUNCH;
+        before_map(t, c, map);
+    }
+    for (int i = 0; i < lists.count; i++)
+        review_item(t, c, &c->maps[i]);
 }
 
 void begin_construct(Thread *t, Construct *c, int64_t device, Lists lists, void ***mappers)
@@ -40,20 +78,21 @@ void begin_construct(Thread *t, Construct *c, int64_t device, Lists lists, void 
     c->mappers = mappers ? *mappers : NULL;
     c->lists = lists;
     c->followed = c->device != ON_HOST && !is_synthetic(t) && can_read_lists(t, lists, c->mappers);
-    if (c->followed && keeps_outputs(t))
-        begin_keeping(t, c);
-    for (int i = 0; c->followed && i < lists.count; i++) {
-        Map map = {.base = lists.bases[i], .begin = lists.begins[i], .size = lists.sizes[i],
-                   .type = lists.types[i], .has_mapper = c->mappers && c->mappers[i],
-                   .enters = c->kind == DATA_BEGIN || c->kind == LAUNCH,
-                   .leaves = c->kind == DATA_END || c->kind == LAUNCH};
-        before_map(t, c, append_map(c, map));
+    if (!c->followed) {
+        if (c->device != ON_HOST)
+            doubt_blocks();
+        return;
     }
-    if (c->followed && c->kind == LAUNCH && has_shared() && !t->session->calls_only)
+    if (keeps_outputs(t))
+        begin_keeping(t, c);
+    c->certainty = certainty(t);
+    add_items(t, c);
+    add_parameters(t, c);
+    if (c->kind == LAUNCH && has_shared() && !t->session->calls_only)
         reach_stored_shared(t, c);
-    if (c->followed && c->kind == LAUNCH && keeps_outputs(t))
+    if (c->kind == LAUNCH && keeps_outputs(t))
         keep_reached(t, c, true);
-    if (c->followed && c->mappers)
+    if (c->mappers)
         reroute_mappers(c, mappers);
 }
 
@@ -64,12 +103,13 @@ void begin_kernel(Thread *t, Construct *c, int64_t device, struct kernel_args **
     if (!by_program(t) || !readable(t, a, sizeof *a))
         return;
     if (a->Version > NEWEST_KERNEL_ARGS) {
+        doubt_blocks();
         put_gap(t, "launch arguments of version %u are newer than offtrace knows; "
                    "it knows those of LLVM 16 to 22", a->Version);
         return;
     }
     void **mappers = a->ArgMappers;
-    c->nowait = a->Version > 1 && a->Flags & OMP_KERNEL_NOWAIT;
+    c->nowait = a->Flags & OMP_KERNEL_NOWAIT;
     begin_construct(t, c, device,
                     (Lists){a->NumArgs, a->ArgBasePtrs, a->ArgPtrs, a->ArgSizes, a->ArgTypes},
                     &mappers);
@@ -98,10 +138,8 @@ void put_effects(Thread *t, int count, unsigned effects)
 
 static void note_effects(Thread *t, Construct *c)
 {
-    Ranges freed = {0};
     for (size_t i = 0; i < c->map_count; i++)
-        after_map(t, c, &c->maps[i], &freed);
-    clear_ranges(&freed);
+        after_map(t, c, &c->maps[i]);
     begin_note(t, "maps", 1);
     put_text(t, "effects");
     put_array(t, c->lists.count);
@@ -127,7 +165,12 @@ void end_construct(Thread *t, Construct *c, int status)
     if (!status && c->kind == LAUNCH && keeps_outputs(t))
         keep_reached(t, c, false);
     end_keeping(t, c);
-    clear_ranges(&c->fresh);
+    if (status || !is_certain(t, c))
+        doubt_blocks();
+    if (c->map_count > FEW_MAPS) {
+        clear_ranges(&c->fresh);
+        clear_ranges(&c->freed);
+    }
     free(c->maps);
     free(c->kernel_args);
 }

@@ -35,6 +35,8 @@ typedef struct {
 typedef struct {
     const char *symbol;
     char *name; /* made at its first launch */
+    uint32_t label;
+    Session *labelled_in;
 } Kernel;
 
 bool unified_memory;
@@ -199,9 +201,11 @@ void forget_images(Thread *t, const void *descriptor)
     }
 }
 
+static Kernel *kernel_at(const void *key) { return (Kernel *)find_range(&kernels, range_of(key, 1)).tag; }
+
 const char *kernel_name_at(const void *key)
 {
-    Kernel *kernel = (Kernel *)find_range(&kernels, range_of(key, 1)).tag;
+    Kernel *kernel = kernel_at(key);
     if (!kernel)
         return NULL;
     if (!LOAD(kernel->name))
@@ -211,8 +215,12 @@ const char *kernel_name_at(const void *key)
 
 uint32_t kernel_label(Thread *t, const void *key)
 {
-    const char *name = kernel_name_at(key);
-    return name ? intern_label(t, name) : 0;
+    Kernel *kernel = kernel_at(key);
+    if (kernel && LOAD(kernel->labelled_in) != t->session) {
+        STORE(kernel->label, intern_label(t, kernel_name_at(key)));
+        STORE(kernel->labelled_in, t->session);
+    }
+    return kernel ? LOAD(kernel->label) : 0;
 }
 
 Range global_at(Range range) { return find_range(&globals, range); }

@@ -65,7 +65,7 @@ void add_component(Thread *t, void *base, void *begin, int64_t size, uint64_t ty
     const Map *first = run->end > run->start ? &c->maps[run->start] : &map;
     bool within_first = (uintptr_t)begin - (uintptr_t)first->begin < (uint64_t)first->size;
     map.uncounted = within_first && !is_member(&c->maps[run->item]);
-    before_map(t, c, append_map(c, map));
+    before_map(t, c, memcpy(append_map(c), &map, sizeof map));
     run->end = c->map_count;
 }
 

@@ -1,7 +1,7 @@
 /* Works out what the runtime does for one map, and captures the host bytes that this involves.
  *
- * Reference counts are not modelled. Data goes to a block that was absent before the call, and
- * comes from one that is absent after it. */
+ * Data goes to a block that was absent before the call, and comes from one that is absent after it.
+ * Reference counts only decide between items that share a block. */
 #include "rules.h"
 
 #define IS(map, bit) ((map)->type & OMP_TGT_MAPTYPE_##bit)
@@ -10,10 +10,29 @@ typedef struct {
     uint64_t offset, count, stride;
 } Dimension;
 
-static void capture(Thread *t, const char *role, Range range)
+static bool overlap(Range a, Range b) { return a.start - b.start < b.size || b.start - a.start < a.size; }
+
+/* The block there that this call has ALLOCATED, or FREED. */
+static inline Range block_with(Construct *c, unsigned effect, Range range)
+{
+    for (const Map *map = c->maps; map < c->maps + LESSER(c->map_count, FEW_MAPS); map++)
+        if (map->effects & effect && overlap(map->block, range))
+            return map->block;
+    Ranges *later = effect == EFFECT_FREED ? &c->freed : &c->fresh;
+    return c->map_count > FEW_MAPS ? find_range(later, range) : (Range){0};
+}
+
+static void mark_block(Construct *c, Map *map, unsigned effect)
+{
+    map->effects |= effect;
+    if (map - c->maps >= FEW_MAPS)
+        add_range(effect == EFFECT_FREED ? &c->freed : &c->fresh, map->block);
+}
+
+static inline void capture(Thread *t, const char *role, Range range)
 {
     if (range.size)
-        put_memory(t, role, span((const void *)range.start, range.size), 0);
+        put_span(t, role, (const void *)range.start, range.size);
 }
 
 static void send(Thread *t, Map *map, Range range)
@@ -25,6 +44,34 @@ static void send(Thread *t, Map *map, Range range)
 static Range bytes_of(const Map *map)
 {
     return range_of(map->begin, map->size > 0 ? map->size : 0);
+}
+
+static Range pointer_of(const Map *map)
+{
+    return range_of(map->base, IS(map, ATTACH) ? (size_t)map->size : sizeof(void *));
+}
+
+static bool is_within(Range range, Range block)
+{
+    return range.start >= block.start && range.start + range.size <= block.start + block.size;
+}
+
+/* Whether the runtime adds it to its block's count. A member is counted by its parent. */
+static bool is_counted(const Map *map)
+{
+    return map->block.size && !map->uncounted && (!is_member(map) || IS(map, PTR_AND_OBJ));
+}
+
+static uintptr_t base_of(Thread *t, const Map *map)
+{
+    bool is_indirect = IS(map, PTR_AND_OBJ) && readable(t, map->base, sizeof(void *));
+    return (uintptr_t)(is_indirect ? *(void **)map->base : map->base);
+}
+
+static Range mapped_at(const Thread *t, Construct *c, Range range)
+{
+    Range fresh = block_with(c, EFFECT_ALLOCATED, range);
+    return fresh.size ? fresh : block_at(c->device, range, is_certain(t, c));
 }
 
 /* The host reads and writes shared memory with no call, so a launch counts as both. */
@@ -50,10 +97,20 @@ void reach_stored_shared(Thread *t, Construct *c)
             if (find_range(&seen, block).size)
                 continue;
             add_range(&seen, block);
-            capture(t, "input", append_map(c, (Map){.written = block})->written);
+            capture(t, "input", append_map(c)->written = block);
         }
     }
     clear_ranges(&seen);
+}
+
+/* Each piece of a strided section is looked up alone, so they may lie in several blocks. */
+static uintptr_t end_of_mapped(const Thread *t, const Construct *c, Range block, uintptr_t limit)
+{
+    uintptr_t end;
+    do
+        end = LESSER(block.start + block.size, limit);
+    while (end < limit && (block = block_at(c->device, (Range){end, limit - end, 0}, is_certain(t, c))).size);
+    return end;
 }
 
 /* Runtimes differ in which elements they pick, so all that they could pick is captured. */
@@ -69,9 +126,9 @@ static void update_strided(Thread *t, const Construct *c, Map *map)
         moved *= d->count;
     }
     capture(t, "input", range_of(dimensions, map->size * sizeof *dimensions));
-    map->block = moved ? block_at(c->device, reach) : (Range){0};
+    map->block = moved ? first_block_in(c->device, reach, is_certain(t, c)) : (Range){0};
     if (map->block.size) {
-        uintptr_t end = LESSER(reach.start + reach.size, map->block.start + map->block.size);
+        uintptr_t end = end_of_mapped(t, c, map->block, reach.start + reach.size);
         reach.start = reach.start > map->block.start ? reach.start : map->block.start;
         reach.size = end - reach.start;
         capture(t, "input", reach);
@@ -85,9 +142,8 @@ static void update_strided(Thread *t, const Construct *c, Map *map)
 
 static void update(Thread *t, Map *map)
 {
-    Range range = bytes_of(map), block = map->block;
-    if (!range.size || range.start < block.start
-        || range.start + range.size > block.start + block.size)
+    Range range = bytes_of(map);
+    if (!range.size || !is_within(range, map->block))
         return;
     if (IS(map, TO))
         send(t, map, range);
@@ -102,8 +158,10 @@ static void enter_map(Thread *t, Construct *c, Map *map)
     Range range = bytes_of(map);
     bool is_new = map->block.size && (map->uncounted || !(map->effects & EFFECT_FOUND));
     if (!map->block.size && (!unified_memory || IS(map, CLOSE))) {
-        add_range(&c->fresh, map->block = range);
-        map->effects |= EFFECT_ALLOCATED;
+        map->block = range;
+        mark_block(c, map, EFFECT_ALLOCATED);
+        if (!is_counted(map))
+            doubt_blocks();
         is_new = true;
     } else if (is_new && !map->uncounted) {
         bool is_item = map < c->maps + c->lists.count;
@@ -111,8 +169,16 @@ static void enter_map(Thread *t, Construct *c, Map *map)
     }
     if (IS(map, TO) && map->block.size && (IS(map, ALWAYS) || (is_new && !map->repeats)))
         send(t, map, range);
-    else if (map->repeats && IS(map, TO))
+    /* A block that another thread's call holds may be gone before the runtime looks for it. */
+    else if (IS(map, TO) && (map->repeats || map->block.tag & UNSEEN))
         capture(t, "input", range);
+}
+
+/* The runtime maps the pointer too. Unless it is a member's, it is never unmapped. */
+static void enter_pointer(const Thread *t, Construct *c, const Map *map)
+{
+    if (is_certain(t, c) && (!is_member(map) || !mapped_at(t, c, range_of(map->base, 0)).size))
+        doubt_blocks();
 }
 
 void before_map(Thread *t, Construct *c, Map *map)
@@ -121,9 +187,11 @@ void before_map(Thread *t, Construct *c, Map *map)
         reach_shared(t, c, map);
         return;
     }
-    size_t pointer_size = IS(map, ATTACH) ? (size_t)map->size : sizeof(void *);
-    if (map->enters && (IS(map, ATTACH) || IS(map, PTR_AND_OBJ)))
-        capture(t, "input", range_of(map->base, pointer_size));
+    bool is_reviewed = map < c->maps + c->lists.count;
+    if (map->enters && (IS(map, PTR_AND_OBJ) || (IS(map, ATTACH) && !is_reviewed)))
+        capture(t, "input", pointer_of(map));
+    if (map->has_mapper) /* the runtime leaves some of a mapper's blocks mapped */
+        doubt_blocks();
     if (IS(map, PRIVATE) && IS(map, TO) && !IS(map, ATTACH))
         send(t, map, bytes_of(map));
     if (IS(map, PRIVATE) || IS(map, ATTACH) || map->has_mapper)
@@ -132,9 +200,16 @@ void before_map(Thread *t, Construct *c, Map *map)
         update_strided(t, c, map);
         return;
     }
-    map->block = find_range(&c->fresh, bytes_of(map));
-    if (!map->block.size && (map->block = block_at(c->device, bytes_of(map))).size)
+    if (map->enters && IS(map, PTR_AND_OBJ))
+        enter_pointer(t, c, map);
+    map->block = block_with(c, EFFECT_ALLOCATED, bytes_of(map));
+    if (!map->block.size && (map->block = block_at(c->device, bytes_of(map), is_certain(t, c))).size)
         map->effects |= EFFECT_FOUND;
+    /* The runtime does not unmap what an explicit map outgrows. */
+    if (c->kind == DATA_END && !IS(map, IMPLICIT) && !is_within(bytes_of(map), map->block)) {
+        map->block = (Range){0};
+        map->effects = 0;
+    }
     if (c->kind == DATA_UPDATE)
         update(t, map);
     else if (map->size > 0 && map->enters)
@@ -146,27 +221,99 @@ void before_map(Thread *t, Construct *c, Map *map)
         capture(t, "input", bytes_of(map));
 }
 
-static void leave_map(Construct *c, Map *map, Ranges *freed)
+/* A pointer with no size also finds a section that lies after it, if the section's base does not.
+ * From here on it stands for that section's start, which gives the kernel the same address. */
+static void look_ahead(Thread *t, Construct *c, Map *map)
 {
-    bool gone = find_range(freed, map->block).size;
-    if (!gone && !still_mapped(c->device, map->block)) {
-        add_range(freed, map->block);
-        map->effects |= EFFECT_FREED;
+    uintptr_t pointer = (uintptr_t)map->begin;
+    if (block_with(c, EFFECT_ALLOCATED, bytes_of(map)).size)
+        return;
+    Range section = section_after(c->device, pointer, is_certain(t, c));
+    map->effects |= section.size ? EFFECT_FOUND : 0;
+    for (const Map *other = c->maps; other < c->maps + c->lists.count; other++) {
+        bool is_nearer = other->block.start > pointer && (!section.size || other->block.start < section.start);
+        if (other->effects & EFFECT_ALLOCATED && is_nearer && base_of(t, other) <= pointer) {
+            section = other->block;
+            map->effects &= ~EFFECT_FOUND;
+        }
+    }
+    if (!section.size)
+        return;
+    map->block = section;
+    map->begin = (void *)section.start;
+    begin_note(t, "lookup", 2);
+    key_uint(t, "item", map - c->maps);
+    key_uint(t, "host", section.start);
+}
+
+/* The runtime unmaps from the last item to the first, and copies back only while one reference is
+ * left. True if the block is to go, and this item's turn comes before or after that. */
+static bool misses_last_reference(const Construct *c, const Map *map)
+{
+    size_t all = 0, earlier = 0;
+    bool deleted = false, deleted_earlier = false;
+    for (const Map *other = c->maps; other < c->maps + c->lists.count; other++) {
+        if (!is_counted(other) || other->block.start != map->block.start)
+            continue;
+        all++;
+        earlier += other > map;
+        deleted |= !!IS(other, DELETE);
+        deleted_earlier |= other > map && IS(other, DELETE);
+    }
+    size_t references = map->block.tag / REFERENCE ?: 1;
+    if (all < 2 || IS(map, DELETE) || (references > all && !deleted))
+        return false;
+    return deleted_earlier || earlier + 1 != references;
+}
+
+void review_item(Thread *t, Construct *c, Map *map)
+{
+    const uint64_t not_looked_up = OMP_TGT_MAPTYPE_LITERAL | OMP_TGT_MAPTYPE_PRIVATE | OMP_TGT_MAPTYPE_ATTACH;
+    /* Clang asks to attach even a local pointer, whose value matters only if it is mapped itself. */
+    if (map->enters && IS(map, ATTACH)
+        && (IS(map, PRIVATE) || !is_certain(t, c) || mapped_at(t, c, pointer_of(map)).size))
+        capture(t, "input", pointer_of(map));
+    if (c->kind == DATA_UPDATE || map->type & not_looked_up || map->has_mapper)
+        return;
+    if (!map->size && !map->block.size)
+        look_ahead(t, c, map);
+    if (c->kind == DATA_END && IS(map, FROM) && !IS(map, ALWAYS) && map->block.size
+        && (map->repeats = misses_last_reference(c, map)))
+        capture(t, "input", bytes_of(map));
+}
+
+static bool is_gone(const Thread *t, Construct *c, const Map *map)
+{
+    /* A launch leaves every count as it found it. */
+    if (c->kind == LAUNCH && is_certain(t, c))
+        return !(map->effects & EFFECT_FOUND);
+    return !still_mapped(c->device, map->block);
+}
+
+static void leave_map(const Thread *t, Construct *c, Map *map)
+{
+    bool gone = block_with(c, EFFECT_FREED, map->block).size;
+    if (!gone && is_gone(t, c, map)) {
+        mark_block(c, map, EFFECT_FREED);
         gone = true;
     }
+    if (!gone && c->kind == DATA_END && is_counted(map))
+        count_reference(c->device, map->block, -1);
     if (IS(map, FROM) && map->size > 0 && (gone || map->uncounted || IS(map, ALWAYS))) {
         map->effects |= map->repeats && !IS(map, ALWAYS) ? 0 : EFFECT_RECEIVED;
         map->written = bytes_of(map);
     }
 }
 
-void after_map(Thread *t, Construct *c, Map *map, Ranges *freed)
+void after_map(Thread *t, Construct *c, Map *map)
 {
     if (map->leaves && map->block.size)
-        leave_map(c, map, freed);
+        leave_map(t, c, map);
     if (map->effects & EFFECT_ALLOCATED && !(map->effects & EFFECT_FREED)) {
-        remember_block(c->device, map->block);
+        remember_block(c->device, (Range){map->block.start, map->block.size, REFERENCE}, base_of(t, map));
         note_block(t, c->device, map->block);
+    } else if (c->kind == DATA_BEGIN && is_counted(map)) {
+        count_reference(c->device, map->block, 1);
     }
     capture(t, "output", map->written);
 }

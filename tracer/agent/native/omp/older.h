@@ -61,6 +61,8 @@ void put_block(Thread *t, const Table *table, const Row *row, Intent intent);
 /* older_state.c */
 void begin_work(void);
 void end_work(bool recorded);
+/* 0 if another thread is at work. Otherwise a number that changes when one begins. */
+uint64_t sole_work(void);
 /* Work that was not recorded has finished. */
 void saw_work(void);
 void describe_devices(Thread *t);

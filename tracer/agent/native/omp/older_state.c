@@ -5,11 +5,14 @@
 #include <errno.h>
 #include <sys/syscall.h>
 
-enum { MOST_REFERENCES = 4096, SAVED = 2 };
+enum { MOST_REFERENCES = 4096 };
 
 static const int64_t PATIENCE = 30 * 1000000000L;
 
-static int workers, pauses;
+static const uint64_t BEGINNING = 1ull << 32;
+
+static uint64_t workers; /* and a BEGINNING for each that there has been */
+static int pauses;
 static uint64_t unrecorded_work;
 static __thread int work_depth __attribute__((tls_model("initial-exec")));
 static __thread bool is_pausing __attribute__((tls_model("initial-exec")));
@@ -31,7 +34,8 @@ void begin_work(void)
 {
     if (work_depth++ || is_pausing)
         return;
-    while (__atomic_add_fetch(&workers, 1, __ATOMIC_SEQ_CST), __atomic_load_n(&pauses, __ATOMIC_SEQ_CST)) {
+    while (__atomic_add_fetch(&workers, BEGINNING + 1, __ATOMIC_SEQ_CST),
+           __atomic_load_n(&pauses, __ATOMIC_SEQ_CST)) {
         __atomic_sub_fetch(&workers, 1, __ATOMIC_SEQ_CST);
         while (LOAD(pauses))
             nap(100000);
@@ -47,7 +51,17 @@ void end_work(bool recorded)
     __atomic_sub_fetch(&workers, 1, __ATOMIC_SEQ_CST);
 }
 
-void saw_work(void) { NEXT(unrecorded_work); }
+uint64_t sole_work(void)
+{
+    uint64_t now = __atomic_load_n(&workers, __ATOMIC_SEQ_CST);
+    return now % BEGINNING == 1 ? now : 0;
+}
+
+void saw_work(void)
+{
+    NEXT(unrecorded_work);
+    doubt_blocks();
+}
 
 static void pause_others(Thread *t)
 {
@@ -55,7 +69,8 @@ static void pause_others(Thread *t)
     is_pausing = true;
     __atomic_add_fetch(&pauses, 1, __ATOMIC_SEQ_CST);
     int64_t deadline = monotonic_ns() + PATIENCE;
-    while (__atomic_load_n(&workers, __ATOMIC_SEQ_CST) > (work_depth > 0) && t->session->listening) {
+    while (__atomic_load_n(&workers, __ATOMIC_SEQ_CST) % BEGINNING > (work_depth > 0)
+           && t->session->listening) {
         if (monotonic_ns() > deadline) {
             put_gap(t, "the OpenMP devices were read while another thread's call was still at work");
             return;
@@ -129,7 +144,8 @@ static void put_up(Thread *t, const Table *table)
 /* The program may hold any block's device address, so a replay must be able to translate each. */
 static void expose(Thread *t, const Row *row)
 {
-    remember_block(row->device, (Range){row->host, row->size, SAVED});
+    uintptr_t references = row->is_permanent ? 0 : row->count + row->holds;
+    remember_block(row->device, (Range){row->host, row->size, SAVED + references * REFERENCE}, row->host);
     if (!is_associated(row))
         synthetic_omp_get_mapped_ptr(t, (void *)row->address, (void *)row->host, row->device);
 }
@@ -208,7 +224,7 @@ void check_devices(Thread *t)
         Table table = read_table();
         Raw *all = list_allocations(&count, false);
         EACH(row, &table)
-            if (is_variable(row) && block_at(row->device, (Range){row->host, row->size, 0}).tag == SAVED)
+            if (is_variable(row) && block_at(row->device, (Range){row->host, row->size, 0}, false).tag & SAVED)
                 put_block(t, &table, row, CHECK_IT);
         for (const Raw *a = all; a < all + count; a++)
             if (a->defined && !a->is_partial)

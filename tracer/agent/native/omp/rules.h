@@ -39,12 +39,28 @@ const char *image_targets(void);
 char *readable_kernel_name(const char *symbol);
 
 /* blocks.c: what is mapped, and what both sides can use. */
-void remember_block(int device, Range block);
+/* A block's tag. */
+enum {
+    PERMANENT = 1, /* it is a global */
+    SAVED = 2,     /* a snapshot has written its bytes */
+    UNSEEN = 4,    /* no recorded call has left it mapped, so its extent is not known */
+    REFERENCE = 8, /* once for each that data calls hold */
+};
+
+/* Says that the runtime may have mapped or unmapped something which is not remembered here. */
+void doubt_blocks(void);
+/* While this is not 0, and stays the same, exactly the remembered blocks are mapped. */
+uint64_t certainty(const Thread *t);
+void remember_block(int device, Range block, uintptr_t base);
+void count_reference(int device, Range within, int change);
 void forget_blocks(void);
 /* Says where a new block lies on the device: a kernel may tell the program. */
 void note_block(Thread *t, int device, Range block);
 /* The mapped block that overlaps the range, if any. */
-Range block_at(int device, Range range);
+Range block_at(int device, Range range, bool is_certain);
+Range first_block_in(int device, Range range, bool is_certain);
+/* The block that a pointer finds from outside, as p finds p[8:8]. */
+Range section_after(int device, uintptr_t pointer, bool is_certain);
 bool still_mapped(int device, Range block);
 /* Says that the program now knows `on_device`, the device's address of `on_host`. */
 void note_exposure(Thread *t, int item, Range block, uintptr_t on_host, uintptr_t on_device);
@@ -86,11 +102,14 @@ typedef struct {
     uint8_t effects;
     bool enters, leaves; /* whether the call maps it, and unmaps it */
     bool has_mapper;
-    bool repeats; /* an earlier item of the call maps the same bytes, and moves them */
+    bool repeats; /* another item of the call maps the same block, and is the one to move bytes */
     bool uncounted; /* it adds nothing to its block's count, so it is both the first and the last */
 } Map;
 
 static inline bool is_member(const Map *map) { return map->type >> 48; }
+
+/* Most calls have so few that a search of their maps beats a tree. */
+enum { FEW_MAPS = 12 };
 
 /* One call of a user-defined mapper. */
 typedef struct {
@@ -103,10 +122,12 @@ typedef struct Construct {
     enum { DATA_BEGIN, DATA_END, DATA_UPDATE, LAUNCH } kind;
     bool nowait, followed, has_turn;
     int device;
+    uint64_t certainty; /* at its entry */
     Lists lists;
+    Range parameters; /* of a launch that has no lists */
     Map *maps; /* the items, then the components that mappers push */
     size_t map_count, map_room;
-    Ranges fresh; /* the blocks that this call makes */
+    Ranges fresh, freed; /* the blocks that its maps make and end, past the first FEW_MAPS */
     void **mappers, **stand_ins;
     MapperRun *runs;
     int run_count;
@@ -114,6 +135,12 @@ typedef struct Construct {
     struct kernel_args *kernel_args; /* a copy that holds the stand-ins */
 } Construct;
 
+static inline bool is_certain(const Thread *t, const Construct *c)
+{
+    return c->certainty && c->certainty == certainty(t);
+}
+
+Range packed_parameters(Thread *t, const struct launch_params *packed);
 void begin_construct(Thread *t, Construct *c, int64_t device, Lists lists, void ***mappers);
 void begin_kernel(Thread *t, Construct *c, int64_t device, struct kernel_args **args);
 /* Reports a call that the program makes in the middle of a kernel, and that will not replay. */
@@ -122,12 +149,15 @@ void end_construct(Thread *t, Construct *c, int status);
 bool can_read_lists(Thread *t, Lists lists, void **mappers);
 /* The "maps" note of a synthetic call, which has this effect on each item. */
 void put_effects(Thread *t, int count, unsigned effects);
-Map *append_map(Construct *c, Map map);
+/* All zeros. */
+Map *append_map(Construct *c);
 
 /* maps.c: what the runtime does for one map. */
 void before_map(Thread *t, Construct *c, Map *map);
+/* What depends on the items that follow it. */
+void review_item(Thread *t, Construct *c, Map *map);
 void reach_stored_shared(Thread *t, Construct *c);
-void after_map(Thread *t, Construct *c, Map *map, Ranges *freed);
+void after_map(Thread *t, Construct *c, Map *map);
 
 /* kept.c */
 void begin_keeping(Thread *t, Construct *c);
