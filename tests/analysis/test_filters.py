@@ -3,9 +3,10 @@ import pytest
 
 from offtrace.tracer import OfftraceError, Trace
 from offtrace.tracer.analysis.contents import Values, likely_dtype
+from offtrace.tracer.analysis.filters import term
 from offtrace.tracer.analysis.selection import Selection
 from offtrace.tracer.analysis.work import finished
-from support.scenes import small_filter
+from support.scenes import scene, small_filter
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +43,15 @@ def test_picks(trace, text, calls):
 def test_a_wrong_filter_says_how_to_write_it(trace, text):
     with pytest.raises(OfftraceError, match=r"write|try"):
         Selection(trace, text)
+
+
+def test_a_term_picks_exactly_its_name(tmp_path):
+    names = ["run<vector<int> >:12", "<lambda>", 'operator"" _k', "a 3 ms", "[*]", "Blur", "blur"]
+    with scene(tmp_path / "t") as s:
+        launches = [s.launch(s.kernel(s.program(), name)) for name in names]
+    with Trace(tmp_path / "t") as trace:
+        found = [picked(trace, f"launch {term('kernel', name)}") for name in names]
+    assert found == [[launch] for launch in launches]
 
 
 def test_picks_by_source_line_and_by_variable(omp_faults):

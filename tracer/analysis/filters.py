@@ -22,6 +22,7 @@ _NAMES, _FREES, _MAKES = 1, 5, 6
 
 _UNITS = {"ns": 1, "us": 1e3, "µs": 1e3, "ms": 1e6, "s": 1e9}
 _DURATION = re.compile(rf"([<>])=?(\d+\.?\d*|\.\d+)({'|'.join(_UNITS)})")
+_SPACE_IN_DURATION = re.compile(r'("[^"]*")|(?<=[<>])\s+|(?<=\d)\s+(?=[nuµm]?s\b)')  # not in quotes
 _WORD = re.compile(r'(?:[^\s"]|"[^"]*")+')
 
 Test = Callable[[Batch], Column]
@@ -34,8 +35,10 @@ _FLAGS: dict[str, Test] = {
 
 
 def term(key: str, name: str) -> str:
-    """The word that picks exactly this name."""
-    return f'{key}:"{name}"' if re.search(r"[\s*?\[]", name) else f"{key}:{name}"
+    """The word that picks exactly this name. Unquoted, a kernel's would match in any case."""
+    if key != "kernel" and re.fullmatch(r"[\w.:#]+", name):
+        return f"{key}:{name}"
+    return '{}:"{}"'.format(key, name.replace('"', ""))
 
 
 def object_id_of(trace: Trace, name: str) -> int | None:
@@ -53,7 +56,7 @@ class Filter:
         self._wanted: dict[str, list[Test]] = defaultdict(list)
         self._unwanted: list[Test] = []
         self._names: list[tuple[Column, Callable[[], list[int]]]] = []
-        for word in _WORD.findall(re.sub(r"(?<=[<>])\s+|(?<=\d)\s+(?=[nuµm]?s\b)", "", text)):
+        for word in _WORD.findall(_SPACE_IN_DURATION.sub(r"\1", text)):
             kind, test = self._parse(word.removeprefix("-"))
             (self._unwanted if word[0] == "-" else self._wanted[kind]).append(test)
 
@@ -88,9 +91,12 @@ class Filter:
         if found := _DURATION.fullmatch(word):
             limit = float(found[2]) * _UNITS[found[3]]
             compare = np.greater if found[1] == ">" else np.less
-            return found[
-                1
-            ], lambda b: compare(b.columns.duration_ns, limit) & (b.columns.duration_ns >= 0)
+
+            def lasts(batch: Batch) -> Column:
+                durations = batch.columns.duration_ns
+                return np.asarray(compare(durations, limit) & (durations >= 0))
+
+            return found[1], lasts
         key, _, value = word.partition(":")
         if key not in ("function", "kernel", "object", "thread", "line"):
             key, value = "object" if "#" in word else "name", word
@@ -108,7 +114,7 @@ class Filter:
 
         def matches(name: str) -> bool:
             if pattern.startswith('"'):
-                return name == pattern.strip('"')
+                return name.replace('"', "") == pattern.strip('"')
             glob = f"*{pattern}*" if key == "name" else pattern
             return fnmatch.fnmatchcase(name.lower(), glob.lower())
 

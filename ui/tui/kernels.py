@@ -106,7 +106,9 @@ class Kernels(View):
     def _show_kernel(self) -> None:
         if not self._kernels.count:
             return
-        text = f"launch {term('kernel', self._kernels.kernels[self._kernels.cursor].name)}"
+        name = self._kernels.kernels[self._kernels.cursor].name
+        is_named = name in self.session.trace.labels.values()  # or else any launch may be its own
+        text = f"launch {term('kernel', name)}" if is_named else "launch"
         if text != self._launches.selection.filter.text:
             self._launches.pick(text, self.session.call)
         else:
