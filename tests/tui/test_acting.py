@@ -114,6 +114,15 @@ def test_keys_that_are_typed_ahead_go_where_they_were_meant_to(filter_trace):
         assert b"replaying" not in terminal.drawn
 
 
+def test_ctrl_c_closes_a_prompt_and_then_quits(filter_trace):
+    with in_terminal("view", filter_trace) as terminal:
+        terminal.shows("./filter")
+        terminal.type("f\x032")
+        terminal.shows("Calls · 36")
+        terminal.type("\x03")
+        assert terminal.exit_code() == 0
+
+
 def test_a_signal_leaves_the_terminal_as_it_was(filter_trace):
     with in_terminal("view", filter_trace) as terminal:
         terminal.shows("./filter")
@@ -130,12 +139,12 @@ def test_damage_ends_it_with_one_message(two_blocks, tmp_path):
 
 
 def test_calls_that_contradict_each_other_end_it_with_one_message(tmp_path):
-    def forget_the_maps(call):
-        for note in call.notes("maps"):
-            note["effects"].clear()
+    def spoil(call):
+        if "KernelArgs" in call.args:
+            call.args["KernelArgs"] = True
 
     stored = Path(__file__).parents[1] / "fixtures" / "format-1" / "omp-saxpy.offtrace"
-    with in_terminal("view", edited(stored, tmp_path / "t", forget_the_maps)) as terminal:
+    with in_terminal("view", edited(stored, tmp_path / "t", spoil)) as terminal:
         assert terminal.exit_code() == 2
         terminal.shows("it contradicts itself")
 

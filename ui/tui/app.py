@@ -49,7 +49,8 @@ class Browser(Seeking, Acting):
         Binding("z", "zoom", "Enlarge"),
         Binding("L", "switch_theme", show=False),
         Binding("question_mark,f1", "help", show=False),
-        Binding("q,ctrl+c", "quit", show=False),
+        Binding("q", "quit", show=False),
+        Binding("ctrl+c", "quit", show=False, priority=True),  # over Textual's "copy"
         Binding("ctrl+z", "suspend_process", show=False),
     ]
 
