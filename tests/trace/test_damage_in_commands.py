@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from offtrace.tracer import OfftraceError, Trace
 from offtrace.tracer.trace import frames
 from offtrace.tracer.trace.verification import verify
 from offtrace.ui.cli.main import offtrace as commands
+from support.editing import edited
 from support.malformed import mutated, rewritten
 from support.openmp import ENVIRONMENT
 from support.plain_reader import frames_of
@@ -83,6 +85,15 @@ def test_a_tolerance_that_is_no_number_is_damage(tried):
             plain["tolerance"] = {"rtol": "any", "atol": 0, "dtype": None}
 
     assert "bad is damaged" in said(tried("replay bad", rewritten(SAXPY.read_bytes(), spoil)))
+
+
+def test_maps_that_the_call_was_not_given_are_damage(tried, tmp_path):
+    def add_one(call):
+        for note in call.notes("maps"):
+            note["effects"].append(0)
+
+    result = tried("check bad", edited(SAXPY, tmp_path / "t", add_one).read_bytes())
+    assert re.search(r"is damaged: call \d+ tells of other maps", said(result))
 
 
 def passes(check, path):

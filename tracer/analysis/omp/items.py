@@ -7,6 +7,7 @@ from typing import Any, Literal
 from offtrace.tracer.api.omp.constants import MEMBER_SHIFT, Effect, MapType
 from offtrace.tracer.api.omp.directives import FUNCTIONS, KERNEL_ARGS
 from offtrace.tracer.trace.call import Call
+from offtrace.tracer.trace.frames import DamagedTraceError
 
 Kind = Literal["begin", "end", "update", "launch"]
 
@@ -67,6 +68,17 @@ def items_of(call: Call) -> list[Item]:
         item.name = name or None
     for item, mapper in zip(items, args.get("ArgMappers") or (), strict=False):
         item.has_mapper = bool(mapper)
+    try:
+        _add_notes(items, call)
+    except (ValueError, IndexError):
+        raise DamagedTraceError(
+            f"the trace is damaged: call {call.id} tells of other maps than it was given; "
+            "copy or record it again"
+        ) from None
+    return items
+
+
+def _add_notes(items: list[Item], call: Call) -> None:
     for note in call.notes("maps"):
         for item, effects in zip(items, note["effects"], strict=True):
             item.effects = effects
@@ -76,7 +88,6 @@ def items_of(call: Call) -> list[Item]:
         items[note["item"]].runs.append([Item(*row) for row in note["components"]])
     for note in call.notes("strided"):
         items[note["item"]].strided_size = note["size"]
-    return items
 
 
 def device_of(call: Call) -> int | None:
