@@ -1,5 +1,6 @@
 """Signals and full disks end a command cleanly, and leave no half of an output."""
 
+import os
 import resource
 import signal
 from functools import partial
@@ -9,7 +10,7 @@ import pytest
 
 from offtrace.tracer import OfftraceError
 from offtrace.tracer.files import scratch_folder, written_whole
-from support.commands import offtrace
+from support.commands import OFFTRACE, offtrace, run
 from support.editing import edited, flipping_output
 
 STORED = Path(__file__).parents[1] / "fixtures" / "format-1"
@@ -46,6 +47,14 @@ def test_a_signal_leaves_no_word_and_no_file(as_a_worker_starts, tmp_path, line,
     assert done.stdout + done.stderr == ""
     assert not (tmp_path / "out").exists()
     assert list((tmp_path / "tmp").iterdir()) == []
+
+
+def test_help_dies_of_a_closed_pipe_as_the_commands_do():
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "w") as pipe:
+        done = run(OFFTRACE, "--help", capture_output=False, stdout=pipe)
+    assert done.returncode == -signal.SIGPIPE
 
 
 def test_a_full_disk_leaves_an_older_output_as_it_was(tmp_path):

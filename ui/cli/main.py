@@ -1,11 +1,13 @@
 """The `offtrace` command. It alone turns errors into a message and an exit code."""
 
+import contextlib
 import importlib
 import io
 import os
 import re
 import signal
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -50,11 +52,21 @@ class _Commands(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl([(name, _summary(name)) for name in COMMANDS])
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _stopped_by_a_closed_pipe():
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with _stopped_by_a_closed_pipe():
             return super().invoke(ctx)
-        except BrokenPipeError:  # click would exit with 1, which here means a finding
-            raise _Stopped(signal.SIGPIPE) from None
+
+
+@contextlib.contextmanager
+def _stopped_by_a_closed_pipe() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:  # click would exit with 1, which here means a finding
+        raise _Stopped(signal.SIGPIPE) from None
 
 
 def _summary(name: str) -> str:
