@@ -51,14 +51,15 @@ def _forms(call: Call, stem: str, about: str) -> Iterator[File]:
 def _headers(
     note: Note, includes: dict[str, dict[str, int]], folder: PurePosixPath, seen: set[int]
 ) -> Iterator[File]:
-    """Each goes where its #include finds it, unless that is outside the folder."""
+    """Each goes where its #include finds it, unless that is outside the folder, or hidden."""
     for names in includes.values():
         for name, number in names.items():
             if number not in seen:
                 seen.add(number)
                 file, place = note["files"][number], folder / name
                 about = f"included from {file['path']}"
-                if place.is_absolute() or ".." in place.parts or not place.name or "\0" in name:
+                is_hidden = any(part.startswith(".") for part in place.parts)  # as .. and .git
+                if place.is_absolute() or is_hidden or not place.name or "\0" in name:
                     place = PurePosixPath("outside", f"{plain_name(place.stem)}.h")
                     about += "; to use edits of it, change its #include"
                 yield File(place, encoded(file["text"]), about)

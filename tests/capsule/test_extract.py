@@ -14,6 +14,7 @@ from support import opencl, openmp
 from support.capsules import CROWD, OMP_CROWD, calls_of, cut
 from support.commands import OFFTRACE, dump, offtrace, record
 from support.editing import edited, flipping_output, replacing_source
+from support.scenes import scene
 
 OPENCL_PROGRAMS = (
     "link_library",
@@ -160,3 +161,16 @@ def test_the_report_says_which_way_a_capsule_takes(tmp_path_factory, tmp_path, n
     report = replay(tmp_path / "c")
     assert (report.status, bool(report.checks)) == ("match", True)
     assert f"runs through {way}" in str(report.notes)
+
+
+def test_a_trace_cannot_unpack_a_header_outside_the_folder_or_into_a_hidden_one(tmp_path):
+    names = ["sub/good.h", "../above.h", str(tmp_path / "rooted.h"), ".git/config"]
+    files = [{"path": name, "text": name, "includes": {}} for name in names]
+    includes = {name: {name: number} for number, name in enumerate(names)}
+    with scene(tmp_path / "t") as s:
+        notes = [{"note": "includes", "includes": includes, "files": files}]
+        s.call("clBuildProgram", program=s.program(), notes=notes)
+    offtrace("unpack", tmp_path / "t", "-o", tmp_path / "work")
+    written = sorted(str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*.h"))
+    moved = [f"work/outside/{stem}.h" for stem in ("above", "config", "rooted")]
+    assert written == [*moved, "work/sub/good.h"]
