@@ -13,7 +13,7 @@ from offtrace.tracer.analysis.omp.items import Item
 from offtrace.tracer.api.omp.constants import Effect, MapType
 from offtrace.tracer.trace.call import Call
 
-_WORD, _DIMENSION_BYTES = 8, 24
+_WORD, DIMENSION_BYTES = 8, 24
 _Mapper = ctypes.CFUNCTYPE(None, *[ctypes.c_uint64] * 6)
 
 Row = tuple[int, int, int, int]  # base, begin, size and type
@@ -43,7 +43,7 @@ def live_row(s: State, item: Item) -> Row:
     if item.type & MapType.NON_CONTIG:
         return (
             on_host(item.base),
-            on_host(item.begin, item.size * _DIMENSION_BYTES),
+            on_host(item.begin, item.size * DIMENSION_BYTES),
             item.size,
             type_,
         )

@@ -11,7 +11,7 @@ from offtrace.replay.job import CURRENT_CALL
 from offtrace.replay.omp import runtime, transfers
 from offtrace.replay.omp.constructs import Construct
 from offtrace.replay.omp.images import Library
-from offtrace.replay.omp.routines import FREES, ROUTINES
+from offtrace.replay.omp.routines import FREES, LIFE_CYCLE, ROUTINES
 from offtrace.replay.omp.state import State
 from offtrace.replay.region import Region
 from offtrace.replay.run import Run, UnreplayableError
@@ -19,8 +19,6 @@ from offtrace.tracer.analysis.omp.items import KINDS, device_of
 from offtrace.tracer.api.omp.constants import EntryFlag, Requires
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.call import ENTERS, RETURNS, Aside, Call
-
-_LIFE_CYCLE = ("__tgt_rtl_init", "__tgt_rtl_deinit", "__tgt_init_all_rtls")
 
 
 class Replayer:
@@ -83,7 +81,7 @@ class Replayer:
             s.unified_memory |= bool(call.args["Flags"] & Requires.UNIFIED_SHARED_MEMORY)
             if not s.runtime.offers("__tgt_rtl_init"):  # newer ones only print a complaint
                 s.runtime.call(name, call.args)
-        elif name in _LIFE_CYCLE:
+        elif name in LIFE_CYCLE:
             s.runtime[name]()
             s.started = True
 

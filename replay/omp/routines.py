@@ -119,6 +119,7 @@ def _look_up(s: State, call: Call) -> None:
 
 Routine = Callable[[State, Call], None]
 
+LIFE_CYCLE = ("__tgt_rtl_init", "__tgt_rtl_deinit", "__tgt_init_all_rtls")
 # Another thread may be given the same address before one of these has returned.
 FREES: dict[str, Routine] = dict.fromkeys(
     ["omp_target_free", *(f"llvm_omp_target_free_{kind}" for kind in _MEMORY_KINDS)], _free

@@ -12,7 +12,7 @@ from offtrace.tracer.analysis.omp.items import KINDS, Item, items_of, kernel_arg
 from offtrace.tracer.api.omp.constants import MEMBER_SHIFT, Effect, KernelFlag, MapType
 from offtrace.tracer.trace.call import Call
 
-_WORD, _DIMENSION_BYTES = 8, 24
+_WORD = 8
 _UNSET = 0xFFFFFFFF
 _BITS = {name: bit for name, bit in vars(MapType).items() if name.isupper()}
 
@@ -75,7 +75,7 @@ def _row(places: Places, item: Item) -> str:
     if item.is_value:
         base, begin = places.value(item.base), places.value(item.begin)
     elif item.type & MapType.NON_CONTIG:
-        base, begin = pointer(item.base), pointer(item.begin, item.size * _DIMENSION_BYTES)
+        base, begin = pointer(item.base), pointer(item.begin, item.size * map_lists.DIMENSION_BYTES)
     else:
         begin = pointer(
             item.begin, 0 if item.type & (MapType.ATTACH | MapType.LITERAL) else max(item.size, 0)

@@ -7,7 +7,7 @@ from offtrace.replay.omp import runtime
 from offtrace.replay.omp.images import OLD_LAYOUT, Entry
 from offtrace.replay.omp.repro.constructs import title_of, write_construct
 from offtrace.replay.omp.repro.places import Places
-from offtrace.replay.omp.routines import FREES, ROUTINES
+from offtrace.replay.omp.routines import FREES, LIFE_CYCLE, ROUTINES
 from offtrace.replay.region import Region
 from offtrace.replay.repro import c_text as c
 from offtrace.replay.repro.program import Program, shape_of
@@ -16,7 +16,6 @@ from offtrace.tracer.analysis.omp.items import KINDS, device_of
 from offtrace.tracer.api.omp.constants import EntryFlag, Requires
 from offtrace.tracer.trace.call import ENTERS, RETURNS, Aside, Call
 
-_LIFE_CYCLE = ("__tgt_rtl_init", "__tgt_rtl_deinit", "__tgt_init_all_rtls")
 _PLAIN_PATH = re.compile(r"[\w/.+-]+", re.ASCII)  # that make and the shell leave alone
 _HOST_POINTERS = ("HostPtr", "Ptr")
 
@@ -94,7 +93,7 @@ class Writer:
         elif name == "__tgt_unregister_lib" and call.args["Desc"] in self._libraries:
             self.finish()
             program.add(f"{name}({self._libraries.pop(call.args['Desc'])})")
-        elif name in _LIFE_CYCLE:
+        elif name in LIFE_CYCLE:
             program.add(f"{name}()")
 
     def _load_inputs(self, call: Call, owner: Call) -> None:
