@@ -6,7 +6,7 @@ import pytest
 
 from offtrace.tracer import Trace
 from offtrace.tracer.agent.build import build
-from support import opencl
+from support import opencl, openmp
 from support.commands import run
 from support.once import made_once
 
@@ -24,10 +24,18 @@ PROGRAMS = (
     *("svm_indirect", "native_kernel", "include_option", "program_binary", "wild_pointers"),
     *("failing_calls", "extended/gl_images"),
 )
+OPENMP_PROGRAMS = {
+    "mapper_nested": (),
+    "memcpy_rect_4d": (),
+    "verdicts/many_maps": (),
+    "verdicts/kernel_replay_shared": ("--keep-outputs",),
+    "pointer_before_section": ("--keep-outputs",),
+    "attach_rows": ("--launches=0:1",),  # a window begins with a snapshot
+}
 
 
 @pytest.fixture(scope="session")
-def record_sanitized(tmp_path_factory):
+def sanitized(tmp_path_factory):
     def make(folder):
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("CFLAGS", " ".join(("-O0", "-g1", *SANITIZERS)))
@@ -36,14 +44,33 @@ def record_sanitized(tmp_path_factory):
 
     built = made_once(tmp_path_factory, "sanitized", make)
 
+    def record(program, env, *flags):
+        words = (
+            sys.executable,
+            "-c",
+            RECORD,
+            built,
+            "record",
+            "-o",
+            "trace",
+            *flags,
+            "--",
+            program,
+        )
+        return run(*words, cwd=program.parent, env={"ASAN_OPTIONS": "detect_leaks=0", **env})
+
+    return record
+
+
+@pytest.fixture(scope="session")
+def record_sanitized(sanitized):
     def record(source, folder, env):
         libraries = ("-lOpenCL", "-lpthread", "-ldl", "-lm")
         # The program only brings the sanitizers' runtime: its own pointers may be wild on purpose.
         program = opencl.compile_c(
             folder / "program", "-Wl,--no-as-needed", "-lasan", source, *libraries
         )
-        words = (sys.executable, "-c", RECORD, built, "record", "-o", "trace", "--", program)
-        return run(*words, cwd=folder, env={"ASAN_OPTIONS": "detect_leaks=0", **env})
+        return sanitized(program, env)
 
     return record
 
@@ -55,6 +82,17 @@ def test_recording_is_clean(record_sanitized, mock_driver, tmp_path, name):
     assert done.returncode == 0, done.stderr
     with Trace(tmp_path / "trace") as trace:
         assert len(list(trace.calls())) > 5
+
+
+@pytest.mark.parametrize("name", OPENMP_PROGRAMS)
+def test_recording_openmp_is_clean(sanitized, tmp_path, name):
+    """The agent's sanitizers are GCC's, so Clang's program links that runtime."""
+    runtime = run("cc", "-print-file-name=libasan.so").stdout.strip()
+    program = openmp.build(name, tmp_path, "-fuse-ld=lld", f"-Wl,--no-as-needed,{runtime}")
+    done = sanitized(program, openmp.environment_of(name), *OPENMP_PROGRAMS[name])
+    assert done.returncode == 0, done.stderr
+    with Trace(tmp_path / "trace") as trace:
+        assert list(trace.notes("output"))
 
 
 def test_an_overrun_in_the_agent_is_caught(record_sanitized, tmp_path):
