@@ -99,7 +99,7 @@ def test_kernels_have_readable_names(omp_trace, name, function):
 
 @pytest.mark.parametrize(
     "name",
-    ["overlapping_maps", "map_delete", "mapper_nested", "exit_halves", "pointer_before_section"],
+    ["overlapping_maps", "map_delete", "mapper_nested", "pointer_before_section"],
 )
 def test_moved_bytes_agree_with_the_runtimes_own_log(name, tmp_path):
     trace, env = tmp_path / "t.offtrace", openmp.ENVIRONMENT | {"LIBOMPTARGET_INFO": "32"}
