@@ -153,7 +153,7 @@ def prepared(s: State, this: Launch, lists: Lists) -> Callable[[], int]:
 
 
 def _kernel_args(recorded: dict[str, Any], lists: Lists) -> Any:
-    if recorded["Version"] > 1 and recorded["Flags"] & KernelFlag.IS_CUDA:
+    if recorded["Flags"] & KernelFlag.IS_CUDA:
         raise UnreplayableError(
             "its parameters are CUDA's, and only llvmLaunchKernel records those"
         )

@@ -3,6 +3,7 @@
 import pytest
 
 from offtrace.replay import replay
+from offtrace.tracer.analysis.omp.items import kernel_args_of
 from support import editing, openmp
 from support.commands import offtrace, offtrace_json
 
@@ -68,6 +69,16 @@ def test_a_lost_block_is_named_even_if_no_calls_are_seen_to_overlap(omp_trace, t
 
     trace = edited(omp_trace("verdicts/exit_during_launch"), tmp_path, without_enter)
     assert "another thread unmapped" in replay(trace).mismatches[0].message
+
+
+def test_cudas_parameters_are_not_guessed_in_any_version_of_the_arguments(omp_trace, tmp_path):
+    def as_cuda(call):
+        if fields := kernel_args_of(call):
+            call.args["KernelArgs"] = [*(fields | {"Version": 0, "Flags": 2}).values()]
+
+    report = replay(edited(omp_trace("saxpy"), tmp_path, as_cuda))
+    assert (report.status, report.launches) == ("incomplete", 0)
+    assert "its parameters are CUDA's" in report.skipped[0].reason
 
 
 def test_a_tolerance_accepts_small_differences_and_no_others(omp_trace, tmp_path):

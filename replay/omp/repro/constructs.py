@@ -122,12 +122,12 @@ def _launch(places: Places, call: Call, device: str, maps: str) -> str:
 
 
 def _fields(recorded: dict[str, Any]) -> str:
-    if recorded["Version"] == 1:
-        return f".version = 1, .trip_count = {c.number(recorded.get('Tripcount', 0))}"
-    if recorded["Flags"] & KernelFlag.IS_CUDA:
+    if recorded.get("Flags", 0) & KernelFlag.IS_CUDA:
         raise UnreplayableError(
             "its parameters are CUDA's, and only llvmLaunchKernel records those"
         )
+    if recorded["Version"] == 1:
+        return f".version = 1, .trip_count = {c.number(recorded.get('Tripcount', 0))}"
     fields = {
         "version": c.number(recorded["Version"]),
         "trip_count": c.number(recorded["Tripcount"]),

@@ -52,7 +52,7 @@ void forget_blocks(void)
 void note_block(Thread *t, int device, Range block)
 {
     void *on_host = (void *)block.start;
-    void *address = real_omp_get_mapped_ptr ? real_omp_get_mapped_ptr(on_host, device) : NULL;
+    void *address = on_host && real_omp_get_mapped_ptr ? real_omp_get_mapped_ptr(on_host, device) : NULL;
     if (!address)
         return;
     begin_note(t, "block", 2);

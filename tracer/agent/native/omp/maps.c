@@ -230,7 +230,8 @@ static void look_ahead(Thread *t, Construct *c, Map *map)
         return;
     Range section = section_after(c->device, pointer, is_certain(t, c));
     map->effects |= section.size ? EFFECT_FOUND : 0;
-    for (const Map *other = c->maps; other < c->maps + c->lists.count; other++) {
+    /* A kernel's parameters are looked up once all its items are mapped. */
+    for (const Map *other = c->maps; other < (c->kind == LAUNCH ? c->maps + c->lists.count : map); other++) {
         bool is_nearer = other->block.start > pointer && (!section.size || other->block.start < section.start);
         if (other->effects & EFFECT_ALLOCATED && is_nearer && base_of(t, other) <= pointer) {
             section = other->block;
