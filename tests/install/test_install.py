@@ -11,6 +11,19 @@ from support.commands import run
 
 ROOT = Path(__file__).parents[2]
 PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check")
+VIEW = """
+import asyncio, sys
+from offtrace.tracer import Trace
+from offtrace.ui.tui.app import Browser
+
+async def view(browser):
+    async with browser.run_test() as pilot:
+        await pilot.pause()
+        assert "Overview" in browser.export_screenshot()
+    assert not browser.failure
+
+asyncio.run(view(Browser(Trace(sys.argv[1]))))
+"""
 
 
 def succeeds(*words, **options):
@@ -25,7 +38,7 @@ def checkout(tmp_path):
     return shutil.copytree(ROOT, tmp_path / "checkout", ignore=left_out)
 
 
-def test_the_wheel_records_replays_and_is_whole(checkout, tmp_path, opencl_program):
+def test_the_wheel_records_replays_views_and_is_whole(checkout, tmp_path, opencl_program):
     succeeds(sys.executable, "-m", "build", "-o", tmp_path, checkout, env={"CFLAGS": "-O0"})
     (wheel,) = tmp_path.glob("offtrace-*-py3-none-linux_x86_64.whl")
     wanted = {
@@ -45,6 +58,7 @@ def test_the_wheel_records_replays_and_is_whole(checkout, tmp_path, opencl_progr
     offtrace = home / "bin" / "offtrace"
     succeeds(offtrace, "record", "-o", "é t.offtrace", "--", opencl_program("saxpy"), cwd=home)
     assert "match" in succeeds(offtrace, "replay", "é t.offtrace", cwd=home).stdout
+    succeeds(home / "bin" / "python", "-c", VIEW, "é t.offtrace", cwd=home)
     every_command = (
         "from offtrace.ui.cli.main import *\nfor c in COMMANDS: offtrace.get_command(0, c)"
     )
