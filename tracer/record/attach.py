@@ -95,6 +95,7 @@ def _connect(
     meta = describe_run(command, environment, os.readlink(f"/proc/{pid}/cwd"), memory)
     recorder = Recorder(destination, memory, meta, options)
     stack.callback(recorder.close)
+    recorder.get_ready()
     if injector:
         _place_hooks(injector, target)
     memory.start_recording()

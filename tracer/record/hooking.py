@@ -15,6 +15,13 @@ from offtrace.tracer.record.service import listen
 
 GATE_VARIABLE = "OFFTRACE_GATE"
 _EXIT_PATIENCE_SECONDS = 10
+_ENVIRONMENT = {
+    # Frida looks for phones: it would ask an adb server, and leave a daemon and its files behind.
+    "TMPDIR": os.devnull,
+    "ADB_SERVER_SOCKET": f"localfilesystem:{os.devnull}",
+    # It lays its agent out in 37 MB of fresh memory for each process, which huge pages speed up.
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+}
 
 
 class Injector:
@@ -30,6 +37,7 @@ class Injector:
         try:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", script, *arguments],
+                env={**os.environ, **_ENVIRONMENT},
                 stdin=subprocess.PIPE,
                 stdout=self._output,
                 stderr=self._output,

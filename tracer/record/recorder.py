@@ -1,15 +1,21 @@
 """One recording, from its shared memory to its finished file, however the program was reached."""
 
+import functools
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from offtrace.tracer.record.options import Options
 from offtrace.tracer.record.output import Output
 from offtrace.tracer.record.shared_memory import SharedMemory
+from offtrace.tracer.trace import frames
 from offtrace.tracer.trace.warnings import warnings_of
+
+if TYPE_CHECKING:
+    from offtrace.tracer.record.drain import Drain
+    from offtrace.tracer.trace.writer import Writer
 
 _LAST_LAUNCH_PATIENCE_SECONDS = 0.3
 _RETURN_PATIENCE_SECONDS = 0.5
@@ -40,19 +46,32 @@ class Recorder:
     def __init__(
         self, output: Output, memory: SharedMemory, meta: dict[str, Any], options: Options
     ) -> None:
-        # NumPy loads only now, while the injector loads Frida.
-        from offtrace.tracer.record.drain import Drain
-        from offtrace.tracer.trace.writer import Writer
-
-        self._output, self._memory, self._options = output, memory, options
+        self._output, self._memory, self._meta, self._options = output, memory, meta, options
         try:
-            self._writer = Writer(output.descriptor, meta)
+            with open(output.descriptor, "wb", closefd=False) as file:
+                self._opening_size = file.write(frames.opening(meta))
         except OSError as error:
             raise output.failure(error) from None
-        self._drain = Drain(memory, self._writer, options.get("max_size"))
         self._failures: list[str] = []
         self.is_finished = False
         memory.listen()
+
+    # These two need NumPy, which loads while the program is being hooked.
+    @functools.cached_property
+    def _writer(self) -> "Writer":
+        from offtrace.tracer.trace.writer import Writer
+
+        return Writer(self._output.descriptor, self._meta, self._opening_size)
+
+    @functools.cached_property
+    def _drain(self) -> "Drain":
+        from offtrace.tracer.record.drain import Drain
+
+        return Drain(self._memory, self._writer, self._options.get("max_size"))
+
+    def get_ready(self) -> None:
+        """Does what would otherwise hold up the first `follow`."""
+        self._drain_while(lambda: False, 0)
 
     def close(self) -> None:
         self._memory.stop_listening()

@@ -1,5 +1,5 @@
+import gc
 import os
-import sys
 from pathlib import Path
 from typing import Unpack
 
@@ -52,6 +52,7 @@ def command(
       offtrace record --launches 5000:5010 -- ./program
       mpirun -n 4 offtrace record -o 'run.{rank}.offtrace' -- ./program
     """
+    gc.set_threshold(100_000)  # or it would look through the modules again and again as they load
     from offtrace.tracer.record import procfs
     from offtrace.tracer.record.launch import record, run_unrecorded
 
@@ -72,7 +73,8 @@ def command(
     )
     why_empty = "no call was recorded, so {path} is empty" if idle or has_window else _NO_CALL
     report(recording, calls_only=options["calls_only"], why_empty=why_empty)
-    sys.exit(recording.exit_status or (_OWN_FAILURE if recording.failures else 0))
+    # All is written and closed, and Python's own tidying would take a tenth of a short run.
+    os._exit(recording.exit_status or (_OWN_FAILURE if recording.failures else 0))
 
 
 def _offer_attach(pid: int) -> None:
