@@ -10,4 +10,13 @@ def test_functions_too_short_for_a_long_jump_are_hooked_and_still_work(tmp_path)
     program = compile_c(tmp_path / "program", SOURCE, loader)
     with Trace(record(tmp_path / "run.offtrace", program)) as trace:
         calls = [(call.function, call.result) for call in trace.calls()]
-    assert calls == [("clFlush", -36), ("clFlush", -5)]
+    assert calls == [("clFlush", -36), ("clFlush", -5), ("clRetainEvent", -36), ("clFlush", -36)]
+
+
+def test_two_names_for_one_function_are_reported_whatever_the_path(tmp_path):
+    loader = compile_c(tmp_path / "lib\udce9.so", "-DLOADER", "-DSECOND_NAME", "-shared", SOURCE)
+    program = compile_c(tmp_path / "program", SOURCE, loader)
+    with Trace(record(tmp_path / "run.offtrace", program)) as trace:
+        assert len(trace) == 4
+        (gap,) = trace.facts("gap")
+    assert "functions that could not be hooked: clF" in gap["text"]

@@ -125,10 +125,13 @@ function writeCode(address, size, write) {
 
 // `bind` is told what runs the original code, before any call can reach the wrapper.
 function patch(target, wrapper, bind, detour) {
-  // Frida may remember a hook in an unloaded library here. Reverting reads the code, so it
-  // could not be done when that library went.
+  // Frida would follow the jump and patch its destination, which other functions may share.
+  const first = Instruction.parse(target);
+  const opening = first.mnemonic === "endbr64" ? Instruction.parse(first.next) : first;
+  if (opening.mnemonic.endsWith("jmp")) return detour(target, wrapper, bind);
+  // Frida may remember a hook in an unloaded library here, and would then patch nothing.
+  // Reverting reads the code, so it could not be done when that library went.
   Interceptor.revert(target);
-  lengthen(target);
   try {
     bind(Interceptor.replaceFast(target, wrapper));
   } catch {
@@ -137,26 +140,45 @@ function patch(target, wrapper, bind, detour) {
 }
 
 function hookLibrary(module, api, find) {
-  const hooked = [], refused = [], pairs = patched.get(module.base.toString()) ?? [];
+  const placed = [], refused = [], pairs = patched.get(module.base.toString()) ?? [];
   const detour = detourMaker(module, api.functions.length);
   api.functions.forEach((name, offset) => {
     const target = find(name), index = api.first + offset;
     if (target === null) return;
     try {
+      if (pairs.some(([, other]) => other.equals(target))) throw new Error("a second name");
       const wrapper = agent.reserve(index, target);
       if (wrapper.isNull()) throw new Error("no wrapper left");
+      lengthen(target);
+      const code = target.readU64();
       patch(target, wrapper, real => agent.bind(index, target, real), detour);
       pairs.push([index, target]);
-      hooked.push(name);
+      placed.push({ name, isInForce: () => !target.readU64().equals(code) });
     } catch {
       agent.bind(index, target, NULL);
       refused.push(name);
     }
   });
   Interceptor.flush();
+  const hooked = [];
+  for (const { name, isInForce } of placed) (isInForce() ? hooked : refused).push(name);
   patched.set(module.base.toString(), pairs);
-  agent.announce(...[module.path, hooked.join(" "), refused.join(" ")].map(Memory.allocUtf8String));
+  announce(module, hooked, refused.length && `has functions that could not be hooked: ${refused.join(" ")}`);
 }
+
+function announce(module, hooked, fault) {
+  const gap = fault ? `calls may be missing: ${module.path} ${fault}` : "";
+  agent.announce(...[module.path, hooked.join(" "), gap].map(Memory.allocUtf8String));
+}
+
+// Frida would send an observer's error to the injector, which has long hung up.
+const reporting = observe => module => {
+  try {
+    observe(module);
+  } catch (error) {
+    announce(module, [], `could not be examined: ${error.message}`);
+  }
+};
 
 // Libraries that a running process has loaded already are patched once its threads are stopped.
 let waiting = [], mustWait = false;
@@ -183,10 +205,13 @@ function onRemoved(module) {
 rpc.exports.start = (agentPath, recorderName, isRunning) => {
   const library = Module.load(agentPath);
   const find = exportFinder(library);
+  // A call that is not exclusive would put the pending patches in force, before they are bound.
+  const options = { exceptions: "propagate", scheduling: "exclusive" };
   const native = (name, result, ...params) =>
-    new NativeFunction(find(`offtrace_${name}`), result, params, { exceptions: "propagate" });
+    new NativeFunction(find(`offtrace_${name}`), result, params, options);
   agent = {
     library,
+    rest: find("offtrace_rest"),
     reserve: native("reserve", "pointer", "uint", "pointer"),
     bind: native("bind", "void", "uint", "pointer", "pointer"),
     enclosingFunction: native("enclosing_function", "int"),
@@ -195,10 +220,11 @@ rpc.exports.start = (agentPath, recorderName, isRunning) => {
     announce: native("announce", "void", "pointer", "pointer", "pointer"),
   };
   const error = native("connect", "int", "pointer")(Memory.allocUtf8String(recorderName));
+  if (error !== 0) return error;
   mustWait = isRunning;
-  if (error === 0) agent.observer = Process.attachModuleObserver({ onAdded, onRemoved });
+  agent.observer = Process.attachModuleObserver({ onAdded: reporting(onAdded), onRemoved });
   mustWait = false;
-  return error;
+  return 0;
 };
 
 rpc.exports.waiting = () =>
@@ -211,7 +237,12 @@ rpc.exports.commit = () => {
   }
 };
 
-rpc.exports.own = threads => threads.filter(thread => Cloak.hasThread(thread));
+rpc.exports.own = (threads, descriptors) => [
+  threads.filter(thread => Cloak.hasThread(thread)),
+  descriptors.filter(descriptor => Cloak.hasFileDescriptor(descriptor)),
+];
+
+rpc.exports.restingPlace = () => agent.rest;
 
 rpc.exports.outlast = threads => {
   const ids = Memory.alloc(4 * threads.length + 4);

@@ -9,6 +9,8 @@ A and a pid: hook that process. S and a signal's number: did you get it too?
 """
 
 import contextlib
+import gc
+import importlib
 import json
 import os
 import signal
@@ -17,7 +19,7 @@ import struct
 import sys
 import threading
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 # With Frida's defaults, a SIGSEGV sent to the program is swallowed and closefrom(3) hangs it.
 _UNOBTRUSIVE = {
@@ -26,50 +28,47 @@ _UNOBTRUSIVE = {
     "unwind_broker": False,
     "thread_suspend_monitor": False,
 }
-# Frida looks for phones: it would ask an adb server, and leave a daemon and its files in TMPDIR.
-_NO_PHONES = {"TMPDIR": os.devnull, "ADB_SERVER_SOCKET": f"localfilesystem:{os.devnull}"}
 _SIGNAL_PATIENCE_SECONDS = 0.05
-_STOP_PATIENCE_SECONDS = 2
 
 
 def place_hooks(pid: int, running: bool, script_path: str, agent_path: str, recorder: str) -> None:
     import frida
 
-    with _main_thread_lent(pid) if running else contextlib.nullcontext():
+    older = set(map(int, os.listdir(f"/proc/{pid}/task")))
+    with contextlib.ExitStack() as stack:
+        # A running program is held for all of it, or it could fork while Frida holds a lock.
+        if running:
+            from offtrace.tracer.record.stopping import main_thread_lent, run_while_stopped
+
+            take_back = stack.enter_context(main_thread_lent(pid))
         session = frida.get_local_device().attach(pid, **_UNOBTRUSIVE)
-    try:
+        stack.callback(session.detach)
         script = session.create_script(Path(script_path).read_text())
         script.load()
-        if error := script.exports_sync.start(agent_path, recorder, running):
+        exports = script.exports_sync
+        if error := exports.start(agent_path, recorder, running):
             raise OSError(error, f"cannot share memory with the recorder: {os.strerror(error)}")
+
+        from offtrace.tracer.record import procfs, retiring
+
+        sockets = retiring.sockets_of(pid)
+        threads, descriptors = exports.own([*procfs.threads(pid)], [*sockets])
+        resting_place = int(exports.resting_place(), 16)
+
+        def finish() -> None:
+            if running:
+                exports.commit()
+                exports.outlast(threads)
+            # Taking the hooks out again could crash a thread that is inside one.
+            script.eternalize()
+            retiring.hang_up(pid, session, {each: sockets[each] for each in descriptors})
+            retiring.retire_threads(pid, older, {*threads}, resting_place)
+
         if running:
-            _patch_while_stopped(pid, script.exports_sync)
-        # Taking the hooks out again could crash a thread that is inside one.
-        script.eternalize()
-    finally:
-        session.detach()
-
-
-def _main_thread_lent(pid: int) -> contextlib.AbstractContextManager[None]:
-    from offtrace.tracer.record.stopping import main_thread_lent
-
-    return main_thread_lent(pid)
-
-
-def _patch_while_stopped(pid: int, script: Any) -> None:
-    from concurrent import futures
-
-    from offtrace.tracer.record import procfs
-    from offtrace.tracer.record.stopping import threads_clear_of
-
-    functions = [int(address, 16) for address in script.waiting()]
-    own = script.own([*procfs.threads(pid)])
-    with futures.ThreadPoolExecutor(1) as pool:
-        with threads_clear_of(pid, functions, own):
-            patching = pool.submit(script.commit)
-            futures.wait([patching], _STOP_PATIENCE_SECONDS)  # it may need a stopped thread's lock
-        patching.result()
-    script.outlast(own)
+            functions = [int(address, 16) for address in exports.waiting()]
+            run_while_stopped(finish, take_back(), functions, threads)
+        else:
+            finish()
 
 
 def answer(channel: socket.socket, *hook_arguments: str) -> None:
@@ -108,15 +107,23 @@ def serve(listener: socket.socket, *hook_arguments: str) -> None:
             threading.Thread(target=answer, args=(channel, *hook_arguments)).start()
 
 
+class _Unused(ModuleType):
+    def __getattr__(self, name: str) -> None:
+        return None
+
+
 def main() -> None:
     descriptor, *hook_arguments = sys.argv[1:]
-    os.environ.update(_NO_PHONES)
+    gc.set_threshold(100_000)
+    # Frida's asynchronous API would load asyncio, which takes as long as all the rest.
+    sys.modules["frida.aio"] = _Unused("frida.aio")
     import frida
 
     frida.get_local_device()
     listener = socket.socket(fileno=int(descriptor))
     server = threading.Thread(target=serve, args=(listener, *hook_arguments))
     server.start()
+    importlib.import_module("offtrace.tracer.record.retiring")  # while the first attach is at work
     sys.stdin.read()
     listener.shutdown(socket.SHUT_RDWR)
     server.join()

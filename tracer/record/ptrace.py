@@ -8,8 +8,7 @@ import errno
 import os
 import signal
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 _CONTINUE, _STEP, _DETACH = 7, 9, 17
 _GET_SET, _PUT_SET, _SEIZE, _INTERRUPT, _GET_MASK, _PUT_MASK = (
@@ -17,8 +16,8 @@ _GET_SET, _PUT_SET, _SEIZE, _INTERRUPT, _GET_MASK, _PUT_MASK = (
 )  # fmt: skip
 _GENERAL, _EXTENDED = 1, 0x202  # sets of registers
 _ALL_CHILDREN = 0x40000000
-_RESTART_UNLESS_HANDLED = -514
-_PAUSE = 34
+_RESTART, _RESTART_UNLESS_HANDLED, _RESTART_WITH_TIME_LEFT = -512, -514, -516
+_POLL, _PAUSE, _FUTEX, _PPOLL = 7, 34, 202, 271
 _MEMORY_CALLS = (9, 10, 11, 12, 25, 28)  # mmap and its kin, which an allocator makes with its lock
 _RED_ZONE_BYTES = 128
 _STATE_BYTES = 1 << 14
@@ -42,11 +41,14 @@ class _Registers(ctypes.Structure):
     )
 
 
-@dataclass(frozen=True)
-class Context:
+class Context(NamedTuple):
     general: _Registers
     extended: bytes
-    mask: ctypes.c_uint64
+    mask: int
+
+
+def mask_of(signals: Iterable[int]) -> int:
+    return sum(1 << number - 1 for number in signals)
 
 
 class Stopped:
@@ -97,30 +99,60 @@ class Stopped:
         number = self._registers().system_call
         return bool(number >= 0 and number not in _MEMORY_CALLS)
 
+    @property
+    def awaits_event(self) -> bool:
+        """Whether it polls, or sleeps with a time limit. Neither is how one waits for a lock."""
+        registers = self._registers()
+        is_asleep = registers.rax in (_RESTART_UNLESS_HANDLED, _RESTART_WITH_TIME_LEFT)
+        return is_asleep and registers.system_call in (_POLL, _PPOLL, _FUTEX)
+
+    @property
+    def awaits_thread(self) -> bool:
+        registers = self._registers()
+        return (registers.system_call, registers.rax) == (_FUTEX, _RESTART)
+
+    @property
+    def mask(self) -> int:
+        """The signals that it blocks."""
+        mask = ctypes.c_uint64()
+        self._ask(_GET_MASK, ctypes.sizeof(mask), ctypes.byref(mask))
+        return mask.value
+
+    @mask.setter
+    def mask(self, blocked: int) -> None:
+        mask = ctypes.c_uint64(blocked)
+        self._ask(_PUT_MASK, ctypes.sizeof(mask), ctypes.byref(mask))
+
     def step(self) -> None:
+        """Signals stay pending meanwhile. A step ends in SIGTRAP, and were that blocked, the
+        kernel would unblock it and drop its handler."""
+        mask, self.mask = self.mask, ~mask_of([signal.SIGTRAP])
         self._ask(_STEP)
         if (number := self._wait()) not in (0, signal.SIGTRAP):
             self._held_signal = number
+        self.mask = mask
 
     def save(self) -> Context:
-        extended, mask = ctypes.create_string_buffer(_STATE_BYTES), ctypes.c_uint64()
+        extended = ctypes.create_string_buffer(_STATE_BYTES)
         size = self._transfer(_GET_SET, _EXTENDED, extended)
-        self._ask(_GET_MASK, ctypes.sizeof(mask), ctypes.byref(mask))
-        return Context(self._registers(), extended.raw[:size], mask)
+        return Context(self._registers(), extended.raw[:size], self.mask)
 
     def restore(self, context: Context) -> None:
         self._transfer(_PUT_SET, _GENERAL, context.general)
         extended = ctypes.create_string_buffer(context.extended, len(context.extended))
         self._transfer(_PUT_SET, _EXTENDED, extended)
-        self._ask(_PUT_MASK, ctypes.sizeof(context.mask), ctypes.byref(context.mask))
+        self.mask = context.mask
 
     def put_to_sleep(self, system_call_at: int, unblocked: Iterable[int]) -> None:
         """Until `restore`, it pauses with all other signals blocked."""
-        mask = ctypes.c_uint64(~sum(1 << number - 1 for number in unblocked))
-        self._ask(_PUT_MASK, ctypes.sizeof(mask), ctypes.byref(mask))
+        self.mask = ~mask_of(unblocked)
+        self.divert(system_call_at, rax=_PAUSE)
+
+    def divert(self, place: int, rax: int = 0) -> None:
+        """It leaves its system call, and goes there as if called."""
         registers = self._registers()
-        registers.rip, registers.rax, registers.system_call = system_call_at, _PAUSE, -1
-        registers.rsp -= _RED_ZONE_BYTES
+        registers.rip, registers.rax, registers.system_call = place, rax, -1
+        registers.rsp = (registers.rsp - _RED_ZONE_BYTES & ~15) - 8
         self._transfer(_PUT_SET, _GENERAL, registers)
 
     def release(self) -> None:

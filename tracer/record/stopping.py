@@ -5,7 +5,8 @@ import re
 import signal
 import struct
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent import futures
 from pathlib import PurePath
 
 from offtrace.tracer.record import procfs
@@ -18,6 +19,7 @@ _ALLOCATOR = re.compile(r"lib\w*malloc")
 # A thread that is never seen outside the C library is in a long copy, which holds no lock.
 _CHOOSY_SECONDS = 0.5
 _PATIENCE_SECONDS = 20
+_STOP_PATIENCE_SECONDS = 2
 # Frida's calls end in a fault, and the kernel drops the handler of one that is blocked.
 # SIGSTKFLT marks Frida's threads: see agent/native/last_thread.h.
 _UNBLOCKED = (signal.SIGSEGV, signal.SIGTRAP, signal.SIGSTKFLT)
@@ -56,9 +58,12 @@ def _stop_without_locks(pid: int) -> Stopped:
 
 
 @contextlib.contextmanager
-def main_thread_lent(pid: int) -> Iterator[None]:
+def main_thread_lent(pid: int) -> Iterator[Callable[[], Stopped]]:
     """Frida starts its thread from the main one, wherever that is, and saves only the general
-    registers. So it gets a main thread that holds no lock of the C library's, and sleeps."""
+    registers. So it gets a main thread that holds no lock of the C library's, and sleeps.
+
+    What it yields takes the thread back early, still stopped, for the caller to release.
+    """
     thread = _stop_without_locks(pid)
     try:
         context = thread.save()
@@ -66,12 +71,19 @@ def main_thread_lent(pid: int) -> Iterator[None]:
         thread.put_to_sleep(code.start + procfs.memory(pid, code).index(SYSTEM_CALL), _UNBLOCKED)
     finally:
         thread.release()
-    try:
-        yield
-    finally:
-        thread = _stop_once_free(pid)
+    is_lent = True
+
+    def take_back() -> Stopped:
+        nonlocal is_lent
+        thread, is_lent = _stop_once_free(pid), False
         thread.restore(context)
-        thread.release()
+        return thread
+
+    try:
+        yield take_back
+    finally:
+        if is_lent:
+            take_back().release()
 
 
 def _stop_once_free(pid: int) -> Stopped:
@@ -82,22 +94,36 @@ def _stop_once_free(pid: int) -> Stopped:
     return Stopped(pid)
 
 
+def run_while_stopped(
+    work: Callable[[], None], main: Stopped, functions: Iterable[int], fridas_threads: Iterable[int]
+) -> None:
+    with futures.ThreadPoolExecutor(1) as pool:
+        with _threads_clear_of(main, functions, fridas_threads):
+            working = pool.submit(work)
+            futures.wait([working], _STOP_PATIENCE_SECONDS)  # it may need a stopped thread's lock
+        working.result()
+
+
 @contextlib.contextmanager
-def threads_clear_of(
-    pid: int, functions: Iterable[int], fridas_threads: Iterable[int]
+def _threads_clear_of(
+    main: Stopped, functions: Iterable[int], fridas_threads: Iterable[int]
 ) -> Iterator[None]:
     """Holds the program's threads, none of them inside the first bytes of these functions."""
     patched = {start + offset for start in functions for offset in range(1, _PATCHED_BYTES)}
-    seen = set(fridas_threads)
-    stopped = []
+    seen, stopped = {main.tid, *fridas_threads}, [main]
+
+    def step_clear(thread: Stopped) -> None:
+        while thread.place in patched:
+            thread.step()
+
     try:
-        while new := procfs.threads(pid) - seen:
+        step_clear(main)
+        while new := procfs.threads(main.tid) - seen:
             seen |= new
             for tid in new:
                 with contextlib.suppress(ProcessLookupError, PermissionError):  # it is ending
                     stopped.append(thread := Stopped(tid))
-                    while thread.place in patched:
-                        thread.step()
+                    step_clear(thread)
         yield
     finally:
         for thread in stopped:

@@ -12,10 +12,16 @@ DISPATCH(clGetPlatformIDs);
 DISPATCH(clCreateContext);
 DISPATCH(clEnqueueNDRangeKernel);
 DISPATCH(clFlush);
+/* One that only jumps to another. */
+__asm__(".globl clRetainEvent\n.type clRetainEvent, @function\n.balign 16\n"
+        "clRetainEvent: jmp clFlush@PLT\n");
+#ifdef SECOND_NAME
+__asm__(".globl clFinish\n.type clFinish, @function\n.set clFinish, clFlush");
+#endif
 #else
 #include <stddef.h>
 
-int clFlush(void *queue);
+int clFlush(void *queue), clRetainEvent(void *event);
 
 static int flush(void *queue) { return queue ? -5 : 0; }
 
@@ -23,6 +29,6 @@ int main(void)
 {
     int (*table[64])(void *) = {[0x100 / sizeof(void *)] = flush};
     void *queue = table;
-    return clFlush(NULL) != -36 || clFlush(&queue) != -5;
+    return clFlush(NULL) != -36 || clFlush(&queue) != -5 || clRetainEvent(NULL) != -36;
 }
 #endif

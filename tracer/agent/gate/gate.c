@@ -18,7 +18,6 @@
 #include "foresee.h"
 #include "last_thread.h"
 #include "markers.h"
-#include "quiet_fork.h"
 #include "x86_64.h"
 
 static char injector_name[100];
@@ -107,6 +106,7 @@ __attribute__((used)) static void *before_dlopen(const char *file, void *caller)
 DETOUR(dlopen, before_dlopen);
 __asm__(".globl dlopen");
 
+
 static bool links_traced_library(void)
 {
     static const char *const markers[] = {MARKERS};
@@ -116,8 +116,6 @@ static bool links_traced_library(void)
     dlerror();
     return found;
 }
-
-static void before_fork(void) { await_sleep(&fridas_threads); }
 
 /* Another thread may have been waiting for the hooks. */
 static void become_child(void) { hooking = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER; }
@@ -132,7 +130,7 @@ __attribute__((constructor)) static void open_gate(int argc, char **argv, char *
             sscanf(*entry + sizeof variable - 1, "%d:%99s", &recorder, injector_name);
     if (!environ)
         environ = environment;
-    pthread_atfork(before_fork, NULL, become_child);
+    pthread_atfork(NULL, NULL, become_child);
     pthread_key_t key;
     if (pthread_key_create(&key, on_main_thread_exit) == 0)
         pthread_setspecific(key, &key);

@@ -62,7 +62,7 @@ Thread *begin_aside(void) { return session->active ? open_aside() : NULL; }
 
 typedef struct Library {
     struct Library *next;
-    char *path, *hooked, *refused;
+    char *path, *hooked, *gap;
 } Library;
 
 static Library *libraries;
@@ -72,17 +72,16 @@ static void announce(const Library *library)
     Callback callback = begin_callback();
     Thread *t = session->listening ? open_aside() : NULL;
     if (t) {
-        put_hooked(t, library->path, library->hooked);
-        if (*library->refused)
-            put_gap(t, "calls may be missing: %s has functions that could not be hooked: %s",
-                    library->path, library->refused);
+        if (*library->hooked)
+            put_hooked(t, library->path, library->hooked);
+        if (*library->gap)
+            put_gap(t, "%s", library->gap);
         end_aside(t);
     }
     end_callback(callback);
 }
 
-/* Both lists are names with spaces between them. */
-EXPORTED void offtrace_announce(const char *path, const char *hooked, const char *refused)
+EXPORTED void offtrace_announce(const char *path, const char *hooked, const char *gap)
 {
     lock_state();
     Library *library = libraries;
@@ -90,7 +89,7 @@ EXPORTED void offtrace_announce(const char *path, const char *hooked, const char
         library = library->next;
     if (!library) {
         library = allocate(sizeof *library);
-        *library = (Library){libraries, strdup(path), strdup(hooked), strdup(refused)};
+        *library = (Library){libraries, strdup(path), strdup(hooked), strdup(gap)};
         STORE(libraries, library);
     }
     unlock_state();

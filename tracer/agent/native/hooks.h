@@ -27,7 +27,10 @@ static inline void *any_real(unsigned function)
 /* A library was in use before it was hooked, so not all that it has made has been seen. */
 extern bool hooked_late;
 
-/* Tells a new session which functions are hooked. */
+/* `hooked` is names with spaces between them, and `gap` says what is not. Either may be empty. */
+EXPORTED void offtrace_announce(const char *path, const char *hooked, const char *gap);
+
+/* Tells a new session the same. */
 void announce_all(void);
 
 /* What to give a program that asked for a function by name, so that its calls are seen.
