@@ -224,6 +224,10 @@ rpc.exports.start = (agentPath, recorderName, isRunning) => {
   mustWait = isRunning;
   agent.observer = Process.attachModuleObserver({ onAdded: reporting(onAdded), onRemoved });
   mustWait = false;
+  // Frida's observer knows only the first namespace.
+  Interceptor.attach(native("linker_notifier", "pointer")(), find("offtrace_check_namespaces"));
+  Interceptor.flush();
+  native("check_namespaces", "void")();
   return 0;
 };
 

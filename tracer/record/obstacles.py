@@ -1,6 +1,7 @@
 """What keeps `attach` from a process, each with its remedy. `doctor` asks the same."""
 
 import os
+import re
 from pathlib import Path
 
 from offtrace.tracer import agent
@@ -10,6 +11,7 @@ from offtrace.tracer.record.mailbox import Mailbox, job_mailbox, own_mailbox
 
 SCOPE_FILE = Path("/proc/sys/kernel/yama/ptrace_scope")
 IDLE_REMEDY = "start the program with `offtrace record --idle`"
+_LIBC = re.compile(r"/libc(\.so|-\d)")
 
 
 def reach(pid: int) -> Mailbox | None:
@@ -48,8 +50,12 @@ def _reach(pid: int) -> Mailbox | None:
     os.close(os.open(f"/proc/{pid}/mem", os.O_RDONLY))  # needs the same permission as ptrace
     if status["State"][0] == "T":
         raise refuse(f"it is stopped; let it go on with `kill -CONT {pid}`")
-    if not any("/ld-" in mapping.path for mapping in procfs.mappings(pid)):
+    mappings = procfs.mappings(pid)
+    if not any("/ld-" in mapping.path for mapping in mappings):
         raise refuse("it is linked statically, so it cannot load the hooks; link it dynamically")
+    # Frida would link itself against either copy, and the wrong one crashes the process.
+    if sum(each.permissions == "rw-p" and bool(_LIBC.search(each.path)) for each in mappings) > 1:
+        raise refuse(f"it has a second C library, from dlmopen or LD_AUDIT; {IDLE_REMEDY}")
     return None
 
 

@@ -106,6 +106,15 @@ __attribute__((used)) static void *before_dlopen(const char *file, void *caller)
 DETOUR(dlopen, before_dlopen);
 __asm__(".globl dlopen");
 
+/* The gate is not in other namespaces, so it would not see what they go on to load. */
+__attribute__((used)) static void *before_dlmopen(void)
+{
+    ensure_hooked();
+    return dlsym(RTLD_NEXT, "dlmopen");
+}
+
+DETOUR(dlmopen, before_dlmopen);
+__asm__(".globl dlmopen");
 
 static bool links_traced_library(void)
 {
