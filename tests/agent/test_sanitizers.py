@@ -9,9 +9,11 @@ from offtrace.tracer.agent.build import build
 from support import opencl, openmp
 from support.commands import run
 from support.once import made_once
+from support.running import in_rounds
 
 SANITIZERS = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all")
-RECORD = """
+NO_LEAK_CHECK = {"ASAN_OPTIONS": "detect_leaks=0"}
+COMMAND = """
 import pathlib, sys
 from offtrace.tracer import agent
 agent.BUILT = pathlib.Path(sys.argv.pop(1))
@@ -35,50 +37,35 @@ OPENMP_PROGRAMS = {
 
 
 @pytest.fixture(scope="session")
-def sanitized(tmp_path_factory):
+def sanitized_offtrace(tmp_path_factory):
     def make(folder):
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("CFLAGS", " ".join(("-O0", "-g1", *SANITIZERS)))
             build(folder)
         return folder
 
-    built = made_once(tmp_path_factory, "sanitized", make)
+    return sys.executable, "-c", COMMAND, made_once(tmp_path_factory, "sanitized", make)
 
+
+@pytest.fixture
+def sanitized(sanitized_offtrace):
     def record(program, env, *flags):
-        words = (
-            sys.executable,
-            "-c",
-            RECORD,
-            built,
-            "record",
-            "-o",
-            "trace",
-            *flags,
-            "--",
-            program,
-        )
-        return run(*words, cwd=program.parent, env={"ASAN_OPTIONS": "detect_leaks=0", **env})
+        words = (*sanitized_offtrace, "record", "-o", "trace", *flags, "--", program)
+        return run(*words, cwd=program.parent, env={**NO_LEAK_CHECK, **env}, input=".")
 
     return record
 
 
-@pytest.fixture(scope="session")
-def record_sanitized(sanitized):
-    def record(source, folder, env):
-        libraries = ("-lOpenCL", "-lpthread", "-ldl", "-lm")
-        # The program only brings the sanitizers' runtime: its own pointers may be wild on purpose.
-        program = opencl.compile_c(
-            folder / "program", "-Wl,--no-as-needed", "-lasan", source, *libraries
-        )
-        return sanitized(program, env)
-
-    return record
+def with_sanitizers(source, folder):
+    """The program only brings their runtime: its own pointers may be wild on purpose."""
+    libraries = ("-lOpenCL", "-lpthread", "-ldl", "-lm")
+    return opencl.compile_c(folder / "program", "-Wl,--no-as-needed", "-lasan", source, *libraries)
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_recording_is_clean(record_sanitized, mock_driver, tmp_path, name):
+def test_recording_is_clean(sanitized, mock_driver, tmp_path, name):
     env = mock_driver if name.startswith("extended/") else {}
-    done = record_sanitized(opencl.PROGRAMS / f"{name}.c", tmp_path, env)
+    done = sanitized(with_sanitizers(opencl.PROGRAMS / f"{name}.c", tmp_path), env)
     assert done.returncode == 0, done.stderr
     with Trace(tmp_path / "trace") as trace:
         assert len(list(trace.calls())) > 5
@@ -95,12 +82,45 @@ def test_recording_openmp_is_clean(sanitized, tmp_path, name):
         assert list(trace.notes("output"))
 
 
-def test_an_overrun_in_the_agent_is_caught(record_sanitized, tmp_path):
+def test_an_overrun_in_the_agent_is_caught(sanitized, tmp_path):
     """The driver rejects this call unread, so only the agent goes past the list's end."""
     (tmp_path / "short.c").write_text(
         '#include "common.h"\n'
         "int main(void) { clEnqueueWaitForEvents(NULL, 2, calloc(1, sizeof(cl_event))); }"
     )
-    done = record_sanitized(tmp_path / "short.c", tmp_path, {})
+    done = sanitized(with_sanitizers(tmp_path / "short.c", tmp_path), {})
     assert "heap-buffer-overflow" in done.stderr
     assert "record_clEnqueueWaitForEvents" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("running/shared_memory", ("--launches", "1:2")),
+        ("running/gated", ("--launches", "1:")),
+        ("out_of_order", ("--kernel", "*")),
+        ("include_option", ("--launches", "0:")),
+    ],
+)
+def test_a_window_is_clean(sanitized, tmp_path, name, flags):
+    done = sanitized(with_sanitizers(opencl.PROGRAMS / f"{name}.c", tmp_path), {}, *flags)
+    assert done.returncode == 0, done.stderr
+    assert_has_snapshot(tmp_path / "trace")
+
+
+def test_attaching_twice_is_clean(sanitized_offtrace, tmp_path):
+    program = with_sanitizers(opencl.PROGRAMS / "running/every_kind.c", tmp_path)
+    with in_rounds(program, env=NO_LEAK_CHECK) as job:
+        job.order("*")
+        for _ in range(2):
+            done = run(
+                *sanitized_offtrace, "attach", job.pid, "-o", tmp_path / "trace", "--launches=0:4"
+            )
+            assert done.returncode == 0, done.stderr
+            assert_has_snapshot(tmp_path / "trace")
+        job.finish()
+
+
+def assert_has_snapshot(path):
+    with Trace(path) as trace:
+        assert sum(call.synthetic for call in trace.calls()) > 5
