@@ -28,6 +28,13 @@ def allocation_of(s: State, address: int) -> tuple[Memory, int]:
     raise UnreplayableError(f"{address:#x} is in no shared allocation that exists here")
 
 
+def _pointee(s: State, address: int) -> tuple[Memory, int]:
+    """A kernel may be given the end of an array, which is one past its allocation."""
+    if not svm_at(s, address) and (before := svm_at(s, address - 1)):
+        return before[0], before[0].size
+    return allocation_of(s, address)
+
+
 def with_live_pointers(s: State, data: bytes) -> bytes:
     return s.host.pointers.translated(np.frombuffer(data, np.uint8)).tobytes()
 
@@ -109,8 +116,9 @@ def _set_pointer(s: State, call: Call) -> None:
     address, kernel = call.args["arg_value"], s.objects[call.args["kernel"]]
     kernel.settings[call.args["arg_index"]] = call
     kernel.bound.pop(call.args["arg_index"], None)
-    kernel.shared[call.args["arg_index"]] = [allocation_of(s, address)[0]] if address else []
-    s.issue(call)
+    memory, offset = _pointee(s, address) if address else (None, 0)
+    kernel.shared[call.args["arg_index"]] = [memory] if memory else []
+    s.issue(call, arg_value=memory.handle + offset if memory else 0)
 
 
 def _set_exec_info(s: State, call: Call) -> None:
@@ -118,7 +126,7 @@ def _set_exec_info(s: State, call: Call) -> None:
     if call.args["param_name"] != CL["CL_KERNEL_EXEC_INFO_SVM_PTRS"]:
         s.issue(call)
         return
-    places = [allocation_of(s, address) for address in call.args["param_value"] or () if address]
+    places = [_pointee(s, address) for address in call.args["param_value"] or () if address]
     s.objects[call.args["kernel"]].shared[INDIRECT] = [memory for memory, _ in places]
     live = words(memory.handle + offset for memory, offset in places)
     s.issue(call, param_value=live, param_value_size=len(live))

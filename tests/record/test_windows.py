@@ -74,10 +74,27 @@ def test_older_shared_memory_and_the_pointers_in_it(opencl_program, trace):
     assert_match(trace, 3)
 
 
-@pytest.mark.parametrize("name", ["reused_handles", "out_of_order", "svm_fine"])
+@pytest.mark.parametrize("name", ["reused_handles", "out_of_order", "svm_fine", "svm_end_pointer"])
 def test_every_launch_replays_as_a_window_of_its_own(name, opencl_program, trace):
     assert record([opencl_program(name)], trace, kernel="*").exit_status == 0
     assert_match(trace, 1)
+
+
+def test_an_older_buffer_in_shared_memory_and_an_older_sub_device(opencl_program, trace):
+    assert record([opencl_program("running/aliases")], trace, launches=(0, None)).exit_status == 0
+    assert_match(trace, 2)
+    with Trace(trace) as opened:
+        assert [call.synthetic for call in opened.calls(functions=["clRetainDevice"])] == [True]
+
+
+def test_an_older_queue_on_the_device(opencl_program, mock_driver, trace):
+    program = opencl_program("extended/device_queue")
+    offtrace("record", "-o", trace, "--launches", "0:", program, env=mock_driver)
+    assert offtrace_json("replay", trace, env=mock_driver)["checks"] == 1
+    with Trace(trace) as opened:
+        made = [call.function for call in opened.calls() if call.function.startswith("clCreate")]
+    after_its_host_queue = made[made.index("clCreateCommandQueue") + 1]
+    assert after_its_host_queue == "clCreateCommandQueueWithProperties"
 
 
 def test_a_program_whose_included_files_are_gone(opencl_program, trace, tmp_path, monkeypatch):

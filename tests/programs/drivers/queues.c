@@ -5,6 +5,8 @@
  */
 #include "driver.h"
 
+static cl_command_queue default_queue;
+
 static cl_command_queue create_queue(cl_context context, cl_device_id device,
                                      const cl_queue_properties *properties, cl_int *status)
 {
@@ -20,7 +22,24 @@ static cl_command_queue create_queue(cl_context context, cl_device_id device,
     cl_command_queue queue = pocl.clCreateCommandQueue(context, device, 0, status);
     if (queue)
         *(cl_ulong *)add_note(QUEUE_NOTE, queue, sizeof size) = size;
+    if (flags & CL_QUEUE_ON_DEVICE_DEFAULT)
+        default_queue = queue;
     return queue;
+}
+
+static cl_int get_info(cl_command_queue queue, cl_command_queue_info name, size_t size, void *value,
+                       size_t *size_ret)
+{
+    cl_ulong *queue_size = find_note(QUEUE_NOTE, queue);
+    if (name == CL_QUEUE_DEVICE_DEFAULT)
+        return ANSWER(cl_command_queue, default_queue);
+    if (queue_size && name == CL_QUEUE_SIZE)
+        return ANSWER(cl_uint, *queue_size);
+    if (queue_size && name == CL_QUEUE_PROPERTIES)
+        return ANSWER(cl_command_queue_properties,
+                      CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | CL_QUEUE_ON_DEVICE
+                          | (queue == default_queue ? CL_QUEUE_ON_DEVICE_DEFAULT : 0));
+    return pocl.clGetCommandQueueInfo(queue, name, size, value, size_ret);
 }
 
 static cl_int set_default_queue(cl_context context, cl_device_id device, cl_command_queue queue)
@@ -65,6 +84,7 @@ void add_queues(cl_icd_dispatch *table)
 {
     table->clCreateCommandQueueWithProperties = create_queue;
     table->clSetDefaultDeviceCommandQueue = set_default_queue;
+    table->clGetCommandQueueInfo = get_info;
     table->clSetKernelArg = set_argument;
     table->clSetCommandQueueProperty = set_property;
     table->clEnqueueWaitForEvents = enqueue_wait;

@@ -94,7 +94,8 @@ static cl_int get_texture_info(cl_mem memory, cl_gl_texture_info name, size_t si
 
 typedef enum { FROM_GL, TO_GL } Direction;
 
-static cl_int copy(Direction direction, cl_command_queue queue, cl_mem memory)
+static cl_int copy(Direction direction, cl_command_queue queue, cl_mem memory, cl_event after,
+                   cl_event *done)
 {
     Shared *shared = find_note(SHARED_NOTE, memory);
     if (!shared)
@@ -102,12 +103,12 @@ static cl_int copy(Direction direction, cl_command_queue queue, cl_mem memory)
     GlObject *gl = &objects[shared->name];
     size_t at[3] = {0}, all[3] = {gl->width, gl->height, gl->depth ? gl->depth : 1};
     if (!gl->height && direction == TO_GL)
-        return pocl.clEnqueueReadBuffer(queue, memory, 0, 0, gl->width, gl->data, 0, NULL, NULL);
+        return pocl.clEnqueueReadBuffer(queue, memory, 0, 0, gl->width, gl->data, 1, &after, done);
     if (!gl->height)
-        return pocl.clEnqueueWriteBuffer(queue, memory, 0, 0, gl->width, gl->data, 0, NULL, NULL);
+        return pocl.clEnqueueWriteBuffer(queue, memory, 0, 0, gl->width, gl->data, 1, &after, done);
     if (direction == TO_GL)
-        return pocl.clEnqueueReadImage(queue, memory, 0, at, all, 0, 0, gl->data, 0, NULL, NULL);
-    return pocl.clEnqueueWriteImage(queue, memory, 0, at, all, 0, 0, gl->data, 0, NULL, NULL);
+        return pocl.clEnqueueReadImage(queue, memory, 0, at, all, 0, 0, gl->data, 1, &after, done);
+    return pocl.clEnqueueWriteImage(queue, memory, 0, at, all, 0, 0, gl->data, 1, &after, done);
 }
 
 static cl_int hand_over(Direction direction, cl_command_queue queue, cl_uint count,
@@ -116,10 +117,18 @@ static cl_int hand_over(Direction direction, cl_command_queue queue, cl_uint cou
 {
     if (count && !memories)
         return CL_INVALID_VALUE;
-    cl_int status = pocl.clEnqueueBarrierWithWaitList(queue, wait_count, waits, NULL);
-    for (cl_uint i = 0; i < count && status == CL_SUCCESS; i++)
-        status = copy(direction, queue, memories[i]);
-    return status == CL_SUCCESS ? pocl.clEnqueueBarrierWithWaitList(queue, 0, NULL, done) : status;
+    cl_event last;
+    cl_int status = pocl.clEnqueueMarkerWithWaitList(queue, wait_count, waits, &last);
+    for (cl_uint i = 0; i < count && status == CL_SUCCESS; i++) {
+        cl_event before = last;
+        status = copy(direction, queue, memories[i], before, &last);
+        pocl.clReleaseEvent(before);
+    }
+    if (status == CL_SUCCESS && done)
+        *done = last;
+    else if (status == CL_SUCCESS)
+        pocl.clReleaseEvent(last);
+    return status;
 }
 
 static cl_int acquire(cl_command_queue queue, cl_uint count, const cl_mem *memories,

@@ -201,7 +201,8 @@ class OpenCLFollower(Follower):
                 self.observer.used(call, bound.values())
 
     def _bind_svm(self, call: Call) -> None:
-        memory = self._memories.svm.at(call.process, call.args["arg_value"])
+        svm, address = self._memories.svm, call.args["arg_value"]
+        memory = svm.at(call.process, address) or svm.at(call.process, address - 1)  # or its end
         self._bind(call.args["kernel"], call.args["arg_index"], memory)
 
     def _bind(self, kernel: int, index: int, memory: Memory | None) -> None:

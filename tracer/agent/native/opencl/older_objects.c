@@ -13,6 +13,7 @@ static const struct {
     Counting *retain, *release;
     unsigned function, query;
 } counted[256] = {
+    [KIND_DEVICE] = COUNTED_BY(Device, CL_DEVICE_REFERENCE_COUNT),
     [KIND_CONTEXT] = COUNTED_BY(Context, CL_CONTEXT_REFERENCE_COUNT),
     [KIND_QUEUE] = COUNTED_BY(CommandQueue, CL_QUEUE_REFERENCE_COUNT),
     [KIND_BUFFER] = COUNTED_BY(MemObject, CL_MEM_REFERENCE_COUNT),
@@ -102,10 +103,13 @@ static void describe_queue(Thread *t, void *queue)
     if (hides_profiling(queue))
         flags &= ~CL_QUEUE_PROFILING_ENABLE;
     if (context && flags & CL_QUEUE_ON_DEVICE) {
-        const uint64_t properties[] = {CL_QUEUE_PROPERTIES, flags, 0};
+        uint32_t size = ASK(uint32_t, clGetCommandQueueInfo, queue, CL_QUEUE_SIZE);
+        const uint64_t properties[] = {CL_QUEUE_PROPERTIES, flags, CL_QUEUE_SIZE, size, 0};
         synthetic_clCreateCommandQueueWithProperties(t, queue, context, device, properties, NULL);
     } else if (context) {
         synthetic_clCreateCommandQueue(t, queue, context, device, flags, NULL);
+        /* Kernels enqueue on this one, though no call names it. */
+        introduce(t, ASK(void *, clGetCommandQueueInfo, queue, CL_QUEUE_DEVICE_DEFAULT), KIND_QUEUE);
     }
 }
 
@@ -139,7 +143,11 @@ static void describe_memory(Thread *t, void *memory)
         struct buffer_region part = {ASK(size_t, clGetMemObjectInfo, memory, CL_MEM_OFFSET), size};
         synthetic_clCreateSubBuffer(t, memory, parent, flags, CL_BUFFER_CREATE_TYPE_REGION, &part, NULL);
     } else if (type == CL_MEM_OBJECT_BUFFER) {
-        synthetic_clCreateBuffer(t, memory, context, flags, size, NULL, NULL);
+        /* One that lies in shared virtual memory must stay another name for those bytes. */
+        void *shared = ASK(void *, clGetMemObjectInfo, memory, CL_MEM_HOST_PTR);
+        shared = save_svm(t, NULL, shared) ? shared : NULL;
+        synthetic_clCreateBuffer(t, memory, context, flags | (shared ? CL_MEM_USE_HOST_PTR : 0), size,
+                                 shared, NULL);
     } else if (type == CL_MEM_OBJECT_PIPE) {
         synthetic_clCreatePipe(t, memory, context, 0,
                                ASK(uint32_t, clGetPipeInfo, memory, CL_PIPE_PACKET_SIZE),
@@ -206,6 +214,9 @@ int kind_of_argument(void *kernel, unsigned index, void *value)
     if ((filter == CL_FILTER_NEAREST || filter == CL_FILTER_LINEAR)
         && ASK(void *, clGetSamplerInfo, value, CL_SAMPLER_CONTEXT) == context)
         return KIND_SAMPLER;
+    if (ASK(void *, clGetCommandQueueInfo, value, CL_QUEUE_CONTEXT) == context
+        && ASK(uint64_t, clGetCommandQueueInfo, value, CL_QUEUE_PROPERTIES) & CL_QUEUE_ON_DEVICE)
+        return KIND_QUEUE;
     return -1;
 }
 

@@ -1,5 +1,5 @@
 /* Objects shared with GL or EGL. Their contents are an input at acquire and a result at release,
- * so the agent reads them at both, with commands of its own that nobody waits for. */
+ * so the agent reads them at both, with commands of its own. */
 #include "rules.h"
 
 static bool is_image(void *memory) { return is_known(memory, KIND_IMAGE); }
@@ -25,6 +25,13 @@ void describe_shared(Thread *t, void *memory)
 static void read_contents(Thread *t, void *queue, void *memory, Purpose purpose,
                           unsigned wait_count, void **wait_list)
 {
+    bool is_unordered = ASK(uint64_t, clGetCommandQueueInfo, queue, CL_QUEUE_PROPERTIES)
+                        & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
+    /* The barrier would hold up commands that the program may await before it sets its event. */
+    if (is_unordered && may_be_held_back()) {
+        begin_note(t, "unread", 0);
+        return;
+    }
     Command read = {.queue = queue};
     void **event = event_for(&read, NULL, true);
     uint64_t origin[3] = {0, 0, 0}, pixels[3];
@@ -46,8 +53,7 @@ static void read_contents(Thread *t, void *queue, void *memory, Purpose purpose,
         return;
     }
     follow(t, &read, purpose, span(copy, size), find_object(memory)->id);
-    if (ASK(uint64_t, clGetCommandQueueInfo, queue, CL_QUEUE_PROPERTIES)
-        & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)
+    if (is_unordered)
         real_clEnqueueBarrierWithWaitList(queue, 1, event, NULL);
     end_command(&read);
 }
@@ -67,6 +73,13 @@ void capture_acquired(Thread *t, const Command *acquire, unsigned count, void **
 {
     read_all(t, acquire->queue, count, objects, AWAIT_CONTENTS, *acquire->event != NULL,
              *acquire->event ? acquire->event : NULL);
+    /* With the event, the program can set another queue to work before those reads are done. */
+    void *marker;
+    if (!acquire->own_event && !t->session->calls_only && !may_be_held_back()
+        && real_clEnqueueMarkerWithWaitList(acquire->queue, 0, NULL, &marker) == CL_SUCCESS) {
+        await(acquire->queue, marker);
+        real_clReleaseEvent(marker);
+    }
 }
 
 void capture_released(Thread *t, void *queue, unsigned count, void **objects, unsigned wait_count,

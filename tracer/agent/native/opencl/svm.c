@@ -52,6 +52,13 @@ static Allocation allocation_at(const void *address)
     return copy;
 }
 
+/* A kernel may be given the end of an array, which is one past its allocation. */
+static const void *inside(const void *pointer)
+{
+    const void *last = (const void *)((uintptr_t)pointer - 1);
+    return pointer && !allocation_at(pointer).size && allocation_at(last).size ? last : pointer;
+}
+
 static bool is_fine(Allocation a) { return a.flags & CL_MEM_SVM_FINE_GRAIN_BUFFER; }
 
 void remember_svm(Thread *t, void *context, void *start, size_t size, uint64_t flags,
@@ -105,7 +112,7 @@ void bind_svm(Thread *t, void *kernel, int index, void *const *pointers, size_t 
     KernelState *state = kernel_state(kernel);
     state->shares = true;
     for (size_t i = 0; t && i < count; i++) {
-        if (!pointers[i] || allocation_at(pointers[i]).size)
+        if (!pointers[i] || allocation_at(inside(pointers[i])).size)
             continue;
         if (!t->session->mid_run)
             put_gap(t, "a kernel is given a plain host pointer (system SVM), of unknown extent");
@@ -119,10 +126,10 @@ void bind_svm(Thread *t, void *kernel, int index, void *const *pointers, size_t 
 
 Region shared_region(KernelState *state, size_t i, bool only_fine)
 {
-    Allocation a = pointer_at(state, i) ? allocation_at(pointer_at(state, i)) : (Allocation){0};
+    Allocation a = pointer_at(state, i) ? allocation_at(inside(pointer_at(state, i))) : (Allocation){0};
     bool is_new = is_fine(a) || !only_fine;
     for (size_t earlier = 0; is_new && earlier < i; earlier++)
-        is_new = (size_t)((uint8_t *)pointer_at(state, earlier) - a.start) >= a.size;
+        is_new = (size_t)((const uint8_t *)inside(pointer_at(state, earlier)) - a.start) >= a.size;
     return span(a.start, is_new ? a.size : 0);
 }
 
@@ -208,7 +215,7 @@ bool save_svm(Thread *t, const Place *place, const void *address)
 
 void require_svm(Thread *t, const Place *place, const void *address)
 {
-    if (address && !save_svm(t, place, address))
+    if (address && !save_svm(t, place, inside(address)))
         lacks(t, "the shared memory at %p is from before the attach or from malloc, so its extent "
                  "is not known", address);
 }
@@ -221,7 +228,7 @@ void require_all_svm(Thread *t, const Place *place, void *const *addresses, size
 
 void check_svm(Thread *t, const Place *place, const void *address)
 {
-    Allocation a = allocation_at(address);
+    Allocation a = allocation_at(inside(address));
     if (a.defined)
         fetch(t, place, CHECK, NULL, (size_t)a.start, a.size);
 }
