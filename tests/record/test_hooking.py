@@ -13,19 +13,17 @@ from offtrace.tracer.record.ptrace import Stopped, mask_of
 from support.commands import OFFTRACE
 from support.running import in_rounds, started, wait_until
 
-PAUSE, FUTEX, NANOSLEEP, NO_TIME_LIMIT = "34", "202", "230", "0x0"
+PAUSE, FUTEX, OUR_WATCHERS_SLEEP, NO_TIME_LIMIT = "34", "202", "230", "0x0"
 
 
 def assert_nothing_can_wake_frida(pid, own_threads):
-    def system_calls():
-        calls = [procfs.read(tid, "syscall").split() for tid in procfs.threads(pid) - {pid}]
-        return ["running"] not in calls and calls
+    def is_at_rest(tid):
+        call = procfs.read(tid, "syscall").split()
+        return call[0] in (PAUSE, OUR_WATCHERS_SLEEP) or call[:5:4] == [FUTEX, NO_TIME_LIMIT]
 
-    calls = wait_until(system_calls)
-    assert len(calls) > own_threads
-    for call in calls:
-        is_our_watcher = call[0] == NANOSLEEP
-        assert call[0] == PAUSE or is_our_watcher or call[:5:4] == [FUTEX, NO_TIME_LIMIT], call
+    threads = procfs.threads(pid) - {pid}
+    assert len(threads) > own_threads
+    wait_until(lambda: all(map(is_at_rest, procfs.threads(pid) & threads)))
     assert not retiring.sockets_of(pid)
 
 
