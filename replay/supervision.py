@@ -15,6 +15,7 @@ from typing import Any
 
 from offtrace.replay.job import BEATS, CURRENT_CALL, GATED, PULSE_WORDS, STARTING, Finished
 from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.files import no_room_for_scratch
 
 _TICK_SECONDS = 0.2
 _STANDARD_ERROR = 2
@@ -51,6 +52,8 @@ def supervise(
                     message = channel.recv()
                     if isinstance(message, OfftraceError):
                         raise message
+                    if isinstance(message, OSError):
+                        raise no_room_for_scratch(message)
                     if isinstance(message, Finished):
                         if under:  # the tool may have more to say
                             worker.wait()

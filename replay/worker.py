@@ -10,7 +10,6 @@ from multiprocessing.connection import Connection
 
 from offtrace.replay.job import CURRENT_CALL, STARTING, Finished
 from offtrace.tracer.errors import OfftraceError, unexpected
-from offtrace.tracer.files import no_room_for_scratch
 from offtrace.tracer.own_process import tune_process
 
 _PR_SET_PDEATHSIG = 1
@@ -42,9 +41,9 @@ def main() -> None:
     os._exit(0)  # drivers may hang or crash in their exit handlers
 
 
-def _explained(error: Exception, call: int) -> OfftraceError:
+def _explained(error: Exception, call: int) -> Exception:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return no_room_for_scratch(error)
+        return error  # the parent knows the folder; here tempfile would pass over a full one
     return unexpected(error, f" in the replay of call {call}" * (call != STARTING))
 
 

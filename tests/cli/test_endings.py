@@ -69,10 +69,11 @@ def test_a_full_disk_leaves_an_older_output_as_it_was(tmp_path):
 
 
 def test_a_worker_with_no_room_for_scratch_files_names_tmpdir(as_a_worker_starts, tmp_path):
-    env = as_a_worker_starts("pathlib.Path.write_bytes = open('/dev/full', 'wb', 0).write")
+    full = "pathlib.Path.write_bytes = open('/dev/full', 'wb', 0).write"
+    env = as_a_worker_starts(f"{full}; import tempfile; tempfile.tempdir = '/'")
     wrong = edited(CAPSULE, tmp_path / "t", flipping_output(5))
     said = offtrace("replay", wrong, env=env, expect=2).stderr
-    assert "No space left on device; make room, or name another folder in TMPDIR" in said
+    assert f"in {tmp_path / 'tmp'}: No space left on device; make room" in said
 
 
 def test_so_does_the_command_itself():
