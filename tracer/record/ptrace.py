@@ -17,7 +17,7 @@ _GET_SET, _PUT_SET, _SEIZE, _INTERRUPT, _GET_MASK, _PUT_MASK = (
 _GENERAL, _EXTENDED = 1, 0x202  # sets of registers
 _ALL_CHILDREN = 0x40000000
 _RESTART, _RESTART_UNLESS_HANDLED, _RESTART_WITH_TIME_LEFT = -512, -514, -516
-_POLL, _PAUSE, _FUTEX, _PPOLL = 7, 34, 202, 271
+_POLL, _PAUSE, _FUTEX, _RESTARTED_CALL, _PPOLL = 7, 34, 202, 219, 271
 _MEMORY_CALLS = (9, 10, 11, 12, 25, 28)  # mmap and its kin, which an allocator makes with its lock
 _RED_ZONE_BYTES = 128
 _STATE_BYTES = 1 << 14
@@ -104,7 +104,7 @@ class Stopped:
         """Whether it polls, or sleeps with a time limit. Neither is how one waits for a lock."""
         registers = self._registers()
         is_asleep = registers.rax in (_RESTART_UNLESS_HANDLED, _RESTART_WITH_TIME_LEFT)
-        return is_asleep and registers.system_call in (_POLL, _PPOLL, _FUTEX)
+        return is_asleep and registers.system_call in (_POLL, _PPOLL, _FUTEX, _RESTARTED_CALL)
 
     @property
     def awaits_thread(self) -> bool:

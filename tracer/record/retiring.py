@@ -17,6 +17,7 @@ from offtrace.tracer.record.ptrace import Stopped, mask_of
 
 _PATIENCE_SECONDS = 5
 _PAUSE_SECONDS = 0.0005
+_ALL_SIGNALS = mask_of(range(1, 65))
 _TELLING_SIGNALS = mask_of({*range(1, 32)} - {signal.SIGTRAP})
 _ALWAYS_OPEN = mask_of([signal.SIGKILL, signal.SIGSTOP])
 _FRIDAS_OPEN = mask_of([signal.SIGSEGV, signal.SIGSTKFLT])  # see agent/native/last_thread.h
@@ -50,16 +51,23 @@ def hang_up(pid: int, session: Any, sockets: dict[int, str]) -> None:
     _wait_until(lambda: not sockets.items() & sockets_of(pid).items())
 
 
+def _unblocked(tid: int) -> int:
+    return ~int(procfs.status(tid)["SigBlk"], 16) & ~_ALWAYS_OPEN & _ALL_SIGNALS
+
+
+def has_fridas_mask(tid: int) -> bool:
+    return _unblocked(tid) & _TELLING_SIGNALS == _FRIDAS_OPEN
+
+
 def retire_threads(pid: int, older: set[int], known: set[int], resting_place: int) -> None:
     """`older` are the threads from before Frida came, and `known` those that it has named as its
     own. Its later ones are told by their signal mask."""
     resting: set[int] = set()
 
     def is_settled(tid: int) -> bool:
-        unblocked = ~int(procfs.status(tid)["SigBlk"], 16) & ~_ALWAYS_OPEN
-        if not unblocked:  # glibc is making it, or another from it
+        if not _unblocked(tid):  # glibc is making it, or another from it
             return False
-        if tid not in known and unblocked & _TELLING_SIGNALS != _FRIDAS_OPEN:
+        if tid not in known and not has_fridas_mask(tid):
             return True
         thread = Stopped(tid)
         try:

@@ -11,6 +11,7 @@ from pathlib import PurePath
 
 from offtrace.tracer.record import procfs
 from offtrace.tracer.record.ptrace import SYSTEM_CALL, Stopped
+from offtrace.tracer.record.retiring import has_fridas_mask
 
 _PATCHED_BYTES = 32  # a landing pad and a long jump, rounded up to whole instructions
 _C_LIBRARY = re.compile(r"lib(c|pthread)(\.so|-\d)")
@@ -20,6 +21,7 @@ _ALLOCATOR = re.compile(r"lib\w*malloc")
 _CHOOSY_SECONDS = 0.5
 _PATIENCE_SECONDS = 20
 _STOP_PATIENCE_SECONDS = 2
+_ENDING = (FileNotFoundError, ProcessLookupError, PermissionError)  # what a thread's end causes
 # Frida's calls end in a fault, and the kernel drops the handler of one that is blocked.
 # SIGSTKFLT marks Frida's threads: see agent/native/last_thread.h.
 _UNBLOCKED = (signal.SIGSEGV, signal.SIGTRAP, signal.SIGSTKFLT)
@@ -121,7 +123,9 @@ def _threads_clear_of(
         while new := procfs.threads(main.tid) - seen:
             seen |= new
             for tid in new:
-                with contextlib.suppress(ProcessLookupError, PermissionError):  # it is ending
+                with contextlib.suppress(*_ENDING):
+                    if has_fridas_mask(tid):  # it has started since they were listed
+                        continue
                     stopped.append(thread := Stopped(tid))
                     step_clear(thread)
         yield
