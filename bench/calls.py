@@ -12,7 +12,6 @@ _LAUNCHES = 100_000
 _THREADS = 4
 _CLANG = "clang-22"
 _OFFLOAD = ("-fopenmp", "-fopenmp-targets=x86_64-pc-linux-gnu")
-_OFFLOAD_ENVIRONMENT = {"OMP_TARGET_OFFLOAD": "MANDATORY", "OMP_THREAD_LIMIT": "4"}
 
 
 def _recorded_arguments(bench: Bench, count: int, threads: int) -> float:
@@ -64,11 +63,14 @@ def launch(bench: Bench) -> Iterator[Figure]:
 def openmp(bench: Bench) -> Iterator[Figure]:
     count = bench.scaled(_LAUNCHES)
     command = bench.program("target", _CLANG, _OFFLOAD), count
-    untraced = float(run(*command, env=_OFFLOAD_ENVIRONMENT).output)
-    yield Figure("a `target` launch with two small maps, untraced", untraced / count * 1e6, "µs")
     calls = {"__tgt_target_kernel": count + 1}
-    recorded = float(bench.record(*command, calls=calls, env=_OFFLOAD_ENVIRONMENT).output)
-    yield Figure("recorded / untraced", recorded / untraced, at_most=1.1)
+    for limit in (4, 1):  # on a small machine, only the second leaves the recorder a core
+        env = {"OMP_TARGET_OFFLOAD": "MANDATORY", "OMP_THREAD_LIMIT": str(limit)}
+        env |= {"OMP_NUM_TEAMS": "1"} if limit == 1 else {}
+        untraced = float(run(*command, env=env).output)
+        yield Figure(f"a `target` launch, thread limit {limit}", untraced / count * 1e6, "µs")
+        recorded = float(bench.record(*command, calls=calls, env=env).output)
+        yield Figure(f"recorded / untraced, thread limit {limit}", recorded / untraced, at_most=1.1)
 
 
 ROWS = {"call": cheap_call, "threads": threads, "launch": launch, "openmp": openmp}
