@@ -13,9 +13,11 @@ TEST_PACKAGES := $(DEMO_PACKAGES) $(shell sed 's/\#.*//' tests/packages.txt)
 
 .PHONY: install demo bench test lint test-tools clean
 
-# pip builds the agent too, so whether that is up to date is asked only afterwards.
+# pip builds the agent too, so whether that is up to date is asked only afterwards. It leaves an
+# editable install without bytecode, which Python does not make up for under PYTHONDONTWRITEBYTECODE.
 install: $(BIN)/offtrace
 	@$(MAKE) --silent $(AGENT)
+	@$(BIN)/python -m compileall -q tracer replay ui
 
 .venv/test-tools: EXTRAS := [dev,workloads]
 $(BIN)/offtrace .venv/test-tools: pyproject.toml
