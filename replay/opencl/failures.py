@@ -5,6 +5,7 @@ from typing import Any
 from offtrace.replay.opencl import commands, launches, stand_ins
 from offtrace.replay.opencl.driver import FUNCTIONS, RefusedError, status_name
 from offtrace.replay.opencl.programs import COMPILER_FAILURES
+from offtrace.replay.opencl.recorded import dud_of
 from offtrace.replay.opencl.state import Handler, State
 from offtrace.replay.region import Region
 from offtrace.replay.run import UnreplayableError
@@ -23,6 +24,8 @@ _NOT_REPEATED = (
 def repeat_failed(s: State, call: Call, handler: Handler) -> None:
     if FUNCTIONS[call.function].role == "query":
         return
+    if dud := dud_of(call):
+        s.duds.add(dud)
     status = 0
     try:
         if call.status in COMPILER_FAILURES:

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+from offtrace.replay.opencl.driver import FUNCTIONS
 from offtrace.replay.run import UnreplayableError
 from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.trace.call import Call, Note
@@ -38,6 +39,11 @@ def input_of(trace: Trace, call: Call) -> Note:
     pending = captured(call.note("pending"))
     later = later_contents(trace).get(pending["command"])
     return captured(None if later is None else {**pending, "data": later})
+
+
+def dud_of(failed: Call) -> int | None:
+    """The handle that a driver gave along with an error. A program may go on to release it."""
+    return failed.result if FUNCTIONS[failed.function].result.effect == "new" else None
 
 
 def queue_flags(creation: Call) -> int:

@@ -11,8 +11,8 @@ def count_reference(parameter: str, retains: bool, s: State, call: Call) -> None
     try:
         handle = s.objects[object_id].handle
     except UnreplayableError:
-        if s.findings.doubt is None:
+        if s.findings.doubt is None and object_id not in s.duds:
             raise
-        return  # the call that would have made it has been reported
+        return  # the call that would have made it failed, or has been reported
     check(getattr(s.cl, call.function)(handle))
     (s.objects.retain if retains else s.objects.release)(object_id)

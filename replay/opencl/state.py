@@ -47,6 +47,7 @@ class State:
         self.devices = DeviceChoice(self.cl, run)
         self.objects = Objects(run.trace.table, self.devices)
         self.arguments = Arguments(self.objects, run.host)
+        self.duds: set[int] = set()  # handles that came with an error
         self.queues: set[Queue] = set()
         self.unset: set[int] = set()  # user events
         self.gated_launches: list[Gates] = []

@@ -57,7 +57,11 @@ def test_a_clean_program_gets_no_finding(opencl_trace):
 
 
 @pytest.mark.parametrize(
-    "name", ["nonblocking", "sub_buffers", "map_write", "svm_indirect", "event_callbacks", "images"]
+    "name",
+    [
+        *("nonblocking", "sub_buffers", "map_write", "svm_indirect", "event_callbacks", "images"),
+        "context_fallback",
+    ],
 )
 def test_sound_opencl_programs_get_none(opencl_trace, name):
     assert found_in(opencl_trace(name)) == []

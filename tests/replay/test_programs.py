@@ -61,6 +61,7 @@ def test_each_way_of_reading_back_is_really_compared(name, opencl_trace, tmp_pat
     [
         *("saxpy", "image_copy", "sub_buffers", "sub_devices", "include_option", "link_library"),
         *("scalar_like_handle", "user_event", "failing_calls", "threads", "map_left_open"),
+        "context_fallback",
     ],
 )
 def test_a_trace_from_pocl_replays_on_oclgrind(name, opencl_trace):

@@ -75,10 +75,10 @@ class _Check:
     def _faults(self, batch: Batch, group: Group) -> Column:
         """The positions of the failed calls, without those that only probed."""
         failed: Column = group.positions[batch.columns.status[group.positions] != 0]
-        if group.function.role != "query" or not len(failed):
+        if not len(failed):
             return failed
         follower = self._followers[self._trace.table.apis[batch.columns.function[failed[0]]]]
-        return failed[[not follower.is_probe(query) for query in batch.calls(failed)]]
+        return failed[[not follower.is_probe(call) for call in batch.calls(failed)]]
 
     def _failure(self, batch: Batch, position: Column) -> Finding:
         call = next(batch.calls(position))

@@ -66,10 +66,11 @@ class Lives:
             for rows, objects, effect, is_output in references_in(
                 group, lambda effects: self._with_uses or effects != {"use"}
             ):
-                changes = group.succeeded[rows] * _CHANGES.get(effect, 0)
-                roles = np.full(len(rows), _MAKES if effect == "new" else _USES)
-                if is_output and effect != "new":
-                    roles[:] = _VOUCHES
+                succeeded = group.succeeded[rows]
+                changes = (succeeded | (effect == "new")) * _CHANGES.get(effect, 0)
+                roles = np.full(len(rows), _VOUCHES if is_output else _USES)
+                if effect == "new":  # a handle that came with an error may be released, or not
+                    roles = np.where(succeeded, _MAKES, _VOUCHES)
                 for name in callbacks * (effect == "use"):
                     roles[np.array(group[name], bool)[rows]] = _VOUCHES
                 events.append(np.array([objects, group.positions[rows], changes, roles]))

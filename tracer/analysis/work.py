@@ -202,8 +202,8 @@ class Follower:
         yield
         return Launch()
 
-    def is_probe(self, query: Call) -> bool:
-        """Whether this failed query only found out that something optional is not there."""
+    def is_probe(self, failed: Call) -> bool:
+        """Whether this call only found out that something optional is not there."""
         return False
 
     def source(self, call: Call) -> Source | None:

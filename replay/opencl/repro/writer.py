@@ -6,7 +6,7 @@ from pathlib import Path
 
 from offtrace.replay.opencl.driver import FUNCTIONS, status_name
 from offtrace.replay.opencl.programs import COMPILER_FAILURES
-from offtrace.replay.opencl.recorded import queue_flags, tells_of_end
+from offtrace.replay.opencl.recorded import dud_of, queue_flags, tells_of_end
 from offtrace.replay.opencl.repro.completions import Completions
 from offtrace.replay.opencl.repro.programs import Programs, ValueFinder
 from offtrace.replay.opencl.repro.stand_ins import StandIns
@@ -27,6 +27,7 @@ _FAULTS = {
 }
 _LAUNCHES = ("clEnqueueNDRangeKernel", "clEnqueueTask")
 _MAY_FAULT = (*_LAUNCHES, "clFinish", "clWaitForEvents")
+_COUNTING = ("clRetain", "clRelease")
 _UNNEEDED = ("clUnload", "clRetainDevice", "clReleaseDevice")
 
 
@@ -41,6 +42,7 @@ class Writer:
         self._queues: Counter[int] = Counter()  # the references to those on the host
         self._unset: set[int] = set()  # user events
         self._ended: set[int] = set()  # events that have been waited for
+        self._duds: set[int] = set()  # handles that came with an error
         self._unfinished: list[Call] = []
         self._handlers: dict[str, Callable[[Call], None]] = {
             **Programs(self._out).handlers,
@@ -99,6 +101,8 @@ class Writer:
             if "event_wait_list" in call.args:
                 self._out.issue(call, "clEnqueueMarkerWithWaitList")
             raise UnreplayableError(missing["text"])
+        if call.function.startswith(_COUNTING) and self._duds.issuperset(call.args.values()):
+            return
         is_hint = call.function.endswith("Callback") or call.function.startswith(_UNNEEDED)
         if call.function in self._handlers:
             self._handlers[call.function](call)
@@ -132,6 +136,8 @@ class Writer:
             self._program.add(f"TRY({self._out.expression(call)})")
         else:
             self._program.remark(f"{text} here, and had no effect.")
+            if dud := dud_of(call):
+                self._duds.add(dud)
 
     def _launch(self, call: Call) -> None:
         self._program.remark(f"Launch {call.launch}, call {call.id}: {call.kernel}")

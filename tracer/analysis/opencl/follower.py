@@ -232,8 +232,8 @@ class OpenCLFollower(Follower):
             geometry.insert(1, (_GEOMETRY["local_work_size"], "chosen by the driver"))
         return Launch(geometry, (yield from self._programs.arguments(call)))
 
-    def is_probe(self, query: Call) -> bool:
-        return is_probe(query)
+    def is_probe(self, failed: Call) -> bool:
+        return is_probe(failed)
 
     def source(self, call: Call) -> Source | None:
         return self._programs.source(call)

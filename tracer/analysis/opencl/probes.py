@@ -1,10 +1,9 @@
-"""Tells a query that asks whether something is there from one that is wrongly made."""
+"""Tells a call that asks whether something is there from one that is wrongly made."""
 
 from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.trace.call import Call
 
 _NOT_THERE = {
-    CL["CL_DEVICE_NOT_FOUND"],
     CL["CL_KERNEL_ARG_INFO_NOT_AVAILABLE"],
     CL["CL_INVALID_OPERATION"],  # OpenCL 3.0's answer about an optional feature
 }
@@ -16,7 +15,13 @@ _FIRST_OPTIONAL = {
 _FIRST_OF_EXTENSIONS = 0x2000
 
 
-def is_probe(query: Call) -> bool:
+def is_probe(failed: Call) -> bool:
+    if failed.status == CL["CL_DEVICE_NOT_FOUND"]:  # in a list of devices, or for a context
+        return True
+    return "Get" in failed.function and _asks_for_an_option(failed)
+
+
+def _asks_for_an_option(query: Call) -> bool:
     """CL_INVALID_VALUE means an unknown name, but also too little room for the answer."""
     if query.status != CL["CL_INVALID_VALUE"] or "param_name" not in query.args:
         return query.status in _NOT_THERE
