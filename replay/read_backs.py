@@ -114,7 +114,9 @@ class FirstOpinion(ReadBacks):
         for number, expected, found in read_back.chunks():
             if expected.tobytes() == found.tobytes():
                 continue
-            compared -= int(np.count_nonzero(read_back.unwritten(expected, found)))
+            unwritten = int(np.count_nonzero(read_back.unwritten(expected, found)))
+            # Where nothing was written, the recording's garbage may equal the poison by chance.
+            compared -= len(found) if unwritten and (found == jobs.POISON).all() else unwritten
             if read_back.departs(expected, found, self._tolerance):
                 differs = True
                 if self._may_keep_more:

@@ -155,6 +155,9 @@ class Program:
     def compare(self, call: int, note: Note, found: str = "", shape: str = "") -> None:
         region, data = Region.of(note), note["data"]
         known = self.survey.results.get((call, region.address, len(data)))
+        if known and not known.is_defined:
+            self.remark(f"Nothing that call {call} got from {known.name} is defined yet.")
+            return
         for start, end in known.undefined if known else ():
             self.add(f"leave_out({start}, {end})", "not defined yet")
         first_chunk = np.frombuffer(next(chunks_of(data), b""), np.uint8)

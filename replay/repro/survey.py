@@ -20,6 +20,7 @@ class Expectation(NamedTuple):
     name: str
     dtype: str | None
     undefined: list[tuple[int, int]]  # bytes that nobody wrote, or that another read still fills
+    is_defined: bool  # whether any byte is left to compare
 
 
 class Learnt(NamedTuple):
@@ -46,6 +47,14 @@ def runs_in(mask: Mask) -> list[tuple[int, int]]:
     return list(zip(edges[::2], edges[1::2], strict=True))
 
 
+def _first_outside(runs: list[tuple[int, int]]) -> int:
+    reached = 0
+    for start, end in sorted(runs):
+        if start <= reached:
+            reached = max(reached, end)
+    return reached
+
+
 class Surveyor(Probe):
     def came_back(self, run: Run, read_back: ReadBack) -> None:
         undefined = [] if read_back.hidden is None else runs_in(read_back.hidden)
@@ -55,5 +64,5 @@ class Surveyor(Probe):
                 # Whole runs of poison: the recording's garbage may equal it here and there.
                 runs = runs_in(found == POISON)
                 undefined += [(start + a, start + b) for a, b in runs if unwritten[a:b].any()]
-        source = read_back.source
-        run.send(Expectation(key_of(read_back), source.name, source.dtype(), undefined))
+        source, is_defined = read_back.source, _first_outside(undefined) < len(read_back.found)
+        run.send(Expectation(key_of(read_back), source.name, source.dtype(), undefined, is_defined))

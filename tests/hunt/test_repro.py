@@ -7,7 +7,7 @@ from offtrace.replay.job import Options
 from offtrace.replay.repro.folder import write_repro
 from offtrace.tracer import Trace
 from support import opencl, openmp
-from support.commands import offtrace, run
+from support.commands import offtrace, offtrace_json, run
 from support.editing import edited
 
 OPENMP = (
@@ -31,7 +31,7 @@ def assert_passes_until_changed(trace, folder, env=None):
     with Trace(trace) as opened:
         written = write_repro(opened, folder, Options(), lambda call: None)
     assert (written.replay.status, written.left_out) == ("match", [])
-    assert written.checks >= written.replay.checks
+    assert written.checks == written.replay.checks
     done = make(folder, "run", env=env)
     assert (done.returncode, "PASS" in done.stdout) == (0, True), done.stdout + done.stderr
     if written.replay.checks:
@@ -54,6 +54,17 @@ def test_program_for_the_test_driver(name, opencl_trace, mock_driver, tmp_path, 
 @pytest.mark.parametrize("name", OPENMP)
 def test_openmp_program(name, tmp_path_factory, tmp_path):
     assert_passes_until_changed(openmp.shared_trace(tmp_path_factory, name), tmp_path)
+
+
+def test_bytes_that_nobody_wrote_count_as_no_result(opencl_trace, tmp_path):
+    def leave_garbage(call):
+        for note in call.notes("output"):
+            note["data"] = bytes(range(256)) * 16  # some of it equals the replay's filling
+
+    trace = edited(opencl_trace("verdicts/never_written"), tmp_path / "t", leave_garbage)
+    assert offtrace_json("replay", trace)["checks"] == 0
+    offtrace("repro", trace, "-o", tmp_path / "out")
+    assert "there was no result to compare" in make(tmp_path / "out", "run").stdout
 
 
 def test_only_the_owner_can_read_the_data(opencl_trace, tmp_path):
