@@ -2,7 +2,9 @@
 
 import contextlib
 import ctypes
+import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,6 +16,7 @@ from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.api.opencl.types import ELEMENT_DTYPES
 
 _BUILT_IN = re.compile(rf"(?:atomic_)?({'|'.join(ELEMENT_DTYPES)})\d*")
+_STANDARD_ERROR = 2
 _PROBE_BYTES = 256
 _PROBE = """
 kernel void offtrace_probe(global {0} *out) {{ out[0] = ({0})(1); out[1] = ({0})(-1); }}
@@ -45,7 +48,8 @@ class Build:
         with contextlib.ExitStack() as stack:
             program = cl.create("clCreateProgramWithSource", context, 1, source, None)
             stack.callback(cl.clReleaseProgram, program)
-            check(cl.clBuildProgram(program, 0, None, encoded(self.options), None, None))
+            with _compiler_silenced():
+                check(cl.clBuildProgram(program, 0, None, encoded(self.options), None, None))
             kernel = cl.create("clCreateKernel", program, b"offtrace_probe")
             stack.callback(cl.clReleaseKernel, kernel)
             out = cl.create(
@@ -56,6 +60,17 @@ class Build:
             check(cl.clEnqueueNDRangeKernel(queue, kernel, 1, None, words([1]), None, *NO_EVENTS))
             check(cl.clEnqueueReadBuffer(queue, out, True, 0, len(stored), stored, *NO_EVENTS))
         return stored.raw
+
+
+@contextlib.contextmanager
+def _compiler_silenced() -> Iterator[None]:
+    """The probe of a struct does not build, and some drivers print that: it is no user's fault."""
+    with open(os.devnull, "wb") as nowhere, open(os.dup(_STANDARD_ERROR), "wb") as usual:
+        os.dup2(nowhere.fileno(), _STANDARD_ERROR)
+        try:
+            yield
+        finally:
+            os.dup2(usual.fileno(), _STANDARD_ERROR)
 
 
 def _dtype_storing(stored: bytes) -> str | None:

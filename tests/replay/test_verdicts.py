@@ -63,14 +63,16 @@ def test_a_type_is_found_behind_typedefs_and_conditions(floats, tmp_path):
     offtrace("replay", trace, "--rtol", "1e-6", env=built_with("NUDGE"))
 
 
-def test_a_tolerance_on_an_unknown_type_asks_for_it(floats, tmp_path):
+@pytest.mark.parametrize("type_name", ["void", "Box"])
+def test_a_tolerance_on_an_unknown_type_asks_for_it(type_name, floats, tmp_path):
     def edit(call):
-        replacing_source("global float *out", "global void *out")(call)
+        replacing_source("kernel void", "typedef struct { float value; } Box;\nkernel void")(call)
+        replacing_source("global float *out", f"global {type_name} *out")(call)
         replacing_source("out[i]", "((global float *)out)[i]")(call)
 
     trace = edited(floats, tmp_path / "void.offtrace", edit)
     done = offtrace("replay", trace, "--rtol", "1e-6", env=built_with("NUDGE"), expect=3)
-    assert "--dtype" in done.stdout
+    assert ("--dtype" in done.stdout, done.stderr) == (True, "")
     offtrace("replay", trace, "--rtol", "1e-6", "--dtype", "float32", env=built_with("NUDGE"))
 
 
