@@ -14,6 +14,11 @@ from offtrace.tracer.trace.reader import Trace
 _NAMES_SHOWN = 12
 
 
+def is_named(kernel: str, pattern: str) -> bool:
+    """A name such as `operator[]:7` is no glob for itself."""
+    return kernel == pattern or fnmatchcase(kernel, pattern)
+
+
 class Kernels(NamedTuple):
     """Those that a trace launches, in the order of their first launches."""
 
@@ -38,8 +43,7 @@ class Kernels(NamedTuple):
         return ", ".join(names[:_NAMES_SHOWN] + ["…"] * (len(names) > _NAMES_SHOWN))
 
     def named(self, pattern: str) -> list[str]:
-        names = [pattern] if pattern in self.first_calls else []
-        names = names or [name for name in self.first_calls if fnmatchcase(name, pattern)]
+        names = [name for name in self.first_calls if is_named(name, pattern)]
         if not names:
             raise OfftraceError(f"{self.path} launches no kernel {pattern}; it has {self.listing}")
         return names

@@ -1,5 +1,6 @@
 """Finds the first launch that makes a NaN or an infinity out of finite inputs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from offtrace.replay.compare import elements
 from offtrace.replay.editing.changes import Changes
 from offtrace.replay.editing.workshops import Workshops
 from offtrace.replay.floats import freshly_invalid, guessed_dtype
+from offtrace.replay.picking import is_named
 from offtrace.replay.probe import Launch, Operand, Probe, title_of
 from offtrace.replay.region import Bytes, Mask
 from offtrace.replay.run import Run, Stop, UnreplayableError
@@ -56,13 +58,17 @@ class _Invalid(NamedTuple):
 
 
 class NanFinder(Probe):
-    def __init__(self) -> None:
+    def __init__(self, allowed: Sequence[str]) -> None:
+        """`allowed` has globs for the kernels that make such values on purpose."""
+        self._allowed = allowed
         self._before: Contents = []
         self._workshops = Workshops()
         self._said: set[str] = set()
 
     def before(self, run: Run, launch: Launch) -> None:
         self._before = []
+        if any(is_named(launch.call.kernel or "", pattern) for pattern in self._allowed):
+            return
         try:
             launch.wait()
         except UnreplayableError as error:

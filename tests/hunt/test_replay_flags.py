@@ -28,6 +28,16 @@ def test_finds_the_first_nan(pipeline, stages):
         assert (first["launch"], first["element"], first["value"]) == (launch, 37, "nan")
 
 
+def test_passes_over_kernels_that_make_nans_on_purpose(pipeline, stages):
+    for trace in (pipeline("-DINVALID"), stages("invalid")):
+        report = offtrace_json("replay", "--find-nan", "--allow-nan", "other*", trace, expect=1)
+        kernel = report["first_nan"]["kernel"]
+        assert f"add --allow-nan {kernel}" in report["notes"][-1]
+        report = offtrace_json("replay", "--find-nan", "--allow-nan", f"{kernel[:-1]}?", trace)
+        assert (report["first_nan"], "outside --allow-nan" in report["notes"][-1]) == (None, True)
+    assert "--find-nan" in offtrace("replay", "--allow-nan", "blend", trace, expect=2).stderr
+
+
 def test_finds_no_nan_among_negative_integers(pipeline, stages):
     for trace in (pipeline(), stages(defines=("-g0",))):
         assert offtrace_json("replay", "--find-nan", trace)["first_nan"] is None

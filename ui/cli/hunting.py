@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from offtrace.tracer.analysis.text import counted
+from offtrace.tracer.analysis.text import counted, shell_words
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.files import scratch_folder, spare, written_whole
 from offtrace.tracer.trace.reader import Trace
@@ -26,6 +26,12 @@ if TYPE_CHECKING:
 hunting_options = together(
     click.option("--sync", is_flag=True, help="Wait after each command, to pin a crash or a hang."),
     click.option("--find-nan", is_flag=True, help="Stop at the first launch that makes a NaN."),
+    click.option(
+        "--allow-nan",
+        metavar="GLOB",
+        multiple=True,
+        help="Pass over these kernels, which make a NaN or an infinity on purpose.",
+    ),
     click.option("--under", metavar="COMMAND", help="Replay under a tool, such as 'gdb --args'."),
     click.option("--junit", type=FILE, metavar="FILE", help="Also report as JUnit XML."),
     click.option(
@@ -41,6 +47,7 @@ hunting_options = together(
 class Hunt:
     sync: bool
     find_nan: bool
+    allow_nan: tuple[str, ...]
     under: str | None
     junit: Path | None
     accept: Path | None
@@ -66,7 +73,7 @@ class Hunt:
             if self.find_nan:
                 from offtrace.replay.hunting.nans import NanFinder
 
-                probes.append(NanFinder())
+                probes.append(NanFinder(self.allow_nan))
             if self.accept:
                 from offtrace.replay.hunting.accepting import Acceptor
 
@@ -85,6 +92,8 @@ class Hunt:
             raise OfftraceError("--accept writes one trace, so give it one trace to replay")
         if self.accept and self.find_nan:
             raise OfftraceError("--find-nan stops before the results that --accept needs; drop one")
+        if self.allow_nan and not self.find_nan:
+            raise OfftraceError("--allow-nan names kernels for --find-nan to pass over; add that")
         if self.junit and self.junit.suffix == ".offtrace":
             raise OfftraceError(f"--junit would overwrite the trace {self.junit}; name an XML file")
         if self.junit:
@@ -115,10 +124,17 @@ class Hunt:
                 self.keys["first_nan"] = dataclasses.asdict(message)
 
     def log(self, outcome: "Report | str") -> None:
-        if self.find_nan and not isinstance(outcome, str) and outcome.status == "match":
-            outcome.notes.append("no launch made a NaN or an infinity from finite inputs")
+        if self.find_nan and not isinstance(outcome, str):
+            outcome.notes += self._nan_notes(outcome)
         seconds = time.monotonic() - self._since
         self._cases[-1] = self._cases[-1]._replace(seconds=seconds, outcome=outcome)
+
+    def _nan_notes(self, report: "Report") -> Iterator[str]:
+        if report.status == "match":
+            other = " outside --allow-nan" * bool(self.allow_nan)
+            yield f"no launch{other} made a NaN or an infinity from finite inputs"
+        elif (first := self.keys["first_nan"]) and first["kernel"]:
+            yield f"if that is on purpose, add {shell_words(['--allow-nan', first['kernel']])}"
 
     def conclude(self, trace: Trace, options: "Options", report: "Report") -> None:
         if self._acceptor and self.accept:
