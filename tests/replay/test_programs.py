@@ -57,6 +57,18 @@ def test_each_way_of_reading_back_is_really_compared(name, opencl_trace, tmp_pat
 
 
 @pytest.mark.parametrize(
+    "route", ["finish", "blocking_call", "marker", "polling_marker", "marker_callback"]
+)
+def test_a_read_is_captured_in_time_though_its_status_lags(
+    route, opencl_program, mock_driver, tmp_path
+):
+    program = opencl_program(f"completion_by_{route}")
+    env = {**mock_driver, "MOCK_LAGGING_READS": "1"}
+    report = replay(record(tmp_path / "run.offtrace", program, env=env))
+    assert (report.status, report.checks) == ("match", 8 if route == "blocking_call" else 4)
+
+
+@pytest.mark.parametrize(
     "name",
     [
         *("saxpy", "image_copy", "sub_buffers", "sub_devices", "include_option", "link_library"),

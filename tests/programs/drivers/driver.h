@@ -25,6 +25,7 @@ extern cl_icd_dispatch pocl;
 void add_devices(cl_icd_dispatch *table);
 void add_contexts(cl_icd_dispatch *table);
 void add_queues(cl_icd_dispatch *table);
+void add_events(cl_icd_dispatch *table);
 void add_programs(cl_icd_dispatch *table);
 void add_pipes(cl_icd_dispatch *table);
 void add_sharing(cl_icd_dispatch *table);

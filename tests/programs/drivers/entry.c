@@ -48,6 +48,7 @@ static void extend(cl_icd_dispatch *table)
     add_devices(table);
     add_contexts(table);
     add_queues(table);
+    add_events(table);
     add_programs(table);
     add_pipes(table);
     add_sharing(table);

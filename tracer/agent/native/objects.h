@@ -14,6 +14,7 @@ typedef struct {
     void *state;    /* the capture rules', freed when the address is reused */
     void (*free_state)(void *); /* if `free` will not do */
     uint64_t born, saved;       /* epochs: of the program's call that made it; of its contents */
+    uint64_t follows;           /* of an event: the last ticket given before its command */
 } Object;
 
 typedef struct {

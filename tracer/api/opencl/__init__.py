@@ -13,7 +13,7 @@ OPENCL = Api(
     replays_on="on any OpenCL device that has the features which the program uses",
     libraries=(("clGetPlatformIDs", "clCreateContext", "clEnqueueNDRangeKernel"),),
     functions=tuple(
-        with_timing(with_mid_run(function))
+        with_timing(with_mid_run(commands.with_ticket(function)))
         for subject in (platforms, memory, programs, commands, sharing)
         for function in subject.FUNCTIONS
     ),

@@ -48,12 +48,24 @@ _EVENT_ANSWERS = {
     "CL_EVENT_COMMAND_EXECUTION_STATUS": answer(EXECUTION_STATUS),
 }
 _SETTLE = "settle(t, NULL);"
+_TAKE_TICKET = "const uint64_t ticket = LOAD(last_ticket);"
 _RECTANGLE = {
     "buffer_origin": TRIPLE, "host_origin": TRIPLE, "region": TRIPLE, "buffer_row_pitch": SIZE,
     "buffer_slice_pitch": SIZE, "host_row_pitch": SIZE, "host_slice_pitch": SIZE, "ptr": ADDRESS,
 }  # fmt: skip
 _HOST_RECTANGLE = "rectangle_at(ptr, host_origin, region, host_row_pitch, host_slice_pitch)"
 _NOT_BLOCKING = "!command.blocking"
+
+
+def with_ticket(command: Function) -> Function:
+    """Has a command's event remember which of the pending commands are ahead of it."""
+    if "command_queue" not in command.params or "event" not in command.outputs:
+        return command
+    return replace(
+        command,
+        before=f"{_TAKE_TICKET} {command.before}",
+        after=f"if (gave_event && !status) place_event(*event, ticket);\n{command.after}",
+    )
 
 
 def _read(name: str, host_region: str, params: dict[str, Type]) -> Function:
@@ -103,13 +115,14 @@ _GATED_UNMAP = "follow_unmap(t, &command, mapping)"
 # fmt: off
 FUNCTIONS = [
     function("clFlush", command_queue=QUEUE),
-    function("clFinish", command_queue=QUEUE, after=_SETTLE),
+    function("clFinish", command_queue=QUEUE, before=_TAKE_TICKET,
+             after=f"{_SETTLE} if (!status) settle_ahead(t, command_queue, ticket);"),
     function("clWaitForEvents", num_events=U32, event_list=array(EVENT, "num_events"),
-             after=_SETTLE),
+             after=f"{_SETTLE} if (!status) settle_ahead_of(t, event_list, num_events);"),
     query("clGetEventInfo", {"event": EVENT}, "cl_event_info", _EVENT_ANSWERS,
           after="if (!status && param_value) saw_event_info(t, event, param_name, param_value);"),
     query("clGetEventProfilingInfo", {"event": EVENT}, "cl_profiling_info",
-          after=f"if (!status) {_SETTLE}"),
+          after=f"if (!status) {{ {_SETTLE} settle_ahead_of(t, &event, 1); }}"),
     creator("clCreateUserEvent", EVENT, context=CONTEXT),
     *counted("Event", "event", EVENT),
     function("clSetUserEventStatus", event=EVENT, execution_status=EXECUTION_STATUS,

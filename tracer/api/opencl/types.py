@@ -121,7 +121,8 @@ def enqueue(
     """A command. `capture` runs if it is accepted; `follow` says when that needs its event."""
     if capture:
         before = (
-            f"Command command = {{.queue = command_queue, .blocking = {blocking}}}; {before}"
+            "Command command = {.queue = command_queue, .follows = ticket,"
+            f" .blocking = {blocking}}}; {before}"
             f" event = event_for(&command, event, {follow or 'false'});"
         )
         capture = f"if (!status) {{ accepted(t, &command); {capture}; end_command(&command); }}"

@@ -28,6 +28,7 @@ Callback begin_notification(void *complete_event, uint64_t event_id)
         key_uint(t, "event", event_id);
     }
     settle(t, complete_event);
+    settle_ahead_of(t, &complete_event, complete_event != NULL);
     end_aside(t);
     return callback;
 }

@@ -7,12 +7,13 @@
 
 typedef struct Pending {
     struct Pending *next, *previous;
-    uint64_t number, object;
+    uint64_t number, object, ticket;
     void *event, *ordered_queue;
     Purpose purpose;
     Region region;
     int users; /* the list, and each thread that is asking the driver about it */
     bool listed;
+    bool has_run; /* whatever its status says */
     bool owns_region;
     Session *session;
 } Pending;
@@ -21,6 +22,7 @@ static Pending list = {.next = &list, .previous = &list};
 static size_t pending_count;
 static int unset_gates;
 static bool is_prompt;
+uint64_t last_ticket;
 
 #define EACH(p) for (Pending *p = list.next; p != &list; p = p->next)
 
@@ -85,6 +87,7 @@ void follow(Thread *t, const Command *command, Purpose purpose, Region region, u
     p->previous = list.previous;
     p->previous->next = list.previous = p;
     pending_count++;
+    p->ticket = NEXT(last_ticket);
     bool needs_callback = is_prompt;
     unlock_state();
     if (needs_callback)
@@ -188,6 +191,8 @@ void settle(Thread *t, const void *known_complete)
                 continue;
             status = ASK(int32_t, clGetEventInfo, p->event, CL_EVENT_COMMAND_EXECUTION_STATUS);
         }
+        if (status > CL_COMPLETE && LOAD(p->has_run))
+            status = CL_COMPLETE;
         if (status < 0 && p->purpose != HELD_INPUT)
             p->purpose = AWAIT_ONLY;
         if (status <= CL_COMPLETE)
@@ -205,6 +210,31 @@ void settle(Thread *t, const void *known_complete)
     for (size_t i = 0; i < count; i++)
         let_go(all[i]);
     free(all);
+}
+
+/* Rusticl lets a wait return before the statuses of the commands ahead of it have caught up. */
+void settle_ahead(Thread *t, void *queue, uint64_t ticket)
+{
+    if (!queue || !LOAD(pending_count))
+        return;
+    bool lags = false;
+    lock_state();
+    for (Pending *p = list.next; p != &list && p->ticket <= ticket; p = p->next)
+        if (p->ordered_queue == queue)
+            lags = p->has_run = true;
+    unlock_state();
+    if (lags)
+        settle(t, NULL);
+}
+
+void settle_ahead_of(Thread *t, void *const *events, size_t count)
+{
+    for (size_t i = 0; i < count && LOAD(pending_count); i++) {
+        Object *object = find_object(events[i]);
+        if (object && object->follows)
+            settle_ahead(t, ASK(void *, clGetEventInfo, events[i], CL_EVENT_COMMAND_QUEUE),
+                         object->follows);
+    }
 }
 
 void settle_unrecorded(void)
@@ -252,6 +282,8 @@ void saw_event_info(Thread *t, void *event, unsigned name, void *answer)
 {
     if (name == CL_EVENT_COMMAND_EXECUTION_STATUS && *(int32_t *)answer <= CL_COMPLETE)
         settle(t, NULL);
+    if (name == CL_EVENT_COMMAND_EXECUTION_STATUS && *(int32_t *)answer == CL_COMPLETE)
+        settle_ahead_of(t, &event, 1);
     if (name != CL_EVENT_REFERENCE_COUNT)
         return;
     lock_state(); /* our own references are none of the program's business */

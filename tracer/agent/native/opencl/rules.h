@@ -52,6 +52,7 @@ static inline const uint8_t *end_of(Region r)
 typedef struct {
     void *queue;
     bool blocking;
+    uint64_t follows; /* `last_ticket`, before it was enqueued */
     void **event;    /* where the driver puts the command's event, if anywhere */
     void *own_event; /* for when the program asks for none */
 } Command;
@@ -74,10 +75,23 @@ static inline void end_command(Command *command)
         real_clReleaseEvent(command->own_event);
 }
 
+/* A command gets its ticket once it is enqueued, so whatever is enqueued later is behind it. */
+extern uint64_t last_ticket;
+
+static inline void place_event(void *event, uint64_t ticket)
+{
+    Object *object = ticket ? find_object(event) : NULL;
+    if (object)
+        object->follows = ticket;
+}
+
 /* Writes a "pending" note. With an `object`, the region is ours, and is freed afterwards. */
 void follow(Thread *t, const Command *command, Purpose purpose, Region region, uint64_t object);
 /* Captures what has completed. Call it wherever the program can learn of a completion. */
 void settle(Thread *t, const void *known_complete);
+/* After `settle`: a command is complete, and so are those ahead of it on an ordered queue. */
+void settle_ahead(Thread *t, void *queue, uint64_t ticket);
+void settle_ahead_of(Thread *t, void *const *events, size_t count);
 /* The region is about to stop being the program's: results in it are no longer captured. */
 void disown(Thread *t, Region region);
 bool is_awaited(Region region);

@@ -47,9 +47,14 @@ void capture_write(Thread *t, const Command *command, Region region)
 
 static void expect(Thread *t, const Command *command, Purpose purpose, Region region)
 {
-    if (!command->blocking)
+    if (!command->blocking) {
         follow(t, command, purpose, region, 0);
-    else if (purpose == AWAIT_OUTPUT)
+        return;
+    }
+    /* Not for a blocking write, which may return as soon as its source is copied. */
+    if (!is_synthetic(t))
+        settle_ahead(t, command->queue, command->follows);
+    if (purpose == AWAIT_OUTPUT)
         put_memory(t, "output", region, 0);
 }
 
