@@ -18,6 +18,7 @@ from offtrace.tracer.api.opencl.types import (
     creator,
     enqueue,
     function,
+    is_command,
     mapping,
     query,
 )
@@ -59,7 +60,7 @@ _NOT_BLOCKING = "!command.blocking"
 
 def with_ticket(command: Function) -> Function:
     """Has a command's event remember which of the pending commands are ahead of it."""
-    if "command_queue" not in command.params or "event" not in command.outputs:
+    if not is_command(command):
         return command
     return replace(
         command,

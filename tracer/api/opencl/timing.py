@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from offtrace.tracer.api.opencl.types import is_command
 from offtrace.tracer.api.vocabulary import Function
 
 
@@ -56,8 +57,7 @@ _ALWAYS = {
 
 
 def with_timing(function: Function) -> Function:
-    is_command = "command_queue" in function.params and "event" in function.outputs
-    if is_command and function.name not in _TAKE_NO_TIME:
+    if is_command(function) and function.name not in _TAKE_NO_TIME:
         rule = _COMMAND
     elif function.name in _ALWAYS:
         rule = _ALWAYS[function.name]

@@ -139,6 +139,10 @@ def enqueue(
     )
 
 
+def is_command(function: Function) -> bool:
+    return "command_queue" in function.params and "event" in function.outputs
+
+
 def mapping(command: Function, result: Type) -> Function:
     """The command, returning a pointer as a creator does."""
     made = creator(command.name, result)

@@ -280,10 +280,11 @@ bool is_awaited(Region region)
 
 void saw_event_info(Thread *t, void *event, unsigned name, void *answer)
 {
-    if (name == CL_EVENT_COMMAND_EXECUTION_STATUS && *(int32_t *)answer <= CL_COMPLETE)
+    if (name == CL_EVENT_COMMAND_EXECUTION_STATUS && *(int32_t *)answer <= CL_COMPLETE) {
         settle(t, NULL);
-    if (name == CL_EVENT_COMMAND_EXECUTION_STATUS && *(int32_t *)answer == CL_COMPLETE)
-        settle_ahead_of(t, &event, 1);
+        if (*(int32_t *)answer == CL_COMPLETE)
+            settle_ahead_of(t, &event, 1);
+    }
     if (name != CL_EVENT_REFERENCE_COUNT)
         return;
     lock_state(); /* our own references are none of the program's business */

@@ -51,7 +51,7 @@ static void expect(Thread *t, const Command *command, Purpose purpose, Region re
         follow(t, command, purpose, region, 0);
         return;
     }
-    /* Not for a blocking write, which may return as soon as its source is copied. */
+    /* Here and not in `accepted`: a blocking write may return as soon as its source is copied. */
     if (!is_synthetic(t))
         settle_ahead(t, command->queue, command->follows);
     if (purpose == AWAIT_OUTPUT)
