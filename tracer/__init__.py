@@ -8,9 +8,9 @@ if TYPE_CHECKING:
     from offtrace.tracer.analysis.check import findings_of
     from offtrace.tracer.analysis.stats import stats_of
     from offtrace.tracer.errors import OfftraceError
-    from offtrace.tracer.record.attach import attach
-    from offtrace.tracer.record.launch import record
-    from offtrace.tracer.record.recorder import Recording
+    from offtrace.tracer.recorder.attach import attach
+    from offtrace.tracer.recorder.launch import record
+    from offtrace.tracer.recorder.recording import Recording
     from offtrace.tracer.trace.call import Call
     from offtrace.tracer.trace.reader import Trace
     from offtrace.tracer.trace.transfers import Transfer
@@ -33,9 +33,9 @@ export_lazily(
         "OfftraceError": "errors",
         "findings_of": "analysis.check",
         "stats_of": "analysis.stats",
-        "attach": "record.attach",
-        "record": "record.launch",
-        "Recording": "record.recorder",
+        "attach": "recorder.attach",
+        "record": "recorder.launch",
+        "Recording": "recorder.recording",
         "Call": "trace.call",
         "Trace": "trace.reader",
         "Transfer": "trace.transfers",

@@ -15,11 +15,6 @@ def export_lazily(package: str, homes: Mapping[str, str]) -> None:
                 raise AttributeError(f"module {package!r} has no attribute {name!r}")
             return getattr(importlib.import_module(f"{package}.{homes[name]}"), name)
 
-        def __setattr__(self, name: str, value: object) -> None:
-            # Importing the subpackage `record` must not hide the function of that name.
-            if not (name in homes and isinstance(value, ModuleType)):
-                super().__setattr__(name, value)
-
         def __dir__(self) -> list[str]:
             return sorted({*super().__dir__(), *homes})
 

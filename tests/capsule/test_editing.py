@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from offtrace.replay import replay
-from offtrace.replay.editing.changes import SourceFile
-from offtrace.replay.editing.values import value_bytes
-from offtrace.replay.opencl.rebuilding import with_users_places
-from offtrace.replay.timings import Times
+from offtrace.replay.backends.opencl.rebuilding import with_users_places
+from offtrace.replay.engine.timings import Times
+from offtrace.replay.tools.edit.changes import SourceFile
+from offtrace.replay.tools.edit.values import value_bytes
 from offtrace.tracer import OfftraceError
 from support import openmp
 from support.capsules import OMP_CROWD, cut

@@ -2,10 +2,10 @@
 
 import pytest
 
-from offtrace.replay.editing.changes import Changes
-from offtrace.replay.job import Options
-from offtrace.replay.tuning.search import Search
-from offtrace.replay.tuning.tuner import tune
+from offtrace.replay.engine.job import Options
+from offtrace.replay.tools.edit.changes import Changes
+from offtrace.replay.tools.tune.search import Search
+from offtrace.replay.tools.tune.tuner import tune
 from offtrace.tracer import OfftraceError, Trace
 from support.commands import offtrace, offtrace_json
 from support.editing import edited, replacing_source

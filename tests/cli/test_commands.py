@@ -67,7 +67,7 @@ def test_commands_load_only_what_they_need(opencl_trace, words, unwanted):
     loaded = set(re.findall(r"^import '([\w.]+)'", done.stderr, re.MULTILINE))
     assert done.returncode == 0
     assert "offtrace.ui.cli.main" in loaded
-    assert not loaded & {*unwanted, "frida", "rich", "offtrace.tracer.record", "offtrace.replay"}
+    assert not loaded & {*unwanted, "frida", "rich", "offtrace.tracer.recorder", "offtrace.replay"}
 
 
 def test_a_bug_gets_one_line_unless_debugging():

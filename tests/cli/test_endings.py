@@ -26,7 +26,7 @@ def as_a_worker_starts(tmp_path):
         (tmp_path / "tmp").mkdir()
         (tmp_path / "site" / "sitecustomize.py").write_text(
             "import os, pathlib, signal, sys\n"
-            f"if 'offtrace.replay.worker' in sys.orig_argv: {line}\n"
+            f"if 'offtrace.replay.engine.worker' in sys.orig_argv: {line}\n"
         )
         return {"PYTHONPATH": str(tmp_path / "site"), "TMPDIR": str(tmp_path / "tmp")}
 

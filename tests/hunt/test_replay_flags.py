@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from offtrace.replay import replay
-from offtrace.replay.floats import guessed_dtype
+from offtrace.replay.engine.floats import guessed_dtype
 from support import openmp
 from support.commands import offtrace, offtrace_json
 from support.editing import edited, replacing_source

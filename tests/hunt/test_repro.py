@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-from offtrace.replay.job import Options
-from offtrace.replay.repro.folder import write_repro
+from offtrace.replay.engine.job import Options
+from offtrace.replay.tools.repro.folder import write_repro
 from offtrace.tracer import Trace
 from support import opencl, openmp
 from support.commands import offtrace, offtrace_json, run

@@ -11,7 +11,7 @@ import pytest
 
 from offtrace.replay import replay
 from offtrace.tracer import OfftraceError, Trace, attach
-from offtrace.tracer.record import obstacles, procfs
+from offtrace.tracer.recorder import preflight, procfs
 from support.commands import OFFTRACE, offtrace
 from support.editing import edited
 from support.running import attached, in_rounds, started, wait_until
@@ -246,10 +246,10 @@ def test_a_process_in_a_container(monkeypatch):
 )
 def test_each_lack_of_permission_has_its_remedy(same_user, scope, remedy, monkeypatch, tmp_path):
     (tmp_path / "scope").write_text(f"{scope}\n")
-    monkeypatch.setattr(obstacles, "SCOPE_FILE", tmp_path / "scope")
+    monkeypatch.setattr(preflight, "SCOPE_FILE", tmp_path / "scope")
     monkeypatch.setattr(os, "geteuid", lambda: 1000)
     monkeypatch.setattr(procfs, "user_of", lambda pid: 1000 if same_user else 1001)
-    assert remedy in obstacles.why_forbidden(os.getpid())
+    assert remedy in preflight.why_forbidden(os.getpid())
 
 
 def test_doctor_finds_nothing_wrong_here():

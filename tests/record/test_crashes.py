@@ -10,7 +10,7 @@ import pytest
 
 from offtrace.replay import replay
 from offtrace.tracer import Trace, record
-from offtrace.tracer.record import procfs
+from offtrace.tracer.recorder import procfs
 from support.commands import OFFTRACE, offtrace
 from support.running import in_rounds, wait_until
 

@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from offtrace.tracer import attach, record
-from offtrace.tracer.record import injector, procfs, retiring
-from offtrace.tracer.record.ptrace import Stopped, mask_of
+from offtrace.tracer.recorder import injector, park_frida, procfs
+from offtrace.tracer.recorder.ptrace import Stopped, mask_of
 from support.commands import OFFTRACE
 from support.running import in_rounds, started, wait_until
 
@@ -24,7 +24,7 @@ def assert_nothing_can_wake_frida(pid, own_threads):
     threads = procfs.threads(pid) - {pid}
     assert len(threads) > own_threads
     wait_until(lambda: all(map(is_at_rest, procfs.threads(pid) & threads)))
-    assert not retiring.sockets_of(pid)
+    assert not park_frida.sockets_of(pid)
 
 
 def test_a_recorded_process_can_fork_at_any_moment(opencl_program, trace):

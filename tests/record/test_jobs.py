@@ -10,7 +10,7 @@ import pytest
 
 from offtrace.replay import replay
 from offtrace.tracer import Trace, record
-from offtrace.tracer.record.output import Output
+from offtrace.tracer.recorder.output import Output
 from support import opencl
 from support.commands import OFFTRACE, offtrace, run
 

@@ -11,7 +11,7 @@ import sys
 import pytest
 
 from offtrace.tracer import Trace
-from offtrace.tracer.record import procfs, service
+from offtrace.tracer.recorder import procfs, service
 from support.commands import OFFTRACE, offtrace, run
 from support.running import in_rounds, started
 

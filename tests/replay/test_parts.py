@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from offtrace.replay.addresses import AddressMap, Span
-from offtrace.replay.compare import Difference, differing
-from offtrace.replay.job import Tolerance
-from offtrace.replay.region import Region, RegionSet
+from offtrace.replay.engine.addresses import AddressMap, Span
+from offtrace.replay.engine.compare import Difference, differing
+from offtrace.replay.engine.job import Tolerance
+from offtrace.replay.engine.region import Region, RegionSet
 
 
 @st.composite

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from offtrace.replay.capsules.extraction import extract
-from offtrace.replay.job import Options
-from offtrace.replay.picking import launches_in
+from offtrace.replay.engine.job import Options
+from offtrace.replay.engine.picking import launches_in
+from offtrace.replay.tools.extract.extraction import extract
 from offtrace.tracer import Trace
 
 CROWD = "../capsule/crowd"

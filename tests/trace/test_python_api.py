@@ -10,7 +10,7 @@ import pytest
 import offtrace.replay
 import offtrace.tracer
 from offtrace.tracer import OfftraceError, Trace
-from offtrace.tracer.record.options import Options
+from offtrace.tracer.recorder.options import Options
 from offtrace.tracer.trace.call import BESIDE, Aside
 from offtrace.tracer.trace.composer import composing
 from support.commands import run

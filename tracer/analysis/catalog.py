@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from offtrace.tracer.analysis.filters import object_id_of
-from offtrace.tracer.analysis.lives import Lives
-from offtrace.tracer.analysis.study import Study
+from offtrace.tracer.analysis.index import Study
+from offtrace.tracer.analysis.lifetimes import Lives
 from offtrace.tracer.analysis.text import size_text
 from offtrace.tracer.analysis.work import Steps
 from offtrace.tracer.trace.batch import batches

@@ -4,8 +4,8 @@ import numpy as np
 
 from offtrace.tracer.analysis.findings import Finding, Findings
 from offtrace.tracer.analysis.followers import followers_of
+from offtrace.tracer.analysis.lifetimes import LateUse, Lives
 from offtrace.tracer.analysis.listing import arguments_text
-from offtrace.tracer.analysis.lives import LateUse, Lives
 from offtrace.tracer.analysis.naming import Names
 from offtrace.tracer.analysis.text import counted
 from offtrace.tracer.analysis.waste import Waste

@@ -8,12 +8,12 @@ import click
 
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.own_process import tune_process
-from offtrace.tracer.record.options import Options
+from offtrace.tracer.recorder.options import Options
 from offtrace.ui.cli.common import say
 from offtrace.ui.cli.recording import Ranks, is_chosen, recording_options, report, totals
 
 if TYPE_CHECKING:
-    from offtrace.tracer.record.recorder import Recording
+    from offtrace.tracer.recorder.recording import Recording
 
 _NO_CALL = (
     "no OpenCL or OpenMP offload call was recorded, so {path} is empty. The process may have been "
@@ -54,8 +54,8 @@ def command(
     Example:
       offtrace attach 4021 -o run.offtrace --duration 5
     """
-    from offtrace.tracer.record import procfs
-    from offtrace.tracer.record.attach import attach
+    from offtrace.tracer.recorder import procfs
+    from offtrace.tracer.recorder.attach import attach
 
     with contextlib.suppress(OSError):  # `attach` says what is wrong with the process
         if ranks and not is_chosen(ranks, procfs.environment(pid)):

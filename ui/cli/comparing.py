@@ -7,7 +7,7 @@ import click
 from offtrace.ui.cli.common import together
 
 if TYPE_CHECKING:
-    from offtrace.replay.job import Options
+    from offtrace.replay.engine.job import Options
 
 comparing_options = together(
     click.option(
@@ -26,7 +26,7 @@ comparing_options = together(
 
 
 def options_from(flags: dict[str, Any]) -> "Options":
-    from offtrace.replay.job import Options, Tolerance
+    from offtrace.replay.engine.job import Options, Tolerance
 
     tolerance = Tolerance.given(flags["rtol"], flags["atol"], flags["dtype"])
     return Options(flags["device"], tolerance, flags["timeout"])

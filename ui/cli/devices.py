@@ -17,7 +17,7 @@ def command(as_json: bool) -> None:
       offtrace devices
       offtrace replay run.offtrace --device 1
     """
-    from offtrace.replay.devices import REMEDY, list_devices
+    from offtrace.replay.backends.devices import REMEDY, list_devices
 
     devices = list_devices()
     if not devices:

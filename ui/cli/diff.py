@@ -15,7 +15,7 @@ from offtrace.ui.cli.progress import progress_bar
 from offtrace.ui.cli.reports import print_findings
 
 if TYPE_CHECKING:
-    from offtrace.replay.diffing.outcome import Called, FirstDifference, Outcome
+    from offtrace.replay.tools.diff.outcome import Called, FirstDifference, Outcome
 
 _COLOURS = {"same": "green", "different": "red", "incomplete": "yellow"}
 _SHOWN = 8
@@ -39,9 +39,9 @@ def command(a: Path, b: Path | None, as_json: bool, device_b: str | None, **flag
       offtrace diff good.offtrace bad.offtrace
       offtrace diff run.offtrace --device portable --device-b nvidia --rtol 1e-5
     """
-    from offtrace.replay.diffing.one_run import against_device
-    from offtrace.replay.diffing.outcome import EXIT_CODES
-    from offtrace.replay.diffing.two_runs import between
+    from offtrace.replay.tools.diff.one_run import against_device
+    from offtrace.replay.tools.diff.outcome import EXIT_CODES
+    from offtrace.replay.tools.diff.two_runs import between
 
     options = options_from(flags)
     with contextlib.ExitStack() as stack:

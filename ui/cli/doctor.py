@@ -21,8 +21,8 @@ def command(pid: int | None) -> None:
     Example:
       offtrace doctor 4021
     """
-    from offtrace.replay.devices import list_devices
-    from offtrace.tracer.record.checkup import Result, check_up
+    from offtrace.replay.backends.devices import list_devices
+    from offtrace.tracer.recorder.checkup import Result, check_up
 
     results = list(check_up(pid))
     try:

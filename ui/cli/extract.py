@@ -45,9 +45,9 @@ def command(
     Example:
       offtrace extract run.offtrace --kernel blur --launch 2 -o blur.offtrace
     """
-    from offtrace.replay.capsules.extraction import extract, trouble_alone
-    from offtrace.replay.job import Options
-    from offtrace.replay.picking import launches_in
+    from offtrace.replay.engine.job import Options
+    from offtrace.replay.engine.picking import launches_in
+    from offtrace.replay.tools.extract.extraction import extract, trouble_alone
 
     if numbers is None and kernel is None:
         raise click.UsageError("say which launch with --launch N, --kernel NAME or both")

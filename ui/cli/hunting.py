@@ -18,10 +18,10 @@ from offtrace.tracer.trace.reader import Trace
 from offtrace.ui.cli.common import FILE, say, together
 
 if TYPE_CHECKING:
-    from offtrace.replay.hunting.accepting import Acceptor
-    from offtrace.replay.hunting.junit import Case
-    from offtrace.replay.job import Options
-    from offtrace.replay.report import Report
+    from offtrace.replay.engine.job import Options
+    from offtrace.replay.engine.report import Report
+    from offtrace.replay.tools.accept import Acceptor
+    from offtrace.replay.tools.junit import Case
 
 hunting_options = together(
     click.option("--sync", is_flag=True, help="Wait after each command, to pin a crash or a hang."),
@@ -65,17 +65,17 @@ class Hunt:
     @contextlib.contextmanager
     def over(self, files: Sequence[Path], options: "Options") -> Iterator["Options"]:
         """Gives the options to replay with, and writes the XML at the end."""
-        from offtrace.replay.hunting.junit import junit_xml
+        from offtrace.replay.tools.junit import junit_xml
 
         self._check(files)
         with contextlib.ExitStack() as stack:
             probes = list(options.probes)
             if self.find_nan:
-                from offtrace.replay.hunting.nans import NanFinder
+                from offtrace.replay.tools.find_nan import NanFinder
 
                 probes.append(NanFinder(self.allow_nan))
             if self.accept:
-                from offtrace.replay.hunting.accepting import Acceptor
+                from offtrace.replay.tools.accept import Acceptor
 
                 scratch = stack.enter_context(scratch_folder())
                 self._acceptor = Acceptor(scratch)
@@ -109,7 +109,7 @@ class Hunt:
         return words
 
     def begin(self, file: Path) -> None:
-        from offtrace.replay.hunting.junit import Case
+        from offtrace.replay.tools.junit import Case
 
         self._cases.append(Case(file, 0, ""))
         self.keys = {"first_nan": None} if self.find_nan else {}
@@ -117,7 +117,7 @@ class Hunt:
 
     def hear(self, message: object) -> None:
         if self.find_nan:
-            from offtrace.replay.hunting.nans import FirstNan
+            from offtrace.replay.tools.find_nan import FirstNan
 
             earlier = self.keys["first_nan"]  # each process may have one
             if isinstance(message, FirstNan) and (not earlier or message.call < earlier["call"]):

@@ -6,7 +6,7 @@ from typing import Unpack
 import click
 
 from offtrace.tracer.own_process import tune_process
-from offtrace.tracer.record.options import Options
+from offtrace.tracer.recorder.options import Options
 from offtrace.ui.cli.common import say
 from offtrace.ui.cli.recording import Ranks, is_chosen, recording_options, report
 
@@ -53,8 +53,8 @@ def command(
       mpirun -n 4 offtrace record -o 'run.{rank}.offtrace' -- ./program
     """
     gc.set_threshold(100_000)  # or it would look through the modules again and again as they load
-    from offtrace.tracer.record import procfs
-    from offtrace.tracer.record.launch import record, run_unrecorded
+    from offtrace.tracer.recorder import procfs
+    from offtrace.tracer.recorder.launch import record, run_unrecorded
 
     # Python sets LC_CTYPE for itself in the C locale; the program must not inherit that.
     environment = procfs.environment(os.getpid())

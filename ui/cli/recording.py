@@ -9,7 +9,7 @@ from offtrace.tracer.analysis.text import counted, shell_words, size_text
 from offtrace.ui.cli.common import Range, say, together
 
 if TYPE_CHECKING:
-    from offtrace.tracer.record.recorder import Recording
+    from offtrace.tracer.recorder.recording import Recording
 
 _SMALLEST_LIMIT = 64_000
 
@@ -48,7 +48,7 @@ class _RankList(click.ParamType[Ranks]):
 
 
 def is_chosen(ranks: Ranks | None, environment: dict[str, str]) -> bool:
-    from offtrace.tracer.record.output import job_rank
+    from offtrace.tracer.recorder.output import job_rank
 
     rank = job_rank(environment) or 0
     return not ranks or any(first <= rank and (end is None or rank < end) for first, end in ranks)

@@ -8,7 +8,7 @@ from offtrace.tracer.analysis.text import counted, printable, size_text
 from offtrace.ui.cli.common import styled
 
 if TYPE_CHECKING:
-    from offtrace.replay.report import Report
+    from offtrace.replay.engine.report import Report
 
 _SHOWN = 8
 _COLOURS = {"match": "green", "mismatch": "red", "incomplete": "yellow"}

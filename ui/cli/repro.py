@@ -27,7 +27,7 @@ def command(file: Path, output: Path, **flags: Any) -> None:
     Example:
       offtrace repro capsule.offtrace -o bug-report && make -C bug-report run
     """
-    from offtrace.replay.repro.folder import write_repro
+    from offtrace.replay.tools.repro.folder import write_repro
 
     options = options_from(flags | {"timeout": flags["timeout"] or _PATIENCE_SECONDS})
     with open_trace(file) as trace, progress_bar("Replaying", len(trace)) as advance:

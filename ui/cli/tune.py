@@ -12,8 +12,8 @@ from offtrace.ui.cli.editing import times_text
 from offtrace.ui.cli.progress import progress_bar
 
 if TYPE_CHECKING:
-    from offtrace.replay.tuning.trials import Entrant
-    from offtrace.replay.tuning.tuner import Tuning
+    from offtrace.replay.tools.tune.trials import Entrant
+    from offtrace.replay.tools.tune.tuner import Tuning
 
 _REJECTIONS_SHOWN = 5
 _SECONDS = click.FloatRange(0, 1e6, min_open=True)
@@ -66,7 +66,7 @@ def command(
     Example:
       offtrace tune blur.offtrace --budget 30 --define UNROLL=1,2,4
     """
-    from offtrace.replay.tuning.tuner import tune
+    from offtrace.replay.tools.tune.tuner import tune
 
     options = options_from(flags)
     with open_trace(file) as trace, progress_bar("Tuning", 1) as advance:

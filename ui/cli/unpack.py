@@ -30,8 +30,8 @@ def command(
       offtrace unpack blur.offtrace -o work
       offtrace replay blur.offtrace --source work/blur.cl
     """
-    from offtrace.replay.capsules.unpacking import unpack
-    from offtrace.replay.job import Options, Tolerance
+    from offtrace.replay.engine.job import Options, Tolerance
+    from offtrace.replay.tools.unpack import unpack
 
     with open_trace(file) as trace:
         written = unpack(trace, launch, output, Options(device, Tolerance(dtype=dtype)), say)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 
 from offtrace.tracer.errors import OfftraceError
-from offtrace.tracer.record.recorder import Recording
+from offtrace.tracer.recorder.recording import Recording
 from offtrace.tracer.trace.reader import Trace
 from offtrace.ui.cli.view import require_terminal
 

@@ -9,7 +9,7 @@ from textual import events
 from textual.binding import Binding, BindingType
 from textual.worker import WorkerFailed
 
-from offtrace.tracer.record.signals import handling
+from offtrace.tracer.recorder.signals import handling
 from offtrace.tracer.trace.reader import Trace
 from offtrace.ui.tui.acting import Acting
 from offtrace.ui.tui.calls import Calls

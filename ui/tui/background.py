@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
 
 from offtrace.tracer.analysis.findings import Finding
-from offtrace.tracer.analysis.study import Study
+from offtrace.tracer.analysis.index import Study
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.call import Call
 from offtrace.ui.tui.children import offtrace, offtrace_json

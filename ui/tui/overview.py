@@ -7,8 +7,8 @@ from textual.app import ComposeResult
 
 from offtrace.tracer.analysis.filters import term
 from offtrace.tracer.analysis.findings import ERRORS
+from offtrace.tracer.analysis.index import Study
 from offtrace.tracer.analysis.overview import overview_of
-from offtrace.tracer.analysis.study import Study
 from offtrace.tracer.analysis.text import counted, duration_text, shell_words
 from offtrace.ui.tables import Figures, figures_of
 from offtrace.ui.tui.charts import bar

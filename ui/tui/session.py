@@ -11,8 +11,8 @@ from textual.dom import DOMNode
 
 from offtrace.tracer.analysis.contents import Piece, pieces_of
 from offtrace.tracer.analysis.findings import Finding
+from offtrace.tracer.analysis.index import Study
 from offtrace.tracer.analysis.naming import Names
-from offtrace.tracer.analysis.study import Study
 from offtrace.tracer.analysis.work import Steps
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace

@@ -170,4 +170,4 @@ void add_component(Thread *t, void *base, void *begin, int64_t size, uint64_t ty
                    const char *name);
 void end_mappers(Thread *t, Construct *c);
 
-#include "older.h"
+#include "existing.h"

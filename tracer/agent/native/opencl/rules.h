@@ -2,7 +2,7 @@
 #pragma once
 #include "table.h"
 #include "timing.h"
-#include "older.h"
+#include "existing.h"
 #include "kernels.h"
 
 /* describe.c */

@@ -1,0 +1,17 @@
+"""The device images in a trace, as files."""
+
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from offtrace.replay.tools.unpack import File, plain_name
+from offtrace.tracer.trace.data import Data
+from offtrace.tracer.trace.reader import Trace
+
+
+def files_in(trace: Trace) -> Iterator[File]:
+    for call in trace.calls(functions=["__tgt_register_lib"]):
+        for note in call.notes("images"):
+            for target, image in zip(note["targets"], note["images"], strict=True):
+                if isinstance(image, Data):
+                    name = PurePosixPath(f"{plain_name(target)}.image")
+                    yield File(name, bytes(image), f"device image for {target}, of call {call.id}")

@@ -1,0 +1,170 @@
+"""Launches kernels, and shows them to the run's probes."""
+
+import ctypes
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from offtrace.replay.backends.omp import element_types, kernel_replay, map_lists
+from offtrace.replay.backends.omp.blocks import Block
+from offtrace.replay.backends.omp.map_lists import Lists, location_of, words
+from offtrace.replay.backends.omp.operands import Operand
+from offtrace.replay.backends.omp.state import State
+from offtrace.replay.engine import ffi
+from offtrace.replay.engine import job as jobs
+from offtrace.replay.engine.run import UnreplayableError
+from offtrace.tracer.analysis.omp.constructs import variable_names
+from offtrace.tracer.analysis.omp.items import Item, kernel_args_of
+from offtrace.tracer.api.omp.constants import KernelFlag, MapType
+from offtrace.tracer.api.omp.directives import DIM3, KERNEL_ARGS
+from offtrace.tracer.trace.call import Call
+
+_Dim3, _KernelArgs = ffi.c_type(DIM3), ffi.c_type(KERNEL_ARGS)
+_LIKELY_ADDRESSES = range(1 << 44, 1 << 47)
+_MOTION = MapType.TO | MapType.FROM | MapType.ALWAYS
+
+
+@dataclass
+class Launch:
+    """A probe may change `items`, `args` and `kernel_args` before it is issued."""
+
+    s: State
+    call: Call
+    items: list[Item]
+    blocks: list[Block]  # all that it can reach
+    live_device: int
+    args: dict[str, Any]
+    kernel_args: dict[str, Any]
+
+    @property
+    def key(self) -> int:
+        """Of its kernel's entry."""
+        return int(self.args.get("HostPtr") or self.args["func"])
+
+    def wait(self) -> None:
+        """Every call is replayed in its blocking form."""
+
+    def operands(self) -> list[Operand]:
+        return [Operand(self.s, block, self.live_device) for block in self.blocks]
+
+    def lists_in_place(self) -> Lists:
+        """For when its maps exist already: they move no data."""
+
+        def unmoving(type_: int) -> int:
+            return type_ if type_ & MapType.PRIVATE else type_ & ~_MOTION
+
+        runs = map_lists.entering_runs(self.items) + map_lists.leaving_runs(self.items)
+        return Lists(self.s, self.items, runs, unmoving)
+
+
+def launch(s: State, call: Call, items: list[Item], live_device: int, device: int) -> None:
+    if s.unified_memory:
+        raise UnreplayableError("its kernel may use any host memory, which the trace lacks")
+    args = {**call.args, "Loc": location_of(call), "DeviceId": live_device}
+    blocks = _reached(s, items, device)
+    this = Launch(s, call, items, blocks, live_device, args, kernel_args_of(call))
+    element_types.note_uses(s, this.key, items, device)
+    _warn_of_stray_pointers(s, call, items, device)
+    entering, leaving = map_lists.entering_runs(items), map_lists.leaving_runs(items)
+    if s.run.probes:
+        _watched(s, this, entering, leaving)
+    else:
+        _issue(s, this, Lists(s, items, entering + leaving))
+    writer = f"launch {call.launch} ({call.kernel})"
+    for block in blocks:
+        block.writer = writer
+
+
+def _warn_of_stray_pointers(s: State, call: Call, items: list[Item], device: int) -> None:
+    """The kernel may never follow one, so it is mentioned only if the launch breaks down."""
+    for position, item in enumerate(items if call.kernel not in s.suspected else ()):
+        passed = item.type & MapType.TARGET_PARAM and (item.is_value or not item.size)
+        if (
+            passed
+            and item.begin in _LIKELY_ADDRESSES
+            and not s.memory.block_on_device(item.begin)
+            and (item.is_value or not s.memory.block_at(device, item.begin))
+        ):
+            s.suspected.add(call.kernel)
+            cause = (
+                f"{variable_names(items)[position]} points to memory that is neither mapped nor "
+                "allocated by a recorded call, so the trace lacks it"
+            )
+            s.run.send(jobs.Hazard(call.kernel, cause))
+            return
+
+
+def _watched(s: State, this: Launch, entering: list[list[Item]], leaving: list[list[Item]]) -> None:
+    """A data region is put around it, so that all its maps exist while the probes look."""
+
+    def data_call(name: str, lists: Lists) -> None:
+        s.runtime.call(name, {"Loc": None, "DeviceId": this.live_device, **lists.as_args()})
+
+    data_call("__tgt_target_data_begin_mapper", Lists(s, this.items, entering))
+    for probe in s.run.probes:
+        probe.before(s.run, this)
+    _issue(s, this, this.lists_in_place())
+    for probe in s.run.probes:
+        probe.after(s.run, this)
+    data_call("__tgt_target_data_end_mapper", Lists(s, this.items, leaving))
+
+
+def _reached(s: State, items: list[Item], device: int) -> list[Block]:
+    """A device address can be stored anywhere, so every block that has a known one counts."""
+    mapped = s.memory.mapped[device]
+    maps = (item for _, item in map_lists.with_components(items) if not item.is_value)
+    roots = [mapped.find(m.begin, 0 if m.type & MapType.ATTACH else m.size) for m in maps]
+    roots += [block for (on, _), blocks in s.globals.items() if on == device for block in blocks]
+    roots += s.memory.exposed
+    reached = mapped.reached_from(block for block in roots if block and block.device == device)
+    return reached + [block for block in s.memory.allocations if block.device == device]
+
+
+def _issue(s: State, this: Launch, lists: Lists) -> None:
+    if s.is_capsule and kernel_replay.chosen_for(this):
+        status = kernel_replay.issue(this)
+    else:
+        status = prepared(s, this, lists)()
+    if status:
+        s.run.findings.mismatch(
+            this.call.id, f"kernel {this.call.kernel} ran in the recording, and was declined here"
+        )
+    else:
+        s.run.pulse[jobs.LAUNCHES] += 1
+
+
+def prepared(s: State, this: Launch, lists: Lists) -> Callable[[], int]:
+    """Gives the ordinary call, ready to be made once."""
+    args, name = this.args | lists.as_args(), this.call.function.replace("_nowait", "")
+    if this.kernel_args:
+        args["KernelArgs"] = ctypes.byref(_kernel_args(this.kernel_args, lists))
+    elif name == "__tgt_target_kernel_replay":
+        args["DeviceMemory"] = bytes(args["DeviceMemory"] or b"")
+        args["TgtArgs"] = words([*map(s.memory.value, args["TgtArgs"] or ())])
+        args["TgtOffsets"] = words(args["TgtOffsets"] or ())
+    elif name == "llvmLaunchKernel":
+        size, data, _ = args["args"] or (0, None, None)
+        values = s.run.host.pointers.translated(np.frombuffer(bytes(data or b""), np.uint8))
+        args["args"], args["kept"] = words([size, values.ctypes.data if data else 0, 0]), values
+        args |= {key: _Dim3(*args[key]) for key in ("gridDim", "blockDim")} | {"stream": None}
+    return lambda: int(s.runtime.call(name, args))
+
+
+def _kernel_args(recorded: dict[str, Any], lists: Lists) -> Any:
+    if recorded["Flags"] & KernelFlag.IS_CUDA:
+        raise UnreplayableError(
+            "its parameters are CUDA's, and only llvmLaunchKernel records those"
+        )
+    arrays = (lists.bases, lists.begins, lists.sizes, lists.types, None, lists.mappers)
+    return _KernelArgs(
+        recorded["Version"],
+        len(lists.bases),
+        *(None if array is None else ctypes.addressof(array) for array in arrays),
+        recorded["Tripcount"],
+        recorded["Flags"] & ~KernelFlag.NOWAIT,
+        _Dim3(*recorded["NumTeams"]),
+        _Dim3(*recorded["ThreadLimit"]),
+        recorded["DynCGroupMem"],
+    )

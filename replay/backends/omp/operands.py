@@ -1,0 +1,87 @@
+"""A block of device memory, as a probe sees it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from offtrace.replay.backends.omp.blocks import Block
+from offtrace.replay.backends.omp.element_types import dtype_of
+from offtrace.replay.backends.omp.elf import symbols_of
+from offtrace.replay.backends.omp.map_lists import words
+from offtrace.replay.backends.omp.state import State
+from offtrace.replay.engine.provenance import Feeders
+from offtrace.replay.engine.region import Bytes
+from offtrace.tracer.api.omp.constants import MapType
+
+
+@dataclass
+class Operand:
+    _s: State
+    block: Block
+    _live_device: int
+
+    @property
+    def writable(self) -> bool:
+        """All but constants: a map's direction says what is copied, not what a kernel may write."""
+        owners = (library for (_, library), its in self._s.globals.items() if self.block in its)
+        symbols = (symbols_of(image).get(self.name) for each in owners for image in each.images)
+        return not any(symbol and symbol.is_constant for symbol in symbols)
+
+    @property
+    def name(self) -> str:
+        return self.block.name
+
+    @property
+    def argument(self) -> str:
+        return "mapped" if self.block.is_mapped else "by device address"
+
+    @property
+    def key(self) -> int:
+        return self.block.start
+
+    @property
+    def size(self) -> int:
+        return self.block.size
+
+    @property
+    def attached(self) -> list[int]:
+        return [slot - self.block.start for slot in self.block.attached]
+
+    @property
+    def feeders(self) -> Feeders:
+        return self.block.feeders
+
+    def dtype(self) -> str | None:
+        return dtype_of(self.block)
+
+    def read(self) -> Bytes:
+        """Attached pointers in it hold live device addresses."""
+        data = np.empty(self.block.size, np.uint8)
+        self._copy(
+            data.ctypes.data, self.address(), self._s.runtime.device_count, self._live_device
+        )
+        return data
+
+    def write(self, data: Bytes) -> None:
+        if not self.writable:  # it may be in read-only memory
+            return
+        whole = np.ascontiguousarray(data).reshape(self.block.size)
+        self._copy(
+            self.address(), whole.ctypes.data, self._live_device, self._s.runtime.device_count
+        )
+
+    def _copy(self, to: int, source: int, *devices: int) -> None:
+        self._s.runtime["omp_target_memcpy"](to, source, self.block.size, 0, 0, *devices)
+
+    def address(self) -> int:
+        """As use_device_ptr finds it: LLVM 16 has no omp_get_mapped_ptr."""
+        if not self.block.is_mapped:
+            return self._s.memory.on_device(self.block.start)
+        on_host = self._s.memory.on_host(self.block.start)
+        bases, rest = (
+            words([on_host]),
+            (words([on_host]), words([0]), words([MapType.RETURN_PARAM])),
+        )
+        for name in ("__tgt_target_data_begin", "__tgt_target_data_end"):
+            self._s.runtime[name](self._live_device, 1, bases, *rest)
+        return int(bases[0])

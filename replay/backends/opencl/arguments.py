@@ -1,0 +1,112 @@
+"""Turns recorded arguments into live ones, by their types in the table."""
+
+import ctypes
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+from offtrace.replay.backends.opencl.driver import FUNCTIONS, encoded, words
+from offtrace.replay.backends.opencl.objects import Objects
+from offtrace.replay.engine.ffi import address_in, c_type
+from offtrace.replay.engine.host_memory import HostMemory, reserve
+from offtrace.replay.engine.region import Region
+from offtrace.tracer.api.vocabulary import Type
+
+Encoder = Callable[[Any], Any]
+
+_LARGEST_OUTPUT = 1 << 26
+_LARGEST_ITEM = 8
+
+
+class Arguments:
+    def __init__(self, objects: Objects, host: HostMemory) -> None:
+        self._objects, self._host = objects, host
+        self._unreadable = reserve(1 << 20, 0)
+        # The program's callbacks are gone, and the calls that they made are in the trace.
+        self._do_nothing = address_in(ctypes.CDLL(None), "getpid")
+        self._plan = cache(self._make_plan)
+
+    def live(self, function: str, args: Mapping[str, Any], given: Mapping[str, Any]) -> list[Any]:
+        """The `given` ones are live already."""
+        return [
+            given[name] if name in given else encode(args) if encode else args[name]
+            for name, encode in self._plan(function)
+        ]
+
+    def _make_plan(self, function: str) -> list[tuple[str, Encoder | None]]:
+        plan: list[tuple[str, Encoder | None]] = []
+        capacity = None  # in OpenCL, the nearest number before an output
+        for name, type_ in FUNCTIONS[function].params.items():
+            capacity = name if type_.kind == "number" else capacity
+            if type_.out:
+                plan.append((name, _output(name, None if type_.kind == "pointer" else capacity)))
+            elif type_.kind in ("number", "enum", "flags") or name == "user_data":
+                plan.append((name, None))
+            else:
+                plan.append((name, self._input(name, type_)))
+        return plan
+
+    def _input(self, name: str, type_: Type) -> Encoder:
+        if type_.kind == "handle":
+            objects = self._objects
+            return lambda args: objects[args[name]].handle
+        if type_.kind == "choice":
+            cases = {key: self._encoder(case) for key, case in type_.cases.items()}
+            default = self._encoder(type_.element)
+            return lambda args: cases.get(args[type_.by], default)(args[name])
+        encode = self._encoder(type_)
+        return lambda args: encode(args[name])
+
+    def _encoder(self, type_: Type) -> Encoder:
+        match type_.kind:
+            case "handle":
+                return lambda object_id: self._objects[object_id].handle
+            case "address":
+                return lambda address: address and self._host.locate(Region(address, 1)).address
+            case "callback":
+                return lambda address: address and self._do_nothing
+            case "string":
+                return self._followed(encoded)
+            case "bytes":
+                return self._followed(bytes)
+            case "argument":
+                return self._followed(self._argument)
+            case "properties":
+                return self._followed(lambda pairs: words([*pairs, 0, 0]))
+            case "struct":
+                fields = [self._encoder(field) for field in type_.fields.values()]
+                return lambda values: c_type(type_)(
+                    *(encode(value) for encode, value in zip(fields, values, strict=True))
+                )
+            case "pointer":
+                pointee = self._encoder(type_.element)
+                return self._followed(lambda value: ctypes.pointer(pointee(value)))
+            case "array" if type_.element.kind == "number":
+                return self._followed(words)
+            case "array":
+                each = self._encoder(type_.element)
+                return self._followed(lambda items: pointers([each(item) for item in items]))
+        return lambda value: value
+
+    def _argument(self, value: Any) -> bytes:
+        return words([self._objects[value[0]].handle]) if type(value) is list else bytes(value)
+
+    def _followed(self, encode: Encoder) -> Encoder:
+        return lambda value: (
+            None if value is None else self._unreadable if value is False else encode(value)
+        )
+
+
+def pointers(items: list[Any]) -> Any:
+    """An array that keeps the bytes that it points to alive."""
+    return (ctypes.c_char_p * (len(items) + 1))(*items)
+
+
+def _output(name: str, capacity: str | None) -> Encoder:
+    def room(args: Mapping[str, Any]) -> Any:
+        if args[name] is None:
+            return None
+        items = min(args[capacity], _LARGEST_OUTPUT) if capacity else 0
+        return bytes(_LARGEST_ITEM * (items + 2))  # a fresh object, which nobody reads
+
+    return room

@@ -1,0 +1,118 @@
+"""Says, before a replay on another device begins, what that device lacks."""
+
+from collections.abc import Iterator
+from math import prod
+
+from offtrace.replay.backends.opencl.devices import LiveDevice
+from offtrace.replay.backends.opencl.driver import FUNCTIONS
+from offtrace.replay.backends.opencl.programs import recipe_for
+from offtrace.replay.backends.opencl.state import State
+from offtrace.tracer.analysis.naming import Names
+from offtrace.tracer.analysis.text import size_text
+from offtrace.tracer.api.opencl.constants import CL
+from offtrace.tracer.trace.call import Call
+
+_IMAGE_MAKERS = [name for name in FUNCTIONS if name.startswith("clCreateImage")]
+_LIMITED = (
+    *_IMAGE_MAKERS, "clCreateBuffer", "clCreateBufferWithProperties", "clCreateSubBuffer",
+    "clSVMAlloc", "clCreateProgramWithBinary", "clEnqueueNDRangeKernel",
+)  # fmt: skip
+# Each feature: the version that has it, a query that is zero if it is missing, its functions.
+_FEATURES = {
+    "images": ((1, 0), "CL_DEVICE_IMAGE_SUPPORT", [*_IMAGE_MAKERS, "clCreateSampler"]),
+    "shared virtual memory": (
+        (2, 0), "CL_DEVICE_SVM_CAPABILITIES",
+        [*(name for name in FUNCTIONS if "SVM" in name), "clSetKernelExecInfo"],
+    ),
+    "pipes": ((2, 0), "CL_DEVICE_PIPE_SUPPORT", ["clCreatePipe"]),
+    "queues on the device": (
+        (2, 0), "CL_DEVICE_MAX_ON_DEVICE_QUEUES", ["clSetDefaultDeviceCommandQueue"],
+    ),
+    "SPIR-V": (
+        (2, 1), "CL_DEVICE_IL_VERSION",
+        ["clCreateProgramWithIL", "clSetProgramSpecializationConstant"],
+    ),
+    "built-in kernels": (
+        (1, 2), "CL_DEVICE_BUILT_IN_KERNELS", ["clCreateProgramWithBuiltInKernels"],
+    ),
+    "OpenCL 2.1": ((2, 1), "", ["clCloneKernel", "clEnqueueSVMMigrateMem"]),
+}  # fmt: skip
+
+
+def survey(s: State) -> dict[str, str]:
+    """Notes each lack. Gives the functions that must not be called at all, with the reason."""
+    trace = s.run.trace
+    barred: dict[str, str] = {}
+    called = {trace.table.functions[number].name for number in trace.index.functions}
+    for device in s.devices.used:
+        for feature, (version, query, functions) in _FEATURES.items():
+            answer = query and s.cl.answer("clGetDeviceInfo", device.handle, of=query)
+            if device.version < version or (answer and not any(answer)):
+                reason = f"{device.about.name} lacks {feature}"
+                barred |= dict.fromkeys(functions, reason)
+                if called.intersection(functions):
+                    s.findings.note(f"{reason}, which the program uses")
+        limits = _Limits(s, device)
+        for call in trace.calls(functions=_LIMITED, where=lambda calls: calls.status == 0):
+            if call.function not in barred and call.duration_ns is not None:
+                for lack in limits.passed_by(call):
+                    s.findings.note(f"{device.about.name} {lack}")
+        if not _limit(s, device, "CL_DEVICE_DOUBLE_FP_CONFIG") and _mentions_doubles(s):
+            s.findings.note(f"{device.about.name} lacks cl_khr_fp64, which a kernel may need")
+    return barred
+
+
+def _limit(s: State, device: LiveDevice, query: str) -> int:
+    return s.cl.number("clGetDeviceInfo", device.handle, of=query)
+
+
+def _mentions_doubles(s: State) -> bool:
+    calls = s.run.trace.calls(functions=["clCreateProgramWithSource"])
+    return any("double" in "".join(c.args["strings"]) for c in calls if c.result and not c.status)
+
+
+class _Limits:
+    def __init__(self, s: State, device: LiveDevice) -> None:
+        self._s, self._device = s, device
+        self._names = Names(s.run.trace.table)
+        self._group = _limit(s, device, "CL_DEVICE_MAX_WORK_GROUP_SIZE")
+        self._allocation = _limit(s, device, "CL_DEVICE_MAX_MEM_ALLOC_SIZE")
+        self._alignment = _limit(s, device, "CL_DEVICE_MEM_BASE_ADDR_ALIGN") // 8 or 1
+        self._svm = _limit(s, device, "CL_DEVICE_SVM_CAPABILITIES")
+        self._formats: dict[tuple[int, int], list[int]] = {}
+
+    def passed_by(self, call: Call) -> Iterator[str]:
+        args = call.args
+        if (group := prod(args.get("local_work_size") or ())) > self._group:
+            yield f"allows work-groups of {self._group}, and {call.kernel} uses {group}"
+        if args.get("size", 0) > self._allocation:
+            yield f"allows no buffer over {size_text(self._allocation)}, and the program makes one"
+        if "buffer_create_info" in args and args["buffer_create_info"][0] % self._alignment:
+            yield f"aligns sub-buffers to {self._alignment} bytes, and the program does not"
+        is_fine = (
+            call.function == "clSVMAlloc" and args["flags"] & CL["CL_MEM_SVM_FINE_GRAIN_BUFFER"]
+        )
+        if is_fine and not self._svm & CL["CL_DEVICE_SVM_FINE_GRAIN_BUFFER"]:
+            yield "lacks fine-grained shared virtual memory, which the program uses"
+        if "binaries" in args and not recipe_for(self._s.run.trace, call):
+            yield "may not load the program's binaries, and the trace lacks their source"
+        if "image_format" in args and not self._has_format(call):
+            order, type_ = args["image_format"]
+            names = (
+                self._names.enum("cl_channel_order", order),
+                self._names.enum("cl_channel_type", type_),
+            )
+            yield f"lacks the image format {'/'.join(names)}, which the program uses"
+
+    def _has_format(self, call: Call) -> bool:
+        args, cl = call.args, self._s.cl
+        flat = CL["CL_MEM_OBJECT_IMAGE3D" if "image_depth" in args else "CL_MEM_OBJECT_IMAGE2D"]
+        access = CL["CL_MEM_READ_WRITE"] | CL["CL_MEM_READ_ONLY"] | CL["CL_MEM_WRITE_ONLY"]
+        key = args["flags"] & access or CL["CL_MEM_READ_WRITE"], args.get("image_desc", [flat])[0]
+        if key not in self._formats:
+            device = self._device.handle.to_bytes(8, "little")
+            context = cl.create("clCreateContext", None, 1, device, None, None)
+            self._formats[key] = cl.listed("clGetSupportedImageFormats", context, *key)
+            cl.clReleaseContext(context)
+        order, type_ = args["image_format"]
+        return order | type_ << 32 in self._formats[key]

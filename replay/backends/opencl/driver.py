@@ -1,0 +1,87 @@
+"""The machine's OpenCL loader."""
+
+import ctypes
+from array import array
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from offtrace.replay.engine.ffi import address_in, bound
+from offtrace.replay.engine.run import UnreplayableError
+from offtrace.tracer.api.opencl import OPENCL
+from offtrace.tracer.api.opencl.constants import CL, CONSTANTS
+
+FUNCTIONS = {function.name: function for function in OPENCL.functions}
+NO_EVENTS = (0, None, None)  # the end of a command that waits for nothing and gives no event
+
+_STATUS_NAMES = {value: name for name, value in CONSTANTS["cl_status"].items()}
+
+
+def status_name(status: int) -> str:
+    return _STATUS_NAMES.get(status, str(status))
+
+
+class RefusedError(Exception):
+    """The driver returned an error."""
+
+    def __init__(self, status: int, detail: str = "") -> None:
+        super().__init__(status_name(status))
+        self.status, self.detail = status, detail
+
+
+def check(status: int) -> None:
+    if status:
+        raise RefusedError(status)
+
+
+def words(values: Iterable[int]) -> bytes:
+    """An array of sizes, handles or pointers."""
+    return array("Q", values).tobytes()
+
+
+def encoded(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+class Driver:
+    """Its attributes are OpenCL's functions. Raises OSError if there is no loader."""
+
+    def __init__(self) -> None:
+        self._library = ctypes.CDLL("libOpenCL.so.1")
+        # The commonest call. Without types to convert to, ctypes makes it three times as fast.
+        self.set_argument_bytes = self._library.clSetKernelArg
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        address = address_in(self._library, name)
+        if address is None:
+            raise UnreplayableError(f"this machine's OpenCL loader lacks {name}")
+        setattr(self, name, function := bound(FUNCTIONS[name], address))
+        return function
+
+    def create(self, name: str, *arguments: Any) -> int:
+        status = ctypes.c_int32()
+        made = getattr(self, name)(*arguments, ctypes.byref(status))
+        check(status.value)
+        return int(made)
+
+    def answer(self, query: str, *subject: int, of: str) -> bytes:
+        """Empty if the driver refuses."""
+        ask, size = getattr(self, query), ctypes.c_size_t()
+        if ask(*subject, CL[of], 0, None, ctypes.byref(size)) or not size.value:
+            return b""
+        answer = ctypes.create_string_buffer(size.value)
+        return b"" if ask(*subject, CL[of], size.value, answer, None) else answer.raw
+
+    def number(self, query: str, *subject: int, of: str) -> int:
+        return int.from_bytes(self.answer(query, *subject, of=of), "little")
+
+    def text(self, query: str, *subject: int, of: str) -> str:
+        return self.answer(query, *subject, of=of).split(b"\0")[0].decode(errors="surrogateescape")
+
+    def listed(self, query: str, *subject: int) -> list[int]:
+        """The 8-byte items of a function that ends in (room, items, count)."""
+        ask, count = getattr(self, query), ctypes.c_uint32()
+        if ask(*subject, 0, None, ctypes.byref(count)) or not count.value:
+            return []
+        items = (ctypes.c_uint64 * count.value)()
+        check(ask(*subject, count.value, items, None))
+        return list(items)

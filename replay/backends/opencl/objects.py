@@ -1,0 +1,167 @@
+"""The live objects of a replay, by the ids that they have in the trace."""
+
+import ctypes
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakValueDictionary
+
+from offtrace.replay.backends.opencl.devices import DeviceChoice, LiveDevice
+from offtrace.replay.backends.opencl.driver import Driver
+from offtrace.replay.engine.addresses import Span
+from offtrace.replay.engine.provenance import Feeders
+from offtrace.replay.engine.run import UnreplayableError
+from offtrace.tracer.api.table import Table
+from offtrace.tracer.trace.call import Call
+
+if TYPE_CHECKING:
+    from offtrace.replay.backends.opencl.signatures import Build, Parameter, Signature
+    from offtrace.replay.backends.opencl.state import OwnEvent
+
+Gates = frozenset[int]  # user events that must be set before something can run
+NO_GATES: Gates = frozenset()
+
+
+@dataclass(eq=False)
+class Object:
+    """Refers to other objects only where the driver keeps those alive for it."""
+
+    handle: int
+    references: int = field(default=1, kw_only=True)  # the program's
+
+
+@dataclass(eq=False)
+class DeviceObject(Object):
+    root: LiveDevice
+
+
+@dataclass(eq=False)
+class Context(Object):
+    cl: Driver
+    devices: list[DeviceObject]
+    _own_queue: int | None = None
+
+    @property
+    def own_queue(self) -> int:
+        """For the replay's own work, which no command of the program's may hold up."""
+        if self._own_queue is None:
+            device = self.devices[0].handle
+            self._own_queue = self.cl.create("clCreateCommandQueue", self.handle, device, 0)
+        return self._own_queue
+
+    def __del__(self) -> None:
+        if self._own_queue:
+            self.cl.clReleaseCommandQueue(self._own_queue)
+
+
+@dataclass(eq=False)
+class Queue(Object):
+    context: Context
+    ordered: bool
+    gates: Gates = NO_GATES  # of any of its commands
+    barrier_gates: Gates = NO_GATES  # of all its later commands
+    on_device: bool = False
+
+
+@dataclass(eq=False)
+class Event(Object):
+    owner: Queue | Context
+    gates: Gates = NO_GATES
+    kept_by: object = None  # a reference of the replay's own, if it has a callback
+
+
+class Writer(NamedTuple):
+    """A launch that could write some memory."""
+
+    kernel: str | None
+    launch: int | None
+    call: int
+    parameter: "Parameter | None"
+
+
+@dataclass(eq=False)
+class Store:
+    """The bytes behind a buffer and all its views."""
+
+    fresh: bool  # nothing has touched it, not even the poison
+    poisoned: bool = False  # some of it may hold bytes that nobody wrote
+    # The command that fills it with poison, after the queue on which others may simply follow it.
+    poisoning: "tuple[Queue | Context, OwnEvent] | None" = None
+    writers: dict[tuple[int, int], Writer] = field(default_factory=dict)  # oldest first
+    feeders: Feeders = field(default_factory=Feeders)
+
+
+class Pixels(NamedTuple):
+    extent: tuple[int, int, int]  # as a region that covers the image
+    size: int  # of one
+    dtype: str | None
+
+
+@dataclass(eq=False)
+class Memory(Object):
+    """A buffer, image or pipe; or shared virtual memory, whose handle is its live address."""
+
+    name: str
+    context: Context
+    store: Store
+    size: int
+    start: int = 0  # within the store
+    parent: "Memory | None" = None
+    pixels: Pixels | None = None
+    is_svm: bool = False
+    read_only: bool = False  # for kernels
+    key: int = 0  # its id in the trace; for shared virtual memory, its recorded address
+    maker: Call | None = None  # of shared virtual memory, which has no id to find it by
+    windows: list[Span] = field(default_factory=list)  # its mappings, as host memory
+
+
+@dataclass(eq=False)
+class Program(Object):
+    context: Context
+    source: str | None = None
+    build: "Build | None" = None
+    recipe: Call | None = None  # the recorded build to repeat, if it stands in for a binary
+    signatures: "dict[str, Signature]" = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Kernel(Object):
+    program: Program
+    signature: "Signature"
+    bound: dict[int, int] = field(default_factory=dict)  # ids of memory objects, by argument
+    shared: dict[int, list[Memory]] = field(default_factory=dict)  # SVM, by argument or INDIRECT
+    settings: dict[int, Call] = field(default_factory=dict)  # by argument, or ~name of exec info
+
+    def __post_init__(self) -> None:
+        self.pointer = ctypes.c_void_p(self.handle)
+
+
+class Objects(dict[int, Any]):
+    def __init__(self, table: Table, devices: DeviceChoice) -> None:
+        super().__init__({0: Object(0)})
+        self._table, self._devices = table, devices
+        self._released: WeakValueDictionary[int, Object] = WeakValueDictionary()
+
+    def __missing__(self, object_id: int) -> Any:
+        if released := self._released.get(object_id):
+            return released
+        kind, device = self._table.object_kind(object_id), self._devices[object_id]
+        if kind == "platform":
+            return Object(device.platform)
+        if self._devices.knows(object_id):
+            return DeviceObject(device.handle, device)
+        raise UnreplayableError(
+            f"{self._table.object_name(object_id)} does not exist here: it was released, or the "
+            "call that made it was not replayed"
+        )
+
+    def retain(self, object_id: int) -> None:
+        self[object_id] = retained = self[object_id]
+        retained.references += 1
+
+    def release(self, object_id: int) -> None:
+        released = self[object_id]
+        released.references -= 1
+        if not released.references:
+            del self[object_id]
+            if type(released) is not Event or released.kept_by:
+                self._released[object_id] = released

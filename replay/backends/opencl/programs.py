@@ -1,0 +1,161 @@
+"""Makes and builds programs."""
+
+import ctypes
+from functools import cache
+from typing import Any, NamedTuple
+
+from offtrace.replay.backends.opencl.arguments import pointers
+from offtrace.replay.backends.opencl.contexts import distinct_devices
+from offtrace.replay.backends.opencl.driver import RefusedError, encoded, words
+from offtrace.replay.backends.opencl.includes import Includes
+from offtrace.replay.backends.opencl.objects import Context, Program
+from offtrace.replay.backends.opencl.signatures import Build
+from offtrace.replay.backends.opencl.state import Handler, State
+from offtrace.replay.engine.run import UnreplayableError
+from offtrace.tracer.api.opencl.constants import CL
+from offtrace.tracer.trace.call import Call
+from offtrace.tracer.trace.reader import Trace
+
+COMPILER_FAILURES = {CL[f"CL_{verb}_PROGRAM_FAILURE"] for verb in ("BUILD", "COMPILE", "LINK")}
+
+# The replay asks which arguments are handles, and of what type a buffer's elements are.
+_KEEP_SIGNATURES = "-cl-kernel-arg-info"
+_SYNCHRONOUS = {"pfn_notify": None, "user_data": None}
+
+
+class Recipe(NamedTuple):
+    source: str
+    build: Call
+
+
+def from_source(s: State, context: Context, source: str) -> int:
+    text = encoded(source)
+    return s.cl.create("clCreateProgramWithSource", context.handle, 1, pointers([text]), None)
+
+
+def _create_from_source(s: State, call: Call) -> None:
+    context, source = s.objects[call.args["context"]], "".join(call.args["strings"])
+    s.objects[call.result] = Program(from_source(s, context, source), context, source)
+
+
+def _device_list(s: State, call: Call) -> dict[str, Any]:
+    devices = distinct_devices(s, call.args.get("device_list") or ())
+    return {"num_devices": len(devices), "device_list": words(d.handle for d in devices) or None}
+
+
+def _create(s: State, call: Call) -> None:
+    handle = s.issue(call, **_device_list(s, call))
+    s.objects[call.result] = Program(handle, s.objects[call.args["context"]])
+
+
+@cache
+def recipes_in(trace: Trace) -> dict[str, Recipe]:
+    """How to make again each binary that the program saved, by the key of its "provides" fact."""
+    sources, builds, recipes = {}, {}, {}
+    functions = ("clCreateProgramWithSource", "clBuildProgram", "clGetProgramInfo")
+    for call in trace.calls(functions=functions) if trace.facts("provides") else ():
+        if call.status or call.duration_ns is None:
+            continue
+        if "strings" in call.args:
+            sources[call.result] = "".join(call.args["strings"])
+        elif "options" in call.args:
+            builds[call.args["program"]] = call
+        elif (program := call.args["program"]) in builds and program in sources:
+            for fact in call.notes("provides"):
+                recipes[fact["key"]] = Recipe(sources[program], builds[program])
+    return recipes
+
+
+def recipe_for(trace: Trace, load: Call) -> Recipe | None:
+    warning = load.note("warning")
+    return recipes_in(trace).get(warning["unless"]) if warning else None
+
+
+def _create_from_binary(s: State, call: Call) -> None:
+    context = s.objects[call.args["context"]]
+    if not s.devices.same_driver and (recipe := recipe_for(s.run.trace, call)):
+        handle = from_source(s, context, recipe.source)
+        s.objects[call.result] = Program(handle, context, recipe.source, recipe=recipe.build)
+        return
+    if not s.devices.same_platform:
+        raise UnreplayableError("the binary is for another vendor, and the trace lacks its source")
+    devices = [s.objects[device].handle for device in call.args["device_list"]]
+    binaries = dict(zip(devices, map(bytes, call.args["binaries"]), strict=True))
+    handle = s.issue(
+        call,
+        num_devices=len(binaries),
+        device_list=words(binaries),
+        lengths=words(map(len, binaries.values())),
+        binaries=pointers(list(binaries.values())),
+    )
+    s.objects[call.result] = Program(handle, context)
+
+
+def _replace_source(s: State, program: Program, source: str) -> None:
+    handle = from_source(s, program.context, source)
+    for _ in range(program.references):
+        s.cl.clRetainProgram(handle)
+        s.cl.clReleaseProgram(program.handle)
+    s.cl.clReleaseProgram(handle)
+    program.handle = handle
+
+
+def _build(s: State, call: Call) -> None:
+    program: Program = s.objects[call.args["program"]]
+    recorded = program.recipe or call
+    program.signatures = {}
+    source, options = program.source, recorded.args["options"] or ""
+    headers = [s.objects[header] for header in call.args.get("input_headers") or ()]
+    header_handles = [header.handle for header in headers]
+    if source is not None and (note := recorded.note("includes")) and note["files"]:
+        includes = Includes(note, s.run.scratch)
+        source = includes.source(source)
+        _replace_source(s, program, source)
+        header_handles = [from_source(s, h.context, includes.source(h.source)) for h in headers]
+        options = includes.options(options)
+    if source is not None:
+        options = f"{options} {_KEEP_SIGNATURES}"
+        program.build = Build(s.cl, program.context, source, options)
+    try:
+        s.issue(
+            call,
+            options=encoded(options) if options else None,
+            input_headers=words(header_handles) or None,
+            **_device_list(s, call),
+            **_SYNCHRONOUS,
+        )
+    except RefusedError as refusal:
+        _explain(s, call, program, refusal)
+
+
+def _link(s: State, call: Call) -> None:
+    context, status = s.objects[call.args["context"]], ctypes.c_int32()
+    given = {**_device_list(s, call), **_SYNCHRONOUS, "errcode_ret": ctypes.byref(status)}
+    # A link that fails may still give a program, which holds the log.
+    handle = s.cl.clLinkProgram(*s.arguments.live(call.function, call.args, given))
+    program = Program(handle, context)
+    if handle and call.result:
+        s.objects[call.result] = program
+    if status.value:
+        _explain(s, call, program, RefusedError(status.value))
+
+
+def _explain(s: State, call: Call, program: Program, refusal: RefusedError) -> None:
+    subject = program.handle, program.context.devices[0].handle
+    log = s.cl.text("clGetProgramBuildInfo", *subject, of="CL_PROGRAM_BUILD_LOG").strip()
+    if call.args["pfn_notify"] and not call.status and refusal.status in COMPILER_FAILURES:
+        # The recorded call returned before its outcome was known, and may have failed too.
+        s.findings.note(f"the build at call {call.id} failed:\n{log}")
+    else:
+        raise RefusedError(refusal.status, log)
+
+
+HANDLERS: dict[str, Handler] = {
+    "clCreateProgramWithSource": _create_from_source,
+    "clCreateProgramWithBinary": _create_from_binary,
+    "clCreateProgramWithBuiltInKernels": _create,
+    "clCreateProgramWithIL": _create,
+    "clBuildProgram": _build,
+    "clCompileProgram": _build,
+    "clLinkProgram": _link,
+}

@@ -1,0 +1,136 @@
+"""Builds a recorded program again, from an edited source or with more options."""
+
+import itertools
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from offtrace.replay.backends.opencl import programs
+from offtrace.replay.backends.opencl.driver import RefusedError
+from offtrace.replay.backends.opencl.objects import Program
+from offtrace.replay.backends.opencl.origins import BUILDS, Origins, source_program
+from offtrace.replay.backends.opencl.state import State
+from offtrace.replay.tools.edit.changes import Changes, SourceFile, UnfitError
+from offtrace.tracer.analysis.opencl.signatures import signature_in
+from offtrace.tracer.api.opencl.includes import DIRECTIVE, find_includes
+from offtrace.tracer.trace.call import Call, Note
+
+_DEFINITION = re.compile(r"""(?:^|\s)-D\s*(\w+)(?:"[^"]*"|\S)*""")
+_FOLDER = re.compile(r"""(?:^|\s)-I\s*((?:"[^"]*"|\S)+)""")
+_UNNAMED_PLACE = re.compile(r"(?:<kernel>|/\S*/offtrace-\S*/(\d+)\.h):(\d+):")
+
+spare_ids = itertools.count(1 << 62, 1 << 8)  # for objects that the trace does not have
+
+
+def text_of(source: SourceFile) -> str:
+    if b"\0" in source.data:
+        raise UnfitError(f"{source.path} is not text in UTF-8; save it as that")
+    return source.data.decode("utf-8-sig", "surrogateescape")
+
+
+def with_users_places(log: str, source: SourceFile | None, headers: Sequence[str]) -> str:
+    """NVIDIA's compiler ignores the #line that heads the edited source and each header's copy."""
+
+    def place(found: re.Match[str]) -> str:
+        names = [str(source.path)] if source and not found[1] else headers[int(found[1] or 0) :]
+        return f"{names[0]}:{int(found[2]) - 1}:" if names and (source or found[1]) else found[0]
+
+    return _UNNAMED_PLACE.sub(place, log)
+
+
+class Rebuilder:
+    def __init__(self, s: State) -> None:
+        self._s, self._origins = s, Origins(s.run.trace)
+        self._headers: list[str] = []  # of the latest build, by their copies' numbers
+        self._built: dict[tuple[object, ...], Program] = {}
+
+    def program(self, launch: Call, changes: Changes) -> Program:
+        self._origins.advance(launch.id)
+        program_id, built_by = self._origins.program_of(launch.args["kernel"])
+        key = program_id, built_by, changes.source, changes.build_options
+        if key not in self._built:
+            self._kernel, self._changes, self._is_changed = launch.kernel or "", changes, False
+            try:
+                made = self._again(program_id, built_by, is_whole=True)
+            except RefusedError as refusal:
+                what = changes.source.path if changes.source else f"the source of {launch.kernel}"
+                log = with_users_places(refusal.detail, changes.source, self._headers)
+                raise UnfitError(f"{what} does not build ({refusal}):\n{log}") from None
+            if not self._is_changed:
+                raise UnfitError(
+                    f"the trace lacks the source of {launch.kernel}, so it cannot be built again; "
+                    "record the program with its cache of binaries emptied"
+                )
+            self._built[key] = self._s.objects[made]
+        return self._built[key]
+
+    def _again(self, program_id: int, before: int, *, is_whole: bool = False) -> int:
+        """Makes it again under a new id. Of a linked one, the part with the kernel changes."""
+        calls, new_id = self._origins.own_calls(program_id, before), next(spare_ids)
+        source = "".join(calls[0].args.get("strings") or ())
+        is_built = calls[-1].function in BUILDS
+        if is_built and (is_whole or signature_in(source, self._kernel).line):
+            calls = self._changed(calls, source)
+        for call in calls:
+            args: dict[str, Any] = {"program": new_id, "pfn_notify": 0}
+            for name in ("input_programs", "input_headers"):
+                if call.args.get(name):
+                    args[name] = [self._again(part, call.id) for part in call.args[name]]
+            again = replace(call, args=call.args | args, result=new_id)
+            programs.HANDLERS.get(call.function, State.issue)(self._s, again)
+        return new_id
+
+    def _changed(self, calls: list[Call], recorded: str) -> list[Call]:
+        maker, build, source = calls[0], calls[-1], self._changes.source
+        if not (source or recorded):
+            return calls
+        self._is_changed = True
+        options = _joined(build.args["options"] or "", self._changes.build_options)
+        build = replace(build, args=build.args | {"options": options})
+        if source:
+            name = re.sub(r'["\\\r\n]', "_", str(source.path))
+            recorded = f'#line 1 "{name}"\n{text_of(source)}\n'
+            build.entry_notes = [self._includes(recorded, source.path.parent, build)]
+        self._headers = [file["path"] for file in (build.note("includes") or {}).get("files", ())]
+        return [source_program(maker, recorded), build]
+
+    def _includes(self, text: str, folder: Path, build: Call) -> Note:
+        """Files beside the source come first, then those of -I folders, then the trace's."""
+        options, then = build.args["options"], self._s.run.trace.meta.get("directory", "")
+        for base, given in ((Path.cwd(), self._changes.build_options), (Path(then), options)):
+            for found in _FOLDER.findall(given):
+                options += ' -I "{}"'.format(base / found.replace('"', ""))
+        embedded = "\n".join(build.args.get("header_include_names") or ())
+        question = {"directory": str(folder), "options": options, "embedded": embedded}
+        note = find_includes(question | {"source": text})
+        if recorded := build.note("includes"):
+            _fall_back(note, text, recorded)
+        return note
+
+
+def _joined(recorded: str, added: str) -> str:
+    """A macro that is given again loses its recorded value."""
+    again = set(_DEFINITION.findall(added))
+    kept = _DEFINITION.sub(lambda found: "" if found[1] in again else found[0], recorded)
+    return f"{kept} {added}".strip()
+
+
+def _fall_back(note: Note, text: str, recorded: Note) -> None:
+    shift = len(note["files"])
+
+    def shifted(holder: Note) -> dict[str, dict[str, int]]:
+        return {
+            operand: {name: number + shift for name, number in names.items()}
+            for operand, names in holder["includes"].items()
+        }
+
+    copies = [file | {"includes": shifted(file)} for file in recorded["files"]]
+    known = {key: names for file in copies for key, names in file["includes"].items()}
+    known |= shifted(recorded)
+    for holder in (note, *note["files"]):
+        for _, operand in DIRECTIVE.findall(holder.get("text", text)):
+            if operand.strip() in known:
+                holder["includes"].setdefault(operand.strip(), known[operand.strip()])
+    note["files"] += copies

@@ -1,0 +1,1 @@
+"""The replay loop, its worker and supervisor, host memory and verification."""

@@ -1,0 +1,31 @@
+"""Ties the results in a trace's notes to the read-backs of its replay."""
+
+from offtrace.replay.engine.read_backs import ReadBack
+from offtrace.tracer.trace.call import Note
+
+Key = tuple[int, int, int]  # a read-back's call, address and size
+
+
+def key_of(read_back: ReadBack) -> Key:
+    return read_back.call, read_back.address, len(read_back.expected)
+
+
+class OutputKeys:
+    """Show it every note, in order."""
+
+    def __init__(self) -> None:
+        self._askers: dict[int, int] = {}  # the call of each pending command
+
+    def of(self, call_id: int, note: Note, *, returning: bool) -> Key | None:
+        """None unless the note holds a result."""
+        if note.get("note") == "kept" and returning:
+            return call_id, note.get("object") or note["address"], len(note["data"])
+        if note.get("note") == "pending":
+            self._askers[note["command"]] = call_id
+        if note.get("note") != "output":
+            return None
+        return (
+            self._askers.pop(note.get("command", -1), call_id),
+            note["address"],
+            len(note["data"]),
+        )

@@ -1,0 +1,155 @@
+"""Runs a task in a worker, so that a driver's crash or hang becomes a report."""
+
+import contextlib
+import mmap
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
+from typing import Any
+
+from offtrace.replay.engine.job import BEATS, CURRENT_CALL, GATED, PULSE_WORDS, STARTING, Finished
+from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.files import no_room_for_scratch
+
+_TICK_SECONDS = 0.2
+_STANDARD_ERROR = 2
+
+Send = Callable[[Any], None]
+Task = Callable[[Send, memoryview], None]  # must pickle
+# Given the current call and for how long it has lasted and been idle, says why to give up, if so.
+Watchdog = Callable[[int, float, float], str | None]
+
+
+@dataclass(frozen=True)
+class Ending:
+    pulse: list[int]
+    crash: str | None = None
+    stall: str | None = None
+
+    @property
+    def breakdown(self) -> str | None:
+        if self.stall:
+            return f"stalled ({self.stall})"
+        return self.crash and f"crashed ({self.crash})"
+
+
+def supervise(
+    task: Task, receive: Send, watchdog: Watchdog, *, quiet: bool = False, under: Sequence[str] = ()
+) -> Ending:
+    """What the worker prints goes to standard error, since standard output may be JSON."""
+    with _started(quiet, under) as (worker, channel, pulse):
+        clock = _Clock(worker.pid)
+        with contextlib.suppress(EOFError, ConnectionError):
+            channel.send(task)
+            while True:
+                if channel.poll(_TICK_SECONDS):
+                    message = channel.recv()
+                    if isinstance(message, OfftraceError):
+                        raise message
+                    if isinstance(message, OSError):
+                        raise no_room_for_scratch(message)
+                    if isinstance(message, Finished):
+                        if under:  # the tool may have more to say
+                            worker.wait()
+                        return Ending(pulse.tolist())
+                    receive(message)
+                elif worker.poll() is not None:  # a child of the driver's may hold the channel
+                    break
+                call = pulse[CURRENT_CALL]
+                lasted, idle = clock.tick((call, pulse[BEATS]))
+                if stall := watchdog(call, lasted, lasted if pulse[GATED] else idle):
+                    return Ending(pulse.tolist(), stall=stall)
+        cause = _cause(worker.wait())
+        return Ending(pulse.tolist(), crash=f"it ended early under {under[0]}" if under else cause)
+
+
+@contextlib.contextmanager
+def _started(
+    quiet: bool, under: Sequence[str]
+) -> Iterator[tuple["subprocess.Popen[bytes]", Connection, memoryview]]:
+    ours, theirs = Pipe()
+    with open(os.memfd_create("offtrace-pulse"), "r+b") as shared, ours:
+        shared.truncate(8 * PULSE_WORDS)
+        pulse = memoryview(mmap.mmap(shared.fileno(), 0)).cast("q")
+        pulse[CURRENT_CALL] = STARTING
+        descriptors = theirs.fileno(), shared.fileno()
+        output = subprocess.DEVNULL if quiet else _STANDARD_ERROR
+        command = (
+            sys.executable,
+            "-P",
+            "-m",
+            "offtrace.replay.engine.worker",
+            *map(str, descriptors),
+        )
+        with theirs, contextlib.nullcontext() if under else _interrupts_blocked():
+            worker = subprocess.Popen(
+                [*under, *command],
+                stdin=None if under else subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                pass_fds=descriptors,
+            )
+        try:
+            with _interrupts_ignored() if under else contextlib.nullcontext():
+                yield worker, ours, pulse
+        finally:
+            worker.kill()
+            worker.wait()
+
+
+@contextlib.contextmanager
+def _interrupts_blocked() -> Iterator[None]:
+    """A worker inherits this. Ctrl-C would give a traceback while its Python starts."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@contextlib.contextmanager
+def _interrupts_ignored() -> Iterator[None]:
+    """Ctrl-C is the debugger's."""
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
+def _cause(status: int) -> str:
+    if status >= 0:
+        return f"it exited with status {status}"
+    return f"signal {-status}, {signal.strsignal(-status)}"
+
+
+class _Clock:
+    """Times the worker's present step. Time spent stopped, as by a debugger, does not count."""
+
+    def __init__(self, pid: int) -> None:
+        self._status = Path(f"/proc/{pid}/stat")
+        self._step: object = None
+        self._last = time.monotonic()
+        self._lasted = self._idle = 0.0
+        self._processor_ticks = 0
+
+    def tick(self, step: object) -> tuple[float, float]:
+        now = time.monotonic()
+        passed, self._last = min(now - self._last, 5 * _TICK_SECONDS), now
+        if step != self._step:
+            self._step, self._lasted, self._idle = step, 0, 0
+            return 0, 0
+        state, *numbers = self._status.read_bytes().rpartition(b")")[2].split()
+        ticks = sum(map(int, numbers[10:14]))
+        if state not in b"tT":
+            self._lasted += passed
+            # A driver that polls uses a tick now and then; one that works uses many.
+            self._idle = 0 if ticks > self._processor_ticks + 1 else self._idle + passed
+        self._processor_ticks = ticks
+        return self._lasted, self._idle

@@ -1,0 +1,51 @@
+"""The child process in which drivers run. It does one task and tells its parent as it goes."""
+
+import ctypes
+import errno
+import mmap
+import os
+import signal
+import sys
+from multiprocessing.connection import Connection
+
+from offtrace.replay.engine.job import CURRENT_CALL, STARTING, Finished
+from offtrace.tracer.errors import OfftraceError, unexpected
+from offtrace.tracer.own_process import tune_process
+
+_PR_SET_PDEATHSIG = 1
+
+
+def main() -> None:
+    tune_process()
+    libc = ctypes.CDLL(None)
+    libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends us
+    channel_descriptor, pulse_descriptor = map(int, sys.argv[1:])
+    os.set_inheritable(channel_descriptor, False)
+    channel = Connection(channel_descriptor)
+    pulse = memoryview(mmap.mmap(pulse_descriptor, 0)).cast("q")
+    try:
+        task = channel.recv()
+    except EOFError:  # the parent was ended while we started
+        return
+    try:
+        task(channel.send, pulse)
+    except OfftraceError as error:
+        channel.send(error)
+    except Exception as error:
+        if os.environ.get("OFFTRACE_DEBUG"):
+            sys.excepthook(type(error), error, error.__traceback__)
+        channel.send(_explained(error, pulse[CURRENT_CALL]))
+    libc.fflush(None)  # what kernels printed
+    channel.send(Finished())
+    os._exit(0)  # drivers may hang or crash in their exit handlers
+
+
+def _explained(error: Exception, call: int) -> Exception:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return error  # the parent knows the folder; here tempfile would pass over a full one
+    return unexpected(error, f" in the replay of call {call}" * (call != STARTING))
+
+
+if __name__ == "__main__":
+    main()

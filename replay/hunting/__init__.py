@@ -1,1 +1,0 @@
-"""What `replay` offers for finding a fault, and for watching for one."""

@@ -1,0 +1,1 @@
+"""What the commands do with a replay, one tool a command."""

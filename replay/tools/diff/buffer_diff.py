@@ -1,0 +1,65 @@
+"""Says how two versions of one block of memory differ."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from offtrace.replay.engine.compare import Difference, elements
+from offtrace.replay.engine.floats import guessed_dtype
+from offtrace.replay.engine.job import Tolerance
+from offtrace.replay.engine.region import Bytes, Mask
+
+_WORD = 8
+_NARROW_INTEGERS = ("int16", "uint16", "int32", "uint32")
+
+
+class Gap(NamedTuple):
+    element: int
+    values: tuple[str, str]
+    text: str
+    lacks_type: bool  # so a tolerance that was asked for could not apply
+
+
+@dataclass(frozen=True)
+class Contrast:
+    tolerance: Tolerance
+    sides: tuple[str, str] = ("A", "B")
+    address_heads: tuple[Collection[int], Collection[int]] = (), ()
+
+    def gap(
+        self, title: str, a: Bytes, b: Bytes, dtype: str | None, counted: Mask | None = None
+    ) -> Gap | None:
+        """Only elements with a `counted` byte are compared."""
+        if np.array_equal(a, b):
+            return None
+        ignored = self._addresses(a, b, dtype)
+        declared = self.tolerance.dtype or dtype
+        dtype = declared or guessed_dtype(a) or guessed_dtype(b)
+        width = np.dtype(dtype or "uint8").itemsize
+        if counted is not None:
+            ignored |= (elements(counted.view(np.uint8), f"u{width}") == 0).repeat(width)[: len(a)]
+        difference = Difference(dtype)
+        difference.add(0, a, np.where(ignored, a, b), self.tolerance)
+        if not (first := difference.first):
+            return None
+        unit = "element" if dtype else "byte"
+        detail = difference.text(len(a), lambda offset: f"{unit} {offset // width}", self.sides)
+        guess = " (the type is a guess; --dtype names it)" * (dtype != declared)
+        return Gap(
+            first.position // width,
+            (str(first.expected), str(first.found)),
+            f"{title} differs {detail}{guess}",
+            not (dtype or self.tolerance.is_exact),
+        )
+
+    def _addresses(self, a: Bytes, b: Bytes, dtype: str | None) -> Mask:
+        """Words that hold an address in both runs: those differ even between equal runs."""
+        both = np.ones(-(-len(a) // _WORD), np.bool_)
+        for data, heads in zip((a, b), self.address_heads, strict=True):
+            both &= np.isin(elements(data, "uint64") >> 32, np.array([*heads], np.uint64))
+        # Two small integers may look like one. An array of pointers to them holds nothing else.
+        if dtype in _NARROW_INTEGERS and elements(a, "uint64")[~both].any():
+            both[:] = False
+        return both.repeat(_WORD)[: len(a)]

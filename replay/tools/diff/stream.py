@@ -1,0 +1,104 @@
+"""A replay that goes only as fast as its findings are taken, so that two can run side by side."""
+
+import contextlib
+import pickle
+import queue
+import threading
+from collections.abc import Collection, Hashable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from offtrace.replay.engine.job import Options, RanOn
+from offtrace.replay.engine.report import Report
+from offtrace.replay.engine.verdict import replay_trace
+from offtrace.replay.tools.diff.capture_probes import CameBack, Launched, Witness
+from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.files import scratch_folder
+from offtrace.tracer.trace.reader import Trace
+
+_TICK_SECONDS = 0.05
+
+
+class _Closed(BaseException):
+    """Unwinds the thread, which ends its worker."""
+
+
+class Stream:
+    def __init__(self, wanted: Collection[Hashable], scratch: Path) -> None:
+        self.ending: Report | OfftraceError | None = None
+        self.devices: dict[str, None] = {}
+        self._wanted, self._scratch = set(wanted), scratch
+        self._messages: queue.Queue[Any] = queue.Queue(1)
+        self._early: dict[Hashable, Path] = {}  # what came before it was asked for
+        self._spilled = 0
+        self.closed = threading.Event()
+
+    def take(self, key: Hashable) -> Any:
+        """None if the replay ends without it."""
+        self._wanted.discard(key)
+        if path := self._early.pop(key, None):
+            message = pickle.loads(path.read_bytes())
+            path.unlink()
+            return message
+        while self.ending is None:
+            message = self._messages.get()
+            if isinstance(message, Report | OfftraceError):
+                self.ending = message
+            elif isinstance(message, Exception):
+                raise message
+            elif message.key == key:
+                return message
+            elif message.key in self._wanted:
+                self._spilled += 1
+                path = self._early[message.key] = self._scratch / str(self._spilled)
+                path.write_bytes(pickle.dumps(message))
+        return None
+
+    def finish(self) -> Report | OfftraceError:
+        self._wanted.clear()
+        self.take(None)
+        assert self.ending
+        return self.ending
+
+    def replay(self, path: Path, options: Options) -> None:
+        with contextlib.suppress(_Closed):
+            try:
+                with Trace(path) as trace:
+                    self._put(
+                        replay_trace(trace, options, on_message=self._hear, on_progress=self._tick)
+                    )
+            except Exception as error:
+                self._put(error)
+
+    def _hear(self, message: object) -> None:
+        if isinstance(message, RanOn):
+            self.devices[message.device] = None
+        elif isinstance(message, Launched | CameBack):
+            self._put(message)
+
+    def _tick(self, _call: int = 0) -> None:
+        if self.closed.is_set():
+            raise _Closed
+
+    def _put(self, message: object) -> None:
+        while True:
+            self._tick()
+            with contextlib.suppress(queue.Full):
+                return self._messages.put(message, timeout=_TICK_SECONDS)
+
+
+@contextlib.contextmanager
+def streaming(path: Path, options: Options, wanted: Collection[Hashable]) -> Iterator[Stream]:
+    """`wanted` are the keys of the messages that will be asked for."""
+    with scratch_folder() as scratch:
+        stream = Stream(wanted, scratch)
+        thread = threading.Thread(
+            target=stream.replay, args=(path, replace(options, probes=(Witness(),)))
+        )
+        thread.start()
+        try:
+            yield stream
+        finally:
+            stream.closed.set()
+            thread.join()

@@ -1,0 +1,158 @@
+"""Writes a reproducer's folder: the program, its data and its Makefile."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Protocol
+
+from offtrace.replay.backends.registry import API_OF, apis_called, part
+from offtrace.replay.engine.job import Options
+from offtrace.replay.engine.probe import Probe
+from offtrace.replay.engine.report import Report, Skipped
+from offtrace.replay.engine.run import Replayer, UnreplayableError
+from offtrace.replay.engine.verdict import replay_trace
+from offtrace.replay.tools.repro import c_text as c
+from offtrace.replay.tools.repro.program import Program
+from offtrace.replay.tools.repro.survey import Survey, Surveyor
+from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.trace.call import Aside
+from offtrace.tracer.trace.frames import DamagedTraceError
+from offtrace.tracer.trace.reader import Trace
+
+_MAKEFILE = """\
+# `make run` builds the program, runs it and checks its results.
+# It takes DEVICE=<number>, RTOL=<relative tolerance> and ATOL=<absolute tolerance>.
+
+CFLAGS ?= -g -Wall
+{libraries}
+
+repro: repro.c support.c support.h {headers}
+\t$(CC) $(CPPFLAGS) $(CFLAGS) repro.c support.c $(LDFLAGS) $(LDLIBS) -o $@
+
+run: repro
+\t./repro
+
+clean:
+\trm -f repro
+
+.PHONY: run clean
+"""
+_ABOUT = """\
+/* The device calls of a recorded run, with the data that they had. `make run` checks the results:
+ * the program prints PASS and exits with 0, or says what differs and exits with 1.
+ *
+ * inputs.bin holds what the program sent, and expected.bin what came back. Each hostN stands for
+ * some of its own memory. The calls of all its threads are made by one, and queries are left out.
+ */
+"""
+
+
+class Writer(Replayer, Protocol):
+    """`offtrace.replay.<api>.repro.writer.Writer` is one. Each process gets its own."""
+
+    header: Path
+    probes: Sequence[Probe]  # for the replay that comes first
+
+    def __init__(self, program: Program) -> None: ...
+
+    def libraries(self) -> str:
+        """Lines for the Makefile."""
+
+
+@dataclass
+class Written:
+    checks: int
+    left_out: list[Skipped]
+    replay: Report | str  # or why there was none
+
+
+def write_repro(
+    trace: Trace, target: Path, options: Options, on_progress: Callable[[int], None]
+) -> Written:
+    """The files appear together, or not at all."""
+    if trace.meta.get("calls_only") or not len(trace):
+        raise OfftraceError(
+            f"{trace.path} holds no data to run; record a program that offloads, "
+            "without --calls-only"
+        )
+    is_new = not os.path.exists(target)
+    try:
+        if not is_new and any(target.iterdir()):
+            raise OfftraceError(f"{target} is not empty; name a new folder, or remove this one")
+        target.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".offtrace-", dir=target) as draft:
+            written = _write(trace, Path(draft), options, on_progress)
+            for path in Path(draft).iterdir():
+                path.chmod(path.stat().st_mode & 0o700)  # it holds the program's data
+                path.rename(target / path.name)
+    except OSError as error:
+        raise OfftraceError(
+            f"cannot write {target}: {error.strerror}; choose another place"
+        ) from None
+    finally:
+        if is_new:
+            with contextlib.suppress(OSError):  # it goes only if it has stayed empty
+                target.rmdir()
+    return written
+
+
+def _write(
+    trace: Trace, folder: Path, options: Options, on_progress: Callable[[int], None]
+) -> Written:
+    kinds: dict[str, type[Writer]] = {
+        api: part(api, "repro.writer").Writer for api in apis_called(trace)
+    }
+    survey, probes = Survey(), (Surveyor(), *(p for kind in kinds.values() for p in kind.probes))
+    try:
+        watched = replace(options, probes=probes)
+        replay: Report | str = replay_trace(
+            trace, watched, on_message=survey.hear, on_progress=on_progress
+        )
+    except OfftraceError as error:
+        if options.device is not None or isinstance(error, DamagedTraceError):
+            raise
+        replay = str(error)
+    program = Program(trace, folder, options.tolerance.over(trace), survey)
+    for process in trace.index.processes:
+        program.begin_process()
+        writers = {api: kind(program) for api, kind in kinds.items()}
+        _write_process(program, process, writers)
+    for fact in trace.facts("gap"):
+        program.leave_out(len(trace) - 1, fact["text"])
+    if trace.truncated:
+        program.leave_out(len(trace) - 1, "the trace is truncated: the later calls are missing")
+    headers = [writer.header for writer in writers.values()]
+    for path in (*headers, *Path(__file__).parent.glob("support.[ch]")):
+        shutil.copyfile(path, folder / path.name)
+    includes = "".join(f'#include "{header.name}"\n' for header in headers)
+    (folder / "repro.c").write_text(f"{_ABOUT}{_origin(trace)}\n{includes}\n{program.text()}")
+    libraries = "\n".join(writer.libraries() for writer in writers.values())
+    names = " ".join(header.name for header in headers)
+    (folder / "Makefile").write_text(_MAKEFILE.format(libraries=libraries, headers=names))
+    return Written(program.checks, program.left_out, replay)
+
+
+def _origin(trace: Trace) -> str:
+    lines = [
+        f"Recorded on {fact['name']}; {fact['platform']}; driver {fact['driver']}"
+        for fact in trace.facts("device")
+    ]
+    return "".join(c.comment(line) + "\n" for line in dict.fromkeys(lines))
+
+
+def _write_process(program: Program, process: int, writers: dict[str, Writer]) -> None:
+    for step, call in program.trace.steps(process):
+        if isinstance(call, Aside):
+            for writer in writers.values():
+                writer.aside(call)
+        elif call.function in API_OF:  # so no name in the C comes from the trace
+            try:
+                writers[API_OF[call.function]].step(step, call)
+            except UnreplayableError as error:
+                program.leave_out(call.id, f"{call.function}: {error}")
+    for writer in writers.values():
+        writer.finish()

@@ -1,0 +1,73 @@
+/* The snapshot of what is on the devices when a recording begins: see ../snapshot.h.
+ *
+ * Attached pointers and globals let a kernel reach any block, so all are described at once.
+ */
+#pragma once
+
+/* snapshot_table.c: the runtime's own table of mappings, by device address. */
+typedef struct {
+    int device;
+    uintptr_t host, address;
+    size_t size;
+    uint64_t count, holds; /* the count is 0 for one that is never unmapped */
+    bool is_permanent;
+    char name[128];
+} Row;
+
+typedef struct {
+    Row *rows;
+    size_t count;
+} Table;
+
+Table read_table(void);
+const Row *row_at(const Table *table, uintptr_t address);
+
+/* snapshot_images.c */
+void track_library(Thread *t, const void *descriptor);
+void untrack_library(const void *descriptor);
+void describe_libraries(Thread *t);
+const char *idle_kernel_name(const void *key);
+
+/* snapshot_allocations.c. `t` is NULL for a call that is not recorded. */
+typedef void Allocator(Thread *t, const void *result, uint64_t size, int32_t device);
+typedef void Deallocator(Thread *t, const void *result, void *start, int32_t device);
+
+typedef struct Raw {
+    struct Raw *next, *previous;
+    void *start;
+    size_t size;
+    int device;
+    Allocator *make;
+    Deallocator *free;
+    Session *made_in;
+    bool is_partial; /* it is from before the attach, and may be larger */
+    bool defined;    /* a snapshot has written all its bytes */
+} Raw;
+
+void track_allocation(Thread *t, Raw allocation);
+void untrack_allocation(void *start);
+Raw allocation_holding(const void *address);
+bool adopt_allocation(void *start, size_t size, int device);
+/* Copies, which the caller frees. With `claim`, they count as made and defined from now on. */
+Raw *list_allocations(size_t *count, bool claim);
+
+/* snapshot_contents.c */
+static inline bool is_address(uintptr_t word) { return word >= PAGE && word >> 47 == 0; }
+/* The block that this attached pointer leads to, or NULL if the word is none. */
+const Row *pointee(Thread *t, const Table *table, int device, uintptr_t slot, uintptr_t on_device);
+typedef enum { WRITE_IT, CHECK_IT } Intent;
+void put_block(Thread *t, const Table *table, const Row *row, Intent intent);
+
+/* snapshot_state.c */
+void begin_work(void);
+void end_work(bool recorded);
+/* 0 if another thread is at work. Otherwise a number that changes when one begins. */
+uint64_t sole_work(void);
+/* Work that was not recorded has finished. */
+void saw_work(void);
+void describe_devices(Thread *t);
+void require_address(Thread *t, const void *address, int device);
+void require_association(Thread *t, void *start, size_t size, int device);
+void require_arguments(Thread *t, Lists lists);
+void require_kernel_arguments(Thread *t, const struct kernel_args *args);
+void check_devices(Thread *t);

@@ -1,0 +1,117 @@
+"""Records a process that is running already, and leaves it running."""
+
+import contextlib
+import math
+import os
+import signal
+import time
+from collections.abc import Callable
+from pathlib import PurePath
+from typing import Unpack
+
+from offtrace.tracer.errors import OfftraceError, RecordError
+from offtrace.tracer.recorder import preflight, procfs
+from offtrace.tracer.recorder.hooking import Injector
+from offtrace.tracer.recorder.meta import describe_run
+from offtrace.tracer.recorder.options import Options
+from offtrace.tracer.recorder.output import Output
+from offtrace.tracer.recorder.recording import Recorder, Recording
+from offtrace.tracer.recorder.service import Service
+from offtrace.tracer.recorder.shared_memory import SharedMemory
+from offtrace.tracer.recorder.signals import handling
+from offtrace.tracer.recorder.target import Target
+
+# Ctrl-Z too: a recorder that is stopped would hold the program up.
+_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGTSTP)
+# New hooks only keep track at first, so that a launch whose arguments were half set is over.
+_SETTLING_SECONDS = 0.05
+
+
+def attach(
+    pid: int,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    duration: float | None = None,
+    progress: Callable[[Recording], None] | None = None,
+    end_on_signals: bool = False,
+    **options: Unpack[Options],
+) -> Recording:
+    """Records process `pid` until it ends, or for `duration` seconds.
+
+    Raises OfftraceError if it cannot be attached to. `progress` is called a few times a second.
+    With `end_on_signals`, which works in the main thread only, Ctrl-C ends the recording.
+    """
+    signals: list[int] = []
+    with contextlib.ExitStack() as stack:
+        if end_on_signals:
+            # A script's `offtrace attach PID &` starts with SIGINT ignored, yet ends with it.
+            stack.enter_context(handling(_ENDING_SIGNALS, signals.append, always=[signal.SIGINT]))
+        try:
+            target, recorder, follows_exec = _connect(stack, pid, output, options)
+        except RecordError as error:
+            raise OfftraceError(str(error)) from None
+        except (FileNotFoundError, ProcessLookupError):
+            raise OfftraceError(f"process {pid} ended during the attach; start it again") from None
+        recorder.publish(pid)
+        deadline = time.monotonic() + (math.inf if duration is None else duration)
+
+        def is_lost() -> bool:
+            return target.was_replaced and not follows_exec
+
+        def is_over() -> bool:
+            if progress:
+                progress(recorder.recording())
+            return target.has_ended() or is_lost() or bool(signals) or time.monotonic() > deadline
+
+        recorder.follow(is_over)
+        if not target.has_ended():
+            recorder.await_last_launch()
+        if target.has_ended():
+            recorder.end(target.exit_code())
+            return recorder.recording(target.exit_code())
+        lost = f"process {pid} has become another program by exec; attach to it again"
+        recorder.detach([lost] if is_lost() else [])
+        return recorder.recording()
+
+
+def _connect(
+    stack: contextlib.ExitStack, pid: int, output: str | os.PathLike[str] | None, options: Options
+) -> tuple[Target, Recorder, bool]:
+    """Also says whether the process's hooks will survive an exec."""
+    mailbox = preflight.reach(pid)
+    if mailbox:
+        stack.callback(mailbox.close)
+    target = stack.enter_context(contextlib.closing(Target(pid)))
+    command, environment = procfs.command(pid), procfs.environment(pid)
+    name = output or f"{PurePath(command[0]).name}.{{pid}}.offtrace"
+    destination = stack.enter_context(contextlib.closing(Output(os.fspath(name), environment)))
+    memory = SharedMemory(options, mid_run=True, is_home=not mailbox, limited_like=pid)
+    stack.callback(memory.close)
+    service = Service(memory.descriptor, family=pid)
+    stack.callback(service.stop)
+    injector = None if mailbox else Injector(service.name, apart=True)
+    if injector:
+        stack.callback(injector.stop)
+    meta = describe_run(command, environment, os.readlink(f"/proc/{pid}/cwd"), memory)
+    recorder = Recorder(destination, memory, meta, options)
+    stack.callback(recorder.close)
+    recorder.get_ready()
+    if injector:
+        _place_hooks(injector, target)
+    memory.start_recording()
+    if mailbox:
+        mailbox.invite(service.name)
+    return target, recorder, bool(mailbox and mailbox.is_recorders)
+
+
+def _place_hooks(injector: Injector, target: Target) -> None:
+    failure = injector.hook(target.pid)
+    if failure and target.has_ended():
+        raise ProcessLookupError
+    if "not permitted" in failure:
+        failure = preflight.why_forbidden(target.pid)
+    elif failure:
+        failure += "; run `offtrace doctor`, and see that its user can read offtrace's files"
+    if failure:
+        raise OfftraceError(f"cannot attach to process {target.pid}: {failure}")
+    time.sleep(_SETTLING_SECONDS)

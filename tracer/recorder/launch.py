@@ -1,0 +1,137 @@
+"""Runs a program as an ordinary child, and records it until it ends."""
+
+import contextlib
+import functools
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import NoReturn, Unpack
+
+from offtrace.tracer.errors import RecordError
+from offtrace.tracer.recorder.hooking import Injector
+from offtrace.tracer.recorder.meta import describe_run
+from offtrace.tracer.recorder.options import Options
+from offtrace.tracer.recorder.output import Output
+from offtrace.tracer.recorder.recording import Recorder, Recording
+from offtrace.tracer.recorder.service import Service
+from offtrace.tracer.recorder.shared_memory import SharedMemory
+from offtrace.tracer.recorder.signals import handling
+
+_FORWARDED = (
+    signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2,
+    signal.SIGALRM,
+)  # fmt: skip
+
+
+def record(
+    command: Sequence[str | os.PathLike[str]],
+    output: str | os.PathLike[str],
+    *,
+    idle: bool = False,
+    env: Mapping[str, str] | None = None,
+    started: Callable[[int], None] | None = None,
+    forward_signals: bool = False,
+    **options: Unpack[Options],
+) -> Recording:
+    """Records `command` and its children into `output`, which may hold {pid}, {host} and {rank}.
+
+    Raises RecordError if the program was not started. With `idle` and no window, it only prepares
+    the program for `attach`. `started` is given the program's pid. `forward_signals` passes on
+    those that are sent to this process alone; it works in the main thread only.
+    """
+    arguments = [os.fspath(word) for word in command]
+    environment = os.environ if env is None else env
+    with contextlib.ExitStack() as stack:
+        destination = Output(os.fspath(output), environment)
+        stack.callback(destination.close)
+        memory = SharedMemory(options, mid_run=False)
+        stack.callback(memory.close)
+        service = Service(memory.descriptor)
+        stack.callback(service.stop)
+        injector = Injector(service.name)
+        stack.callback(injector.stop)
+        meta = describe_run(arguments, environment, os.getcwd(), memory)
+        recorder = Recorder(destination, memory, meta, options)
+        stack.callback(recorder.close)
+        if not idle or memory.session.mid_run:
+            memory.start_recording()
+
+        forwarder = _Forwarder(injector)
+        stack.enter_context(handling(_FORWARDED if forward_signals else (), forwarder.forward))
+        program = _start(arguments, injector.gate_environment(environment))
+        forwarder.begin(program)
+        recorder.publish(program.pid)
+        if started:
+            started(program.pid)
+
+        def await_program() -> None:
+            program.wait()
+            memory.ring_doorbell()
+
+        waiter = threading.Thread(target=await_program, daemon=True)
+        waiter.start()
+        recorder.follow(lambda: program.returncode is not None)
+        if program.returncode is None:
+            recorder.detach()
+        waiter.join()
+        failures = injector.stop()
+        recorder.end(program.returncode, failures)
+        return recorder.recording(program.returncode, failures)
+
+
+class _Forwarder:
+    """It listens from before the program starts, so that no signal falls between the two."""
+
+    def __init__(self, injector: Injector) -> None:
+        self._injector = injector
+        self._program: subprocess.Popen[bytes] | None = None
+        self._early: list[int] = []
+
+    def begin(self, program: subprocess.Popen[bytes]) -> None:
+        self._program = program
+        for number in self._early:
+            program.send_signal(number)
+            self._injector.also_received(number)  # or it would answer for the next one
+
+    def forward(self, number: int) -> None:
+        if not self._program:
+            self._early.append(number)
+        # Ctrl-C has reached the program already, and a second one often means "quit at once".
+        elif not self._injector.also_received(number):
+            self._program.send_signal(number)
+
+
+def run_unrecorded(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
+    """Becomes the program."""
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvpe(command[0], list(command), environment)
+    except OSError as error:
+        raise _start_failure(command[0], error) from None
+
+
+def _start(arguments: list[str], environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
+    ignore_children = None
+    if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:  # the exit status would be lost
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        ignore_children = functools.partial(signal.signal, signal.SIGCHLD, signal.SIG_IGN)
+    try:
+        return subprocess.Popen(
+            arguments, env=environment, close_fds=False, preexec_fn=ignore_children
+        )
+    except OSError as error:
+        raise _start_failure(arguments[0], error) from None
+
+
+def _start_failure(name: str, error: OSError) -> RecordError:
+    if not isinstance(error, FileNotFoundError):
+        return RecordError(f"cannot run {name}: {error.strerror}; name an executable program", 126)
+    if not Path(name).is_file():
+        return RecordError(f"{name}: program not found; check its name", 127)
+    if "/" not in name:
+        return RecordError(f"{name}: program not found; write ./{name} to run the file here", 127)
+    return RecordError(f"cannot run {name}: its interpreter is missing; check its first line", 126)

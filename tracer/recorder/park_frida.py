@@ -1,0 +1,97 @@
+"""Puts Frida's threads to rest for good, once the hooks are in.
+
+Left alone they wake on timers later, and take Frida's locks. A child that is forked at
+such a moment would hang in its first dlopen. Nothing needs them: the script runs in the thread that
+loads a library.
+"""
+
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Callable
+from typing import Any
+
+from offtrace.tracer.recorder import procfs
+from offtrace.tracer.recorder.ptrace import Stopped, mask_of
+
+_PATIENCE_SECONDS = 5
+_PAUSE_SECONDS = 0.0005
+_ALL_SIGNALS = mask_of(range(1, 65))
+_TELLING_SIGNALS = mask_of({*range(1, 32)} - {signal.SIGTRAP})
+_ALWAYS_OPEN = mask_of([signal.SIGKILL, signal.SIGSTOP])
+_FRIDAS_OPEN = mask_of([signal.SIGSEGV, signal.SIGSTKFLT])  # see agent/native/last_thread.h
+_SET_ID_SIGNAL = 33  # glibc's own: setuid waits until every thread has taken it
+
+_HANG_UP = """
+const place = Module.getGlobalExportByName("shutdown"), SHUT_RD = 0;
+for (const socket of %s) new NativeFunction(place, "int", ["int", "int"])(socket, SHUT_RD);
+"""
+
+
+def sockets_of(pid: int) -> dict[int, str]:
+    """By descriptor, a name that no other socket has."""
+    links = {}
+    for descriptor in os.listdir(f"/proc/{pid}/fd"):
+        with contextlib.suppress(FileNotFoundError):
+            links[int(descriptor)] = os.readlink(f"/proc/{pid}/fd/{descriptor}")
+    return {descriptor: link for descriptor, link in links.items() if link.startswith("socket:")}
+
+
+def hang_up(pid: int, session: Any, sockets: dict[int, str]) -> None:
+    """Has Frida's agent end its connections, which it keeps after a detach, and say that it stays.
+
+    If they ended later, by exec or closefrom, Frida would break into the process to free what it
+    takes for a dead agent. If a child kept them open, what an exec starts could not be hooked.
+    """
+    import frida
+
+    with contextlib.suppress(frida.TransportError, frida.InvalidOperationError):  # it has hung up
+        session.create_script(_HANG_UP % [*sockets]).load()
+    _wait_until(lambda: not sockets.items() & sockets_of(pid).items())
+
+
+def _unblocked(tid: int) -> int:
+    return ~int(procfs.status(tid)["SigBlk"], 16) & ~_ALWAYS_OPEN & _ALL_SIGNALS
+
+
+def has_fridas_mask(tid: int) -> bool:
+    return _unblocked(tid) & _TELLING_SIGNALS == _FRIDAS_OPEN
+
+
+def retire_threads(pid: int, older: set[int], known: set[int], resting_place: int) -> None:
+    """`older` are the threads from before Frida came, and `known` those that it has named as its
+    own. Its later ones are told by their signal mask."""
+    resting: set[int] = set()
+
+    def is_settled(tid: int) -> bool:
+        if not _unblocked(tid):  # glibc is making it, or another from it
+            return False
+        if tid not in known and not has_fridas_mask(tid):
+            return True
+        thread = Stopped(tid)
+        try:
+            thread.mask &= ~mask_of([_SET_ID_SIGNAL])
+            if thread.awaits_event:
+                thread.divert(resting_place)
+                resting.add(tid)
+                return False  # it may have woken one that has been looked at
+            return thread.awaits_thread  # and so for ever, once the others rest
+        finally:
+            thread.release()
+
+    def are_settled() -> bool:
+        threads = procfs.threads(pid) - older
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError, PermissionError):  # it ends
+            verdicts = [is_settled(tid) for tid in threads - resting]
+            return all(verdicts) and procfs.threads(pid) - older <= threads
+        return False
+
+    _wait_until(are_settled)
+
+
+def _wait_until(condition: Callable[[], bool]) -> None:
+    """The hooks work either way, so it is no failure if the time runs out."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(_PAUSE_SECONDS)

@@ -1,0 +1,170 @@
+"""One recording, from its shared memory to its finished file, however the program was reached."""
+
+import functools
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from offtrace.tracer.recorder.options import Options
+from offtrace.tracer.recorder.output import Output
+from offtrace.tracer.recorder.shared_memory import SharedMemory
+from offtrace.tracer.trace import frames
+from offtrace.tracer.trace.warnings import warnings_of
+
+if TYPE_CHECKING:
+    from offtrace.tracer.recorder.drain import Drain
+    from offtrace.tracer.trace.writer import Writer
+
+_LAST_LAUNCH_PATIENCE_SECONDS = 0.3
+_RETURN_PATIENCE_SECONDS = 0.5
+_CLOSING_PACE_SECONDS = 0.01
+
+
+@dataclass(frozen=True)
+class Recording:
+    """What became of a recorded run."""
+
+    path: Path
+    # The program's, or 128 plus the number of the signal that killed it. None if it runs on.
+    exit_status: int | None
+    calls: int
+    launches: int
+    size: int
+    warnings: list[str] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)  # offtrace's own, while the program ran
+
+
+def exit_status_of(code: int | None) -> int | None:
+    return code if code is None or code >= 0 else 128 - code
+
+
+class Recorder:
+    """Use it from one thread. If the file cannot be written, the program goes on unrecorded."""
+
+    def __init__(
+        self, output: Output, memory: SharedMemory, meta: dict[str, Any], options: Options
+    ) -> None:
+        self._output, self._memory, self._meta, self._options = output, memory, meta, options
+        try:
+            with open(output.descriptor, "wb", closefd=False) as file:
+                self._opening_size = file.write(frames.opening(meta))
+        except OSError as error:
+            raise output.failure(error) from None
+        self._failures: list[str] = []
+        self.is_finished = False
+        memory.listen()
+
+    # These two need NumPy, which loads while the program is being hooked.
+    @functools.cached_property
+    def _writer(self) -> "Writer":
+        from offtrace.tracer.trace.writer import Writer
+
+        return Writer(self._output.descriptor, self._meta, self._opening_size)
+
+    @functools.cached_property
+    def _drain(self) -> "Drain":
+        from offtrace.tracer.recorder.drain import Drain
+
+        return Drain(self._memory, self._writer, self._options.get("max_size"))
+
+    def get_ready(self) -> None:
+        """Does what would otherwise hold up the first `follow`."""
+        self._drain_while(lambda: False, 0)
+
+    def close(self) -> None:
+        self._memory.stop_listening()
+        self._writer.close()
+
+    def _writing(self, work: Callable[[], object]) -> None:
+        try:
+            if not self.is_finished:
+                work()
+        except OSError as error:
+            self._failures.append(f"the trace is truncated: {self._output.failure(error)}")
+            self.is_finished = True
+            self._memory.stop_listening()
+
+    def publish(self, pid: int) -> None:
+        self._writing(lambda: self._output.publish(pid))
+
+    @property
+    def _is_complete(self) -> bool:
+        return self._drain.is_full or self._memory.window_has_closed
+
+    def follow(self, is_over: Callable[[], bool]) -> None:
+        """Records until `is_over`, or until the window has closed or the file is full."""
+        self._writing(lambda: self._drain.run(lambda: is_over() or self._is_complete))
+
+    def await_last_launch(self) -> None:
+        """Has the next launch end the window, so that the trace ends in results to check."""
+        session = self._memory.session
+        if session.active and session.launches:
+            session.end_launch = min(session.end_launch, session.launches + 1)
+            self._drain_while(lambda: bool(session.active), _LAST_LAUNCH_PATIENCE_SECONDS)
+
+    def _drain_while(self, condition: Callable[[], bool], seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+
+        def is_over() -> bool:
+            return self._drain.is_full or time.monotonic() > deadline or not condition()
+
+        self._writing(lambda: self._drain.run(is_over, _CLOSING_PACE_SECONDS))
+
+    def detach(self, gaps: Sequence[str] = ()) -> None:
+        """Finishes the file while the program runs on."""
+        self._memory.stop_recording()
+        self._drain_while(lambda: False, 0)
+        self._drain_while(lambda: bool(self._writer.index.unfinished), _RETURN_PATIENCE_SECONDS)
+        self._finish(gaps, "detach")
+
+    def end(self, code: int | None, gaps: Sequence[str] = ()) -> None:
+        """Finishes the file of a program that has ended. `code` is as `subprocess` gives it."""
+        self._drain_while(lambda: False, 0)
+        if self._is_complete:
+            self.detach(gaps)
+            return
+        outliving = [
+            f"process {pid} outlived the program, and its later calls are missing"
+            for pid in sorted(self._drain.running_pids() if self._memory.session.active else ())
+        ]
+        killed_by = -code if code and code < 0 else None
+        ending = "signal" if killed_by else "exit"
+        self._finish([*gaps, *outliving], ending, exit_status_of(code), killed_by)
+
+    def _finish(self, gaps: Sequence[str], ending: str, *status: int | None) -> None:
+        if self.is_finished:
+            return
+        if lost := self._memory.session.lost_calls:
+            gaps = [*gaps, f"{lost} calls are missing: too many threads made calls at once"]
+        for text in gaps:
+            self._writer.index.add_fact({"fact": "gap", "text": text})
+        self._writing(lambda: self._writer.finish(ending, *status))
+        self.is_finished = True
+        self._memory.stop_listening()
+
+    def recording(self, code: int | None = None, failures: Sequence[str] = ()) -> Recording:
+        """As things stand."""
+        index, failures = self._writer.index, [*failures, *self._failures]
+        warnings = [text for text in warnings_of(index.facts) if text not in failures]
+        if self._drain.is_full:
+            warnings.append("the recording ended early, at the size that was allowed")
+        elif self.is_finished and not index.calls:
+            warnings += self._missed_window()
+        return Recording(
+            path=self._output.path,
+            exit_status=exit_status_of(code),
+            calls=index.calls,
+            launches=index.launches,
+            size=self._writer.size,
+            warnings=warnings,
+            failures=failures,
+        )
+
+    def _missed_window(self) -> list[str]:
+        kernel, seen = self._options.get("kernel"), self._memory.session.launches
+        which = f" of a kernel whose name matches {kernel!r}" if kernel else ""
+        if not kernel and not self._options.get("launches"):
+            return []
+        return [f"the window holds no launch: there were {seen:,}{which}, numbered from 0"]

@@ -1,0 +1,70 @@
+"""Answers the agents' requests: for the shared memory, and for the APIs' services."""
+
+import contextlib
+import ctypes
+import fcntl
+import os
+import socket
+import struct
+import threading
+
+from offtrace.tracer.recorder import procfs
+from offtrace.tracer.trace import packing
+
+
+def listen() -> tuple[socket.socket, str]:
+    """An abstract socket, which leaves no file behind, and its name."""
+    name = f"offtrace-{os.urandom(12).hex()}"
+    with socket.socket(socket.AF_UNIX) as first:  # it may stand where a closed stream was
+        listener = socket.socket(fileno=fcntl.fcntl(first, fcntl.F_DUPFD_CLOEXEC, 3))
+    listener.bind(f"\0{name}")
+    listener.listen(socket.SOMAXCONN)
+    return listener, name
+
+
+class Service:
+    def __init__(self, memory_descriptor: int, family: int | None = None) -> None:
+        """It answers our own user; or, if `family` is a process, only that and its descendants."""
+        self._memory, self._family = memory_descriptor, family
+        self._user = procfs.user_of(family) if family else os.geteuid()
+        self._listener, self.name = listen()
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._thread.join()
+        self._listener.close()
+
+    def _serve(self) -> None:
+        with contextlib.suppress(OSError):  # raised by `stop`
+            while True:
+                channel, _ = self._listener.accept()
+                threading.Thread(target=self._answer, args=(channel,), daemon=True).start()
+
+    def _answer(self, channel: socket.socket) -> None:
+        # An agent that gets no answer says so in the trace.
+        with channel, contextlib.suppress(OSError):
+            credentials = channel.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+            pid, user, group = struct.unpack("3i", credentials)
+            if user != self._user:
+                return
+            with channel.makefile("rb") as request:
+                name, *words = request.read().decode(errors="surrogateescape").split("\0")
+            if name == "memory":
+                if not self._family or procfs.descends_from(pid, self._family):
+                    socket.send_fds(channel, [b"1"], [self._memory])
+            elif name:
+                question = dict(zip(words[::2], words[1::2], strict=False))
+                note = _run_service(name, question, user, group)
+                channel.sendall(len(note).to_bytes(8, "little") + note)
+
+
+def _run_service(name: str, question: dict[str, str], user: int, group: int) -> bytes:
+    from offtrace.tracer.api.registry import APIS
+
+    services = {name: service for api in APIS for name, service in api.services.items()}
+    # Under sudo, this thread reads for the program only what the program could read itself.
+    ctypes.CDLL(None).setfsgid(group)
+    ctypes.CDLL(None).setfsuid(user)
+    return packing.pack(services[name](question))
