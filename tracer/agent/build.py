@@ -27,10 +27,10 @@ def build(destination: Path) -> None:
         scratch = Path(folder)
         for name, text in generate.c_sources(APIS).items():
             (scratch / name).write_text(text)
-        agent_sources = [scratch / "wrappers.c", *sorted((HERE / "native").rglob("*.c"))]
+        agent_sources = [scratch / "wrappers.c", *_sources("core", *(api.name for api in APIS))]
         _compile(scratch / agent.AGENT_LIBRARY, agent_sources)
         # Without initfirst, the constructors of the program's libraries would run before the gate.
-        _compile(scratch / agent.GATE_LIBRARY, sorted(HERE.glob("gate/*.c")), "-Wl,-z,initfirst")
+        _compile(scratch / agent.GATE_LIBRARY, _sources("gate"), "-Wl,-z,initfirst")
         (scratch / agent.HOOKS_SCRIPT).write_text(generate.hooks_script(APIS))
         (scratch / agent.TABLE_FILE).write_bytes(msgpack.packb(Table.of(APIS).to_plain()))
         # Renamed into place, since a running program may have the old libraries mapped.
@@ -38,10 +38,14 @@ def build(destination: Path) -> None:
             (scratch / name).replace(destination / name)
 
 
+def _sources(*folders: str) -> list[Path]:
+    return [path for folder in folders for path in sorted(HERE.glob(f"{folder}/*.c"))]
+
+
 def _compile(output: Path, sources: list[Path], *flags: str) -> None:
     command = [*shlex.split(os.environ.get("CC", "cc")), *FLAGS.split(), *flags]
     command += shlex.split(os.environ.get("CFLAGS", ""))
-    command += ["-iquote", str(HERE / "native"), "-iquote", str(output.parent)]
+    command += ["-iquote", str(HERE), "-iquote", str(HERE / "core"), "-iquote", str(output.parent)]
     subprocess.run([*command, *map(str, sources), "-ldl", "-o", str(output)], check=True)
 
 

@@ -93,7 +93,7 @@ def _real_function(function: Function) -> str:
 def _wrappers(apis: Sequence[Api], table: Table) -> Lines:
     yield '#include "table.h"'
     for api in apis:
-        if (Path(__file__).with_name("native") / api.name).is_dir():
+        if Path(__file__).with_name(api.name).is_dir():
             yield f'#include "{api.name}/rules.h"'
         for function in api.functions:
             yield from wrappers.wrapper(function, api)

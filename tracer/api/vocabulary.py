@@ -54,7 +54,7 @@ class Function:
     failure: str = ""  # gives the status, if some results that are not zero are no failure
     amend: str = ""  # runs before the result and the outputs are recorded, and may change them
     tally: str = ""  # true if a rule has counted this call, which then gets no record of its own
-    # For recordings that begin in mid-run: see agent/native/snapshot.h.
+    # For recordings that begin in mid-run: see agent/core/snapshot.h.
     idle_before: str = ""  # these two keep track of state around a call that is not recorded
     idle_after: str = ""
     prepare: str = ""  # describes, by synthetic calls, what the call needs besides its handles

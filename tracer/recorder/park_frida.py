@@ -20,7 +20,7 @@ _PAUSE_SECONDS = 0.0005
 _ALL_SIGNALS = mask_of(range(1, 65))
 _TELLING_SIGNALS = mask_of({*range(1, 32)} - {signal.SIGTRAP})
 _ALWAYS_OPEN = mask_of([signal.SIGKILL, signal.SIGSTOP])
-_FRIDAS_OPEN = mask_of([signal.SIGSEGV, signal.SIGSTKFLT])  # see agent/native/last_thread.h
+_FRIDAS_OPEN = mask_of([signal.SIGSEGV, signal.SIGSTKFLT])  # see agent/core/last_thread.h
 _SET_ID_SIGNAL = 33  # glibc's own: setuid waits until every thread has taken it
 
 _HANG_UP = """

@@ -23,7 +23,7 @@ _PATIENCE_SECONDS = 20
 _STOP_PATIENCE_SECONDS = 2
 _ENDING = (FileNotFoundError, ProcessLookupError, PermissionError)  # what a thread's end causes
 # Frida's calls end in a fault, and the kernel drops the handler of one that is blocked.
-# SIGSTKFLT marks Frida's threads: see agent/native/last_thread.h.
+# SIGSTKFLT marks Frida's threads: see agent/core/last_thread.h.
 _UNBLOCKED = (signal.SIGSEGV, signal.SIGTRAP, signal.SIGSTKFLT)
 
 

@@ -18,7 +18,7 @@
 #include "foresee.h"
 #include "last_thread.h"
 #include "markers.h"
-#include "x86_64.h"
+#include "arch/x86_64.h"
 
 static char injector_name[100];
 static pid_t recorder;

@@ -1,4 +1,4 @@
-"""OpenMP offload, as LLVM's libomptarget offers it. Its capture rules are in agent/native/omp."""
+"""OpenMP offload, as LLVM's libomptarget offers it. Its capture rules are in agent/omp."""
 
 from dataclasses import replace
 

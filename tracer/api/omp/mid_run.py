@@ -1,4 +1,4 @@
-"""What recordings that begin in mid-run add to the table. See agent/native/omp/existing.h."""
+"""What recordings that begin in mid-run add to the table. See agent/omp/existing.h."""
 
 from dataclasses import replace
 

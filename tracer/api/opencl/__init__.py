@@ -1,4 +1,4 @@
-"""OpenCL. Its capture rules are in agent/native/opencl."""
+"""OpenCL. Its capture rules are in agent/opencl."""
 
 from offtrace.tracer.api.opencl import commands, memory, platforms, programs, sharing
 from offtrace.tracer.api.opencl.constants import CONSTANTS

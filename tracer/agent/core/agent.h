@@ -9,7 +9,7 @@
 #include <time.h>
 
 #include "layout.h"
-#include "x86_64.h"
+#include "arch/x86_64.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
@@ -114,5 +114,5 @@ static inline uint64_t hash_bytes(const void *data, size_t size)
 #include "record.h"
 #include "values.h"
 #include "memory.h"
-#include "kept.h"
+#include "launch_outputs.h"
 #include "hooks.h"
