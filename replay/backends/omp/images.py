@@ -39,6 +39,10 @@ class Library:
     descriptor: int = 0
     _kept: list[object] = field(default_factory=list)
 
+    @property
+    def is_for_host_plugin(self) -> bool:
+        return all("host plugin" in target for target in self.targets)
+
     def keep(self, data: bytes) -> int:
         """The address of a copy, ended by a NUL, that lasts as long as the library."""
         self._kept.append(copy := ctypes.create_string_buffer(data))

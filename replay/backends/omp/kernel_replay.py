@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from offtrace.replay.backends.omp.map_lists import live_row, words
 from offtrace.replay.backends.omp.operands import Operand
 from offtrace.tracer.analysis.omp.items import Item, device_of
-from offtrace.tracer.api.omp.constants import MapType
+from offtrace.tracer.api.omp.constants import NO_TEAMS, MapType
 
 if TYPE_CHECKING:
     from offtrace.replay.backends.omp.launches import Launch
@@ -37,6 +37,9 @@ def _obstacle(launch: "Launch") -> str | None:
         return (
             "the runtime's own replay passes neither dynamic shared memory nor a second dimension"
         )
+    # It leaves the second and third dimension at 0, and only LLVM 19 ignores those on a GPU.
+    if llvm[1] != "19" and not launch.s.images.kernel(launch.key)[1].is_for_host_plugin:
+        return f"the kernel replay of {runtime.name} would ask a GPU for an empty grid"
     return None
 
 
@@ -51,11 +54,16 @@ def issue(launch: "Launch") -> int:
             "TgtArgs": words([value for value, _ in parameters]),
             "TgtOffsets": words([offset for _, offset in parameters]),
             "NumArgs": len(parameters),
-            "NumTeams": launch.kernel_args["NumTeams"][0],
+            "NumTeams": _teams(launch),
             "ThreadLimit": launch.kernel_args["ThreadLimit"][0],
             "LoopTripCount": launch.kernel_args["Tripcount"],
         }
         return int(launch.s.runtime.call(_FUNCTION, args))
+
+
+def _teams(launch: "Launch") -> int:
+    """__tgt_target_kernel turns NO_TEAMS into 1. The runtime's replay would start 2**31 teams."""
+    return 1 if launch.args["NumTeams"] == NO_TEAMS else int(launch.kernel_args["NumTeams"][0])
 
 
 def _parameter(launch: "Launch", item: Item, stack: contextlib.ExitStack) -> tuple[int, int]:

@@ -19,12 +19,11 @@ from offtrace.replay.tools.edit.changes import Changes, SourceFile, UnfitError
 from offtrace.replay.tools.edit.values import value_bytes
 from offtrace.tracer.analysis.omp.constructs import place_of, variable_of
 from offtrace.tracer.analysis.omp.items import Item
-from offtrace.tracer.api.omp.constants import MapType
+from offtrace.tracer.api.omp.constants import NO_TEAMS, MapType
 
 if TYPE_CHECKING:
     from offtrace.replay.backends.omp.rebuilt import Rebuilt
 
-_NO_TEAMS = -1
 _GPU_THREADS = (256, 128, 512, 64, 1024, 32)
 _GPU_TEAMS = (None, *(1 << power for power in (10, 12, 8, 14, 16, 6, 18)))
 # The host plugin ignores a launch's numbers. Its kernels ask libomp, unless a clause tells them.
@@ -43,8 +42,11 @@ def defines(source: SourceFile, kernel: str) -> bool:
 
 
 def _is_on_host(launch: Launch) -> bool:
-    _, library = launch.s.images.kernel(launch.key)
-    return all("x86" in target for target in library.targets)
+    return launch.s.images.kernel(launch.key)[1].is_for_host_plugin
+
+
+def _has_teams(launch: Launch) -> bool:
+    return launch.args.get("NumTeams", NO_TEAMS) != NO_TEAMS or "gridDim" in launch.args
 
 
 @dataclass
@@ -118,6 +120,11 @@ class VariantBuilder:
             "OpenMP's kernels are compiled ahead of time; compile the program again, and give it "
             "to `replay --source`",
         )
+        if not _has_teams(launch):
+            changes.refuse(
+                ("--teams",),
+                f"{launch.call.kernel} has no `teams` construct, so each team would run all of it",
+            )
         args, fields = dict(launch.args), dict(launch.kernel_args)
         for flag, number, name, dimension in (
             ("--teams", changes.teams, "NumTeams", "gridDim"),
@@ -146,7 +153,7 @@ class VariantBuilder:
         return self._rebuilt[library]
 
     def shapes(self, launch: Launch) -> list[Changes]:
-        if launch.args.get("NumTeams", _NO_TEAMS) == _NO_TEAMS and "gridDim" not in launch.args:
+        if not _has_teams(launch):
             return [Changes()]
         if not _is_on_host(launch):
             pairs = list(itertools.product(_GPU_TEAMS, _GPU_THREADS))

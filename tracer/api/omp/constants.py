@@ -21,6 +21,7 @@ class MapType:
 
 
 MEMBER_SHIFT = 48  # the bits from here on hold 1 + the position of a member's parent
+NO_TEAMS = -1  # the number of teams that a region without a `teams` construct asks for
 
 
 class Effect:
