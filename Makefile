@@ -11,7 +11,7 @@ BASE_PACKAGES := gcc libc6-dev python3-venv
 DEMO_PACKAGES := ocl-icd-opencl-dev pocl-opencl-icd
 TEST_PACKAGES := $(DEMO_PACKAGES) $(shell sed 's/\#.*//' tests/packages.txt)
 
-.PHONY: install demo bench test lint test-tools clean
+.PHONY: install demo bench test test-gpu lint test-tools clean
 
 # pip builds the agent too, so whether that is up to date is asked only afterwards. It leaves an
 # editable install without bytecode, which Python does not make up for under PYTHONDONTWRITEBYTECODE.
@@ -58,7 +58,11 @@ lint: .venv/test-tools
 	PYTHONPATH=build/layout $(BIN)/lint-imports
 
 test: test-tools lint
-	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal --durations 15
+
+# For example: make test-gpu ARGS="--programs built 'openmp/*'". ARGS=--help lists the options.
+test-gpu: install
+	PYTHONPATH=tests $(BIN)/python -m gpu $(ARGS)
 
 clean:
 	rm -rf .venv build tracer/agent/built

@@ -7,7 +7,7 @@ pytest.register_assert_rewrite("support")
 
 from support import opencl  # noqa: E402
 from support.commands import record  # noqa: E402
-from support.once import made_once  # noqa: E402
+from support.once import SHARED_VARIABLE, made_once, shared_folder  # noqa: E402
 from support.workloads import FFMPEG  # noqa: E402
 
 
@@ -18,6 +18,11 @@ def _usual_inheritance():
     for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)  # unlike an ignored one, exec resets it
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _shared_folder(tmp_path_factory):
+    os.environ[SHARED_VARIABLE] = str(shared_folder(tmp_path_factory))
 
 
 @pytest.fixture(scope="session")

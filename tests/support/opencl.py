@@ -4,9 +4,11 @@ import shutil
 from pathlib import Path
 
 from support.commands import record, run
+from support.once import built_once
 
 PROGRAMS = Path(__file__).parents[1] / "programs" / "opencl"
 DRIVER_SOURCES = sorted((PROGRAMS.parent / "drivers").glob("*.c"))
+LIBRARIES = ("-Wl,--as-needed", "-lOpenCL", "-lpthread", "-ldl", "-lm")
 OCLGRIND = "/usr/lib/oclgrind/liboclgrind-rt-icd.so"
 
 
@@ -23,8 +25,10 @@ def compile_c(output, *words):
 
 
 def build(name, folder):
-    libraries = ("-Wl,--as-needed", "-lOpenCL", "-lpthread", "-ldl", "-lm")
-    return compile_c(folder / Path(name).name, PROGRAMS / f"{name}.c", *libraries)
+    source = PROGRAMS / f"{name}.c"
+    return built_once(
+        source, (), lambda at: compile_c(at / source.stem, source, *LIBRARIES), folder
+    )
 
 
 def build_driver(folder):

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from support.commands import record, run
-from support.once import made_once
+from support.once import built_once, made_once
 
 PROGRAMS = Path(__file__).parents[1] / "programs" / "openmp"
 SAMPLES = Path(__file__).parents[2] / "samples"
@@ -43,14 +43,20 @@ def _header(source, key):
     return found[1].split() if found else []
 
 
+def own_environment(source):
+    return dict(word.split("=") for word in _header(source, "Environment"))
+
+
 def environment_of(name):
-    return ENVIRONMENT | dict(word.split("=") for word in _header(source_of(name), "Environment"))
+    return ENVIRONMENT | own_environment(source_of(name))
 
 
-def _compile(*words, output):
-    done = run(*words, "-o", output, cwd=output.parent)
-    assert done.returncode == 0, done.stderr
-    return output
+def build_commands(source, compiler, folder):
+    """For the libraries that the program loads, and then for the program."""
+    for library in _header(source, "Library"):
+        output = folder / f"lib{Path(library).stem}.so"
+        yield [*compiler, "-shared", "-fPIC", PROGRAMS / library, "-o", output]
+    yield [*compiler, source, *_header(source, "Build flags"), "-o", folder / source.stem]
 
 
 def _older_runtime(llvm, folder):
@@ -62,17 +68,23 @@ def _older_runtime(llvm, folder):
     return ["-nogpulib", f"-I{folder}", f"-L{folder}", f"-Wl,-rpath,{libraries}"]
 
 
+def _compile(source, folder, flags, llvm):
+    compiler = [f"{COMPILERS[source.suffix]}-{llvm}", *OFFLOAD, *flags]
+    # GNU ld would take most of the build's time, reading libLLVM.
+    compiler += _older_runtime(llvm, folder) if llvm != NEWEST else ["-fuse-ld=lld"]
+    commands = []
+    if source.suffix == ".f90":
+        commands.append([f"clang-{NEWEST}", "-O1", "-fPIC", "-c", SHIM, "-o", folder / "shim.o"])
+        compiler += ["-Xoffload-linker", folder / "shim.o"]
+    for command in (*commands, *build_commands(source, compiler, folder)):
+        done = run(*command, cwd=folder)
+        assert done.returncode == 0, done.stderr
+    return folder / source.stem
+
+
 def build(name, folder, *flags, llvm=NEWEST):
     source = source_of(name)
-    compiler = [f"{COMPILERS[source.suffix]}-{llvm}", *OFFLOAD, *flags]
-    compiler += _older_runtime(llvm, folder) if llvm != NEWEST else []
-    if source.suffix == ".f90":
-        shim = _compile(f"clang-{NEWEST}", "-O1", "-fPIC", "-c", SHIM, output=folder / "shim.o")
-        compiler += ["-Xoffload-linker", shim]
-    for library in _header(source, "Library"):
-        output = folder / f"lib{Path(library).stem}.so"
-        _compile(*compiler, "-shared", "-fPIC", PROGRAMS / library, output=output)
-    return _compile(*compiler, source, *_header(source, "Build flags"), output=folder / source.stem)
+    return built_once(source, (flags, llvm), lambda at: _compile(source, at, flags, llvm), folder)
 
 
 def record_program(name, folder, *build_flags, llvm=NEWEST, env=None, **options):
@@ -87,10 +99,6 @@ def record_program(name, folder, *build_flags, llvm=NEWEST, env=None, **options)
 
 
 def shared_trace(tmp_path_factory, name, llvm=NEWEST):
-    """GNU ld would take most of the build's time, reading libLLVM."""
-    linker = ["-fuse-ld=lld"] if llvm == NEWEST else []
     return made_once(
-        tmp_path_factory,
-        f"omp{llvm}-{name}",
-        lambda home: record_program(name, home, *linker, llvm=llvm),
+        tmp_path_factory, f"omp{llvm}-{name}", lambda home: record_program(name, home, llvm=llvm)
     )

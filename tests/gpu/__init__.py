@@ -1,0 +1,1 @@
+"""`make test-gpu`: takes the test programs through every command on a real GPU."""

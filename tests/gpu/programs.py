@@ -1,0 +1,52 @@
+"""The programs that are tried on a GPU, and how each is built."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from support import opencl, openmp
+from support.commands import run
+
+
+@dataclass(frozen=True)
+class Program:
+    api: str
+    source: Path
+
+    @property
+    def name(self):
+        return f"{self.api}/{self.source.stem}"
+
+    @property
+    def environment(self):
+        if self.api == "opencl":
+            return {}
+        return {"OMP_TARGET_OFFLOAD": "MANDATORY"} | openmp.own_environment(self.source)
+
+    def executable(self, folder):
+        return folder / self.name / self.source.stem
+
+    def build(self, folder, omp_cc):
+        """Gives the compiler's complaint, or None."""
+        output = self.executable(folder)
+        output.parent.mkdir(parents=True, exist_ok=True)
+        if self.api == "opencl":
+            commands = [["cc", "-O1", "-g", self.source, *opencl.LIBRARIES, "-o", output]]
+        else:
+            compiler = [*shlex.split(omp_cc), "-O1", "-g"]
+            compiler += ["--driver-mode=g++"] if self.source.suffix == ".cpp" else []
+            commands = openmp.build_commands(self.source, compiler, output.parent)
+        for command in commands:
+            if (done := run(*command)).returncode:
+                return done.stderr
+        return None
+
+
+def all_programs():
+    """Each checks its own results. Fortran is left out, since few Flangs can target a GPU."""
+    sources = [
+        *(("opencl", source) for source in sorted(opencl.PROGRAMS.glob("*.c"))),
+        *(("openmp", source) for source in sorted(openmp.PROGRAMS.glob("*.c*"))),
+        ("openmp", openmp.SAMPLES / "heat.c"),
+    ]
+    return [Program(api, source) for api, source in sources]
