@@ -1,23 +1,21 @@
-"""Finds what is particular to an API, in the folder of its name. See docs/architecture.md."""
+"""The backend of each API."""
 
-import importlib
-from typing import Any
-
+from offtrace.replay.backends.omp.backend import OmpBackend
+from offtrace.replay.backends.opencl.backend import OpenclBackend
+from offtrace.replay.backends.protocols import Backend
 from offtrace.tracer.api.registry import APIS
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
 
-# By this version's table, so that no module is named by a trace. A layer has no folder.
+BACKENDS: dict[str, Backend] = {"opencl": OpenclBackend(), "omp": OmpBackend()}
+
+# A library above an API, such as clFFT, has no backend: the calls that it made are replayed.
 API_OF = {f.name: api.name for api in APIS for f in api.functions if f.role != "layer"}
 
 
-def part(api: str, module: str) -> Any:
-    return importlib.import_module(f"offtrace.replay.backends.{api}.{module}")
-
-
-def part_for(call: Call, module: str) -> Any:
-    return part(_api_of(call.function), module)
+def backend_of(call: Call) -> Backend:
+    return BACKENDS[_api_of(call.function)]
 
 
 def apis_called(trace: Trace, process: int | None = None) -> list[str]:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from offtrace.replay.engine.job import Tolerance
 from offtrace.replay.engine.region import Bytes, Mask
+from offtrace.replay.engine.settings import Tolerance
 
 
 def elements(data: Bytes, dtype: str | None) -> NDArray[Any]:

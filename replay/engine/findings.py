@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from offtrace.replay.engine.job import Note, RanOn
-from offtrace.replay.engine.report import Mismatch, Skipped
-from offtrace.replay.engine.supervision import Send
+from offtrace.replay.engine.kinds import Finding, Remark
+from offtrace.replay.engine.messages import RanOn, Send
+from offtrace.replay.engine.report import Mismatch, Note, Skipped
 
 _MOST_OF_A_KIND = 1000
 
@@ -14,30 +14,33 @@ class Findings:
         self.send = send
         self._silent = silent
         self._counts: Counter[type] = Counter()
-        self._notes: set[str] = set()
-        # The first call whose effects are missing. Later differences may be no more than that.
-        self.doubt: int | None = None
+        self._notes: set[Note] = set()
+        # The first call whose effects are missing. It taints all later results.
+        self.first_gap: int | None = None
 
-    def mismatch(self, call: int, message: str, *, spoils: bool = False) -> None:
-        self._add(Mismatch(call, message), spoils)
+    def mismatch(self, call: int, finding: Finding, *, taints: bool = False) -> None:
+        """After a gap it is only a skip, since the gap may be its cause."""
+        self._add((Mismatch if self.first_gap is None else Skipped).of(call, finding), taints)
 
-    def skip(self, call: int, reason: str, *, spoils: bool = True) -> None:
-        self._add(Skipped(call, reason), spoils)
+    def skip(self, call: int, finding: Finding, *, taints: bool = True) -> None:
+        self._add(Skipped.of(call, finding), taints)
 
-    def note(self, text: str) -> None:
-        if not self._silent and text not in self._notes:
-            self._notes.add(text)
-            self.send(Note(text))
+    def note(self, finding: Finding) -> None:
+        note = Note.of(finding)
+        if not self._silent and note not in self._notes:
+            self._notes.add(note)
+            self.send(note)
 
     def ran_on(self, device: str) -> None:
         self.send(RanOn(device))
 
-    def _add(self, finding: Mismatch | Skipped, spoils: bool) -> None:
-        if spoils and self.doubt is None:
-            self.doubt = finding.call
+    def _add(self, finding: Mismatch | Skipped, taints: bool) -> None:
+        if taints and self.first_gap is None:
+            self.first_gap = finding.call
         self._counts[type(finding)] += 1
         if self._counts[type(finding)] > _MOST_OF_A_KIND:
             kind = "mismatches" if isinstance(finding, Mismatch) else "skipped calls"
-            self.note(f"only the first {_MOST_OF_A_KIND:,} {kind} of a process are listed")
+            text = f"only the first {_MOST_OF_A_KIND:,} {kind} of a process are listed"
+            self.note(Remark(text=text))
         elif not self._silent:
             self.send(finding)

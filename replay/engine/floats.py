@@ -3,8 +3,8 @@
 import numpy as np
 
 from offtrace.replay.engine.compare import elements
-from offtrace.replay.engine.job import POISON
 from offtrace.replay.engine.region import Bytes, Mask
+from offtrace.replay.engine.settings import POISON
 
 _SAMPLE = 1 << 12
 _USUAL = 1e-12, 1e12

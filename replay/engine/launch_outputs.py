@@ -4,15 +4,16 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from offtrace.replay.engine.probe import Launch, Operand, Probe, title_of
+from offtrace.replay.engine.kinds import NotCompared
+from offtrace.replay.engine.launch import Launch, Operand, title_of
 from offtrace.replay.engine.read_backs import ReadBack, Source
 from offtrace.replay.engine.region import Bytes, Mask
-from offtrace.replay.engine.run import Run
+from offtrace.replay.engine.run import Probe, Run
 from offtrace.tracer.trace.call import Call, Note
 from offtrace.tracer.trace.data import Data
 
 
-def kept_in(notes: Iterable[Note]) -> dict[int, Data]:
+def launch_memory_in(notes: Iterable[Note]) -> dict[int, Data]:
     """By `Operand.key`. A launch's entry has the bytes before it, and its return those after."""
     kept = (note for note in notes if note.get("note") == "kept")
     return {note.get("object") or note["address"]: note["data"] for note in kept}
@@ -29,15 +30,15 @@ def attached_mask(operand: Operand) -> Mask:
     return mask
 
 
-class KeptOutputs(Probe):
+class LaunchOutputs(Probe):
     alters_results = True  # it adds read-backs, which the second replay must judge
 
     def waits_for(self, call: Call) -> bool:
-        return bool(kept_in(call.return_notes))
+        return bool(launch_memory_in(call.return_notes))
 
     def after(self, run: Run, launch: Launch) -> None:
         call = launch.call
-        before, after = kept_in(call.entry_notes), kept_in(call.return_notes)
+        before, after = launch_memory_in(call.entry_notes), launch_memory_in(call.return_notes)
         if not after:
             return
         launch.wait()
@@ -49,7 +50,8 @@ class KeptOutputs(Probe):
                 continue
             name = title_of(operand)
             if len(kept) != operand.size:
-                run.findings.skip(call.id, f"{name} has another size here", spoils=False)
+                resized = NotCompared(what=name, why="it has another size here")
+                run.findings.skip(call.id, resized, taints=False)
                 continue
             found, expected, hidden = operand.read(), as_bytes(kept), None
             if not np.array_equal(found, expected):
@@ -62,5 +64,6 @@ class KeptOutputs(Probe):
                 ReadBack(call.id, operand.key, kept, found, source, hidden, run.host.pointers)
             )
         if any(before.get(key) != kept for key, kept in after.items()):
-            reason = "memory that this launch wrote in the recording is out of its reach here"
-            run.findings.skip(call.id, reason, spoils=False)
+            what = "memory that this launch wrote in the recording"
+            reason = NotCompared(what=what, why="it is out of the launch's reach here")
+            run.findings.skip(call.id, reason, taints=False)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(slots=True, eq=False)
-class Feeders:
+class Provenance:
     """One for each allocation. Replayers follow copies and overwrites; a probe adds launches."""
 
     launches: int = 0  # a bit for each, by its number

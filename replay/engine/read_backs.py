@@ -6,24 +6,26 @@ is replayed a second time, with another value in its unwritten memory.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from offtrace.replay.engine import job as jobs
 from offtrace.replay.engine.addresses import AddressMap
 from offtrace.replay.engine.compare import Difference, differing
 from offtrace.replay.engine.findings import Findings
-from offtrace.replay.engine.provenance import Feeders
+from offtrace.replay.engine.heartbeat import BYTES_CHECKED, CHECKS
+from offtrace.replay.engine.kinds import Differs, DiffersAfterGap, NonDeterministic, Unwritten
+from offtrace.replay.engine.messages import Judged, Suspect, Suspects
+from offtrace.replay.engine.provenance import Provenance
 from offtrace.replay.engine.read_ahead import read_ahead
 from offtrace.replay.engine.region import Bytes, Mask
 from offtrace.replay.engine.report import Mismatch, Skipped
+from offtrace.replay.engine.settings import POISON, SECOND_POISON, Tolerance
 from offtrace.tracer.trace.data import CHUNK_BYTES, Data
 
 _MOST_SUSPECTS = 1000
 _MOST_KEPT_BYTES = 1 << 30
-_EXACT = jobs.Tolerance()
+_EXACT = Tolerance()
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,8 @@ class Source:
     place: Callable[[int], str] = "offset {}".format  # names a position in the read-back
     all_written: bool = False  # known to hold no poison
     cause: str | None = None  # something outside the trace that could explain a difference
-    feeders: Feeders = field(default_factory=Feeders)  # of the allocation
-    fed_by: int = 0  # its launches, when the bytes were asked for
+    provenance: Provenance = field(default_factory=Provenance)  # of the allocation
+    depends_on: int = 0  # its launches, when the bytes were asked for
     extent: int = 0  # the size of the allocation
 
 
@@ -67,9 +69,9 @@ class ReadBack:
     def unwritten(self, expected: Bytes, found: Bytes) -> Mask:
         """Poison that differs from the recording, where no kernel could have written."""
         may_be = self.source.writer is None and not self.source.all_written
-        return np.asarray((found == jobs.POISON) & (found != expected) & may_be)
+        return np.asarray((found == POISON) & (found != expected) & may_be)
 
-    def departs(self, expected: Bytes, found: Bytes, tolerance: jobs.Tolerance) -> bool:
+    def departs(self, expected: Bytes, found: Bytes, tolerance: Tolerance) -> bool:
         """Whether what was written in a chunk differs by more than the tolerance."""
         written = np.where(self.unwritten(expected, found), expected, found)
         dtype = None if tolerance.is_exact else tolerance.dtype or self.source.dtype()
@@ -77,7 +79,7 @@ class ReadBack:
 
     def untouched(self, first: Bytes, second: Bytes) -> Mask:
         """Bytes that kept each replay's own poison, and so were never written."""
-        poisoned = (first == jobs.POISON) & (second == jobs.SECOND_POISON)
+        poisoned = (first == POISON) & (second == SECOND_POISON)
         return np.asarray(poisoned & (not self.source.all_written))
 
 
@@ -86,9 +88,16 @@ class AllJudged(BaseException):
 
 
 class ReadBacks:
-    def __init__(self, job: jobs.Job, findings: Findings, pulse: memoryview) -> None:
-        self._job, self._findings, self._pulse = job, findings, pulse
-        self._tolerance = job.options.tolerance
+    def __init__(
+        self,
+        tolerance: Tolerance,
+        scratch: Path,
+        suspects: Suspects,
+        findings: Findings,
+        heartbeat: memoryview,
+    ) -> None:
+        self._tolerance, self._scratch, self._waiting = tolerance, scratch, dict(suspects)
+        self._findings, self._heartbeat = findings, heartbeat
         self.watchers: list[Callable[[ReadBack], None]] = []
 
     def check(self, read_back: ReadBack) -> None:
@@ -100,7 +109,7 @@ class ReadBacks:
         raise NotImplementedError
 
     def _kept(self, read_back: ReadBack, chunk: int) -> Path:
-        return self._job.scratch / f"{read_back.call}-{read_back.address:x}-{chunk}"
+        return self._scratch / f"{read_back.call}-{read_back.address:x}-{chunk}"
 
 
 class FirstPass(ReadBacks):
@@ -116,49 +125,44 @@ class FirstPass(ReadBacks):
                 continue
             unwritten = int(np.count_nonzero(read_back.unwritten(expected, found)))
             # Where nothing was written, the recording's garbage may equal the poison by chance.
-            compared -= len(found) if unwritten and (found == jobs.POISON).all() else unwritten
+            compared -= len(found) if unwritten and (found == POISON).all() else unwritten
             if read_back.departs(expected, found, self._tolerance):
                 differs = True
                 if self._may_keep_more:
                     self._kept(read_back, number).write_bytes(found.tobytes())
                     self._kept_bytes += len(found)
                     kept.append(number)
-        self._pulse[jobs.CHECKS] += compared > 0
-        self._pulse[jobs.BYTES_CHECKED] += compared
+        self._heartbeat[CHECKS] += compared > 0
+        self._heartbeat[BYTES_CHECKED] += compared
         if differs:
             self._suspect(read_back, tuple(kept))
 
     @property
     def _may_keep_more(self) -> bool:
         has_room = self._suspects < _MOST_SUSPECTS and self._kept_bytes < _MOST_KEPT_BYTES
-        return has_room and self._findings.doubt is None
+        return has_room and self._findings.first_gap is None
 
     def _suspect(self, read_back: ReadBack, kept: tuple[int, ...]) -> None:
-        call, name, doubt = read_back.call, read_back.source.name, self._findings.doubt
-        if doubt is not None:
-            reason = f"{name} differs, which may follow from what is missing at call {doubt}"
-            self._findings.skip(call, reason)
+        call, name, gap = read_back.call, read_back.source.name, self._findings.first_gap
+        if gap is not None:
+            self._findings.skip(call, DiffersAfterGap(name=name, gap=gap))
             return
         if kept:
             self._suspects += 1
-            self._findings.send(jobs.Suspect(call, read_back.address, kept))
+            self._findings.send(Suspect(call, read_back.address, kept))
         if not self._may_keep_more:
-            reason = f"{name} differs too, but too much differs to examine it all"
-            self._findings.skip(call, reason, spoils=False)
+            reason = Differs(name=name, detail="too, but too much differs to examine it all")
+            self._findings.skip(call, reason, taints=False)
 
 
 class ConfirmationPass(ReadBacks):
-    @cached_property
-    def _waiting(self) -> dict[tuple[int, int], jobs.Suspect]:
-        return dict(self._job.suspects)
-
     def _check(self, read_back: ReadBack) -> None:
         suspect = self._waiting.pop((read_back.call, read_back.address), None)
         if suspect is None:
             return
         if finding := self._judge(read_back, set(suspect.chunks)):
             self._findings.send(finding)
-        self._findings.send(jobs.Judged(suspect))
+        self._findings.send(Judged(suspect))
         if not self._waiting:
             raise AllJudged
 
@@ -180,21 +184,23 @@ class ConfirmationPass(ReadBacks):
         cause = f". Likely cause: {source.cause}" if source.cause else ""
         if unsteady.count:
             detail = unsteady.text(size, source.place, ("first", "then"))
-            return Skipped(
-                call,
-                f"{source.name} is non-deterministic: it changes from one replay to the next, "
-                f"{detail}{writer}. Look for a race, or for a read of memory that nobody wrote",
-            )
+            return Skipped.of(call, NonDeterministic(name=source.name, detail=detail + writer))
         if wrong.count:
-            message = f"{source.name} differs {wrong.text(size, source.place)}{writer}"
+            detail = wrong.text(size, source.place) + writer
             if dtype or self._tolerance.is_exact:
-                return Mismatch(call, message + cause)
-            return Skipped(call, f"{message}. To apply the tolerance, name its type with --dtype")
+                return Mismatch.of(call, Differs(name=source.name, detail=detail, advice=cause))
+            advice = ". To apply the tolerance, name its type with --dtype"
+            return Skipped.of(call, Differs(name=source.name, detail=detail, advice=advice))
         if unwritten.first and source.writer:
-            return Skipped(
+            advice = (
+                f", and the rest matches. The trace cannot tell whether {source.writer} wrote "
+                f"them in the recording{cause}"
+            )
+            place = source.place(unwritten.first.position)
+            return Skipped.of(
                 call,
-                f"{source.name}: the replay left {unwritten.count:,} of {size:,} bytes unwritten, "
-                f"from {source.place(unwritten.first.position)}, and the rest matches. The trace "
-                f"cannot tell whether {source.writer} wrote them in the recording{cause}",
+                Unwritten(
+                    name=source.name, count=unwritten.count, size=size, place=place, advice=advice
+                ),
             )
         return None

@@ -1,8 +1,9 @@
 """What a replay found. The fields are the keys of `replay --json`."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal, Self
 
+from offtrace.replay.engine.kinds import Finding
 from offtrace.replay.engine.timings import Timing
 
 Status = Literal["match", "mismatch", "incomplete"]
@@ -11,17 +12,44 @@ EXIT_CODES: dict[Status, int] = {"match": 0, "mismatch": 1, "incomplete": 3}
 
 
 @dataclass(frozen=True)
-class Mismatch:
-    call: int
-    message: str
+class _Reported:
+    """A `Finding` as plain data."""
+
+    kind: str = field(default="", kw_only=True, compare=False)
+    fields: dict[str, Any] = field(default_factory=dict, kw_only=True, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
-class Skipped:
+class Mismatch(_Reported):
+    call: int
+    message: str
+
+    @classmethod
+    def of(cls, call: int, finding: Finding) -> Self:
+        return cls(call, str(finding), kind=finding.kind, fields=vars(finding))
+
+
+@dataclass(frozen=True)
+class Skipped(_Reported):
     """Something that could not be replayed or compared."""
 
     call: int
     reason: str
+
+    @classmethod
+    def of(cls, call: int, finding: Finding) -> Self:
+        return cls(call, str(finding), kind=finding.kind, fields=vars(finding))
+
+
+@dataclass(frozen=True)
+class Note(_Reported):
+    """Worth knowing, but no part of the verdict."""
+
+    text: str
+
+    @classmethod
+    def of(cls, finding: Finding) -> Self:
+        return cls(str(finding), kind=finding.kind, fields=vars(finding))
 
 
 @dataclass
@@ -34,7 +62,7 @@ class Report:
     bytes_checked: int = 0
     mismatches: list[Mismatch] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)  # worth knowing, but no part of the verdict
+    notes: list[str] = field(default_factory=list)
     timings: list[Timing] = field(default_factory=list)  # with --repeat
 
     @property

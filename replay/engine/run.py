@@ -1,15 +1,18 @@
 """One replay of one process, as the APIs' replayers see it."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Protocol
 
-from offtrace.replay.engine import job as jobs
 from offtrace.replay.engine.findings import Findings
+from offtrace.replay.engine.heartbeat import BEATS
 from offtrace.replay.engine.host_memory import HostMemory
-from offtrace.replay.engine.read_backs import ConfirmationPass, FirstPass, ReadBacks
-from offtrace.replay.engine.supervision import Send
+from offtrace.replay.engine.launch import Launch
+from offtrace.replay.engine.messages import Send, Suspects
+from offtrace.replay.engine.read_backs import ConfirmationPass, FirstPass, ReadBack, ReadBacks
+from offtrace.replay.engine.settings import POISON, SECOND_POISON, Settings
 from offtrace.tracer.trace.call import Aside, Call
 from offtrace.tracer.trace.reader import Trace
 
@@ -23,7 +26,7 @@ class Stop(BaseException):
 
 
 class Replayer(Protocol):
-    """`offtrace.replay.<api>.replayer.Replayer` is one of these, and is made from a `Run`."""
+    """Re-issues one API's calls."""
 
     def step(self, step: int, call: Call) -> None:
         """Gets all the API's calls, inner ones too, at ENTERS and at RETURNS, or once if WHOLE."""
@@ -35,20 +38,54 @@ class Replayer(Protocol):
 
 
 class Run:
-    def __init__(self, trace: Trace, job: jobs.Job, send: Send, pulse: memoryview) -> None:
-        self.trace, self.process, self.options = trace, job.process, job.options
+    def __init__(
+        self,
+        trace: Trace,
+        process: int,
+        options: Settings,
+        probes: Sequence["Probe"],
+        scratch: Path,
+        suspects: Suspects,
+        send: Send,
+        heartbeat: memoryview,
+    ) -> None:
+        self.trace, self.process, self.options = trace, process, options
         self.send = send
-        self.pulse = pulse  # count launches here, and name the call that is waited for
-        self.scratch = Path(mkdtemp(dir=job.scratch))
+        self.heartbeat = heartbeat  # count launches here, and name the call that is waited for
+        self.scratch = Path(mkdtemp(dir=scratch))
         self.host = HostMemory()
-        self.is_second = bool(job.suspects)  # it only judges what differed the first time
-        self.poison = jobs.SECOND_POISON if self.is_second else jobs.POISON
-        self.findings = Findings(send, silent=self.is_second)
-        opinion = ConfirmationPass if self.is_second else FirstPass
-        self.read_backs: ReadBacks = opinion(job, self.findings, pulse)
-        self.probes = [p for p in job.options.probes if p.alters_results or not self.is_second]
+        self.is_confirmation = bool(suspects)  # it only judges what differed in the first pass
+        self.poison = SECOND_POISON if suspects else POISON
+        self.findings = Findings(send, silent=self.is_confirmation)
+        checker = ConfirmationPass if suspects else FirstPass
+        self.read_backs: ReadBacks = checker(
+            options.tolerance, scratch, suspects, self.findings, heartbeat
+        )
+        self.probes = [probe for probe in probes if probe.alters_results or not suspects]
         self.read_backs.watchers = [partial(probe.came_back, self) for probe in self.probes]
 
     def beat(self) -> None:
-        """Starts the clock of --timeout again, for a call that does several pieces of work."""
-        self.pulse[jobs.BEATS] += 1
+        """Restarts the clock of --timeout, for a call that does several pieces of work."""
+        self.heartbeat[BEATS] += 1
+
+
+class Probe:
+    """It is pickled into the worker, and tells the parent what it finds through `run.send`."""
+
+    alters_results = False  # then the second replay, which judges differences, needs it too
+
+    def waits_for(self, call: Call) -> bool:
+        """Whether to be shown this launch only when it can run, if something holds it back."""
+        return False
+
+    def before(self, run: Run, launch: Launch) -> None:
+        pass
+
+    def after(self, run: Run, launch: Launch) -> None:
+        """The launch has been issued, and may still be running."""
+
+    def came_back(self, run: Run, read_back: ReadBack) -> None:
+        """It is about to be checked."""
+
+    def finish(self, run: Run) -> None:
+        pass

@@ -3,8 +3,10 @@
 from dataclasses import replace
 from functools import partial
 
-from offtrace.replay.engine.job import STARTING, Job, Options
-from offtrace.replay.engine.supervision import Ending, Send, Watchdog, supervise
+from offtrace.replay.engine.heartbeat import STARTING
+from offtrace.replay.engine.job import Job, OpenReplayers, Options
+from offtrace.replay.engine.messages import Send
+from offtrace.replay.engine.supervision import Ending, Watchdog, supervise
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.files import scratch_folder
 from offtrace.tracer.trace.reader import Trace
@@ -21,13 +23,15 @@ def require_data(trace: Trace) -> None:
         )
 
 
-def work(job: Job, send: Send, pulse: memoryview) -> None:
+def work(job: Job, send: Send, heartbeat: memoryview) -> None:
     from offtrace.replay.engine.session import replay_process  # the parent needs none of that
 
-    replay_process(job, send, pulse)
+    replay_process(job, send, heartbeat)
 
 
-def patient(trace: Trace, timeout: float | None, idle_seconds: float = _IDLE_SECONDS) -> Watchdog:
+def default_watchdog(
+    trace: Trace, timeout: float | None, idle_seconds: float = _IDLE_SECONDS
+) -> Watchdog:
     """Without a timeout, a call may be idle that long, and ten times what it took as recorded."""
 
     def watchdog(call: int, lasted: float, idle: float) -> str | None:
@@ -47,12 +51,17 @@ def patient(trace: Trace, timeout: float | None, idle_seconds: float = _IDLE_SEC
     return watchdog
 
 
-def run_errand(
-    trace: Trace, process: int, options: Options, receive: Send, watchdog: Watchdog
+def run_probes(
+    open_replayers: OpenReplayers,
+    trace: Trace,
+    process: int,
+    options: Options,
+    receive: Send,
+    watchdog: Watchdog,
 ) -> Ending:
-    """For the sake of a probe: no verdict is formed, and what kernels print is dropped."""
+    """Replays only to run probes. It gives no verdict, and drops what kernels print."""
     require_data(trace)
     options = replace(options, tolerance=options.tolerance.over(trace))
     with scratch_folder() as scratch:
-        job = Job(trace.path, process, options, scratch)
+        job = Job(trace.path, process, options, scratch, open_replayers)
         return supervise(partial(work, job), receive, watchdog, quiet=True)

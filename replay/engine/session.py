@@ -1,24 +1,28 @@
 """Walks one process's calls in their recorded order, and hands each to its API's replayer."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from offtrace.replay.backends.registry import apis_called, part
-from offtrace.replay.engine.job import CALLS, CURRENT_CALL, Job
-from offtrace.replay.engine.launch_outputs import KeptOutputs
+from offtrace.replay.engine.heartbeat import CALLS, CURRENT_CALL
+from offtrace.replay.engine.job import Job
+from offtrace.replay.engine.kinds import Gap, NotReplayed
+from offtrace.replay.engine.launch_outputs import LaunchOutputs
+from offtrace.replay.engine.messages import Send
 from offtrace.replay.engine.read_backs import AllJudged
 from offtrace.replay.engine.run import Replayer, Run, Stop, UnreplayableError
-from offtrace.replay.engine.supervision import Send
 from offtrace.tracer.trace.call import ENTERS, Aside, Call, Note
 from offtrace.tracer.trace.reader import Trace
 
 
-def replay_process(job: Job, send: Send, pulse: memoryview) -> None:
+def replay_process(job: Job, send: Send, heartbeat: memoryview) -> None:
     with Trace(job.path) as trace, contextlib.suppress(Stop, AllJudged):
-        run, apis = Run(trace, job, send, pulse), apis_called(trace, job.process)
+        options = job.options
+        run = Run(
+            trace, job.process, options, options.probes, job.scratch, job.suspects, send, heartbeat
+        )
         if trace.meta.get("keep_outputs"):
-            run.probes.insert(0, KeptOutputs())
-        replayers = {api: part(api, "replayer").Replayer(run) for api in apis}
+            run.probes.insert(0, LaunchOutputs())
+        replayers = job.open_replayers(run)
         _walk(run, replayers)
         for replayer in replayers.values():
             replayer.finish()
@@ -26,8 +30,8 @@ def replay_process(job: Job, send: Send, pulse: memoryview) -> None:
             probe.finish(run)
 
 
-def _walk(run: Run, replayers: dict[str, Replayer]) -> None:
-    table, pulse = run.trace.table, run.pulse
+def _walk(run: Run, replayers: Mapping[str, Replayer]) -> None:
+    table, heartbeat = run.trace.table, run.heartbeat
     # A library above the API is not needed: the calls that it made are in the trace.
     steppers: dict[str, Callable[[int, Call], None]] = {
         function.name: _pass_over if function.role == "layer" else replayers[api].step
@@ -40,7 +44,7 @@ def _walk(run: Run, replayers: dict[str, Replayer]) -> None:
         for note in notes:
             if note.get("fact") == "gap" and note["text"] in gaps:
                 gaps.remove(note["text"])
-                run.findings.skip(call_id, note["text"])
+                run.findings.skip(call_id, Gap(text=note["text"]))
 
     for step, call in run.trace.steps(run.process):
         if isinstance(call, Aside):
@@ -48,14 +52,14 @@ def _walk(run: Run, replayers: dict[str, Replayer]) -> None:
             for replayer in replayers.values():
                 replayer.aside(call)
             continue
-        pulse[CURRENT_CALL] = call.id
+        heartbeat[CURRENT_CALL] = call.id
         if gaps:
             report_gaps(call.id, [*call.entry_notes, *call.return_notes])
-        pulse[CALLS] += step & ENTERS
+        heartbeat[CALLS] += step & ENTERS
         try:
             steppers[call.function](step, call)
         except UnreplayableError as error:
-            run.findings.skip(call.id, f"{call.function}: {error}")
+            run.findings.skip(call.id, NotReplayed(function=call.function, why=str(error)))
 
 
 def _pass_over(step: int, call: Call) -> None:

@@ -11,16 +11,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
-from typing import Any
 
-from offtrace.replay.engine.job import BEATS, CURRENT_CALL, GATED, PULSE_WORDS, STARTING, Finished
+from offtrace.replay.engine.heartbeat import BEATS, CURRENT_CALL, GATED, HEARTBEAT_WORDS, STARTING
+from offtrace.replay.engine.messages import Finished, Send
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.files import no_room_for_scratch
 
 _TICK_SECONDS = 0.2
 _STANDARD_ERROR = 2
 
-Send = Callable[[Any], None]
 Task = Callable[[Send, memoryview], None]  # must pickle
 # Given the current call and for how long it has lasted and been idle, says why to give up, if so.
 Watchdog = Callable[[int, float, float], str | None]
@@ -28,7 +27,7 @@ Watchdog = Callable[[int, float, float], str | None]
 
 @dataclass(frozen=True)
 class Ending:
-    pulse: list[int]
+    heartbeat: list[int]
     crash: str | None = None
     stall: str | None = None
 
@@ -43,7 +42,7 @@ def supervise(
     task: Task, receive: Send, watchdog: Watchdog, *, quiet: bool = False, under: Sequence[str] = ()
 ) -> Ending:
     """What the worker prints goes to standard error, since standard output may be JSON."""
-    with _started(quiet, under) as (worker, channel, pulse):
+    with _started(quiet, under) as (worker, channel, heartbeat):
         clock = _Clock(worker.pid)
         with contextlib.suppress(EOFError, ConnectionError):
             channel.send(task)
@@ -57,16 +56,18 @@ def supervise(
                     if isinstance(message, Finished):
                         if under:  # the tool may have more to say
                             worker.wait()
-                        return Ending(pulse.tolist())
+                        return Ending(heartbeat.tolist())
                     receive(message)
                 elif worker.poll() is not None:  # a child of the driver's may hold the channel
                     break
-                call = pulse[CURRENT_CALL]
-                lasted, idle = clock.tick((call, pulse[BEATS]))
-                if stall := watchdog(call, lasted, lasted if pulse[GATED] else idle):
-                    return Ending(pulse.tolist(), stall=stall)
+                call = heartbeat[CURRENT_CALL]
+                lasted, idle = clock.tick((call, heartbeat[BEATS]))
+                if stall := watchdog(call, lasted, lasted if heartbeat[GATED] else idle):
+                    return Ending(heartbeat.tolist(), stall=stall)
         cause = _cause(worker.wait())
-        return Ending(pulse.tolist(), crash=f"it ended early under {under[0]}" if under else cause)
+        return Ending(
+            heartbeat.tolist(), crash=f"it ended early under {under[0]}" if under else cause
+        )
 
 
 @contextlib.contextmanager
@@ -74,10 +75,10 @@ def _started(
     quiet: bool, under: Sequence[str]
 ) -> Iterator[tuple["subprocess.Popen[bytes]", Connection, memoryview]]:
     ours, theirs = Pipe()
-    with open(os.memfd_create("offtrace-pulse"), "r+b") as shared, ours:
-        shared.truncate(8 * PULSE_WORDS)
-        pulse = memoryview(mmap.mmap(shared.fileno(), 0)).cast("q")
-        pulse[CURRENT_CALL] = STARTING
+    with open(os.memfd_create("offtrace-heartbeat"), "r+b") as shared, ours:
+        shared.truncate(8 * HEARTBEAT_WORDS)
+        heartbeat = memoryview(mmap.mmap(shared.fileno(), 0)).cast("q")
+        heartbeat[CURRENT_CALL] = STARTING
         descriptors = theirs.fileno(), shared.fileno()
         output = subprocess.DEVNULL if quiet else _STANDARD_ERROR
         command = (
@@ -97,7 +98,7 @@ def _started(
             )
         try:
             with _interrupts_ignored() if under else contextlib.nullcontext():
-                yield worker, ours, pulse
+                yield worker, ours, heartbeat
         finally:
             worker.kill()
             worker.wait()

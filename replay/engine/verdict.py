@@ -6,11 +6,20 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from offtrace.replay.engine import job as jobs
-from offtrace.replay.engine.job import Job, Options, Suspect
-from offtrace.replay.engine.report import Mismatch, Report, Skipped
-from offtrace.replay.engine.runner import patient, require_data, work
-from offtrace.replay.engine.supervision import Ending, Send, supervise
+from offtrace.replay.engine.heartbeat import (
+    BYTES_CHECKED,
+    CALLS,
+    CHECKS,
+    CURRENT_CALL,
+    LAUNCHES,
+    STARTING,
+)
+from offtrace.replay.engine.job import Job, OpenReplayers, Options
+from offtrace.replay.engine.kinds import Breakdown, Gap, NonDeterministic, Remark
+from offtrace.replay.engine.messages import Hazard, Judged, RanOn, Send, Suspect
+from offtrace.replay.engine.report import Mismatch, Note, Report, Skipped
+from offtrace.replay.engine.runner import default_watchdog, require_data, work
+from offtrace.replay.engine.supervision import Ending, supervise
 from offtrace.tracer.analysis.text import counted
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.files import scratch_folder
@@ -21,6 +30,7 @@ _FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.
 
 
 def replay_trace(
+    open_replayers: OpenReplayers,
     trace: Trace,
     options: Options,
     *,
@@ -33,10 +43,11 @@ def replay_trace(
     tally = _Tally(trace, options, on_message, on_progress)
     if asked.is_exact and not (carried := options.tolerance).is_exact:
         bounds = f"rtol {carried.rtol:g}, atol {carried.atol:g}"
-        tally.receive(jobs.Note(f"the trace carries a tolerance ({bounds}); --rtol 0 is exact"))
+        text = f"the trace carries a tolerance ({bounds}); --rtol 0 is exact"
+        tally.receive(Note.of(Remark(text=text)))
     with scratch_folder() as scratch:
         for process in trace.index.processes:
-            tally.replay_process(Job(trace.path, process, options, scratch))
+            tally.replay_process(Job(trace.path, process, options, scratch, open_replayers))
     return tally.concluded()
 
 
@@ -57,22 +68,18 @@ class _Tally:
         ending = supervise(
             partial(work, job), self.receive, self._watchdog, under=job.options.under
         )
-        report.calls += ending.pulse[jobs.CALLS]
-        report.launches += ending.pulse[jobs.LAUNCHES]
-        report.checks += ending.pulse[jobs.CHECKS]
-        report.bytes_checked += ending.pulse[jobs.BYTES_CHECKED]
+        report.calls += ending.heartbeat[CALLS]
+        report.launches += ending.heartbeat[LAUNCHES]
+        report.checks += ending.heartbeat[CHECKS]
+        report.bytes_checked += ending.heartbeat[BYTES_CHECKED]
         if ending.breakdown:
             self._crashed |= bool(ending.crash)
             report.mismatches.append(self._breakdown(ending))
         if self._suspects:
             second = partial(work, replace(job, suspects=dict(self._suspects)))
             supervise(second, self.receive, self._watchdog, quiet=True)
-            report.skipped += [
-                Skipped(
-                    call, "non-deterministic: it differed, and a second replay did not get here"
-                )
-                for call, _ in self._suspects
-            ]
+            unconfirmed = NonDeterministic(name="a result", detail="which did not get this far")
+            report.skipped += [Skipped.of(call, unconfirmed) for call, _ in self._suspects]
             self._suspects.clear()
 
     def receive(self, message: Any) -> None:
@@ -83,13 +90,13 @@ class _Tally:
                 self._report.skipped.append(message)
             case Suspect():
                 self._suspects[message.call, message.address] = message
-            case jobs.Judged(suspect):
+            case Judged(suspect):
                 del self._suspects[suspect.call, suspect.address]
-            case jobs.Hazard(kernel, cause):
+            case Hazard(kernel, cause):
                 self._hazards[kernel] = f". Likely cause: {cause}"
-            case jobs.RanOn(device):
+            case RanOn(device):
                 self._devices[device] = None
-            case jobs.Note(text):
+            case Note(text):
                 if text in self._report.notes:
                     return
                 self._report.notes.append(text)
@@ -99,33 +106,34 @@ class _Tally:
         if self._options.under and not self._options.timeout:
             return None
         self._on_progress(call_id)
-        return patient(self._trace, self._options.timeout, _IDLE_SECONDS)(call_id, lasted, idle)
+        return default_watchdog(self._trace, self._options.timeout, _IDLE_SECONDS)(
+            call_id, lasted, idle
+        )
 
     def _breakdown(self, ending: Ending) -> Mismatch:
-        what, call_id = ending.breakdown, ending.pulse[jobs.CURRENT_CALL]
-        if call_id == jobs.STARTING:
+        what, call_id = ending.breakdown, ending.heartbeat[CURRENT_CALL]
+        if call_id == STARTING:
             raise OfftraceError(f"the driver {what} as it started; see `offtrace devices`")
         call = self._trace.call(call_id)
         kernel = f", kernel {call.kernel}" if call.kernel else ""
         launch = f" (launch {call.launch}{kernel})" if call.launch is not None else ""
-        message = f"the replay {what} in {call.function}{launch}"
-        if call.kernel in self._hazards:
-            message += self._hazards[call.kernel]
-        elif not self._options.sync and ending.pulse[jobs.LAUNCHES]:
-            message += "; if an earlier launch is the cause, --sync names it"
-        return Mismatch(call_id, message)
+        advice = self._hazards.get(call.kernel, "")
+        if not (advice or self._options.sync) and ending.heartbeat[LAUNCHES]:
+            advice = "; if an earlier launch is the cause, --sync names it"
+        where = call.function + launch
+        return Mismatch.of(call_id, Breakdown(what=what or "", where=where, advice=advice))
 
     def concluded(self) -> Report:
         report, index = self._report, self._trace.index
         report.device = ", ".join(self._devices)
         last = max(0, index.calls - 1)
-        said = {skipped.reason for skipped in report.skipped}
+        said = {each.fields["text"] for each in report.skipped if each.kind == Gap.kind}
         gaps = [fact["text"] for fact in self._trace.facts("gap") if fact["text"] not in said]
         if self._trace.truncated:
             gaps.append("the trace is truncated: the calls after this one are missing")
         elif not index.calls:
             gaps.append("the trace holds no call, so there is nothing to replay")
-        report.skipped += [Skipped(last, gap) for gap in gaps]
+        report.skipped += [Skipped.of(last, Gap(text=gap)) for gap in gaps]
         if index.signal and index.signal in signal.valid_signals():
             death = f"the program died of signal {index.signal} ({signal.strsignal(index.signal)})"
             outcome = "came again" if self._crashed else "did not come again"

@@ -8,7 +8,8 @@ import signal
 import sys
 from multiprocessing.connection import Connection
 
-from offtrace.replay.engine.job import CURRENT_CALL, STARTING, Finished
+from offtrace.replay.engine.heartbeat import CURRENT_CALL, STARTING
+from offtrace.replay.engine.messages import Finished
 from offtrace.tracer.errors import OfftraceError, unexpected
 from offtrace.tracer.own_process import tune_process
 
@@ -23,19 +24,19 @@ def main() -> None:
     channel_descriptor, pulse_descriptor = map(int, sys.argv[1:])
     os.set_inheritable(channel_descriptor, False)
     channel = Connection(channel_descriptor)
-    pulse = memoryview(mmap.mmap(pulse_descriptor, 0)).cast("q")
+    heartbeat = memoryview(mmap.mmap(pulse_descriptor, 0)).cast("q")
     try:
         task = channel.recv()
     except EOFError:  # the parent was ended while we started
         return
     try:
-        task(channel.send, pulse)
+        task(channel.send, heartbeat)
     except OfftraceError as error:
         channel.send(error)
     except Exception as error:
         if os.environ.get("OFFTRACE_DEBUG"):
             sys.excepthook(type(error), error, error.__traceback__)
-        channel.send(_explained(error, pulse[CURRENT_CALL]))
+        channel.send(_explained(error, heartbeat[CURRENT_CALL]))
     libc.fflush(None)  # what kernels printed
     channel.send(Finished())
     os._exit(0)  # drivers may hang or crash in their exit handlers

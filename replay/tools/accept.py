@@ -7,13 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from offtrace.replay.backends.replaying import replay_trace
 from offtrace.replay.engine.job import Options
 from offtrace.replay.engine.outputs import Key, OutputKeys, key_of
-from offtrace.replay.engine.probe import Probe
 from offtrace.replay.engine.read_backs import ReadBack
 from offtrace.replay.engine.report import Report
-from offtrace.replay.engine.run import Run
-from offtrace.replay.engine.verdict import replay_trace
+from offtrace.replay.engine.run import Probe, Run
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.files import written_whole
 from offtrace.tracer.trace.call import ENTERS, RETURNS, Aside, Note
@@ -31,11 +30,11 @@ class Acceptor(Probe):
         self._folder = folder
 
     def came_back(self, run: Run, read_back: ReadBack) -> None:
-        if run.findings.doubt is not None:  # what follows a missing call is no result
+        if run.findings.first_gap is not None:  # what follows a missing call is no result
             return
         for number, expected, found in read_back.chunks():
             path = self._place(key_of(read_back)) / str(number)
-            if run.is_second:
+            if run.is_confirmation:
                 if path.exists():
                     first = np.fromfile(path, np.uint8)
                     untouched = read_back.untouched(first, found)

@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from offtrace.replay.backends.shared.changes import Changes
 from offtrace.replay.engine.compare import elements
 from offtrace.replay.engine.floats import freshly_invalid, guessed_dtype
+from offtrace.replay.engine.kinds import Finding, Remark
+from offtrace.replay.engine.launch import Launch, Operand, title_of
 from offtrace.replay.engine.picking import is_named
-from offtrace.replay.engine.probe import Launch, Operand, Probe, title_of
 from offtrace.replay.engine.region import Bytes, Mask
-from offtrace.replay.engine.run import Run, Stop, UnreplayableError
-from offtrace.replay.tools.edit.changes import Changes
-from offtrace.replay.tools.edit.variant_builders import Workshops
+from offtrace.replay.engine.run import Probe, Run, Stop, UnreplayableError
+from offtrace.replay.tools.edit.variant_builders import VariantBuilders
 from offtrace.tracer.analysis.text import counted
 from offtrace.tracer.trace.call import Call
 
@@ -34,6 +35,16 @@ class FirstNan:
     element: int
     value: str
     message: str
+
+
+class MadeNan(Finding):
+    template = "{text}"
+    text: str
+
+
+class NotSearched(Finding):
+    template = "{text}"
+    text: str
 
 
 class _Invalid(NamedTuple):
@@ -62,7 +73,7 @@ class NanFinder(Probe):
         """`allowed` has globs for the kernels that make such values on purpose."""
         self._allowed = allowed
         self._before: Contents = []
-        self._workshops = Workshops()
+        self._builders = VariantBuilders()
         self._said: set[str] = set()
 
     def before(self, run: Run, launch: Launch) -> None:
@@ -73,7 +84,7 @@ class NanFinder(Probe):
             launch.wait()
         except UnreplayableError as error:
             reason = f"launch {launch.call.launch} was not searched for NaNs: {error}"
-            run.findings.skip(launch.call.id, reason, spoils=False)
+            run.findings.skip(launch.call.id, NotSearched(text=reason), taints=False)
             return
         self._before = [(operand, operand.read()) for operand in launch.operands()]
 
@@ -89,7 +100,7 @@ class NanFinder(Probe):
         for new in made:
             if new.basis == "none" and self._is_news(new.operand.name):
                 reason = f"{_put(call, new)}, whose type is not known; name it with --dtype"
-                run.findings.skip(call.id, reason, spoils=False)
+                run.findings.skip(call.id, NotSearched(text=reason), taints=False)
         made = [new for new in made if new.basis != "none"]
         if made and not given:
             _found(run, call, made[0], "from finite inputs")
@@ -99,7 +110,8 @@ class NanFinder(Probe):
         if given and (own := self._made_without(run, launch, given, after)):
             _found(run, call, own, f"even when run again without the {given[0].text}")
         if made and self._is_news("passed on"):
-            run.findings.note(f"{_put(call, made[0])}, but only passes on the {given[0].text}")
+            text = f"{_put(call, made[0])}, but only passes on the {given[0].text}"
+            run.findings.note(Remark(text=text))
 
     def _made_without(
         self, run: Run, launch: Launch, given: list[_Invalid], after: Contents
@@ -112,7 +124,7 @@ class NanFinder(Probe):
                 data[:whole].view(old.dtype)[old.places] = _HARMLESS
             operand.write(data)
         run.beat()
-        self._workshops.variant(launch, Changes()).run()
+        self._builders.variant(launch, Changes()).run()
         made = _made(run, cleaned, [(operand, operand.read()) for operand, _ in after])
         for operand, data in (*self._before, *after):
             operand.write(data)
@@ -145,7 +157,7 @@ def _found(run: Run, call: Call, new: _Invalid, origin: str) -> None:
     message = f"{_put(call, new)}{others}, {origin}"
     where = title_of(new.operand), int(new.places[0]), str(new.values[0])
     run.send(FirstNan(call.launch, call.kernel, call.id, *where, message))
-    run.findings.mismatch(call.id, message)
+    run.findings.mismatch(call.id, MadeNan(text=message))
     raise Stop
 
 

@@ -3,11 +3,12 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 
-from offtrace.replay.engine.job import Options, Tolerance
+from offtrace.replay.backends.replaying import replay_trace
+from offtrace.replay.backends.shared.changes import Changes, Edit
+from offtrace.replay.engine.job import Options
+from offtrace.replay.engine.messages import Send
 from offtrace.replay.engine.report import Report
-from offtrace.replay.engine.supervision import Send
-from offtrace.replay.engine.verdict import replay_trace
-from offtrace.replay.tools.edit.changes import Changes, Edit
+from offtrace.replay.engine.settings import Tolerance
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.reader import Trace
 

@@ -5,32 +5,20 @@ import io
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
 
 import numpy as np
 
-from offtrace.replay.backends.registry import apis_called, part
-from offtrace.replay.engine.job import DTYPES, Options
+from offtrace.replay.backends.registry import BACKENDS, apis_called
+from offtrace.replay.backends.shared.files import File, plain_name
+from offtrace.replay.engine.job import Options
 from offtrace.replay.engine.launch_outputs import as_bytes
 from offtrace.replay.engine.picking import launches_in
+from offtrace.replay.engine.settings import DTYPES
 from offtrace.replay.tools.extract.extraction import extract
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.files import scratch_folder, written_whole
 from offtrace.tracer.trace.call import Call, Note
 from offtrace.tracer.trace.reader import Trace
-
-
-class File(NamedTuple):
-    """`offtrace.replay.<api>.code.files_in` gives these."""
-
-    name: PurePosixPath  # which does not lead out of the folder
-    data: bytes
-    about: str
-
-
-def plain_name(text: str) -> str:
-    """A file name made of text from a trace."""
-    return re.sub(r"\W+", "_", text).strip("_")[:100] or "unnamed"
 
 
 def unpack(
@@ -44,7 +32,7 @@ def unpack(
             for warning in capsule.warnings:
                 warn(f"warning: {warning}")
             trace, launch = stack.enter_context(Trace(path)), 0
-        files = [file for api in apis_called(trace) for file in part(api, "code").files_in(trace)]
+        files = [file for api in apis_called(trace) for file in BACKENDS[api].code_files(trace)]
         if trace.facts("capsule"):
             (call,) = launches_in(trace, launch or 0, (launch or 0) + 1, None)
             files += _memory(trace, call, options.tolerance.dtype)

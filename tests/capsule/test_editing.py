@@ -5,9 +5,9 @@ import pytest
 
 from offtrace.replay import replay
 from offtrace.replay.backends.opencl.rebuilding import with_users_places
+from offtrace.replay.backends.shared.changes import SourceFile
+from offtrace.replay.backends.shared.values import value_bytes
 from offtrace.replay.engine.timings import Times
-from offtrace.replay.tools.edit.changes import SourceFile
-from offtrace.replay.tools.edit.values import value_bytes
 from offtrace.tracer import OfftraceError
 from support import openmp
 from support.capsules import OMP_CROWD, cut

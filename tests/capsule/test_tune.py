@@ -2,8 +2,8 @@
 
 import pytest
 
+from offtrace.replay.backends.shared.changes import Changes
 from offtrace.replay.engine.job import Options
-from offtrace.replay.tools.edit.changes import Changes
 from offtrace.replay.tools.tune.search import Search
 from offtrace.replay.tools.tune.tuner import tune
 from offtrace.tracer import OfftraceError, Trace

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from offtrace.replay.engine.job import Tolerance
+from offtrace.replay.backends.shared.capsule_calls import STAGING, memory_note
+from offtrace.replay.engine.settings import Tolerance
 from offtrace.replay.tools.diff.alignment import Outline, aligned, outline_of
 from offtrace.replay.tools.diff.buffer_diff import Contrast
 from offtrace.replay.tools.diff.outcome import Called
-from offtrace.replay.tools.extract.snapshots import STAGING, memory_note
 from offtrace.tracer import Trace
 from offtrace.tracer.trace.composer import composing
 from support import openmp

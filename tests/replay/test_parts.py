@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from offtrace.replay.engine.addresses import AddressMap, Span
 from offtrace.replay.engine.compare import Difference, differing
-from offtrace.replay.engine.job import Tolerance
 from offtrace.replay.engine.region import Region, RegionSet
+from offtrace.replay.engine.settings import Tolerance
 
 
 @st.composite

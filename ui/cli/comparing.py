@@ -26,7 +26,8 @@ comparing_options = together(
 
 
 def options_from(flags: dict[str, Any]) -> "Options":
-    from offtrace.replay.engine.job import Options, Tolerance
+    from offtrace.replay.engine.job import Options
+    from offtrace.replay.engine.settings import Tolerance
 
     tolerance = Tolerance.given(flags["rtol"], flags["atol"], flags["dtype"])
     return Options(flags["device"], tolerance, flags["timeout"])

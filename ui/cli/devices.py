@@ -17,7 +17,8 @@ def command(as_json: bool) -> None:
       offtrace devices
       offtrace replay run.offtrace --device 1
     """
-    from offtrace.replay.backends.devices import REMEDY, list_devices
+    from offtrace.replay.backends.replaying import list_devices
+    from offtrace.replay.backends.shared.devices import REMEDY
 
     devices = list_devices()
     if not devices:

@@ -21,7 +21,7 @@ def command(pid: int | None) -> None:
     Example:
       offtrace doctor 4021
     """
-    from offtrace.replay.backends.devices import list_devices
+    from offtrace.replay.backends.replaying import list_devices
     from offtrace.tracer.recorder.checkup import Result, check_up
 
     results = list(check_up(pid))

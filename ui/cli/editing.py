@@ -9,9 +9,9 @@ from offtrace.tracer.analysis.text import counted, duration_text, printable
 from offtrace.ui.cli.common import FILE, together
 
 if TYPE_CHECKING:
+    from offtrace.replay.backends.shared.changes import Edit
     from offtrace.replay.engine.report import Report
     from offtrace.replay.engine.timings import Times
-    from offtrace.replay.tools.edit.changes import Edit
 
 
 class _Sizes(click.ParamType[tuple[int, ...]]):
@@ -60,7 +60,7 @@ _CHANGES = ("source", "build_options", "args", "global_size", "local_size", "tea
 
 
 def edit_from(flags: dict[str, Any]) -> "Edit":
-    from offtrace.replay.tools.edit.changes import Changes, Edit
+    from offtrace.replay.backends.shared.changes import Changes, Edit
 
     changes = Changes.given(**{name: flags[name] for name in _CHANGES})
     if changes and flags.get("accept"):

@@ -13,8 +13,8 @@ from offtrace.ui.cli.progress import progress_bar
 from offtrace.ui.cli.reports import print_report, report_object
 
 if TYPE_CHECKING:
+    from offtrace.replay.backends.shared.changes import Edit
     from offtrace.replay.engine.job import Options
-    from offtrace.replay.tools.edit.changes import Edit
 
 _WORST_FIRST = (2, 1, 3, 0)
 
@@ -54,8 +54,7 @@ def command(files: tuple[Path, ...], as_json: bool, **flags: Any) -> None:
 def _replay_file(
     file: Path, options: "Options", edit: "Edit", hunt: Hunt, *, as_json: bool, named: bool
 ) -> int:
-    from offtrace.replay.engine.job import Note
-    from offtrace.replay.engine.report import EXIT_CODES
+    from offtrace.replay.engine.report import EXIT_CODES, Note
     from offtrace.replay.tools.replay import replay_edited
 
     said = []

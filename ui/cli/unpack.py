@@ -30,7 +30,8 @@ def command(
       offtrace unpack blur.offtrace -o work
       offtrace replay blur.offtrace --source work/blur.cl
     """
-    from offtrace.replay.engine.job import Options, Tolerance
+    from offtrace.replay.engine.job import Options
+    from offtrace.replay.engine.settings import Tolerance
     from offtrace.replay.tools.unpack import unpack
 
     with open_trace(file) as trace:

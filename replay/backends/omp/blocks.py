@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from offtrace.replay.engine.addresses import Span
-from offtrace.replay.engine.provenance import Feeders
+from offtrace.replay.engine.provenance import Provenance
 from offtrace.replay.engine.region import Bytes
 from offtrace.tracer.analysis.omp.items import Item
 
@@ -31,7 +31,7 @@ class Block:
     is_mapped: bool = True
     began_undefined: bool = False  # so it may hold poison
     writer: str | None = None  # the last launch that could reach it
-    feeders: Feeders = field(default_factory=Feeders)
+    provenance: Provenance = field(default_factory=Provenance)
     attached: dict[int, int] = field(default_factory=dict)  # its pointers, and where they lead
     uses: dict[int, Use] = field(default_factory=dict)  # by where each began
     placed: Span | None = None  # where a mapped one lies on the device, if the trace says

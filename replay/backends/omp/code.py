@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from offtrace.replay.tools.unpack import File, plain_name
+from offtrace.replay.backends.shared.files import File, plain_name
 from offtrace.tracer.trace.data import Data
 from offtrace.tracer.trace.reader import Trace
 

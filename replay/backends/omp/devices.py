@@ -2,8 +2,8 @@
 
 import ctypes
 
-from offtrace.replay.backends.devices import Device, named
 from offtrace.replay.backends.omp.runtime import Runtime, installed
+from offtrace.replay.backends.shared.devices import Device, named
 from offtrace.replay.engine.run import Run, UnreplayableError
 from offtrace.tracer.errors import OfftraceError
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from offtrace.replay.backends.omp.blocks import Block, Use
 from offtrace.replay.backends.omp.state import State
-from offtrace.replay.engine.job import DTYPES
+from offtrace.replay.engine.settings import DTYPES
 from offtrace.tracer.analysis.omp.constructs import variable_of
 from offtrace.tracer.analysis.omp.items import Item
 from offtrace.tracer.api.omp.constants import MapType

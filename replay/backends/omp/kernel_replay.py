@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from offtrace.replay.backends.omp.map_lists import live_row, words
 from offtrace.replay.backends.omp.operands import Operand
+from offtrace.replay.engine.kinds import Adapted
 from offtrace.tracer.analysis.omp.items import Item, device_of
 from offtrace.tracer.api.omp.constants import NO_TEAMS, MapType
 
@@ -22,7 +23,7 @@ def chosen_for(launch: "Launch") -> bool:
     """Tells the user which way the launch goes."""
     obstacle = _obstacle(launch)
     way = f"ordinary calls, since {obstacle}" if obstacle else _FUNCTION
-    launch.s.run.findings.note(f"the capsule runs through {way}")
+    launch.s.run.findings.note(Adapted(how=f"the capsule runs through {way}"))
     return not obstacle
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import xxhash
 
-from offtrace.replay.tools.diff.launch_config import LaunchConfig
+from offtrace.replay.backends.protocols import LaunchConfig
 from offtrace.tracer.analysis.omp.constructs import variable_names
 from offtrace.tracer.analysis.omp.items import items_of, kernel_args_of
 from offtrace.tracer.api.omp.constants import MapType

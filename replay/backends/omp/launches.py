@@ -13,7 +13,9 @@ from offtrace.replay.backends.omp.map_lists import Lists, location_of, words
 from offtrace.replay.backends.omp.operands import Operand
 from offtrace.replay.backends.omp.state import State
 from offtrace.replay.engine import ffi
-from offtrace.replay.engine import job as jobs
+from offtrace.replay.engine.heartbeat import LAUNCHES
+from offtrace.replay.engine.kinds import Finding
+from offtrace.replay.engine.messages import Hazard
 from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.analysis.omp.constructs import variable_names
 from offtrace.tracer.analysis.omp.items import Item, kernel_args_of
@@ -24,6 +26,11 @@ from offtrace.tracer.trace.call import Call
 _Dim3, _KernelArgs = ffi.c_type(DIM3), ffi.c_type(KERNEL_ARGS)
 _LIKELY_ADDRESSES = range(1 << 44, 1 << 47)
 _MOTION = MapType.TO | MapType.FROM | MapType.ALWAYS
+
+
+class Declined(Finding):
+    template = "kernel {kernel} ran in the recording, and was declined here"
+    kernel: str | None
 
 
 @dataclass
@@ -92,7 +99,7 @@ def _warn_of_stray_pointers(s: State, call: Call, items: list[Item], device: int
                 f"{variable_names(items)[position]} points to memory that is neither mapped nor "
                 "allocated by a recorded call, so the trace lacks it"
             )
-            s.run.send(jobs.Hazard(call.kernel, cause))
+            s.run.send(Hazard(call.kernel, cause))
             return
 
 
@@ -128,11 +135,9 @@ def _issue(s: State, this: Launch, lists: Lists) -> None:
     else:
         status = prepared(s, this, lists)()
     if status:
-        s.run.findings.mismatch(
-            this.call.id, f"kernel {this.call.kernel} ran in the recording, and was declined here"
-        )
+        s.run.findings.mismatch(this.call.id, Declined(kernel=this.call.kernel))
     else:
-        s.run.pulse[jobs.LAUNCHES] += 1
+        s.run.heartbeat[LAUNCHES] += 1
 
 
 def prepared(s: State, this: Launch, lists: Lists) -> Callable[[], int]:

@@ -9,7 +9,7 @@ from offtrace.replay.backends.omp.element_types import dtype_of
 from offtrace.replay.backends.omp.elf import symbols_of
 from offtrace.replay.backends.omp.map_lists import words
 from offtrace.replay.backends.omp.state import State
-from offtrace.replay.engine.provenance import Feeders
+from offtrace.replay.engine.provenance import Provenance
 from offtrace.replay.engine.region import Bytes
 from offtrace.tracer.api.omp.constants import MapType
 
@@ -48,8 +48,8 @@ class Operand:
         return [slot - self.block.start for slot in self.block.attached]
 
     @property
-    def feeders(self) -> Feeders:
-        return self.block.feeders
+    def provenance(self) -> Provenance:
+        return self.block.provenance
 
     def dtype(self) -> str | None:
         return dtype_of(self.block)

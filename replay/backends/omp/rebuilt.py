@@ -12,7 +12,7 @@ from offtrace.replay.backends.omp.images import Entry, Library
 from offtrace.replay.backends.omp.launches import Launch
 from offtrace.replay.backends.omp.operands import Operand
 from offtrace.replay.backends.omp.state import State
-from offtrace.replay.tools.edit.changes import SourceFile, UnfitError
+from offtrace.replay.backends.shared.changes import SourceFile, UnfitError
 from offtrace.tracer.analysis.omp.items import device_of
 from offtrace.tracer.trace.composer import made_up
 

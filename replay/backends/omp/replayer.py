@@ -12,7 +12,8 @@ from offtrace.replay.backends.omp.constructs import Construct
 from offtrace.replay.backends.omp.images import Library
 from offtrace.replay.backends.omp.routines import FREES, LIFE_CYCLE, ROUTINES
 from offtrace.replay.backends.omp.state import State
-from offtrace.replay.engine.job import CURRENT_CALL
+from offtrace.replay.engine.heartbeat import CURRENT_CALL
+from offtrace.replay.engine.kinds import Gap, NotReplayed
 from offtrace.replay.engine.region import Region
 from offtrace.replay.engine.run import Run, UnreplayableError
 from offtrace.tracer.analysis.omp.items import KINDS, device_of
@@ -48,11 +49,11 @@ class Replayer:
         """Issues the calls that never returned in the recording."""
         run = self._s.run
         for call in [call for call in self._due if call.duration_ns is None]:
-            run.pulse[CURRENT_CALL] = call.id
+            run.heartbeat[CURRENT_CALL] = call.id
             try:
                 self._due.pop(call)()
             except UnreplayableError as error:
-                run.findings.skip(call.id, f"{call.function}: {error}")
+                run.findings.skip(call.id, NotReplayed(function=call.function, why=str(error)))
 
     def _in_use(self) -> Iterator[Region]:
         yield from self._s.memory.in_use()
@@ -62,7 +63,8 @@ class Replayer:
     def _enter(self, call: Call) -> None:
         s, name = self._s, call.function
         if call.entry_notes and (missing := call.note("missing")):
-            s.run.findings.skip(call.id, f"{name}: {missing['text']}", spoils=False)
+            unseen = NotReplayed(function=name, why=missing["text"])
+            s.run.findings.skip(call.id, unseen, taints=False)
         elif name in KINDS:
             self._enter_construct(call)
         elif name in ROUTINES:
@@ -104,8 +106,8 @@ class Replayer:
             construct.take_inputs(call)
             self._due[call] = construct.issue
         elif KINDS[call.function] == "launch":
-            reason = f"kernel {call.kernel} fell back to the host, so there is nothing to replay"
-            self._s.run.findings.skip(call.id, reason, spoils=False)
+            text = f"kernel {call.kernel} fell back to the host, so there is nothing to replay"
+            self._s.run.findings.skip(call.id, Gap(text=text), taints=False)
 
     def _prepare(self, call: Call) -> None:
         """Bytes left from before must not pass for a result, unless a call under way needs them."""

@@ -10,6 +10,7 @@ from offtrace.replay.backends.omp.blocks import Block
 from offtrace.replay.backends.omp.map_lists import words
 from offtrace.replay.backends.omp.state import State
 from offtrace.replay.engine.addresses import Span
+from offtrace.replay.engine.kinds import OtherResult
 from offtrace.replay.engine.region import Region
 from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.analysis.omp.items import device_of
@@ -25,10 +26,9 @@ def _issue(s: State, call: Call, **live: Any) -> Any:
         live["DeviceNum"] = s.device(call)
     result = s.runtime.call(call.function, call.args | live)
     if call.duration_ns is not None and bool(result) != bool(call.result):
-        message = (
-            f"{call.function} returned {result or 0:#x}, and {call.result:#x} in the recording"
-        )
-        s.run.findings.mismatch(call.id, message, spoils=True)
+        replayed, recorded = hex(result or 0), hex(call.result)
+        other = OtherResult(function=call.function, replayed=replayed, recorded=recorded)
+        s.run.findings.mismatch(call.id, other, taints=True)
     return result
 
 
@@ -71,7 +71,7 @@ def _copy(s: State, call: Call) -> None:
     source, target = (s.memory.block_on_device(args[side]) for side in ("Src", "Dst"))
     if source and target:
         target.writer, target.uses = source.writer or target.writer, target.uses or {**source.uses}
-        target.feeders.launches |= source.feeders.launches
+        target.provenance.launches |= source.provenance.launches
     for note in call.notes("output"):
         transfers.check(s, call, note, source.name if source else "host memory", source)
 

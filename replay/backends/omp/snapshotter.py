@@ -17,9 +17,9 @@ from offtrace.replay.backends.omp.blocks import Block
 from offtrace.replay.backends.omp.launches import Launch
 from offtrace.replay.backends.omp.operands import Operand
 from offtrace.replay.backends.omp.reach import WORD, Pointers, Reach, Target
+from offtrace.replay.backends.shared.capsule_calls import STAGING, copy_of, memory_note
 from offtrace.replay.engine.addresses import AddressMap, Span
 from offtrace.replay.engine.region import Bytes
-from offtrace.replay.tools.extract.snapshots import STAGING, copy_of, memory_note
 from offtrace.tracer.analysis.omp.items import Item
 from offtrace.tracer.api.omp.constants import Effect, KernelFlag, MapType
 from offtrace.tracer.trace.call import Call, Note

@@ -5,6 +5,7 @@ from offtrace.replay.backends.omp.blocks import Block
 from offtrace.replay.backends.omp.devices import Numbers
 from offtrace.replay.backends.omp.images import Images, Library
 from offtrace.replay.backends.omp.memory import Memory
+from offtrace.replay.engine.kinds import Adapted
 from offtrace.replay.engine.run import Run, UnreplayableError
 from offtrace.tracer.trace.call import Call
 
@@ -12,7 +13,7 @@ from offtrace.tracer.trace.call import Call
 class State:
     def __init__(self, run: Run) -> None:
         for difference in runtime.adopt_environment(run.trace.meta.get("environment", {})):
-            run.findings.note(difference)
+            run.findings.note(Adapted(how=difference))
         self.run = run
         self.runtime = runtime.needed_by(run.trace)
         self.memory = Memory(run)

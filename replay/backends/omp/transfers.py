@@ -37,8 +37,10 @@ def check(s: State, call: Call, note: Note, name: str, block: Block | None) -> N
         cause=_likely_cause(s),
     )
     if block:
-        feeders = block.feeders
-        source = replace(source, feeders=feeders, fed_by=feeders.launches, extent=block.size)
+        provenance = block.provenance
+        source = replace(
+            source, provenance=provenance, depends_on=provenance.launches, extent=block.size
+        )
     s.run.read_backs.check(
         ReadBack(call.id, recorded.address, note["data"], found, source, None, s.run.host.pointers)
     )

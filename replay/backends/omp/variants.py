@@ -14,9 +14,9 @@ import numpy as np
 
 from offtrace.replay.backends.omp import launches
 from offtrace.replay.backends.omp.launches import Launch
+from offtrace.replay.backends.shared.changes import Changes, SourceFile, UnfitError
+from offtrace.replay.backends.shared.values import value_bytes
 from offtrace.replay.engine.region import Bytes, Region
-from offtrace.replay.tools.edit.changes import Changes, SourceFile, UnfitError
-from offtrace.replay.tools.edit.values import value_bytes
 from offtrace.tracer.analysis.omp.constructs import place_of, variable_of
 from offtrace.tracer.analysis.omp.items import Item
 from offtrace.tracer.api.omp.constants import NO_TEAMS, MapType

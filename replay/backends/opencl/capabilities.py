@@ -7,6 +7,7 @@ from offtrace.replay.backends.opencl.devices import LiveDevice
 from offtrace.replay.backends.opencl.driver import FUNCTIONS
 from offtrace.replay.backends.opencl.programs import recipe_for
 from offtrace.replay.backends.opencl.state import State
+from offtrace.replay.engine.kinds import Lacks
 from offtrace.tracer.analysis.naming import Names
 from offtrace.tracer.analysis.text import size_text
 from offtrace.tracer.api.opencl.constants import CL
@@ -51,14 +52,16 @@ def survey(s: State) -> dict[str, str]:
                 reason = f"{device.about.name} lacks {feature}"
                 barred |= dict.fromkeys(functions, reason)
                 if called.intersection(functions):
-                    s.findings.note(f"{reason}, which the program uses")
+                    lack = f"lacks {feature}, which the program uses"
+                    s.findings.note(Lacks(device=device.about.name, lack=lack))
         limits = _Limits(s, device)
         for call in trace.calls(functions=_LIMITED, where=lambda calls: calls.status == 0):
             if call.function not in barred and call.duration_ns is not None:
                 for lack in limits.passed_by(call):
-                    s.findings.note(f"{device.about.name} {lack}")
+                    s.findings.note(Lacks(device=device.about.name, lack=lack))
         if not _limit(s, device, "CL_DEVICE_DOUBLE_FP_CONFIG") and _mentions_doubles(s):
-            s.findings.note(f"{device.about.name} lacks cl_khr_fp64, which a kernel may need")
+            lack = "lacks cl_khr_fp64, which a kernel may need"
+            s.findings.note(Lacks(device=device.about.name, lack=lack))
     return barred
 
 

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from offtrace.replay.backends.opencl.driver import encoded
 from offtrace.replay.backends.opencl.origins import BUILDS
-from offtrace.replay.tools.unpack import File, plain_name
+from offtrace.replay.backends.shared.files import File, plain_name
 from offtrace.tracer.trace.call import Call, Note
 from offtrace.tracer.trace.data import Data
 from offtrace.tracer.trace.reader import Trace

@@ -7,7 +7,8 @@ from typing import Any
 from offtrace.replay.backends.opencl.driver import check, words
 from offtrace.replay.backends.opencl.objects import NO_GATES, Event, Gates, Queue
 from offtrace.replay.backends.opencl.state import OwnEvent, State
-from offtrace.replay.engine.job import CURRENT_CALL, GATED
+from offtrace.replay.engine.heartbeat import CURRENT_CALL, GATED
+from offtrace.replay.engine.kinds import Deadlock
 from offtrace.replay.engine.run import Stop, UnreplayableError
 from offtrace.tracer.trace.call import Call
 
@@ -63,7 +64,7 @@ def _pass_gates(s: State, call: Call, function: str, queue: Queue) -> Gates:
     queue.gates = queue.gates & s.unset | gates
     if queue.ordered or function in _BARRIERS:
         queue.barrier_gates = gates
-    s.run.pulse[GATED] |= bool(gates)
+    s.run.heartbeat[GATED] |= bool(gates)
     return gates
 
 
@@ -81,10 +82,9 @@ def wait(s: State, events: Sequence[OwnEvent | Event]) -> int:
 
 def refuse_to_stall(s: State, all_gates: Iterable[Gates]) -> None:
     if closed := s.unset & NO_GATES.union(*all_gates):
-        call = s.run.pulse[CURRENT_CALL]
+        call = s.run.heartbeat[CURRENT_CALL]
         name = s.run.trace.table.object_name(min(closed))
-        message = f"the replay stalled: this call waits for {name}, a user event that is not set"
-        (s.findings.mismatch if s.findings.doubt is None else s.findings.skip)(call, message)
+        s.findings.mismatch(call, Deadlock(event=name))
         raise Stop
 
 

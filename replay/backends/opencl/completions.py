@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from offtrace.replay.backends.opencl.commands import wait
 from offtrace.replay.backends.opencl.driver import status_name
 from offtrace.replay.backends.opencl.state import OwnEvent, Pending, State
+from offtrace.replay.engine.kinds import CommandFailed, NotCompared
 from offtrace.replay.engine.read_backs import ReadBack, Source
 from offtrace.replay.engine.region import Region
 from offtrace.tracer.trace.call import Call, Note
@@ -74,11 +75,12 @@ def _complete(s: State, key: int) -> Pending | None:
 def _check(s: State, pending: Pending, note: Note, status: int) -> None:
     region, source = pending.region, pending.source
     if status:
-        s.findings.mismatch(
-            pending.call, f"its command ended in {status_name(status)}", spoils=True
-        )
+        failed = CommandFailed(what="its command", status=status_name(status))
+        s.findings.mismatch(pending.call, failed, taints=True)
     elif not region or not source or region.size != len(note["data"]):
-        s.findings.skip(pending.call, "its output has another size here, so it was not compared")
+        s.findings.skip(
+            pending.call, NotCompared(what="its output", why="it has another size here")
+        )
     else:
         hidden = region.covered_by(s.filling.overlapping(region))
         s.run.read_backs.check(

@@ -62,7 +62,7 @@ def written(
     if span == (0, memory.size):
         store.fresh = False
         if not memory.parent:
-            store.feeders.launches = 0
+            store.provenance.launches = 0
     touch(s, memory, queue)
     start, end = _in_store(memory, span)
     if span and store.writers:
@@ -79,9 +79,9 @@ def _in_store(memory: Memory, span: Span | None) -> Span:
 
 def copied(s: State, source: Memory, read: Span | None, target: Memory, span: Span | None) -> None:
     touch(s, source)
-    fed_by = source.store.feeders.launches
+    depends_on = source.store.provenance.launches
     written(s, target, span, last_writer(source, read))
-    target.store.feeders.launches |= fed_by
+    target.store.provenance.launches |= depends_on
     target.store.poisoned |= source.store.poisoned
 
 
@@ -109,10 +109,10 @@ def source_of(
         return found if found and first_byte % np.dtype(found).itemsize == 0 else None
 
     text = writer and f"kernel {writer.kernel} (launch {writer.launch}, call {writer.call})"
-    feeders, extent = memory.store.feeders, (memory.parent or memory).size
+    provenance, extent = memory.store.provenance, (memory.parent or memory).size
     all_written = not (writer or memory.store.poisoned)
     return Source(
-        memory.name, text, dtype, place, all_written, None, feeders, feeders.launches, extent
+        memory.name, text, dtype, place, all_written, None, provenance, provenance.launches, extent
     )
 
 

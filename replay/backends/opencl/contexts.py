@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from offtrace.replay.backends.opencl.driver import RefusedError, words
 from offtrace.replay.backends.opencl.objects import Context, DeviceObject
 from offtrace.replay.backends.opencl.state import Handler, State
+from offtrace.replay.engine.kinds import Adapted
 from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.trace.call import Call
 
@@ -41,7 +42,8 @@ def _create_sub_devices(s: State, call: Call) -> None:
         with contextlib.suppress(RefusedError):
             s.issue(call, out_devices=parts, **{room: len(parts), count: None})
     if not parts[len(part_ids) - 1]:
-        s.findings.note("the device cannot be split as it was, so each part runs on all of it")
+        how = "the device cannot be split as it was, so each part runs on all of it"
+        s.findings.note(Adapted(how=how))
         parts[0] = 0
     for part_id, part in zip(part_ids, parts, strict=False):
         s.objects[part_id] = DeviceObject(part if parts[0] else whole.handle, whole.root)

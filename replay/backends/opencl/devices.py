@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from offtrace.replay.backends.devices import REMEDY, Device, named
 from offtrace.replay.backends.opencl.driver import Driver
+from offtrace.replay.backends.shared.devices import REMEDY, Device, named
+from offtrace.replay.engine.kinds import Adapted
 from offtrace.replay.engine.run import Run
 from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.errors import OfftraceError
@@ -88,10 +89,11 @@ class DeviceChoice:
             run.findings.ran_on(device.about.title)
         for fact, live in pairs:
             if not _is_same(fact, live) and run.options.device is None:
-                run.findings.note(
+                how = (
                     f"{fact['name']} ({fact['platform']}) is not here, so the replay runs on "
                     f"{live.about.title}; --device picks another"
                 )
+                run.findings.note(Adapted(how=how))
 
     def __getitem__(self, object_id: int) -> LiveDevice:
         return self._chosen.get(object_id, self.used[0])

@@ -14,6 +14,7 @@ from offtrace.replay.backends.opencl.recorded import captured, later_contents, p
 from offtrace.replay.backends.opencl.state import Handler, OwnEvent, State
 from offtrace.replay.backends.opencl.transfers import place_in
 from offtrace.replay.engine.ffi import c_type
+from offtrace.replay.engine.kinds import Adapted, Gap, NotReplayed
 from offtrace.replay.engine.region import Region
 from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.api.opencl.constants import CL
@@ -55,7 +56,7 @@ def _conclude(s: State, call: Call, parts: list[OwnEvent]) -> OwnEvent:
 
 def pass_over(s: State, call: Call, missing: str) -> None:
     """The recording has saved anew whatever memory is used after it, so later checks stand."""
-    s.findings.skip(call.id, f"{call.function}: {missing}", spoils=False)
+    s.findings.skip(call.id, NotReplayed(function=call.function, why=missing), taints=False)
     if "event_wait_list" in call.args:
         _conclude(s, call, [])
 
@@ -81,7 +82,8 @@ def _native_kernel(s: State, call: Call) -> None:
     stored = captured(call.note("native"))["commands"]
     targets = zip(call.args["mem_list"] or (), stored, strict=True)
     _write_contents(s, call, [(memory, command) for memory, command in targets if memory])
-    s.findings.note("native kernels are not run: their recorded effects are written instead")
+    how = "native kernels are not run: their recorded effects are written instead"
+    s.findings.note(Adapted(how=how))
 
 
 def _acquire(s: State, call: Call) -> None:
@@ -105,7 +107,8 @@ def _release(s: State, call: Call) -> None:
         expect(s, call, note, parts[-1], Region(copy.ctypes.data, memory.size), source, copy)
     _conclude(s, call, parts)
     if call.note("unread"):
-        s.findings.skip(call.id, "what GL got from this release is not in the trace", spoils=False)
+        gap = Gap(text="what GL got from this release is not in the trace")
+        s.findings.skip(call.id, gap, taints=False)
 
 
 HANDLERS: dict[str, Handler] = {

@@ -7,6 +7,7 @@ from offtrace.replay.backends.opencl.driver import FUNCTIONS, RefusedError, stat
 from offtrace.replay.backends.opencl.programs import COMPILER_FAILURES
 from offtrace.replay.backends.opencl.recorded import dud_of
 from offtrace.replay.backends.opencl.state import Handler, State
+from offtrace.replay.engine.kinds import Adapted, OtherResult, Remark
 from offtrace.replay.engine.region import Region
 from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.api.opencl.constants import CL
@@ -37,13 +38,12 @@ def repeat_failed(s: State, call: Call, handler: Handler) -> None:
     except RefusedError as refusal:
         status = refusal.status
     except UnreplayableError:
-        s.findings.note(_NOT_REPEATED)
+        s.findings.note(Adapted(how=_NOT_REPEATED))
         return
-    if status != call.status and s.devices.same_device and s.findings.doubt is None:
+    if status != call.status and s.devices.same_device and s.findings.first_gap is None:
+        replayed, recorded = status_name(status), status_name(call.status)
         s.findings.mismatch(
-            call.id,
-            f"{call.function} returned {status_name(status)}, and {status_name(call.status)} in "
-            "the recording",
+            call.id, OtherResult(function=call.function, replayed=replayed, recorded=recorded)
         )
 
 
@@ -57,9 +57,11 @@ def repeat_unfinished(s: State, call: Call) -> None:
             raise UnreplayableError("it waits for a user event that was never set")
         launches.HANDLERS.get(call.function, _reissue)(s, call)
     except RefusedError as refusal:
-        s.findings.note(f"call {call.id} never returned in the recording, and now gives {refusal}")
+        text = f"call {call.id} never returned in the recording, and now gives {refusal}"
+        s.findings.note(Remark(text=text))
     except UnreplayableError as error:
-        s.findings.note(f"call {call.id} never returned, and was not re-issued: {error}")
+        text = f"call {call.id} never returned, and was not re-issued: {error}"
+        s.findings.note(Remark(text=text))
 
 
 def _ran_out_of_memory(call: Call) -> bool:

@@ -12,7 +12,7 @@ from offtrace.replay.backends.opencl import commands
 from offtrace.replay.backends.opencl.driver import check, words
 from offtrace.replay.backends.opencl.objects import NO_GATES
 from offtrace.replay.backends.opencl.state import OwnEvent
-from offtrace.replay.engine.probe import Probe
+from offtrace.replay.engine.run import Probe
 from offtrace.tracer.api.opencl.constants import CL
 
 if TYPE_CHECKING:

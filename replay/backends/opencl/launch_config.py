@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from offtrace.replay.backends.opencl.origins import BUILDS
-from offtrace.replay.tools.diff.launch_config import LaunchConfig
+from offtrace.replay.backends.protocols import LaunchConfig
 from offtrace.tracer.analysis.opencl.programs import Programs
 from offtrace.tracer.analysis.work import finished
 from offtrace.tracer.trace.call import Call

@@ -12,8 +12,8 @@ from offtrace.replay.backends.opencl.objects import Gates, Kernel, Memory, Write
 from offtrace.replay.backends.opencl.signatures import Parameter
 from offtrace.replay.backends.opencl.state import Handler, State
 from offtrace.replay.backends.opencl.svm import INDIRECT, allocation_of
-from offtrace.replay.engine.job import LAUNCHES
-from offtrace.replay.engine.provenance import Feeders
+from offtrace.replay.engine.heartbeat import LAUNCHES
+from offtrace.replay.engine.provenance import Provenance
 from offtrace.replay.engine.region import Bytes, Region
 from offtrace.tracer.trace.call import Call
 
@@ -52,8 +52,8 @@ class OpenclOperand:
         return not (self.parameter.is_constant or self.memory.read_only)
 
     @property
-    def feeders(self) -> Feeders:
-        return self.memory.store.feeders
+    def provenance(self) -> Provenance:
+        return self.memory.store.provenance
 
     def dtype(self) -> str | None:
         return self.memory.pixels.dtype if self.memory.pixels else self.parameter.dtype()
@@ -107,7 +107,7 @@ def _launch(s: State, call: Call) -> None:
             contents.written(s, memory, None, writer, queue)
     if not (s.run.probes or s.unset or call.return_notes):
         commands.enqueue(s, call)
-        s.run.pulse[LAUNCHES] += 1
+        s.run.heartbeat[LAUNCHES] += 1
         return
     launch = OpenclLaunch(s, call, kernel, commands.gates_of(s, call), call.args)
     is_held = s.is_gated(launch.gates | s.queue_of(call).gates)
@@ -119,7 +119,7 @@ def _launch(s: State, call: Call) -> None:
         event = HeldLaunch(launch, later).event
     else:
         _, event = commands.followed(s, replace(call, args=launch.args))
-    s.run.pulse[LAUNCHES] += 1
+    s.run.heartbeat[LAUNCHES] += 1
     if launch.gates:
         s.gated_launches.append(launch.gates)
     for note in call.notes("pending"):

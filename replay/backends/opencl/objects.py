@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 from offtrace.replay.backends.opencl.devices import DeviceChoice, LiveDevice
 from offtrace.replay.backends.opencl.driver import Driver
 from offtrace.replay.engine.addresses import Span
-from offtrace.replay.engine.provenance import Feeders
+from offtrace.replay.engine.provenance import Provenance
 from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.api.table import Table
 from offtrace.tracer.trace.call import Call
@@ -87,7 +87,7 @@ class Store:
     # The command that fills it with poison, after the queue on which others may simply follow it.
     poisoning: "tuple[Queue | Context, OwnEvent] | None" = None
     writers: dict[tuple[int, int], Writer] = field(default_factory=dict)  # oldest first
-    feeders: Feeders = field(default_factory=Feeders)
+    provenance: Provenance = field(default_factory=Provenance)
 
 
 class Pixels(NamedTuple):

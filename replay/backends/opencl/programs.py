@@ -11,6 +11,7 @@ from offtrace.replay.backends.opencl.includes import Includes
 from offtrace.replay.backends.opencl.objects import Context, Program
 from offtrace.replay.backends.opencl.signatures import Build
 from offtrace.replay.backends.opencl.state import Handler, State
+from offtrace.replay.engine.kinds import Remark
 from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.trace.call import Call
@@ -145,7 +146,7 @@ def _explain(s: State, call: Call, program: Program, refusal: RefusedError) -> N
     log = s.cl.text("clGetProgramBuildInfo", *subject, of="CL_PROGRAM_BUILD_LOG").strip()
     if call.args["pfn_notify"] and not call.status and refusal.status in COMPILER_FAILURES:
         # The recorded call returned before its outcome was known, and may have failed too.
-        s.findings.note(f"the build at call {call.id} failed:\n{log}")
+        s.findings.note(Remark(text=f"the build at call {call.id} failed:\n{log}"))
     else:
         raise RefusedError(refusal.status, log)
 

@@ -8,7 +8,7 @@ from offtrace.replay.backends.opencl.driver import check, words
 from offtrace.replay.backends.opencl.objects import Event, Queue
 from offtrace.replay.backends.opencl.recorded import queue_flags
 from offtrace.replay.backends.opencl.state import Handler, OwnEvent, State
-from offtrace.replay.engine.job import GATED, LAUNCHES
+from offtrace.replay.engine.heartbeat import GATED, LAUNCHES
 from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.trace.call import Call
 
@@ -96,14 +96,14 @@ def _create_user_event(s: State, call: Call) -> None:
 def _set_user_event(s: State, call: Call) -> None:
     s.issue(call)
     s.unset.discard(call.args["event"])
-    s.run.pulse[GATED] = any(s.is_gated(queue.gates) for queue in s.queues)
+    s.run.heartbeat[GATED] = any(s.is_gated(queue.gates) for queue in s.queues)
     for queue in s.queues:
         if call.args["event"] in queue.gates and not s.is_gated(queue.gates):
             s.cl.clFlush(queue.handle)
     s.held = {command: held for command, held in s.held.items() if s.is_gated(held.event.gates)}
     if call.args["execution_status"] < 0:  # what waited for it is cancelled
         left = [gates for gates in s.gated_launches if call.args["event"] not in gates]
-        s.run.pulse[LAUNCHES] -= len(s.gated_launches) - len(left)
+        s.run.heartbeat[LAUNCHES] -= len(s.gated_launches) - len(left)
         s.gated_launches = left
     s.gated_launches = [gates for gates in s.gated_launches if s.is_gated(gates)]
     s.run_held_launches()

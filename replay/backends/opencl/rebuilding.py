@@ -12,7 +12,7 @@ from offtrace.replay.backends.opencl.driver import RefusedError
 from offtrace.replay.backends.opencl.objects import Program
 from offtrace.replay.backends.opencl.origins import BUILDS, Origins, source_program
 from offtrace.replay.backends.opencl.state import State
-from offtrace.replay.tools.edit.changes import Changes, SourceFile, UnfitError
+from offtrace.replay.backends.shared.changes import Changes, SourceFile, UnfitError
 from offtrace.tracer.analysis.opencl.signatures import signature_in
 from offtrace.tracer.api.opencl.includes import DIRECTIVE, find_includes
 from offtrace.tracer.trace.call import Call, Note

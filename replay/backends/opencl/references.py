@@ -11,7 +11,7 @@ def count_reference(parameter: str, retains: bool, s: State, call: Call) -> None
     try:
         handle = s.objects[object_id].handle
     except UnreplayableError:
-        if s.findings.doubt is None and object_id not in s.duds:
+        if s.findings.first_gap is None and object_id not in s.duds:
             raise
         return  # the call that would have made it failed, or has been reported
     check(getattr(s.cl, call.function)(handle))

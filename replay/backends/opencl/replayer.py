@@ -25,7 +25,8 @@ from offtrace.replay.backends.opencl.objects import Object
 from offtrace.replay.backends.opencl.references import count_reference
 from offtrace.replay.backends.opencl.state import Handler, OwnEvent, State
 from offtrace.replay.backends.opencl.sync import synchronise
-from offtrace.replay.engine.job import CURRENT_CALL, LAUNCHES
+from offtrace.replay.engine.heartbeat import CURRENT_CALL, LAUNCHES
+from offtrace.replay.engine.kinds import CommandFailed, NotReplayed, OtherResult, Remark
 from offtrace.replay.engine.run import Run, UnreplayableError
 from offtrace.tracer.analysis.text import counted
 from offtrace.tracer.api.vocabulary import Function
@@ -98,7 +99,7 @@ class Replayer:
         except RefusedError as refusal:
             self._report(call, refusal)
         except UnreplayableError as error:
-            s.findings.skip(call.id, f"{call.function}: {error}")
+            s.findings.skip(call.id, NotReplayed(function=call.function, why=str(error)))
         if (call.return_notes or s.pending) and step & RETURNS:
             completions.take(s, call.return_notes, call.id)
 
@@ -124,12 +125,14 @@ class Replayer:
     def _report(self, call: Call, refusal: RefusedError, *, is_fault: bool = False) -> None:
         """What another device refuses cannot replay there. A failed wait is a fault anywhere."""
         findings, log = self.s.findings, f"\n{refusal.detail}" if refusal.detail else ""
-        text = f"{call.function} returned {refusal}, and succeeded in the recording{log}"
+        refused = OtherResult(
+            function=call.function, replayed=str(refusal), recorded="succeeded", log=log
+        )
         is_fault = is_fault or call.function in _WAITS
-        if findings.doubt is None and (is_fault or self.s.devices.same_device):
-            findings.mismatch(call.id, text, spoils=True)
+        if is_fault or self.s.devices.same_device:
+            findings.mismatch(call.id, refused, taints=True)
         else:
-            findings.skip(call.id, text)
+            findings.skip(call.id, refused)
 
     def aside(self, aside: Aside) -> None:
         completions.take(self.s, aside.notes)
@@ -137,17 +140,20 @@ class Replayer:
     def finish(self) -> None:
         s = self.s
         for call in self._unfinished:
-            s.run.pulse[CURRENT_CALL] = call.id
+            s.run.heartbeat[CURRENT_CALL] = call.id
             failures.repeat_unfinished(s, call)
         if unseen := sorted(each.call for each in s.pending.values() if each.source):
-            s.findings.note(
+            text = (
                 f"the program never waited for {counted(len(unseen), 'read')} (the first is call "
                 f"{unseen[0]}), so the trace holds nothing to compare there"
             )
+            s.findings.note(Remark(text=text))
         s.run.beat()
-        s.run.pulse[LAUNCHES] -= len(s.gated_launches)
+        s.run.heartbeat[LAUNCHES] -= len(s.gated_launches)
         try:
             commands.finish_all(s)
         except RefusedError as refusal:
-            message = f"the commands that were left after this call ended in {refusal}"
-            s.findings.mismatch(s.run.pulse[CURRENT_CALL], message)
+            what = "the commands that were left after this call"
+            s.findings.mismatch(
+                s.run.heartbeat[CURRENT_CALL], CommandFailed(what=what, status=str(refusal))
+            )

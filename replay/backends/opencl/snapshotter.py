@@ -8,10 +8,10 @@ from offtrace.replay.backends.opencl.memory import svm_at
 from offtrace.replay.backends.opencl.objects import Memory
 from offtrace.replay.backends.opencl.origins import Origins
 from offtrace.replay.backends.opencl.svm import INDIRECT
+from offtrace.replay.backends.shared.capsule_calls import STAGING, copy_of, memory_note
 from offtrace.replay.engine.addresses import AddressMap, Span
 from offtrace.replay.engine.launch_outputs import as_bytes
 from offtrace.replay.engine.region import Bytes
-from offtrace.replay.tools.extract.snapshots import STAGING, copy_of, memory_note
 from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.trace.call import Call, Note
 from offtrace.tracer.trace.composer import made_up

@@ -17,13 +17,8 @@ from offtrace.replay.backends.opencl.launches import OpenclLaunch
 from offtrace.replay.backends.opencl.objects import Kernel
 from offtrace.replay.backends.opencl.rebuilding import Rebuilder, spare_ids, text_of
 from offtrace.replay.backends.opencl.state import OwnEvent
-from offtrace.replay.tools.edit.changes import (
-    Changes,
-    SourceFile,
-    UnfitError,
-    sizes_text,
-)
-from offtrace.replay.tools.edit.values import value_bytes
+from offtrace.replay.backends.shared.changes import Changes, SourceFile, UnfitError, sizes_text
+from offtrace.replay.backends.shared.values import value_bytes
 from offtrace.tracer.analysis.opencl.signatures import signature_in
 from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.trace.call import Call

@@ -8,8 +8,8 @@ import numpy as np
 
 from offtrace.replay.engine.compare import Difference, elements
 from offtrace.replay.engine.floats import guessed_dtype
-from offtrace.replay.engine.job import Tolerance
 from offtrace.replay.engine.region import Bytes, Mask
+from offtrace.replay.engine.settings import Tolerance
 
 _WORD = 8
 _NARROW_INTEGERS = ("int16", "uint16", "int32", "uint32")

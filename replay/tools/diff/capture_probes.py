@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from offtrace.replay.engine.addresses import AddressMap, Span
+from offtrace.replay.engine.launch import Launch, Operand, title_of
 from offtrace.replay.engine.launch_outputs import as_bytes
 from offtrace.replay.engine.outputs import Key, key_of
-from offtrace.replay.engine.probe import Launch, Operand, Probe, title_of
 from offtrace.replay.engine.read_backs import ReadBack
 from offtrace.replay.engine.region import Bytes
-from offtrace.replay.engine.run import Run, UnreplayableError
+from offtrace.replay.engine.run import Probe, Run, UnreplayableError
 
 _WORD = 8
 
@@ -40,11 +40,11 @@ class CameBack(NamedTuple):
     dtype: str | None
     found: Bytes  # with the recording's bytes where a difference would mean nothing
     recorded: Bytes | None  # None if it matches
-    fed_by: int  # a bit for each launch that fed it, and that nothing has cleared
+    depends_on: int  # a bit for each launch that fed it, and that nothing has cleared
 
 
 class FeedFollower(Probe):
-    """Follows which launches feed which memory. A read-back that matches clears its feeders."""
+    """Follows which launches feed which memory. A read-back that matches clears its provenance."""
 
     most_reports = 100  # of read-backs that differ
 
@@ -52,31 +52,38 @@ class FeedFollower(Probe):
         self._launched: dict[tuple[int, int], Operand] = {}
 
     def before(self, run: Run, launch: Launch) -> None:
-        operands, fed_by = launch.operands(), 1 << (launch.call.launch or 0)
+        operands, depends_on = launch.operands(), 1 << (launch.call.launch or 0)
         for operand in operands:
-            fed_by |= operand.feeders.launches
+            depends_on |= operand.provenance.launches
         for operand in operands:
             if operand.writable:
-                operand.feeders.launches = fed_by
+                operand.provenance.launches = depends_on
         self._launched = {(launch.call.id, operand.key): operand for operand in operands}
 
     def came_back(self, run: Run, read_back: ReadBack) -> None:
         source, tolerance = read_back.source, run.options.tolerance
-        title, feeders, fed_by, extent = source.name, source.feeders, source.fed_by, source.extent
+        title, provenance, depends_on, extent = (
+            source.name,
+            source.provenance,
+            source.depends_on,
+            source.extent,
+        )
         if operand := self._launched.get((read_back.call, read_back.address)):
-            title, feeders, extent = title_of(operand), operand.feeders, operand.size
-            fed_by = feeders.launches
+            title, provenance, extent = title_of(operand), operand.provenance, operand.size
+            depends_on = provenance.launches
         matches, pieces = True, []
         for _, expected, found in read_back.chunks():
             pieces.append(found)
             if matches and not np.array_equal(expected, found):
                 matches = not read_back.departs(expected, found, tolerance)
-        if matches and len(read_back.found) == extent and feeders.launches == fed_by:
-            feeders.launches = 0
+        if matches and len(read_back.found) == extent and provenance.launches == depends_on:
+            provenance.launches = 0
         if pieces and self._tells(matches):
             found = np.concatenate(pieces)
             recorded = None if matches else as_bytes(read_back.expected)
-            run.send(CameBack(key_of(read_back), title, source.dtype(), found, recorded, fed_by))
+            run.send(
+                CameBack(key_of(read_back), title, source.dtype(), found, recorded, depends_on)
+            )
 
     def _tells(self, matches: bool) -> bool:
         self.most_reports -= not matches

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from offtrace.replay.backends.devices import recorded_titles
-from offtrace.replay.engine.job import POISON
+from offtrace.replay.backends.shared.devices import recorded_titles
 from offtrace.replay.engine.launch_outputs import as_bytes
 from offtrace.replay.engine.report import Skipped
+from offtrace.replay.engine.settings import POISON
 from offtrace.replay.tools.diff.alignment import Result
 from offtrace.replay.tools.diff.buffer_diff import Contrast, Gap
 from offtrace.replay.tools.diff.capture_probes import CameBack, Held, Launched
@@ -195,8 +195,8 @@ class Comparison:
     def _narrowed(
         self, call: int, title: str, gap: Gap, seen_a: CameBack | None, seen_b: CameBack | None
     ) -> FirstDifference:
-        suspects = set(feeding_launches(self._a.trace, seen_a.fed_by if seen_a else 0))
-        theirs = feeding_launches(self._b.trace, seen_b.fed_by if seen_b else 0)
+        suspects = set(feeding_launches(self._a.trace, seen_a.depends_on if seen_a else 0))
+        theirs = feeding_launches(self._b.trace, seen_b.depends_on if seen_b else 0)
         suspects |= {self._in_a[each] for each in theirs if each in self._in_a}
         in_order = sorted(suspects, key=lambda each: each.call)
         found = narrowed(self._a.trace, call, title, gap, in_order)

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable
 from itertools import zip_longest
-from typing import NamedTuple
 
-from offtrace.replay.backends.registry import part_for
+from offtrace.replay.backends.registry import backend_of
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
 
@@ -12,19 +11,11 @@ _SHOWN = 4
 _LONGEST_LINE = 100
 
 
-class LaunchConfig(NamedTuple):
-    """`offtrace.replay.<api>.circumstances.of` gives these, for a trace and a launch."""
-
-    arguments: list[tuple[str, str]]  # names and values; its sizes too
-    code: list[str | bytes]  # sources, or binaries where the trace has no source
-    options: str | None = None  # None if the trace cannot know them
-
-
 def contrasted(
     trace_a: Trace, launch_a: Call, trace_b: Trace, launch_b: Call
 ) -> dict[str, str | None]:
-    a: LaunchConfig = part_for(launch_a, "launch_config").of(trace_a, launch_a)
-    b: LaunchConfig = part_for(launch_b, "launch_config").of(trace_b, launch_b)
+    a = backend_of(launch_a).launch_config(trace_a, launch_a)
+    b = backend_of(launch_b).launch_config(trace_b, launch_b)
     arguments = [
         f"{one[0] or other[0]} is {one[1]} in A, {other[1]} in B"
         for one, other in zip_longest(a.arguments, b.arguments, fillvalue=("", "absent"))

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from offtrace.replay.engine.job import POISON, Options
+from offtrace.replay.backends.replaying import replay_trace
+from offtrace.replay.engine.job import Options
 from offtrace.replay.engine.report import Mismatch
-from offtrace.replay.engine.verdict import replay_trace
+from offtrace.replay.engine.settings import POISON
 from offtrace.replay.tools.diff.buffer_diff import Contrast, Gap
 from offtrace.replay.tools.diff.capture_probes import CameBack, FeedFollower
 from offtrace.replay.tools.diff.narrowing import feeding_launches, narrowed
@@ -26,7 +27,7 @@ def against_device(trace: Trace, options: Options, on_progress: Callable[[int], 
             sides = message.title, message.recorded, message.found, message.dtype
             written = np.asarray(message.found != POISON)
             if gap := contrast.gap(*sides, written) or contrast.gap(*sides):
-                gaps[message.key[0]] = message.title, gap, message.fed_by
+                gaps[message.key[0]] = message.title, gap, message.depends_on
 
     watched = replace(options, probes=(FeedFollower(),))
     report = replay_trace(trace, watched, on_message=hear, on_progress=on_progress)
@@ -51,8 +52,8 @@ def _explained(
     if first.call not in gaps:  # a crash, or a return code
         call = trace.call(first.call)
         return FirstDifference(first.message, first.call, call.launch, call.kernel)
-    title, gap, fed_by = gaps[first.call]
-    found = narrowed(trace, first.call, title, gap, feeding_launches(trace, fed_by))
+    title, gap, depends_on = gaps[first.call]
+    found = narrowed(trace, first.call, title, gap, feeding_launches(trace, depends_on))
     if len(found.suspects) == 1:
         found.differed = dict.fromkeys(("inputs", "arguments", "source", "build_options"))
     else:

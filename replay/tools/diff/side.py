@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from offtrace.replay.engine.job import Options
-from offtrace.replay.engine.launch_outputs import as_bytes, kept_in
+from offtrace.replay.engine.launch_outputs import as_bytes, launch_memory_in
 from offtrace.replay.engine.report import Report
 from offtrace.replay.tools.diff.capture_probes import Held, Launched
 from offtrace.replay.tools.diff.one_run import recording_title
@@ -37,14 +37,14 @@ class Side:
         return seen
 
     def kept(self, call: Call) -> bool:
-        return self.is_recording and bool(kept_in(call.return_notes))
+        return self.is_recording and bool(launch_memory_in(call.return_notes))
 
     def operands(self, call: Call, seen: Launched | None) -> list[Held]:
         replayed = seen.operands if seen else []
         if not self.kept(call):
             return replayed
         before, after = (
-            {key: as_bytes(data) for key, data in kept_in(notes).items()}
+            {key: as_bytes(data) for key, data in launch_memory_in(notes).items()}
             for notes in (call.entry_notes, call.return_notes)
         )
         unnamed = (Held(key, "", f"kept output {i}", None, None) for i, key in enumerate(after))

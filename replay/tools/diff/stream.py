@@ -9,9 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from offtrace.replay.engine.job import Options, RanOn
+from offtrace.replay.backends.replaying import replay_trace
+from offtrace.replay.engine.job import Options
+from offtrace.replay.engine.messages import RanOn
 from offtrace.replay.engine.report import Report
-from offtrace.replay.engine.verdict import replay_trace
 from offtrace.replay.tools.diff.capture_probes import CameBack, Launched, Witness
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.files import scratch_folder

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from offtrace.replay.backends.protocols import Variant
 from offtrace.replay.engine.compare import Difference
-from offtrace.replay.engine.probe import Launch, title_of
+from offtrace.replay.engine.launch import Launch, title_of
 from offtrace.replay.engine.region import Bytes
 from offtrace.replay.engine.run import Run
-from offtrace.replay.tools.edit.changes import Variant
 
 _WARM_UPS = 2
 
@@ -60,7 +60,7 @@ class Bench:
         return None
 
     def scrub(self, original: Variant, key: int) -> bool:
-        """For a launch that finds its results already there: spoils the bytes that it rewrites.
+        """For a launch that finds its results already there: taints the bytes that it rewrites.
 
         Says whether there are any. If the kernel reads this operand, that may crash it.
         """

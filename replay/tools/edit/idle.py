@@ -7,13 +7,14 @@ which memory can be spoilt may crash the kernel, so that has workers of its own.
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from offtrace.replay.backends.replaying import run_probes
+from offtrace.replay.backends.shared.changes import Changes
 from offtrace.replay.engine.job import Options
-from offtrace.replay.engine.probe import Launch, Probe
-from offtrace.replay.engine.run import Run, Stop
-from offtrace.replay.engine.runner import patient, run_errand
+from offtrace.replay.engine.launch import Launch
+from offtrace.replay.engine.run import Probe, Run, Stop
+from offtrace.replay.engine.runner import default_watchdog
 from offtrace.replay.tools.edit.bench import Bench
-from offtrace.replay.tools.edit.changes import Changes
-from offtrace.replay.tools.edit.variant_builders import Workshops
+from offtrace.replay.tools.edit.variant_builders import VariantBuilders
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
 
@@ -37,7 +38,7 @@ class _Scrubber(Probe):
     def before(self, run: Run, launch: Launch) -> None:
         if launch.call.id != self.call:
             return
-        bench, original = Bench(run, launch), Workshops().variant(launch, Changes())
+        bench, original = Bench(run, launch), VariantBuilders().variant(launch, Changes())
         for key in [key for key in bench.operands if key not in self.tried]:
             run.send(_Tried(key, False))
             run.send(_Tried(key, bench.scrub(original, key)))
@@ -53,9 +54,9 @@ def rewritten_by(trace: Trace, launch: Call, options: Options) -> list[int]:
             tried[message.key] = message.is_rewritten
 
     probed = replace(options, probes=(_Scrubber(launch.id, tried),))
-    watchdog = patient(trace, options.timeout or _PATIENCE_SECONDS)
+    watchdog = default_watchdog(trace, options.timeout or _PATIENCE_SECONDS)
     while True:
         known = len(tried)
-        ending = run_errand(trace, launch.process, probed, receive, watchdog)
+        ending = run_probes(trace, launch.process, probed, receive, watchdog)
         if len(tried) == known or not ending.breakdown:
             return [key for key, is_rewritten in tried.items() if is_rewritten]

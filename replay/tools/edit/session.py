@@ -4,14 +4,14 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from offtrace.replay.backends.registry import part_for
+from offtrace.replay.backends.registry import backend_of
+from offtrace.replay.backends.replaying import replay_trace
+from offtrace.replay.backends.shared.changes import Edit
 from offtrace.replay.engine.job import Options
+from offtrace.replay.engine.messages import Send
 from offtrace.replay.engine.picking import Kernels
 from offtrace.replay.engine.report import Mismatch, Report, Skipped
-from offtrace.replay.engine.supervision import Send
 from offtrace.replay.engine.timings import Timing
-from offtrace.replay.engine.verdict import replay_trace
-from offtrace.replay.tools.edit.changes import Edit
 from offtrace.replay.tools.edit.editor import Editor
 from offtrace.replay.tools.edit.idle import Idle, rewritten_by
 from offtrace.tracer.trace.reader import Trace
@@ -67,7 +67,7 @@ def _chosen(trace: Trace, edit: Edit) -> list[str]:
     defined = [
         name
         for name, call in kernels.first_calls.items()
-        if part_for(trace.call(call), "variants").defines(changes.source, name)
+        if backend_of(trace.call(call)).defines(changes.source, name)
     ]
     return defined or [kernels.only(None)]
 

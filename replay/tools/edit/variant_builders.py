@@ -1,11 +1,12 @@
 """In the worker: makes variants of launches, whatever their API."""
 
-from offtrace.replay.backends.registry import part_for
-from offtrace.replay.engine.probe import Launch
-from offtrace.replay.tools.edit.changes import Changes, Variant, VariantBuilder
+from offtrace.replay.backends.protocols import Variant, VariantBuilder
+from offtrace.replay.backends.registry import backend_of
+from offtrace.replay.backends.shared.changes import Changes
+from offtrace.replay.engine.launch import Launch
 
 
-class Workshops:
+class VariantBuilders:
     """One for each API, which keeps what it has built."""
 
     def __init__(self) -> None:
@@ -18,7 +19,7 @@ class Workshops:
         return self._for(launch).shapes(launch)
 
     def _for(self, launch: Launch) -> VariantBuilder:
-        variants = part_for(launch.call, "variants")
-        if variants not in self._opened:
-            self._opened[variants] = variants.VariantBuilder(launch)
-        return self._opened[variants]
+        backend = backend_of(launch.call)
+        if backend not in self._opened:
+            self._opened[backend] = backend.variant_builder(launch)
+        return self._opened[backend]

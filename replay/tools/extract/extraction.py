@@ -6,13 +6,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from offtrace.replay.backends.devices import recorded_titles
-from offtrace.replay.engine import job as jobs
+from offtrace.replay.backends.replaying import replay_trace, run_probes
+from offtrace.replay.backends.shared.devices import recorded_titles
+from offtrace.replay.engine.heartbeat import CURRENT_CALL
 from offtrace.replay.engine.job import Options
+from offtrace.replay.engine.messages import RanOn, Suspect
 from offtrace.replay.engine.report import Mismatch, Skipped
-from offtrace.replay.engine.runner import patient, run_errand
+from offtrace.replay.engine.runner import default_watchdog
 from offtrace.replay.engine.supervision import Ending
-from offtrace.replay.engine.verdict import replay_trace
 from offtrace.replay.tools.extract.snapshots import Began, Cutting, Ended, Facts
 from offtrace.tracer.analysis.text import counted
 from offtrace.tracer.errors import OfftraceError
@@ -48,7 +49,7 @@ def extract(
         composer.end_as("exit", 0)
         scribe = _CapsuleWriter(trace, launches, composer, options.timeout, on_progress)
         probed = replace(options, probes=(Cutting({launch.id for launch in launches}),))
-        ending = run_errand(trace, launches[0].process, probed, scribe.receive, scribe.watchdog)
+        ending = run_probes(trace, launches[0].process, probed, scribe.receive, scribe.watchdog)
         return scribe.conclude(ending)
 
 
@@ -83,11 +84,11 @@ class _CapsuleWriter:
             case Ended(from_recording):
                 self._running = None
                 self._origins.add(from_recording)
-            case jobs.RanOn(device):
+            case RanOn(device):
                 self._devices[device] = None
             case Mismatch(call, text) | Skipped(call, text):
                 self._problems.setdefault(call, text)
-            case jobs.Suspect(call) if not self._trace.meta.get("keep_outputs"):
+            case Suspect(call) if not self._trace.meta.get("keep_outputs"):
                 self._problems.setdefault(call, "what it read back differs from the recording")
 
     def _add(self, call: Call) -> None:
@@ -98,7 +99,7 @@ class _CapsuleWriter:
     def watchdog(self, call: int, lasted: float, idle: float) -> str | None:
         self._on_progress(call)
         timeout = self._timeout or (LAUNCH_SECONDS if self._running else None)
-        return patient(self._trace, timeout)(call, lasted, idle)
+        return default_watchdog(self._trace, timeout)(call, lasted, idle)
 
     def conclude(self, ending: Ending) -> Capsule:
         capsule, composer = self._capsule, self._composer
@@ -139,7 +140,7 @@ class _CapsuleWriter:
         if what := ending.breakdown:
             return (
                 f"{start}: the replay {what} before it ran, at call "
-                f"{ending.pulse[jobs.CURRENT_CALL]}. `offtrace replay --sync` names the launch at "
+                f"{ending.heartbeat[CURRENT_CALL]}. `offtrace replay --sync` names the launch at "
                 "fault, which can be extracted"
             )
         first = next(iter(self._problems.items()), (launch.id, "it never ran in the replay"))

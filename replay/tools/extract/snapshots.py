@@ -1,64 +1,25 @@
 """In the worker: describes the chosen launches to the parent, as the calls of a capsule."""
 
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
 from multiprocessing.reduction import ForkingPickler
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
 
-from offtrace.replay.backends.registry import part_for
-from offtrace.replay.engine.job import POISON
-from offtrace.replay.engine.launch_outputs import as_bytes, attached_mask, kept_in
-from offtrace.replay.engine.probe import Launch, Operand, Probe
+from offtrace.replay.backends.protocols import Snapshotter
+from offtrace.replay.backends.registry import backend_of
+from offtrace.replay.engine.launch import Launch, Operand
+from offtrace.replay.engine.launch_outputs import as_bytes, attached_mask, launch_memory_in
 from offtrace.replay.engine.region import Bytes
-from offtrace.replay.engine.run import Run, Stop
+from offtrace.replay.engine.run import Probe, Run, Stop
+from offtrace.replay.engine.settings import POISON
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.call import Call, Note
 from offtrace.tracer.trace.data import Blob, Data
 
-# Where the capsule's transfers pretend to have their bytes on the host.
-STAGING = 1 << 40
-
 ForkingPickler.register(Blob, lambda blob: (bytes, (bytes(blob),)))  # the parent gets its bytes
-
-
-class Snapshotter(Protocol):
-    """`offtrace.replay.<api>.cutter.Snapshotter` is one, made from its API's first chosen launch.
-
-    It remembers what the capsule has so far. Launches and operands are its own API's.
-    """
-
-    def reach(self, launch: Any) -> Sequence[Operand]:
-        """All the memory that the launch can get at, each piece once. This comes first."""
-
-    def make(self, launch: Any) -> Iterator[Call]:
-        """Makes what the capsule lacks of the launch's code and memory."""
-
-    def home(self, operand: Any) -> Hashable:
-        """Equal for operands that may share bytes, and new when the capsule makes one again."""
-
-    def portable(self, operand: Any, live: Bytes) -> Bytes:
-        """With the capsule's addresses for the pointers in it."""
-
-    def layout(self, operand: Any) -> list[int]:
-        """The sizes of its dimensions, the last one in bytes."""
-
-    def write(self, operand: Any, data: bytes) -> Call: ...
-
-    def launch(self, launch: Any) -> Iterator[Call]:
-        """Ends with the launch itself."""
-
-    def wait(self) -> Iterator[Call]: ...
-
-    def results(self, launch: Any) -> dict[int, Data | None]:
-        """By key, what the launch itself copied to the host; None for memory that it discarded."""
-
-    def read(self, operand: Any, data: bytes) -> Call: ...
-
-    def facts(self) -> list[Note]:
-        """Those that its calls need, with the devices as they are here."""
 
 
 class Facts(NamedTuple):
@@ -75,23 +36,6 @@ class Ended(NamedTuple):
     from_recording: bool
 
 
-def memory_note(name: str, address: int, data: bytes) -> Note:
-    size = len(data)
-    return {"note": name, "address": address, "shape": [size, 1, size, 1, size], "data": data}
-
-
-def copy_of(call: Call, *notes: str, **args: Any) -> Call:
-    """A recorded call as a capsule's own, with these notes only and some arguments changed."""
-
-    def kept(of: Sequence[Note]) -> list[Note]:
-        return [note for note in of if note.get("note") in notes]
-
-    changed = {name: args.get(name, value) for name, value in call.args.items()}
-    return replace(
-        call, args=changed, entry_notes=kept(call.entry_notes), return_notes=kept(call.return_notes)
-    )
-
-
 @dataclass
 class Cutting(Probe):
     chosen: set[int]  # ids of the calls that are still to come
@@ -101,14 +45,14 @@ class Cutting(Probe):
     _unwritten: dict[int, Any] = field(default_factory=dict)
 
     def waits_for(self, call: Call) -> bool:
-        return call.id in self.chosen or bool(kept_in(call.return_notes))
+        return call.id in self.chosen or bool(launch_memory_in(call.return_notes))
 
     def before(self, run: Run, launch: Launch) -> None:
         call = launch.call
         if call.id not in self.chosen:
             return
         launch.wait()
-        _restore(run, launch, kept_in(call.entry_notes))
+        _restore(run, launch, launch_memory_in(call.entry_notes))
         cutter = self._cutter(launch)
         self._operands = cutter.reach(launch)
         for made in cutter.make(launch):
@@ -134,7 +78,7 @@ class Cutting(Probe):
 
     def after(self, run: Run, launch: Launch) -> None:
         call = launch.call
-        kept = kept_in(call.return_notes)
+        kept = launch_memory_in(call.return_notes)
         if call.id in self.chosen or kept:
             launch.wait()
         if call.id in self.chosen:
@@ -171,10 +115,10 @@ class Cutting(Probe):
             self._held[cutter.home(operand)] = digests
 
     def _cutter(self, launch: Launch) -> Snapshotter:
-        part = part_for(launch.call, "snapshotter")
-        if part not in self._cutters:
-            self._cutters[part] = part.Snapshotter(launch)
-        return self._cutters[part]
+        backend = backend_of(launch.call)
+        if backend not in self._cutters:
+            self._cutters[backend] = backend.snapshotter(launch)
+        return self._cutters[backend]
 
 
 def _description(cutter: Snapshotter, operand: Operand, data: bytes) -> Note:

@@ -4,20 +4,19 @@ import contextlib
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol
 
-from offtrace.replay.backends.registry import API_OF, apis_called, part
+from offtrace.replay.backends.protocols import ReproWriter
+from offtrace.replay.backends.registry import API_OF, BACKENDS, apis_called
+from offtrace.replay.backends.replaying import replay_trace
+from offtrace.replay.backends.shared import c_text as c
+from offtrace.replay.backends.shared.c_program import Program
+from offtrace.replay.backends.shared.survey import Survey, Surveyor
 from offtrace.replay.engine.job import Options
-from offtrace.replay.engine.probe import Probe
 from offtrace.replay.engine.report import Report, Skipped
-from offtrace.replay.engine.run import Replayer, UnreplayableError
-from offtrace.replay.engine.verdict import replay_trace
-from offtrace.replay.tools.repro import c_text as c
-from offtrace.replay.tools.repro.program import Program
-from offtrace.replay.tools.repro.survey import Survey, Surveyor
+from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.call import Aside
 from offtrace.tracer.trace.frames import DamagedTraceError
@@ -49,18 +48,6 @@ _ABOUT = """\
  * some of its own memory. The calls of all its threads are made by one, and queries are left out.
  */
 """
-
-
-class Writer(Replayer, Protocol):
-    """`offtrace.replay.<api>.repro.writer.Writer` is one. Each process gets its own."""
-
-    header: Path
-    probes: Sequence[Probe]  # for the replay that comes first
-
-    def __init__(self, program: Program) -> None: ...
-
-    def libraries(self) -> str:
-        """Lines for the Makefile."""
 
 
 @dataclass
@@ -103,9 +90,7 @@ def write_repro(
 def _write(
     trace: Trace, folder: Path, options: Options, on_progress: Callable[[int], None]
 ) -> Written:
-    kinds: dict[str, type[Writer]] = {
-        api: part(api, "repro.writer").Writer for api in apis_called(trace)
-    }
+    kinds = {api: BACKENDS[api].repro_writer() for api in apis_called(trace)}
     survey, probes = Survey(), (Surveyor(), *(p for kind in kinds.values() for p in kind.probes))
     try:
         watched = replace(options, probes=probes)
@@ -144,7 +129,7 @@ def _origin(trace: Trace) -> str:
     return "".join(c.comment(line) + "\n" for line in dict.fromkeys(lines))
 
 
-def _write_process(program: Program, process: int, writers: dict[str, Writer]) -> None:
+def _write_process(program: Program, process: int, writers: dict[str, ReproWriter]) -> None:
     for step, call in program.trace.steps(process):
         if isinstance(call, Aside):
             for writer in writers.values():

@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from offtrace.replay.tools.edit.changes import Changes
+from offtrace.replay.backends.shared.changes import Changes
 
 Point = tuple[int, ...]  # the position of a shape, then that of each macro's value
 

@@ -5,13 +5,14 @@ import time
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from offtrace.replay.engine.probe import Launch, Probe
-from offtrace.replay.engine.run import Run, Stop, UnreplayableError
+from offtrace.replay.backends.protocols import Variant
+from offtrace.replay.backends.shared.changes import Changes, UnfitError
+from offtrace.replay.engine.launch import Launch
+from offtrace.replay.engine.run import Probe, Run, Stop, UnreplayableError
 from offtrace.replay.engine.timings import Times
 from offtrace.replay.tools.edit.bench import Bench, Contents
-from offtrace.replay.tools.edit.changes import Changes, UnfitError, Variant
 from offtrace.replay.tools.edit.idle import Idle
-from offtrace.replay.tools.edit.variant_builders import Workshops
+from offtrace.replay.tools.edit.variant_builders import VariantBuilders
 from offtrace.replay.tools.tune.search import Point, Search
 from offtrace.tracer.errors import OfftraceError
 
@@ -63,13 +64,13 @@ class Trials(Probe):
         if launch.call.id != self.call:
             return
         self._run, self._launch = run, launch
-        self._workshops = Workshops()
+        self._builders = VariantBuilders()
         try:
             self._bench = Bench(run, launch)
         except UnreplayableError as error:
             raise OfftraceError(f"launch {launch.call.launch} cannot run alone: {error}") from None
         self._fixed = [(each, each.read()) for each in launch.operands() if not each.writable]
-        self._original = self._workshops.variant(launch, Changes())
+        self._original = self._builders.variant(launch, Changes())
         self._expected = self._baseline()
         deadline = self.deadline or time.monotonic() + self.budget
         while (point := self.search.next()) and (
@@ -96,15 +97,15 @@ class Trials(Probe):
                 f"{name} gives other results each time, even as recorded: {difference}. If that is "
                 "rounding, allow it with --rtol"
             )
-        self.search.shapes = self.search.shapes or self._workshops.shapes(self._launch)
+        self.search.shapes = self.search.shapes or self._builders.shapes(self._launch)
         if self.search.defines:  # fails now, not for each value, where nothing can be built
-            self._workshops.variant(self._launch, Changes(build_options="-DOFFTRACE"))
+            self._builders.variant(self._launch, Changes(build_options="-DOFFTRACE"))
         self._run.send(Ready(self.search.shapes, self._seconds))
         return expected
 
     def _variant(self, point: Point) -> Variant:
         self._run.beat()
-        return self._workshops.variant(self._launch, self.search.changes(point))
+        return self._builders.variant(self._launch, self.search.changes(point))
 
     def _try(self, point: Point) -> None:
         search, bench = self.search, self._bench

@@ -5,12 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from offtrace.replay.engine import job as jobs
+from offtrace.replay.backends.replaying import run_probes
+from offtrace.replay.backends.shared.changes import Changes
 from offtrace.replay.engine.job import Options
+from offtrace.replay.engine.messages import RanOn
 from offtrace.replay.engine.picking import Kernels
 from offtrace.replay.engine.report import Mismatch, Skipped
-from offtrace.replay.engine.runner import patient, run_errand
-from offtrace.replay.tools.edit.changes import Changes
+from offtrace.replay.engine.runner import default_watchdog
 from offtrace.replay.tools.edit.idle import Idle, rewritten_by
 from offtrace.replay.tools.tune.search import Point, Search
 from offtrace.replay.tools.tune.trials import Entrant, Final, Ready, Trials, Tried, Trying
@@ -79,7 +80,7 @@ class _Tuner:
         probed = replace(self._options, probes=(trials,))
         while not self._final:
             self._trying, self._is_idle, rejected = None, False, len(self._search.rejected)
-            ending = run_errand(trace, launch.process, probed, self._receive, self._watchdog)
+            ending = run_probes(trace, launch.process, probed, self._receive, self._watchdog)
             if self._is_idle and trials.spoilable is None:
                 trials.spoilable = rewritten_by(trace, launch, self._options)
             elif self._is_idle:
@@ -112,7 +113,7 @@ class _Tuner:
                 self._final = message
             case Idle():
                 self._is_idle = True
-            case jobs.RanOn(device):
+            case RanOn(device):
                 self._devices[device] = None
             case Mismatch(_, text) | Skipped(_, text):
                 self._problem = text
@@ -122,7 +123,7 @@ class _Tuner:
             spent = 1 - (deadline - time.monotonic()) / self._trials.budget
             self._on_progress(min(1, max(spent, self._search.tried / max(self._search.size, 1))))
         limit = self._options.timeout or round(self._hang_seconds)
-        return patient(self._trace, limit if self._trying else None)(call, lasted, idle)
+        return default_watchdog(self._trace, limit if self._trying else None)(call, lasted, idle)
 
     def _concluded(self, final: Final) -> Tuning:
         search, baseline, (_, point, winner) = self._search, final.baseline, final

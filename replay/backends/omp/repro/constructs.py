@@ -5,8 +5,8 @@ from typing import Any
 
 from offtrace.replay.backends.omp import map_lists
 from offtrace.replay.backends.omp.repro.places import Places
+from offtrace.replay.backends.shared import c_text as c
 from offtrace.replay.engine.run import UnreplayableError
-from offtrace.replay.tools.repro import c_text as c
 from offtrace.tracer.analysis.omp.constructs import construct_of, variable_names
 from offtrace.tracer.analysis.omp.items import KINDS, Item, items_of, kernel_args_of
 from offtrace.tracer.api.omp.constants import MEMBER_SHIFT, Effect, KernelFlag, MapType

@@ -1,9 +1,9 @@
 """The C that stands for the recording's devices, kernels and device addresses."""
 
+from offtrace.replay.backends.shared import c_text as c
+from offtrace.replay.backends.shared.c_program import Program, pointed_to
 from offtrace.replay.engine.addresses import AddressMap, Span
 from offtrace.replay.engine.run import UnreplayableError
-from offtrace.replay.tools.repro import c_text as c
-from offtrace.replay.tools.repro.program import Program, pointed_to
 from offtrace.tracer.trace.call import Call, Note
 
 

@@ -1,17 +1,19 @@
 """Writes a call's inputs where it was entered, and the call itself where it returned."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
+from typing import ClassVar
 
 from offtrace.replay.backends.omp import runtime
 from offtrace.replay.backends.omp.images import OLD_LAYOUT, Entry
 from offtrace.replay.backends.omp.repro.constructs import title_of, write_construct
 from offtrace.replay.backends.omp.repro.places import Places
 from offtrace.replay.backends.omp.routines import FREES, LIFE_CYCLE, ROUTINES
+from offtrace.replay.backends.shared import c_text as c
+from offtrace.replay.backends.shared.c_program import Program, shape_of
 from offtrace.replay.engine.region import Region
-from offtrace.replay.engine.run import UnreplayableError
-from offtrace.replay.tools.repro import c_text as c
-from offtrace.replay.tools.repro.program import Program, shape_of
+from offtrace.replay.engine.run import Probe, UnreplayableError
 from offtrace.tracer.analysis.omp.items import KINDS, device_of
 from offtrace.tracer.api.omp.constants import EntryFlag, Requires
 from offtrace.tracer.trace.call import ENTERS, RETURNS, Aside, Call
@@ -21,8 +23,8 @@ _HOST_POINTERS = ("HostPtr", "Ptr")
 
 
 class Writer:
-    header = Path(__file__).with_name("offload.h")
-    probes = ()
+    header: ClassVar[Path] = Path(__file__).with_name("offload.h")
+    probes: ClassVar[Sequence[Probe]] = ()
 
     def __init__(self, program: Program) -> None:
         self._program, self._places = program, Places(program)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from offtrace.replay.backends.opencl.repro.statements import Statements
+from offtrace.replay.backends.shared.survey import runs_in
 from offtrace.replay.engine.region import Region, RegionSet
-from offtrace.replay.tools.repro.survey import runs_in
 from offtrace.tracer.trace.call import Call, Note
 
 

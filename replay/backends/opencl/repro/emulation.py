@@ -6,8 +6,8 @@ from offtrace.replay.backends.opencl.driver import FUNCTIONS
 from offtrace.replay.backends.opencl.recorded import captured, later_contents, plain_image_desc
 from offtrace.replay.backends.opencl.repro.completions import Completions, Place
 from offtrace.replay.backends.opencl.repro.statements import Statements
+from offtrace.replay.backends.shared import c_text as c
 from offtrace.replay.engine.region import Region
-from offtrace.replay.tools.repro import c_text as c
 from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.composer import made_up

@@ -7,10 +7,10 @@ from offtrace.replay.backends.opencl.includes import Includes
 from offtrace.replay.backends.opencl.launches import OpenclLaunch
 from offtrace.replay.backends.opencl.programs import recipe_for
 from offtrace.replay.backends.opencl.repro.statements import Statements
-from offtrace.replay.engine.probe import Launch, Probe
-from offtrace.replay.engine.run import Run
-from offtrace.replay.tools.repro import c_text as c
-from offtrace.replay.tools.repro.survey import Learnt
+from offtrace.replay.backends.shared import c_text as c
+from offtrace.replay.backends.shared.survey import Learnt
+from offtrace.replay.engine.launch import Launch
+from offtrace.replay.engine.run import Probe, Run
 from offtrace.tracer.analysis.opencl.signatures import Parameter, signature_in
 from offtrace.tracer.trace.call import Call
 

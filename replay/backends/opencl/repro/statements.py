@@ -3,9 +3,9 @@
 from typing import Any
 
 from offtrace.replay.backends.opencl.driver import FUNCTIONS
+from offtrace.replay.backends.shared import c_text as c
+from offtrace.replay.backends.shared.c_program import Program
 from offtrace.replay.engine.run import UnreplayableError
-from offtrace.replay.tools.repro import c_text as c
-from offtrace.replay.tools.repro.program import Program
 from offtrace.tracer.analysis.naming import Names
 from offtrace.tracer.api.opencl import OPENCL
 from offtrace.tracer.api.table import Table

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from offtrace.replay.backends.opencl.recorded import captured, input_of, own_input, own_output
 from offtrace.replay.backends.opencl.repro.completions import Completions, Place
 from offtrace.replay.backends.opencl.repro.statements import Statements
+from offtrace.replay.backends.shared import c_text as c
 from offtrace.replay.engine.addresses import Span
 from offtrace.replay.engine.region import Region
 from offtrace.replay.engine.run import UnreplayableError
-from offtrace.replay.tools.repro import c_text as c
 from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.trace.call import Call, Note
 

@@ -1,8 +1,9 @@
 """Writes each call where it was entered, and its waits and checks where it returned."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import ClassVar
 
 from offtrace.replay.backends.opencl.driver import FUNCTIONS, status_name
 from offtrace.replay.backends.opencl.programs import COMPILER_FAILURES
@@ -12,9 +13,9 @@ from offtrace.replay.backends.opencl.repro.emulation import StandIns
 from offtrace.replay.backends.opencl.repro.programs import Programs, ValueFinder
 from offtrace.replay.backends.opencl.repro.statements import Statements
 from offtrace.replay.backends.opencl.repro.transfers import Transfers
-from offtrace.replay.engine.run import UnreplayableError
-from offtrace.replay.tools.repro import c_text as c
-from offtrace.replay.tools.repro.program import Program
+from offtrace.replay.backends.shared import c_text as c
+from offtrace.replay.backends.shared.c_program import Program
+from offtrace.replay.engine.run import Probe, UnreplayableError
 from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.trace.call import ENTERS, RETURNS, WHOLE, Aside, Call
 
@@ -32,8 +33,8 @@ _UNNEEDED = ("clUnload", "clRetainDevice", "clReleaseDevice")
 
 
 class Writer:
-    header = Path(__file__).with_name("opencl.h")
-    probes = (ValueFinder(),)
+    header: ClassVar[Path] = Path(__file__).with_name("opencl.h")
+    probes: ClassVar[Sequence[Probe]] = (ValueFinder(),)
 
     def __init__(self, program: Program) -> None:
         self._program, self._out = program, Statements(program)

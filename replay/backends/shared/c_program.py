@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
+from offtrace.replay.backends.shared import c_text as c
+from offtrace.replay.backends.shared.survey import Survey
 from offtrace.replay.engine.addresses import AddressMap, Span
 from offtrace.replay.engine.floats import guessed_dtype
-from offtrace.replay.engine.job import Tolerance
 from offtrace.replay.engine.region import Region
 from offtrace.replay.engine.report import Skipped
-from offtrace.replay.tools.repro import c_text as c
-from offtrace.replay.tools.repro.survey import Survey
+from offtrace.replay.engine.settings import Tolerance
 from offtrace.tracer.trace.call import Note
 from offtrace.tracer.trace.data import Data, chunks_of
 from offtrace.tracer.trace.reader import Trace

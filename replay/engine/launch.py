@@ -1,15 +1,11 @@
-"""How a tool looks at, or changes, the launches of a replay, whatever their API."""
+"""A launch and its memory as a probe sees them, whatever the API."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
+from offtrace.replay.engine.provenance import Provenance
+from offtrace.replay.engine.region import Bytes
 from offtrace.tracer.trace.call import Call
-
-if TYPE_CHECKING:
-    from offtrace.replay.engine.provenance import Feeders
-    from offtrace.replay.engine.read_backs import ReadBack
-    from offtrace.replay.engine.region import Bytes
-    from offtrace.replay.engine.run import Run
 
 
 class Operand(Protocol):
@@ -38,13 +34,13 @@ class Operand(Protocol):
     def writable(self) -> bool: ...
 
     @property
-    def feeders(self) -> "Feeders": ...
+    def provenance(self) -> Provenance: ...
 
     def dtype(self) -> str | None: ...
 
-    def read(self) -> "Bytes": ...
+    def read(self) -> Bytes: ...
 
-    def write(self, data: "Bytes") -> None: ...
+    def write(self, data: Bytes) -> None: ...
 
 
 def title_of(operand: Operand) -> str:
@@ -62,25 +58,3 @@ class Launch(Protocol):
         """
 
     def operands(self) -> Sequence[Operand]: ...
-
-
-class Probe:
-    """It is pickled into the worker, and tells the parent what it finds through `run.send`."""
-
-    alters_results = False  # then the second replay, which judges differences, needs it too
-
-    def waits_for(self, call: Call) -> bool:
-        """Whether to be shown this launch only when it can run, if something holds it back."""
-        return False
-
-    def before(self, run: "Run", launch: Launch) -> None:
-        pass
-
-    def after(self, run: "Run", launch: Launch) -> None:
-        """The launch has been issued, and may still be running."""
-
-    def came_back(self, run: "Run", read_back: "ReadBack") -> None:
-        """It is about to be checked."""
-
-    def finish(self, run: "Run") -> None:
-        pass

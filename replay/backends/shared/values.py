@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from offtrace.replay.engine.job import DTYPES
-from offtrace.replay.tools.edit.changes import UnfitError
+from offtrace.replay.backends.shared.changes import UnfitError
+from offtrace.replay.engine.settings import DTYPES
 
 
 def value_bytes(which: str, text: str, recorded: bytes, dtype: str | None) -> bytes:

@@ -3,10 +3,9 @@
 import os
 import shlex
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from offtrace.tracer.errors import OfftraceError
 
@@ -108,32 +107,3 @@ def sizes_text(sizes: Sequence[int] | None) -> str:
 
 class UnfitError(OfftraceError):
     """The kernel or the device does not take these changes."""
-
-
-class Variant(Protocol):
-    """A launch with changes."""
-
-    def run(self) -> int:
-        """Runs it now, apart from the replay's own launch. Gives the nanoseconds that it took."""
-
-    def applied(self) -> AbstractContextManager[object]:
-        """While this lasts, the replay's own launch has the changes."""
-
-    def settings(self) -> Mapping[str, Any]:
-        """The launch's shape as it now is, by the keys of `tune --json`."""
-
-    def advice(self) -> list[str]:
-        """What to change in the program to get this."""
-
-
-class VariantBuilder(Protocol):
-    """Each backend has one in `variants`, made from its API's first changed launch.
-
-    The module also has `defines(source, kernel)`, which says whether a file holds that kernel.
-    """
-
-    def variant(self, launch: Any, changes: Changes) -> Variant:
-        """Raises UnfitError."""
-
-    def shapes(self, launch: Any) -> list[Changes]:
-        """The sizes worth trying within the device's limits, the likeliest first."""

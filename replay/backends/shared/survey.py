@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from offtrace.replay.engine.job import POISON
 from offtrace.replay.engine.outputs import Key, key_of
-from offtrace.replay.engine.probe import Probe
 from offtrace.replay.engine.read_backs import ReadBack
 from offtrace.replay.engine.region import Mask
-from offtrace.replay.engine.run import Run
+from offtrace.replay.engine.run import Probe, Run
+from offtrace.replay.engine.settings import POISON
 from offtrace.tracer.trace.data import CHUNK_BYTES
 
 

@@ -1,0 +1,58 @@
+"""OpenCL, as the tools see it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from offtrace.replay.backends import protocols
+    from offtrace.replay.backends.shared.changes import SourceFile
+    from offtrace.replay.backends.shared.devices import Device
+    from offtrace.replay.backends.shared.files import File
+    from offtrace.replay.engine.run import Replayer, Run
+    from offtrace.tracer.trace.call import Call
+    from offtrace.tracer.trace.reader import Trace
+
+
+class OpenclBackend:
+    def devices(self) -> list[Device]:
+        from offtrace.replay.backends.opencl.devices import found
+
+        return found()
+
+    def replayer(self, run: Run) -> Replayer:
+        from offtrace.replay.backends.opencl.replayer import Replayer
+
+        return Replayer(run)
+
+    def snapshotter(self, launch: Any) -> protocols.Snapshotter:
+        from offtrace.replay.backends.opencl.snapshotter import Snapshotter
+
+        return Snapshotter(launch)
+
+    def variant_builder(self, launch: Any) -> protocols.VariantBuilder:
+        from offtrace.replay.backends.opencl.variants import VariantBuilder
+
+        return VariantBuilder(launch)
+
+    def defines(self, source: SourceFile, kernel: str) -> bool:
+        from offtrace.replay.backends.opencl.variants import defines
+
+        return defines(source, kernel)
+
+    def code_files(self, trace: Trace) -> Iterator[File]:
+        from offtrace.replay.backends.opencl.code import files_in
+
+        return files_in(trace)
+
+    def launch_config(self, trace: Trace, launch: Call) -> protocols.LaunchConfig:
+        from offtrace.replay.backends.opencl.launch_config import of
+
+        return of(trace, launch)
+
+    def repro_writer(self) -> type[protocols.ReproWriter]:
+        from offtrace.replay.backends.opencl.repro.writer import Writer
+
+        return Writer

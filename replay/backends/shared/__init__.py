@@ -1,0 +1,1 @@
+"""What the backends and the tools both build on."""

@@ -1,0 +1,36 @@
+"""What a worker tells its parent, besides its findings."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+Send = Callable[[Any], None]
+
+
+class Suspect(NamedTuple):
+    """A read-back that differed. The confirmation pass decides whether it is a mismatch."""
+
+    call: int
+    address: int
+    chunks: tuple[int, ...]  # those that differ; their bytes wait in the scratch folder
+
+
+Suspects = Mapping[tuple[int, int], Suspect]  # by call and address
+
+
+class Judged(NamedTuple):
+    suspect: Suspect
+
+
+class RanOn(NamedTuple):
+    device: str
+
+
+class Hazard(NamedTuple):
+    """Why launches of this kernel may crash or hang, in case one does."""
+
+    kernel: str | None
+    cause: str
+
+
+class Finished(NamedTuple):
+    """The last message of a worker that neither crashed nor hung."""
