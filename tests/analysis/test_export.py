@@ -81,7 +81,7 @@ def test_exports_a_range_of_calls(tmp_path):
 def test_does_not_overwrite_a_trace(tmp_path):
     before = small_filter(tmp_path / "t").read_bytes()
     assert (
-        "the trace itself"
+        "also used by this command"
         in offtrace("export", tmp_path / "t", "-o", tmp_path / "t", expect=2).stderr
     )
     assert (tmp_path / "t").read_bytes() == before

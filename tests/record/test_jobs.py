@@ -110,11 +110,17 @@ def test_open_mpi_ranks_that_share_a_name(opencl_program, tmp_path):
         ("r.t", {"SLURM_PROCID": "7"}, "r.7.t"),
         ("r.t", {"SLURM_PROCID": "0", "SLURM_NTASKS": "4"}, "r.t"),  # the batch script itself
         ("r.t", {"SLURM_PROCID": "0", "OMPI_COMM_WORLD_RANK": "5"}, "r.5.t"),
+        ("r.t", {"PALS_RANKID": "0"}, "r.0.t"),
+        ("r.t", {"SLURM_PROCID": "0", "PALS_RANKID": "3"}, "r.3.t"),
+        ("r.t", {"FLUX_TASK_RANK": "0", "FLUX_JOB_SIZE": "2", "SLURM_PROCID": "4"}, "r.0.t"),
+        ("r.t", {"FLUX_TASK_RANK": "0", "FLUX_JOB_SIZE": "1"}, "r.t"),
+        ("r.t", {"TORCHELASTIC_RUN_ID": "a", "RANK": "1", "SLURM_PROCID": "0"}, "r.1.t"),
+        ("r.t", {"RANK": "1"}, "r.t"),
         ("r.{rank}.{pid}.t", {}, "r.0.42.t"),
     ],
 )
 def test_names_of_ranks(template, environment, name, tmp_path):
-    output = Output(str(tmp_path / template), environment)
+    output = Output(tmp_path / template, ["true"], environment)
     output.publish(42)
     output.close()
     assert os.listdir(tmp_path) == [name]

@@ -12,6 +12,7 @@ import pytest
 
 from offtrace.tracer import Trace
 from offtrace.tracer.recorder import procfs, service
+from offtrace.tracer.trace.frames import PREAMBLE
 from support.commands import OFFTRACE, offtrace, run
 from support.running import in_rounds, started
 
@@ -103,14 +104,14 @@ def test_the_closing_line_and_the_default_name(opencl_program, tmp_path):
     ],
 )
 def test_a_program_that_cannot_start_leaves_the_old_trace(contents, mode, status, message, trace):
-    trace.write_text("old")
+    trace.write_bytes(PREAMBLE)
     program = trace.with_name("program")
     if contents:
         program.write_text(contents)
         program.chmod(mode)
     (line,) = offtrace("record", "-o", trace, program, expect=status).stderr.splitlines()
     assert message in line
-    assert trace.read_text() == "old"
+    assert trace.read_bytes() == PREAMBLE
     assert set(trace.parent.iterdir()) <= {trace, program}
 
 
@@ -123,7 +124,7 @@ def test_an_unwritable_output_stops_before_the_program(name, tmp_path):
 
 
 def test_the_trace_and_the_rings_are_the_owners_alone(trace):
-    trace.write_text("old")
+    trace.write_bytes(PREAMBLE)
     trace.chmod(0o666)
     words = ("record", "-o", trace, "sh", "-c", "echo round; read line; :")
     secrets = {"API_TOKEN": "hush", "POCL_DEBUG": "0"}

@@ -6,7 +6,6 @@ import os
 import signal
 import time
 from collections.abc import Callable
-from pathlib import PurePath
 from typing import Unpack
 
 from offtrace.tracer.errors import OfftraceError, RecordError
@@ -83,8 +82,8 @@ def _connect(
         stack.callback(mailbox.close)
     target = stack.enter_context(contextlib.closing(Target(pid)))
     command, environment = procfs.command(pid), procfs.environment(pid)
-    name = output or f"{PurePath(command[0]).name}.{{pid}}.offtrace"
-    destination = stack.enter_context(contextlib.closing(Output(os.fspath(name), environment)))
+    destination = Output(output, command, environment, pid=pid, force=options.get("force", False))
+    stack.callback(destination.close)
     memory = SharedMemory(options, mid_run=True, is_home=not mailbox, limited_like=pid)
     stack.callback(memory.close)
     service = Service(memory.descriptor, family=pid)

@@ -28,7 +28,7 @@ _FORWARDED = (
 
 def record(
     command: Sequence[str | os.PathLike[str]],
-    output: str | os.PathLike[str],
+    output: str | os.PathLike[str] | None = None,
     *,
     idle: bool = False,
     env: Mapping[str, str] | None = None,
@@ -38,6 +38,7 @@ def record(
 ) -> Recording:
     """Records `command` and its children into `output`, which may hold {pid}, {host} and {rank}.
 
+    The default is PROGRAM.offtrace, and an older trace of that name is kept, as .old.
     Raises RecordError if the program was not started. With `idle` and no window, it only prepares
     the program for `attach`. `started` is given the program's pid. `forward_signals` passes on
     those that are sent to this process alone; it works in the main thread only.
@@ -45,7 +46,7 @@ def record(
     arguments = [os.fspath(word) for word in command]
     environment = os.environ if env is None else env
     with contextlib.ExitStack() as stack:
-        destination = Output(os.fspath(output), environment)
+        destination = Output(output, arguments, environment, force=options.get("force", False))
         stack.callback(destination.close)
         memory = SharedMemory(options, mid_run=False)
         stack.callback(memory.close)

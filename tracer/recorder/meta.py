@@ -5,28 +5,22 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from offtrace.tracer import agent
-from offtrace.tracer.recorder.output import job_rank
+from offtrace.tracer.recorder.ranks import job_rank
 from offtrace.tracer.recorder.shared_memory import SharedMemory
 from offtrace.tracer.trace import packing
-
-# Only variables that affect a device are kept: the others may hold secrets.
-_DEVICE_VARIABLES = (
-    "OCL_ICD_", "OPENCL_", "POCL_", "OCLGRIND_", "CL_CONFIG_", "RUSTICL_", "GPU_", "HSA_",
-    "CUDA_VISIBLE_DEVICES", "CUDA_CACHE_", "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK",
-    "OMP_", "KMP_", "LIBOMP_", "LIBOMPTARGET_",
-)  # fmt: skip
+from offtrace.tracer.trace.privacy import device_variables, masked_command
 
 
 def describe_run(
     command: Sequence[str], environment: Mapping[str, str], directory: str, memory: SharedMemory
 ) -> dict[str, Any]:
     return {
-        "command": list(command),
+        "command": masked_command(command),
         "directory": directory,
         "host": socket.gethostname(),
         "rank": job_rank(environment),
         "wall_origin_ns": memory.wall_origin_ns,
-        "environment": {k: v for k, v in environment.items() if k.startswith(_DEVICE_VARIABLES)},
+        "environment": device_variables(environment),
         "calls_only": bool(memory.session.calls_only),
         "timing": bool(memory.session.timing),
         "keep_outputs": bool(memory.session.keep_outputs),

@@ -10,3 +10,4 @@ class Options(TypedDict, total=False):
     launches: tuple[int, int | None] | None  # the window: first launch, and the one after the last
     kernel: str | None  # a glob: keep only these kernels' launches, and count only them
     max_size: int | None  # in bytes
+    force: bool  # replace an output file that would be refused otherwise

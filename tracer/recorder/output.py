@@ -1,55 +1,69 @@
 """The file that a recording goes to."""
 
+import fcntl
 import os
+import re
+import shutil
 import socket
 import tempfile
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path, PurePath
 
-from offtrace.tracer.errors import RecordError
+from offtrace.tracer.errors import OfftraceError, RecordError
+from offtrace.tracer.files import AnyPath, check_output, is_stream
+from offtrace.tracer.recorder.ranks import has_other_ranks, job_rank
+from offtrace.tracer.trace.frames import NOT_A_TRACE
 
-_RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID")
-_SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
-
-
-def _first_number(environment: Mapping[str, str], variables: Sequence[str]) -> int | None:
-    values = (environment.get(variable, "") for variable in variables)
-    return next((int(value) for value in values if value.isdecimal()), None)
-
-
-def job_rank(environment: Mapping[str, str]) -> int | None:
-    return _first_number(environment, _RANK_VARIABLES)
-
-
-def _one_for_each_rank(template: str, environment: Mapping[str, str]) -> str:
-    """In a job of several ranks, run.offtrace becomes run.{rank}.offtrace."""
-    rank, size = job_rank(environment), _first_number(environment, _SIZE_VARIABLES) or 1
-    is_alone = rank is None or (rank == 0 and size == 1)
-    is_device = os.path.exists(template) and not os.path.isfile(template)
-    if is_alone or is_device or "{rank}" in template or "{pid}" in template:
-        return template
-    stem, suffix = os.path.splitext(template)
-    return f"{stem}.{{rank}}{suffix}"
+_PREVIOUS_SUFFIX = ".old"
 
 
 class Output:
-    """Written under a temporary name until `publish`, so an older trace survives a false start."""
+    """Written under a temporary name until `publish`, so an older trace survives a false start.
 
-    def __init__(self, template: str, environment: Mapping[str, str]) -> None:
-        self._template = _one_for_each_rank(template, environment)
+    The file is locked while it is written, which tells a second recorder to take another name.
+    """
+
+    def __init__(
+        self,
+        template: AnyPath | None,
+        command: Sequence[str],
+        environment: Mapping[str, str],
+        *,
+        pid: int | None = None,
+        force: bool = False,
+    ) -> None:
+        """With no template, it is named after the program. `pid` is that of a running one."""
+        self._keeps_previous = not template
+        default = PurePath(command[0]).name + (".{pid}" if pid else "") + ".offtrace"
+        self._template = os.fspath(template or default)
+        is_unique = is_stream(self._template) or re.search(r"\{(rank|pid)\}", self._template)
+        if has_other_ranks(environment) and not is_unique:
+            self._template = _before_suffix(self._template, "{rank}")
         self._rank = job_rank(environment) or 0
-        self.path = self._expand(os.getpid())
+        self.path = self._expand(pid or os.getpid())
+        self.previous: Path | None = None  # where the older trace of that name went
+        self.warnings: list[str] = []
         self._temporary: str | None = None
+        self._replaceable: tuple[int, ...] | None = None
         try:
-            if self.path.exists() and not self.path.is_file():  # a device or a pipe
+            if is_stream(self.path):
                 self.descriptor = os.open(self.path, os.O_WRONLY)
                 return
             if self.path.exists():
                 os.close(os.open(self.path, os.O_WRONLY))
-            folder = self.path.resolve().parent
-            self.descriptor, self._temporary = tempfile.mkstemp(prefix=".offtrace-", dir=folder)
+                self._replaceable = _version(self.path.stat())
+            target = Path(os.path.realpath(self.path))
+            check_output(self.path, NOT_A_TRACE, _files_of(command, environment, pid), force=force)
+            if self._keeps_previous and self._replaceable:
+                check_output(f"{target}{_PREVIOUS_SUFFIX}", NOT_A_TRACE, force=force)
+            self.descriptor, self._temporary = tempfile.mkstemp(
+                prefix=".offtrace-", dir=target.parent
+            )
+            _lock(self.descriptor)
         except OSError as error:
             raise self.failure(error) from None
+        except OfftraceError as error:
+            raise RecordError(str(error)) from None
 
     def _expand(self, pid: int) -> Path:
         name = self._template
@@ -63,12 +77,73 @@ class Output:
         )
 
     def publish(self, pid: int) -> None:
-        if self._temporary:
-            self.path = self._expand(pid)
-            os.replace(self._temporary, self.path.resolve())
-            self._temporary = None
+        if not self._temporary:
+            return
+        wanted = self.path = self._expand(pid)
+        while not self._move_into_place(self._temporary):
+            self.path = Path(_before_suffix(str(self.path), str(pid)))
+        self._temporary = None
+        if self.path != wanted:
+            self.warnings.append(
+                f"another recording took {wanted}, so this one is in {self.path}; "
+                "put {host} and {pid} in the name to keep them apart"
+            )
+
+    def _move_into_place(self, temporary: str) -> bool:
+        """False if another recorder is writing the file, or wrote it after this one started."""
+        target = os.path.realpath(self.path)
+        # Creating it if it is absent gives racing recorders one file to lock.
+        with open(os.open(target, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as existing:
+            if not _lock(existing.fileno()):
+                return False
+            found = os.fstat(existing.fileno())
+            if not (os.path.exists(target) and os.path.samestat(found, os.stat(target))):
+                return False
+            if found.st_size and _version(found) != self._replaceable:
+                return False
+            if not (found.st_size and self._keeps_previous):
+                os.replace(temporary, target)
+                return True
+            os.replace(target, target + _PREVIOUS_SUFFIX)
+        self.previous = Path(os.path.relpath(target + _PREVIOUS_SUFFIX))
+        return self._move_into_place(temporary)
 
     def close(self) -> None:
         os.close(self.descriptor)
         if self._temporary:
             os.unlink(self._temporary)
+
+
+def _before_suffix(name: str, part: str) -> str:
+    stem, suffix = os.path.splitext(name)
+    return f"{stem}.{part}{suffix}"
+
+
+def _version(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _lock(descriptor: int) -> bool:
+    """False if another recorder holds the lock."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:  # some cluster file systems have no locks; `_version` still guards
+        return not isinstance(error, BlockingIOError)
+    return True
+
+
+def _files_of(
+    command: Sequence[str], environment: Mapping[str, str], pid: int | None
+) -> Iterator[AnyPath]:
+    """The program, its standard input, and each file that an argument may name."""
+    process = Path("/proc", str(pid or "self"))
+    yield process / "fd" / "0"
+    if (
+        program := process / "exe"
+        if pid
+        else shutil.which(command[0], path=environment.get("PATH"))
+    ):
+        yield program
+    for word in command[1:]:  # as in `data.bin`, `--in=data.bin` or `sh -c './prog <data.bin'`
+        for part in {word, word.partition("=")[2], *re.split(r"""[\s=,;&|<>()"']+""", word)} - {""}:
+            yield process / "cwd" / part if pid else part

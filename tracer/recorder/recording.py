@@ -34,6 +34,7 @@ class Recording:
     size: int
     warnings: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)  # offtrace's own, while the program ran
+    previous: Path | None = None  # where an older trace with the default name was moved
 
 
 def exit_status_of(code: int | None) -> int | None:
@@ -158,8 +159,9 @@ class Recorder:
             calls=index.calls,
             launches=index.launches,
             size=self._writer.size,
-            warnings=warnings,
+            warnings=warnings + self._output.warnings,
             failures=failures,
+            previous=self._output.previous,
         )
 
     def _missed_window(self) -> list[str]:

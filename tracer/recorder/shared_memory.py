@@ -9,7 +9,7 @@ import time
 import zlib
 from pathlib import Path
 
-from offtrace.tracer import agent
+from offtrace.tracer import agent, linux
 from offtrace.tracer.agent import layout
 from offtrace.tracer.errors import RecordError
 from offtrace.tracer.recorder import procfs
@@ -46,7 +46,7 @@ class SharedMemory:
         ring_count = 32 if re.search(r"Max address space +\d", limits) else 1024
         name = home_name() if is_home else "offtrace-guest"
         try:
-            self.descriptor = os.memfd_create(name)
+            self.descriptor = linux.memfd_create(name)
             os.fchmod(self.descriptor, 0o600)
             os.ftruncate(self.descriptor, layout.SESSION_BYTES + ring_count * layout.RING_BYTES)
             self._mapping = mmap.mmap(self.descriptor, 0)

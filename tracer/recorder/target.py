@@ -5,6 +5,7 @@ import fcntl
 import os
 import struct
 
+from offtrace.tracer import linux
 from offtrace.tracer.recorder import procfs
 
 _STATE, _THREADS, _START_TIME, _STACK, _WAIT_STATUS = 0, 17, 19, 25, 49  # in stat, after the name
@@ -18,7 +19,7 @@ class Target:
         self._first = self._last = self._stat()
         self._handle: int | None = None
         with contextlib.suppress(OSError):
-            self._handle = os.pidfd_open(pid)
+            self._handle = linux.pidfd_open(pid)
 
     def close(self) -> None:
         if self._handle is not None:

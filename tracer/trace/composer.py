@@ -17,6 +17,7 @@ from offtrace.tracer.trace.call import ENTERS, RETURNS, WHOLE, Aside, Call, Note
 from offtrace.tracer.trace.columns import Columns
 from offtrace.tracer.trace.data import CHUNK_BYTES, Blob, Omitted, chunks_of
 from offtrace.tracer.trace.packing import pack
+from offtrace.tracer.trace.privacy import without_secrets
 from offtrace.tracer.trace.reader import Trace
 from offtrace.tracer.trace.summary import ThreadId
 from offtrace.tracer.trace.writer import ChunkPlace, NewBlob, Writer
@@ -64,7 +65,7 @@ def composing(
     `facts` says which, all its facts. Its calls are for the caller to add.
     """
     if isinstance(source, Trace):
-        table, inherited = source.table, source.meta
+        table, inherited = source.table, without_secrets(source.meta)
         facts = source.index.facts if facts is None else facts
     else:
         table, inherited = source, {}

@@ -13,6 +13,7 @@ import xxhash
 import zstandard
 
 from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.files import other_kind
 from offtrace.tracer.trace import limits
 from offtrace.tracer.trace.checks import Check
 from offtrace.tracer.trace.packing import MalformedError, pack, require, unpack
@@ -20,6 +21,7 @@ from offtrace.tracer.trace.packing import MalformedError, pack, require, unpack
 MAGIC = b"\x89offtrace\r\n\x1a"
 FORMAT_VERSION = 1
 PREAMBLE = MAGIC + struct.pack("<I", FORMAT_VERSION)
+NOT_A_TRACE = other_kind("a trace", b"^" + MAGIC)
 
 META, DATA, BLOCK, INDEX, TAIL = b"META", b"DATA", b"CALL", b"INDX", b"TAIL"
 _LARGEST = {META: limits.META_BYTES, DATA: limits.CHUNK_BYTES, TAIL: 8}

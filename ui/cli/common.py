@@ -22,6 +22,9 @@ FILE = click.Path(path_type=Path, readable=False)
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+force_option = click.option(
+    "--force", is_flag=True, help="Replace an existing file that would be refused otherwise."
+)
 
 
 def together(*options: Decorator) -> Decorator:
@@ -29,7 +32,11 @@ def together(*options: Decorator) -> Decorator:
     return lambda command: reduce(lambda so_far, option: option(so_far), reversed(options), command)
 
 
-class Range(click.ParamType[tuple[int, int | None]]):
+class ValueType(click.ParamType):  # type: ignore[type-arg]
+    """The base of our option types. click's own takes no type argument before click 8.4."""
+
+
+class Range(ValueType):
     """A:B, half-open. Either end may be left out, and N alone means N:N+1."""
 
     name = "A:B"

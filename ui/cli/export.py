@@ -3,14 +3,17 @@ from pathlib import Path
 
 import click
 
-from offtrace.ui.cli.common import FILE, Range, open_trace, say
+from offtrace.ui.cli.common import FILE, Range, force_option, open_trace, say
 
 
 @click.command("export")
 @click.argument("files", metavar="FILE...", type=FILE, nargs=-1, required=True)
 @click.option("-o", "--output", type=FILE, metavar="OUT.json", required=True, help="What to write.")
 @click.option("--calls", type=Range(), default="0:", help="Only calls A up to, but not with, B.")
-def command(files: tuple[Path, ...], output: Path, calls: tuple[int, int | None]) -> None:
+@force_option
+def command(
+    files: tuple[Path, ...], output: Path, calls: tuple[int, int | None], force: bool
+) -> None:
     """Write a timeline that Perfetto opens. Several files share one.
 
     \b
@@ -18,11 +21,11 @@ def command(files: tuple[Path, ...], output: Path, calls: tuple[int, int | None]
       offtrace export rank*.offtrace -o job.json
     """
     from offtrace.tracer.analysis.export import json_pieces
-    from offtrace.tracer.files import spare, written_whole
+    from offtrace.tracer.files import check_output, other_kind, written_whole
 
     with contextlib.ExitStack() as stack:
         traces = [stack.enter_context(open_trace(path)) for path in files]
-        spare(output, files)
+        check_output(output, other_kind("a timeline", b'"traceEvents"'), files, force=force)
         with written_whole(output) as file:
             for piece in json_pieces(traces, *calls):
                 file.write(piece.encode(errors="backslashreplace"))  # JSON reads that too

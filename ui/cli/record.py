@@ -1,6 +1,5 @@
 import gc
 import os
-from pathlib import Path
 from typing import Unpack
 
 import click
@@ -64,7 +63,7 @@ def command(
     has_window = options["launches"] or options["kernel"]
     recording = record(
         program,
-        output or f"{Path(program[0]).name}.offtrace",
+        output,
         idle=idle,
         env=environment,
         started=_offer_attach if idle and not has_window else None,

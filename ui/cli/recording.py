@@ -1,4 +1,4 @@
-"""What `record` and `attach` share: their options, and their closing words."""
+"""What `record` and `attach` share: their options, and the summary that they print."""
 
 import re
 from typing import TYPE_CHECKING, Any
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from offtrace.tracer.analysis.text import counted, shell_words, size_text
-from offtrace.ui.cli.common import Range, say, together
+from offtrace.ui.cli.common import Range, ValueType, force_option, say, together
 
 if TYPE_CHECKING:
     from offtrace.tracer.recorder.recording import Recording
@@ -16,7 +16,7 @@ _SMALLEST_LIMIT = 64_000
 Ranks = list[tuple[int, int | None]]
 
 
-class _Size(click.ParamType[int]):
+class _Size(ValueType):
     name = "SIZE"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
@@ -30,7 +30,7 @@ class _Size(click.ParamType[int]):
         return size
 
 
-class _RankList(click.ParamType[Ranks]):
+class _RankList(ValueType):
     name = "LIST"
 
     def convert(
@@ -48,7 +48,7 @@ class _RankList(click.ParamType[Ranks]):
 
 
 def is_chosen(ranks: Ranks | None, environment: dict[str, str]) -> bool:
-    from offtrace.tracer.recorder.output import job_rank
+    from offtrace.tracer.recorder.ranks import job_rank
 
     rank = job_rank(environment) or 0
     return not ranks or any(first <= rank and (end is None or rank < end) for first, end in ranks)
@@ -68,6 +68,7 @@ recording_options = together(
     click.option(
         "--max-size", type=_Size(), help="End the trace at this size, as 500M; the program runs on."
     ),
+    force_option,
 )
 
 
@@ -83,6 +84,8 @@ def report(recording: "Recording", *, calls_only: bool, why_empty: str) -> None:
         say(failure)
     for warning in recording.warnings:
         say(f"warning: {warning}")
+    if recording.previous:
+        say(f"the previous trace is now {recording.previous}")
     if recording.calls:
         following = shell_words(["offtrace", "dump" if calls_only else "replay", recording.path])
         say(f"recorded {totals(recording)}; next: {following}")
