@@ -2,7 +2,6 @@
 
 import contextlib
 import mmap
-import os
 import signal
 import subprocess
 import sys
@@ -14,6 +13,7 @@ from pathlib import Path
 
 from offtrace.replay.engine.heartbeat import BEATS, CURRENT_CALL, GATED, HEARTBEAT_WORDS, STARTING
 from offtrace.replay.engine.messages import Finished, Send
+from offtrace.tracer import linux
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.files import no_room_for_scratch
 
@@ -75,7 +75,7 @@ def _started(
     quiet: bool, under: Sequence[str]
 ) -> Iterator[tuple["subprocess.Popen[bytes]", Connection, memoryview]]:
     ours, theirs = Pipe()
-    with open(os.memfd_create("offtrace-heartbeat"), "r+b") as shared, ours:
+    with open(linux.memfd_create("offtrace-heartbeat"), "r+b") as shared, ours:
         shared.truncate(8 * HEARTBEAT_WORDS)
         heartbeat = memoryview(mmap.mmap(shared.fileno(), 0)).cast("q")
         heartbeat[CURRENT_CALL] = STARTING

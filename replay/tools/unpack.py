@@ -16,13 +16,19 @@ from offtrace.replay.engine.picking import launches_in
 from offtrace.replay.engine.settings import DTYPES
 from offtrace.replay.tools.extract.extraction import extract
 from offtrace.tracer.errors import OfftraceError
-from offtrace.tracer.files import scratch_folder, written_whole
+from offtrace.tracer.files import scratch_folder, written_folder
 from offtrace.tracer.trace.call import Call, Note
 from offtrace.tracer.trace.reader import Trace
 
 
 def unpack(
-    trace: Trace, launch: int | None, folder: Path, options: Options, warn: Callable[[str], None]
+    trace: Trace,
+    launch: int | None,
+    folder: Path,
+    options: Options,
+    warn: Callable[[str], None],
+    *,
+    force: bool = False,
 ) -> list[tuple[Path, str]]:
     """Gives each file with what it is."""
     with contextlib.ExitStack() as stack:
@@ -38,7 +44,7 @@ def unpack(
             files += _memory(trace, call, options.tolerance.dtype)
     if not files:
         raise OfftraceError(f"{trace.path} holds no kernel's code; see `offtrace info`")
-    return _write(_named_apart(files), folder)
+    return _write(_named_apart(files), folder, force)
 
 
 def _memory(trace: Trace, launch: Call, usual_dtype: str | None) -> Iterator[File]:
@@ -74,15 +80,9 @@ def _named_apart(files: list[File]) -> list[File]:
     return list(apart.values())
 
 
-def _write(files: list[File], folder: Path) -> list[tuple[Path, str]]:
-    for file in files:
-        if (folder / file.name).exists() and (folder / file.name).read_bytes() != file.data:
-            raise OfftraceError(
-                f"{folder / file.name} exists with other contents, which may be your edits; "
-                "remove it, or unpack into another folder"
-            )
-    for file in files:
-        (folder / file.name).parent.mkdir(parents=True, exist_ok=True)
-        with written_whole(folder / file.name) as stream:
-            stream.write(file.data)
+def _write(files: list[File], folder: Path, force: bool) -> list[tuple[Path, str]]:
+    with written_folder(folder, force=force) as draft:
+        for file in files:
+            (draft / file.name).parent.mkdir(parents=True, exist_ok=True)
+            (draft / file.name).write_bytes(file.data)
     return [(folder / file.name, file.about) for file in files]

@@ -99,7 +99,7 @@ def test_a_launch_that_is_not_there_is_refused(crowd, tmp_path, choice, said):
 
 
 def test_the_trace_is_not_overwritten(crowd):
-    with pytest.raises(OfftraceError, match="the trace itself"):
+    with pytest.raises(OfftraceError, match="also used by this command"):
         cut(crowd("opencl"), crowd("opencl"))
 
 

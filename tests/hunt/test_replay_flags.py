@@ -103,7 +103,7 @@ def test_accept_expects_the_new_results(flags, pipeline, tmp_path):
 def test_junit_spares_a_trace_by_another_name(tmp_path):
     (trace := tmp_path / "nightly").write_text("mine")
     done = offtrace("replay", trace, "--junit", "nightly", cwd=tmp_path, expect=2)
-    assert ("the trace itself" in done.stderr, trace.read_text()) == (True, "mine")
+    assert ("also used by this command" in done.stderr, trace.read_text()) == (True, "mine")
 
 
 def test_accept_for_openmp(stages, tmp_path):

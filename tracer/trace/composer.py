@@ -17,7 +17,7 @@ from offtrace.tracer.trace.call import ENTERS, RETURNS, WHOLE, Aside, Call, Note
 from offtrace.tracer.trace.columns import Columns
 from offtrace.tracer.trace.data import CHUNK_BYTES, Blob, Omitted, chunks_of
 from offtrace.tracer.trace.packing import pack
-from offtrace.tracer.trace.privacy import without_secrets
+from offtrace.tracer.trace.privacy import for_sharing, without_secrets
 from offtrace.tracer.trace.reader import Trace
 from offtrace.tracer.trace.summary import ThreadId
 from offtrace.tracer.trace.writer import ChunkPlace, NewBlob, Writer
@@ -58,14 +58,17 @@ def composing(
     *,
     meta: Mapping[str, Any] | None = None,
     facts: Iterable[Note] | None = None,
+    is_capsule: bool = False,
 ) -> Iterator["Composer"]:
     """Writes `path`, which appears only if the block ends well.
 
     A trace as `source` hands on its table, its meta (changed by `meta`), its ending and, unless
-    `facts` says which, all its facts. Its calls are for the caller to add.
+    `facts` says which, all its facts. Its calls are for the caller to add. A capsule does not
+    inherit the program's arguments, folder or host.
     """
     if isinstance(source, Trace):
-        table, inherited = source.table, without_secrets(source.meta)
+        table = source.table
+        inherited = (for_sharing if is_capsule else without_secrets)(source.meta)
         facts = source.index.facts if facts is None else facts
     else:
         table, inherited = source, {}

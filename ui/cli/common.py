@@ -32,7 +32,7 @@ def together(*options: Decorator) -> Decorator:
     return lambda command: reduce(lambda so_far, option: option(so_far), reversed(options), command)
 
 
-class ValueType(click.ParamType):  # type: ignore[type-arg]
+class ValueType(click.ParamType):  # type: ignore[type-arg]  # noqa: TID251
     """The base of our option types. click's own takes no type argument before click 8.4."""
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from offtrace.tracer.analysis.text import counted, duration_text, printable
-from offtrace.ui.cli.common import FILE, together
+from offtrace.ui.cli.common import FILE, ValueType, together
 
 if TYPE_CHECKING:
     from offtrace.replay.backends.shared.changes import Edit
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from offtrace.replay.engine.timings import Times
 
 
-class _Sizes(click.ParamType[tuple[int, ...]]):
+class _Sizes(ValueType):
     name = "N,N"
 
     def convert(

@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from offtrace.tracer.analysis.text import counted, shell_words, size_text
-from offtrace.ui.cli.common import FILE, Range, open_trace, say
+from offtrace.ui.cli.common import FILE, Range, force_option, open_trace, say
 from offtrace.ui.cli.progress import progress_bar
 
 _INCOMPLETE = 3
@@ -28,6 +28,7 @@ _INCOMPLETE = 3
     metavar="SECONDS",
     help="Take a launch that lasts longer for a hang.  [default: 20]",
 )
+@force_option
 def command(
     file: Path,
     numbers: tuple[int, int | None] | None,
@@ -35,6 +36,7 @@ def command(
     output: Path,
     device: str | None,
     timeout: float | None,
+    force: bool,
 ) -> None:
     """Cut launches out of a trace, with the memory that they reach and the outputs that they give.
 
@@ -55,7 +57,7 @@ def command(
     with open_trace(file) as trace:
         launches = launches_in(trace, *(numbers or (0, 1)), kernel)
         with progress_bar("Replaying", launches[-1].id) as advance:
-            capsule = extract(trace, launches, output, options, advance)
+            capsule = extract(trace, launches, output, options, advance, force=force)
     for warning in capsule.warnings:
         say(f"warning: {warning}")
     count, first = len(capsule.launches), launches[0]

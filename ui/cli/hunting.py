@@ -13,9 +13,16 @@ import click
 
 from offtrace.tracer.analysis.text import counted, shell_words
 from offtrace.tracer.errors import OfftraceError
-from offtrace.tracer.files import scratch_folder, spare, written_whole
+from offtrace.tracer.files import (
+    check_output,
+    is_same_file,
+    other_kind,
+    scratch_folder,
+    written_whole,
+)
+from offtrace.tracer.trace.overwrite import check_accepted_output
 from offtrace.tracer.trace.reader import Trace
-from offtrace.ui.cli.common import FILE, say, together
+from offtrace.ui.cli.common import FILE, force_option, say, together
 
 if TYPE_CHECKING:
     from offtrace.replay.engine.job import Options
@@ -40,6 +47,7 @@ hunting_options = together(
         metavar="NEW",
         help="Write a trace that expects this run's results, and carries its tolerance.",
     ),
+    force_option,
 )
 
 
@@ -51,6 +59,7 @@ class Hunt:
     under: str | None
     junit: Path | None
     accept: Path | None
+    force: bool
 
     def __post_init__(self) -> None:
         self.keys: dict[str, Any] = {}  # to add to the JSON of the file in hand
@@ -94,10 +103,16 @@ class Hunt:
             raise OfftraceError("--find-nan stops before the results that --accept needs; drop one")
         if self.allow_nan and not self.find_nan:
             raise OfftraceError("--allow-nan names kernels for --find-nan to pass over; add that")
-        if self.junit and self.junit.suffix == ".offtrace":
+        if self.junit and self.junit.suffix == ".offtrace" and not self.force:
             raise OfftraceError(f"--junit would overwrite the trace {self.junit}; name an XML file")
+        if self.junit and self.accept and is_same_file(self.junit, self.accept):
+            raise OfftraceError(f"--junit and --accept both name {self.junit}; use two names")
         if self.junit:
-            spare(self.junit, files)
+            is_report = other_kind("a JUnit report", b"<testsuite")
+            check_output(self.junit, is_report, files, force=self.force)
+        if self.accept:
+            with Trace(files[0]) as trace:
+                check_accepted_output(self.accept, trace, force=self.force)
 
     def _tool(self) -> tuple[str, ...]:
         try:

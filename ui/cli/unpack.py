@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from offtrace.tracer.analysis.text import printable
-from offtrace.ui.cli.common import FILE, open_trace, say
+from offtrace.ui.cli.common import FILE, force_option, open_trace, say
 
 
 @click.command("unpack")
@@ -17,13 +17,14 @@ from offtrace.ui.cli.common import FILE, open_trace, say
 @click.option("-o", "--output", type=FILE, required=True, metavar="FOLDER", help="Where to write.")
 @click.option("--dtype", metavar="T", help="The element type of memory that has none, as float32.")
 @click.option("--device", metavar="D", help="The device on which to replay up to the launch.")
+@force_option
 def command(
-    file: Path, launch: int | None, output: Path, dtype: str | None, device: str | None
+    file: Path, launch: int | None, output: Path, dtype: str | None, device: str | None, force: bool
 ) -> None:
     """Write out kernel sources and binaries, and a launch's memory as NumPy's .npy files.
 
     A capsule is only read. For a launch of any other trace, that is replayed up to the launch,
-    which runs its code. No file with other contents is overwritten.
+    which runs its code. No file with other contents is replaced without --force.
 
     \b
     Example:
@@ -35,6 +36,7 @@ def command(
     from offtrace.replay.tools.unpack import unpack
 
     with open_trace(file) as trace:
-        written = unpack(trace, launch, output, Options(device, Tolerance(dtype=dtype)), say)
+        options = Options(device, Tolerance(dtype=dtype))
+        written = unpack(trace, launch, output, options, say, force=force)
     for path, about in written:
         print(printable(f"{path}  {about}"))

@@ -17,9 +17,9 @@ from offtrace.replay.engine.supervision import Ending
 from offtrace.replay.tools.extract.snapshots import Began, Cutting, Ended, Facts
 from offtrace.tracer.analysis.text import counted
 from offtrace.tracer.errors import OfftraceError
-from offtrace.tracer.files import spare
 from offtrace.tracer.trace.call import Call, Note
 from offtrace.tracer.trace.composer import Composer, composing
+from offtrace.tracer.trace.overwrite import check_capsule_output
 from offtrace.tracer.trace.reader import Trace
 
 LAUNCH_SECONDS = 20
@@ -39,13 +39,17 @@ def extract(
     path: str | os.PathLike[str],
     options: Options,
     on_progress: Callable[[int], None] = lambda call: None,
+    *,
+    force: bool = False,
 ) -> Capsule:
     """Runs the trace's code up to the last of these launches."""
     if len({launch.process for launch in launches}) > 1:
         raise OfftraceError("those launches are of several processes; extract each one's alone")
-    spare(path, [trace.path])
+    check_capsule_output(path, trace, force=force)
     meta = {"timing": False, "keep_outputs": False}
-    with composing(path, trace, meta=meta, facts=trace.facts("hooked")) as composer:
+    with composing(
+        path, trace, meta=meta, facts=trace.facts("hooked"), is_capsule=True
+    ) as composer:
         composer.end_as("exit", 0)
         scribe = _CapsuleWriter(trace, launches, composer, options.timeout, on_progress)
         probed = replace(options, probes=(Cutting({launch.id for launch in launches}),))

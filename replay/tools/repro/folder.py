@@ -1,9 +1,6 @@
 """Writes a reproducer's folder: the program, its data and its Makefile."""
 
-import contextlib
-import os
 import shutil
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,6 +15,7 @@ from offtrace.replay.engine.job import Options
 from offtrace.replay.engine.report import Report, Skipped
 from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.files import written_folder
 from offtrace.tracer.trace.call import Aside
 from offtrace.tracer.trace.frames import DamagedTraceError
 from offtrace.tracer.trace.reader import Trace
@@ -58,7 +56,12 @@ class Written:
 
 
 def write_repro(
-    trace: Trace, target: Path, options: Options, on_progress: Callable[[int], None]
+    trace: Trace,
+    target: Path,
+    options: Options,
+    on_progress: Callable[[int], None],
+    *,
+    force: bool = False,
 ) -> Written:
     """The files appear together, or not at all."""
     if trace.meta.get("calls_only") or not len(trace):
@@ -66,25 +69,8 @@ def write_repro(
             f"{trace.path} holds no data to run; record a program that offloads, "
             "without --calls-only"
         )
-    is_new = not os.path.exists(target)
-    try:
-        if not is_new and any(target.iterdir()):
-            raise OfftraceError(f"{target} is not empty; name a new folder, or remove this one")
-        target.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".offtrace-", dir=target) as draft:
-            written = _write(trace, Path(draft), options, on_progress)
-            for path in Path(draft).iterdir():
-                path.chmod(path.stat().st_mode & 0o700)  # it holds the program's data
-                path.rename(target / path.name)
-    except OSError as error:
-        raise OfftraceError(
-            f"cannot write {target}: {error.strerror}; choose another place"
-        ) from None
-    finally:
-        if is_new:
-            with contextlib.suppress(OSError):  # it goes only if it has stayed empty
-                target.rmdir()
-    return written
+    with written_folder(target, must_be_empty=True, force=force) as draft:
+        return _write(trace, draft, options, on_progress)
 
 
 def _write(
