@@ -1,7 +1,11 @@
 """The APIs that offtrace records."""
 
+from offtrace.tracer.api import notes
 from offtrace.tracer.api.clmath import CLMATH
 from offtrace.tracer.api.omp import OMP
+from offtrace.tracer.api.omp import notes as omp_notes
 from offtrace.tracer.api.opencl import OPENCL
+from offtrace.tracer.api.opencl import notes as opencl_notes
 
 APIS = (OPENCL, OMP, CLMATH)
+NOTES = (*notes.KINDS, *opencl_notes.KINDS, *omp_notes.KINDS)

@@ -1,10 +1,12 @@
 """A recorded call, and the two points at which it stands in the order of a trace."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, overload
 
-Note = dict[str, Any]
+from offtrace.tracer.api.notes import Fields, Kind
+
+Note = dict[str, Any]  # of any kind
 
 
 @dataclass(slots=True, eq=False)
@@ -32,12 +34,24 @@ class Call:
     status: int = 0  # zero unless the call failed
     return_notes: Sequence[Note] = ()
 
-    def notes(self, name: str) -> Iterator[Note]:
-        for notes in (self.entry_notes, self.return_notes):
-            yield from (note for note in notes if name_of(note) == name)
+    @overload
+    def notes(self, kind: Kind[Fields]) -> list[Fields]: ...
+    @overload
+    def notes(self, kind: str) -> list[Any]: ...
+    def notes(self, kind: str) -> list[Any]:
+        notes = (*self.entry_notes, *self.return_notes)
+        return [note for note in notes if (note.get("note") or note.get("fact")) == kind]
 
-    def note(self, name: str) -> Note | None:
-        return next(self.notes(name), None) if self.entry_notes or self.return_notes else None
+    @overload
+    def note(self, kind: Kind[Fields]) -> Fields | None: ...
+    @overload
+    def note(self, kind: str) -> Any: ...
+    def note(self, kind: str) -> Any:
+        for notes in (self.entry_notes, self.return_notes):
+            for note in notes:
+                if (note.get("note") or note.get("fact")) == kind:
+                    return note
+        return None
 
 
 @dataclass(slots=True, eq=False)

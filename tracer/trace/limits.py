@@ -7,4 +7,3 @@ BLOCK_RECORDS = 1 << 17
 VALUES = 1 << 23  # msgpack values in one frame's body, or in one block's payload
 NESTING = 12  # of a type or a note
 PARAMETERS = 64  # of one function
-LABELS = 1 << 22

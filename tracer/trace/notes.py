@@ -1,14 +1,14 @@
-"""What notes and facts must hold. Those that are not listed need only be plain values."""
+"""Validates notes and facts against their declared types. Unknown ones need only be plain."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import chain
-from typing import Any
+from types import UnionType
+from typing import Annotated, Any, NotRequired, Union, get_args, get_origin, is_typeddict
 
+from offtrace.tracer.api import notes as shared
 from offtrace.tracer.trace import limits
 from offtrace.tracer.trace.checks import (
-    BINARY,
-    COUNT,
     TEXT,
     UNSIGNED,
     Check,
@@ -26,77 +26,26 @@ from offtrace.tracer.trace.data import Blob, Omitted
 DATA = of_type(bytes, Blob, Omitted)
 
 _LEAVES = frozenset((int, float, bool, str, bytes, type(None), Blob, Omitted))
-_INTEGER = of_type(int)
-_REGION = {"address": UNSIGNED, "shape": rows(*[UNSIGNED] * 5)}
-_NUMBERS = {"command": UNSIGNED, "object": UNSIGNED}
 
 
-def _fills_its_region(note: dict[str, Any]) -> bool:
-    width, height, _, slices, _ = note["shape"]
-    return bool(width * height * slices == _size_of(note["data"]))
-
-
-def _size_of(data: bytes | Blob | Omitted) -> int:
-    return len(data) if isinstance(data, bytes) else data.size
-
-
-def _names_its_files(note: dict[str, Any]) -> bool:
-    found = chain.from_iterable(each["includes"].values() for each in (note, *note["files"]))
-    return all(number < len(note["files"]) for names in found for number in names.values())
-
-
-_MEMORY = also(keyed(_NUMBERS, **_REGION, data=DATA), _fills_its_region)
-_AWAITED = keyed(_NUMBERS, **_REGION, command=UNSIGNED)
-_INCLUDES = maps(TEXT, maps(TEXT, COUNT))
-_DEVICE = keyed(_NUMBERS, api=TEXT, name=TEXT, platform=TEXT, version=TEXT, driver=TEXT)
-
-_NOTES = {
-    **dict.fromkeys(("input", "output", "contents"), _MEMORY),
-    **dict.fromkeys(("pending", "held"), _AWAITED),
-    "kept": also(
-        keyed({"object": UNSIGNED, "address": UNSIGNED}, data=DATA),
-        lambda note: note.get("object") or "address" in note,
-    ),
-    "operand": also(
-        keyed(name=TEXT, argument=TEXT, dtype=maybe(TEXT), layout=lists(UNSIGNED), data=DATA),
-        lambda note: note["layout"] and math.prod(note["layout"]) == _size_of(note["data"]),
-    ),
-    "done": keyed(command=UNSIGNED),
-    "mapped": keyed(**_REGION),
-    "times": keyed(queue=UNSIGNED, device=UNSIGNED, rows=also(BINARY, lambda b: len(b) % 32 == 0)),
-    "context": keyed(devices=lists(UNSIGNED)),
-    "kernel": keyed(object=UNSIGNED, name=TEXT),
-    **dict.fromkeys(("log", "missing"), keyed(text=TEXT)),
-    "includes": also(
-        keyed(includes=_INCLUDES, files=lists(keyed(path=TEXT, text=TEXT, includes=_INCLUDES))),
-        _names_its_files,
-    ),
-    "notified": keyed(event=UNSIGNED),
-    "native": keyed(commands=lists(UNSIGNED)),
-    "shared": keyed(type=COUNT, order=COUNT, channel_type=COUNT, size=rows(*[COUNT] * 3)),
-    "images": keyed(
-        layout=COUNT,
-        targets=lists(TEXT),
-        images=lists(DATA),
-        entries=lists(rows(_INTEGER, maybe(TEXT), *[_INTEGER] * 5)),
-    ),
-    "placement": keyed(device=_INTEGER, host=_INTEGER),
-    "lookup": keyed(item=COUNT, host=UNSIGNED),
-    "maps": keyed(effects=lists(COUNT)),
-    "mapper": keyed(item=COUNT, components=lists(rows(*[_INTEGER] * 4, maybe(TEXT), COUNT))),
-    "strided": keyed(item=COUNT, size=UNSIGNED),
-    "exposed": keyed(item=_INTEGER, host=UNSIGNED, address=UNSIGNED, size=UNSIGNED),
-}
-_FACTS = {
-    "label": keyed(number=between(1, limits.LABELS + 1), text=TEXT),
-    "hooked": keyed(library=TEXT, functions=TEXT),
-    **dict.fromkeys(("device", "device seen"), _DEVICE),
-    "fork": keyed(process=COUNT, parent=COUNT),
-    "unknown function": keyed(name=TEXT),
-    **dict.fromkeys(("gap", "warning"), keyed({"unless": TEXT}, text=TEXT)),
-    "capsule": keyed(trace=TEXT, launches=lists(UNSIGNED), outputs=TEXT),
-    "provides": keyed(key=TEXT),
-}
+def _check_of(type_: Any) -> Check:
+    origin, args = get_origin(type_), get_args(type_)
+    if is_typeddict(type_):
+        fields = {name: _check_of(field) for name, field in type_.__annotations__.items()}
+        return keyed(fields, **{name: fields[name] for name in type_.__required_keys__})
+    if type_ in (shared.Data, shared.Unsigned):
+        return DATA if type_ == shared.Data else UNSIGNED
+    if origin is Annotated and isinstance(args[1], range):
+        return between(args[1].start, args[1].stop)
+    if origin is Annotated:
+        return also(_check_of(args[0]), lambda items: len(items) == args[1])
+    if origin is NotRequired:
+        return _check_of(args[0])
+    if origin in (UnionType, Union):
+        return maybe(_check_of(args[0]))
+    containers: dict[Any, Any] = {list: lists, tuple: rows, dict: maps}
+    check: Check = containers[origin](*map(_check_of, args)) if origin else of_type(type_)
+    return check
 
 
 def _are_plain(values: Sequence[Any]) -> bool:
@@ -110,8 +59,14 @@ def _are_plain(values: Sequence[Any]) -> bool:
     return False
 
 
-def _named(key: str, other_key: str, known: Mapping[str, Check]) -> Check:
+def _named(key: str, other_key: str, kinds: Iterable[shared.Kind[Any]]) -> Check:
     has_name = keyed({other_key: of_type()}, **{key: TEXT})
+    known = {str(kind): kind for kind in kinds if kind.key == key}
+
+    @cache
+    def check_of(name: str) -> Check:
+        check, is_valid = _check_of(known[name].fields), known[name].is_valid
+        return also(check, is_valid) if is_valid else check
 
     def check(notes: Sequence[Any]) -> bool:
         if not has_name(notes):
@@ -119,14 +74,24 @@ def _named(key: str, other_key: str, known: Mapping[str, Check]) -> Check:
         by_name: dict[str, list[Any]] = {}
         for note in notes:
             by_name.setdefault(note[key], []).append(note)
-        return all(known.get(name, _are_plain)(some) for name, some in by_name.items())
+        return all(
+            check_of(name)(some) if name in known else _are_plain(some)
+            for name, some in by_name.items()
+        )
 
     return check
 
 
-FACTS, _OTHER_NOTES = _named("fact", "note", _FACTS), _named("note", "fact", _NOTES)
+FACTS = _named("fact", "note", shared.KINDS)
+
+
+@cache
+def _other_notes() -> Check:
+    from offtrace.tracer.api.registry import NOTES  # slow to import, and `info` does without it
+
+    return _named("note", "fact", NOTES)
 
 
 def are_notes(notes: Sequence[dict[Any, Any]]) -> bool:
     facts = [note for note in notes if "fact" in note]
-    return FACTS(facts) and _OTHER_NOTES([note for note in notes if "fact" not in note])
+    return FACTS(facts) and _other_notes()([note for note in notes if "fact" not in note])

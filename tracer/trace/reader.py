@@ -6,12 +6,13 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 from itertools import chain, starmap
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, overload
 
+from offtrace.tracer.api.notes import LABEL, Fact, Fields, Kind
 from offtrace.tracer.api.table import Table
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace import frames, schema
-from offtrace.tracer.trace.call import Call, Note, Step, name_of
+from offtrace.tracer.trace.call import Call, Step, name_of
 from offtrace.tracer.trace.index import Index
 from offtrace.tracer.trace.packing import require
 
@@ -78,7 +79,7 @@ class Trace:
             self._scanned_to = end
         if last_block and not self._is_consistent():
             raise frames.Blame(self.path, last_block).error("contradicts the frames before it")
-        self.labels = {fact["number"]: fact["text"] for fact in self.facts("label")}
+        self.labels = {fact["number"]: fact["text"] for fact in self.facts(LABEL)}
         self.__dict__.pop("decoder", None)
 
     def close(self) -> None:
@@ -108,8 +109,12 @@ class Trace:
 
         return Decoder(self.frames, self.index, self.table, self.labels)
 
-    def facts(self, name: str) -> list[Note]:
-        return [fact for fact in self.index.facts if fact["fact"] == name]
+    @overload
+    def facts(self, kind: Fact[Fields]) -> list[Fields]: ...
+    @overload
+    def facts(self, kind: str) -> list[Any]: ...
+    def facts(self, kind: str) -> list[Any]:
+        return [fact for fact in self.index.facts if fact["fact"] == kind]
 
     def columns(self) -> Iterator["CallColumns"]:
         """All calls without their arguments, block by block: the quick way through a trace."""
@@ -168,6 +173,10 @@ class Trace:
         """A handle in `Call.args` as `dump` shows it, such as "buffer#3"."""
         return self.table.object_name(handle) if handle else "NULL"
 
-    def notes(self, *names: str) -> Iterator[Note]:
-        """The notes of these names, whichever record they are in."""
-        return (note for note in self.decoder.notes() if name_of(note) in names)
+    @overload
+    def notes(self, *kinds: Kind[Fields]) -> Iterator[Fields]: ...
+    @overload
+    def notes(self, *kinds: str) -> Iterator[Any]: ...
+    def notes(self, *kinds: str) -> Iterator[Any]:
+        """The notes of these kinds, whichever record they are in."""
+        return (note for note in self.decoder.notes() if name_of(note) in kinds)

@@ -1,0 +1,63 @@
+"""OpenMP's own notes. docs/format.md says what each one means."""
+
+from typing import TypedDict
+
+from offtrace.tracer.api.notes import Count, Data, Kind, Unsigned, kinds_in
+
+# Host address, name, size, flags, data, kind, auxiliary address.
+Entry = tuple[int, str | None, int, int, int, int, int]
+# Base, begin, size, type, name, effects.
+Component = tuple[int, int, int, int, str | None, Count]
+
+
+class Images(TypedDict):
+    layout: Count
+    targets: list[str]
+    images: list[Data]
+    entries: list[Entry]
+
+
+class Placement(TypedDict):
+    device: int
+    host: int
+
+
+class Lookup(TypedDict):
+    item: Count
+    host: Unsigned
+
+
+class Maps(TypedDict):
+    effects: list[Count]
+
+
+class Mapper(TypedDict):
+    item: Count
+    components: list[Component]
+
+
+class Strided(TypedDict):
+    item: Count
+    size: Unsigned
+
+
+class Placed(TypedDict):
+    host: Unsigned
+    address: Unsigned
+
+
+class Exposed(Placed):
+    item: int
+    size: Unsigned
+
+
+IMAGES = Kind("images", Images)
+PLACEMENT = Kind("placement", Placement)
+LOOKUP = Kind("lookup", Lookup)
+MAPS = Kind("maps", Maps)
+MAPPER = Kind("mapper", Mapper)
+STRIDED = Kind("strided", Strided)
+BLOCK = Kind("block", Placed)
+EXPOSED = Kind("exposed", Exposed)
+
+KINDS = kinds_in(globals())

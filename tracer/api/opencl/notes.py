@@ -1,0 +1,64 @@
+"""OpenCL's own notes. docs/format.md says what each one means."""
+
+from typing import Annotated, TypedDict
+
+from offtrace.tracer.api.notes import Count, Kind, Unsigned, kinds_in
+
+# For each operand of an #include: the names it may stand for, with their positions in `files`.
+Directives = dict[str, dict[str, Count]]
+
+
+class Context(TypedDict):
+    devices: list[Unsigned]
+
+
+class Kernel(TypedDict):
+    object: Unsigned
+    name: str
+
+
+class IncludedFile(TypedDict):
+    path: str
+    text: str
+    includes: Directives
+
+
+class Includes(TypedDict):
+    includes: Directives
+    files: list[IncludedFile]
+
+
+class Notified(TypedDict):
+    event: Unsigned
+
+
+class Native(TypedDict):
+    commands: list[Unsigned]
+
+
+class Shared(TypedDict):
+    type: Count
+    order: Count
+    channel_type: Count
+    size: Annotated[list[Count], 3]
+
+
+class Unread(TypedDict):
+    pass
+
+
+def _names_its_files(note: Includes) -> bool:
+    directives = [note["includes"], *(file["includes"] for file in note["files"])]
+    numbers = (n for each in directives for names in each.values() for n in names.values())
+    return all(number < len(note["files"]) for number in numbers)
+
+
+CONTEXT = Kind("context", Context)
+KERNEL = Kind("kernel", Kernel)
+INCLUDES = Kind("includes", Includes, _names_its_files)
+NOTIFIED = Kind("notified", Notified)
+NATIVE = Kind("native", Native)
+SHARED = Kind("shared", Shared)
+UNREAD = Kind("unread", Unread)
+
+KINDS = kinds_in(globals())
