@@ -5,7 +5,7 @@ import subprocess
 
 from support.commands import OFFTRACE, run
 
-TIMEOUT_SECONDS = 90
+TIMEOUT_SECONDS = 60
 
 
 class FailedError(Exception):
