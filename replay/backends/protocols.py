@@ -66,8 +66,8 @@ class Snapshotter(Protocol):
     def portable(self, operand: Any, live: Bytes) -> Bytes:
         """With the capsule's addresses for the pointers in it."""
 
-    def layout(self, operand: Any) -> list[int]:
-        """The sizes of its dimensions, the last one in bytes."""
+    def key(self, operand: Any) -> int:
+        """The key that it has when the capsule is replayed."""
 
     def write(self, operand: Any, data: bytes) -> Call: ...
 

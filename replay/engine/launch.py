@@ -1,11 +1,13 @@
 """A launch and its memory as a probe sees them, whatever the API."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from offtrace.replay.engine.provenance import Provenance
 from offtrace.replay.engine.region import Bytes
 from offtrace.tracer.trace.call import Call
+
+Access = Literal["read", "write", "both"]
 
 
 class Operand(Protocol):
@@ -31,7 +33,16 @@ class Operand(Protocol):
         """The offsets of the pointers that a runtime has put in it, which differ in each run."""
 
     @property
-    def writable(self) -> bool: ...
+    def layout(self) -> list[int]:
+        """The sizes of its dimensions, the last one in bytes. Only an image has several."""
+
+    @property
+    def writable(self) -> bool:
+        """False only if it lies in read-only memory."""
+
+    @property
+    def declared_access(self) -> Access:
+        """What flags and `const` promise. Faulty programs break that, so it is only a hint."""
 
     @property
     def provenance(self) -> Provenance: ...
@@ -47,6 +58,15 @@ def title_of(operand: Operand) -> str:
     return f"{operand.name} [{operand.argument}]"
 
 
+class Value(NamedTuple):
+    """An argument that is passed by value."""
+
+    position: int  # as --arg counts
+    name: str  # empty if it is not known
+    dtype: str | None
+    data: bytes
+
+
 class Launch(Protocol):
     @property
     def call(self) -> Call: ...
@@ -58,3 +78,5 @@ class Launch(Protocol):
         """
 
     def operands(self) -> Sequence[Operand]: ...
+
+    def values(self) -> Sequence[Value]: ...

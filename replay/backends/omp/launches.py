@@ -15,9 +15,11 @@ from offtrace.replay.backends.omp.state import State
 from offtrace.replay.engine import ffi
 from offtrace.replay.engine.heartbeat import LAUNCHES
 from offtrace.replay.engine.kinds import Finding
+from offtrace.replay.engine.launch import Value
 from offtrace.replay.engine.messages import Hazard
+from offtrace.replay.engine.region import Region
 from offtrace.replay.engine.run import UnreplayableError
-from offtrace.tracer.analysis.omp.constructs import variable_names
+from offtrace.tracer.analysis.omp.constructs import variable_names, variable_of
 from offtrace.tracer.analysis.omp.items import Item, kernel_args_of
 from offtrace.tracer.api.omp.constants import KernelFlag, MapType
 from offtrace.tracer.api.omp.directives import DIM3, KERNEL_ARGS
@@ -55,6 +57,21 @@ class Launch:
 
     def operands(self) -> list[Operand]:
         return [Operand(self.s, block, self.live_device) for block in self.blocks]
+
+    def values(self) -> list[Value]:
+        """Scalars, and firstprivate copies. A launch does not pass their types."""
+        values = []
+        parameters = (item for item in self.items if item.type & MapType.TARGET_PARAM)
+        for position, item in enumerate(parameters):
+            if item.is_value:
+                data = item.base.to_bytes(8, "little")[: item.size or 8]
+            elif item.type & MapType.PRIVATE and item.type & MapType.TO:
+                address = self.s.memory.on_host(item.begin, item.size)
+                data = Region(address, item.size).read().tobytes()
+            else:
+                continue
+            values.append(Value(position, variable_of(item) or "", None, data))
+        return values
 
     def lists_in_place(self) -> Lists:
         """For when its maps exist already: they move no data."""

@@ -9,6 +9,7 @@ from offtrace.replay.backends.omp.element_types import dtype_of
 from offtrace.replay.backends.omp.elf import symbols_of
 from offtrace.replay.backends.omp.map_lists import words
 from offtrace.replay.backends.omp.state import State
+from offtrace.replay.engine.launch import Access
 from offtrace.replay.engine.provenance import Provenance
 from offtrace.replay.engine.region import Bytes
 from offtrace.tracer.api.omp.constants import MapType
@@ -28,6 +29,10 @@ class Operand:
         return not any(symbol and symbol.is_constant for symbol in symbols)
 
     @property
+    def declared_access(self) -> Access:
+        return "both"
+
+    @property
     def name(self) -> str:
         return self.block.name
 
@@ -42,6 +47,10 @@ class Operand:
     @property
     def size(self) -> int:
         return self.block.size
+
+    @property
+    def layout(self) -> list[int]:
+        return [self.size]
 
     @property
     def attached(self) -> list[int]:

@@ -123,8 +123,8 @@ class Snapshotter:
     def _address(self, target: Target) -> int:
         return self._place(target.block).address + target.offset
 
-    def layout(self, operand: Operand) -> list[int]:
-        return [operand.size]
+    def key(self, operand: Operand) -> int:
+        return operand.key if operand.block.is_mapped else self._place(operand.block).address
 
     def write(self, operand: Operand, data: bytes) -> Call:
         call, address = self._transfer(operand.block, MapType.TO, Effect.SENT)

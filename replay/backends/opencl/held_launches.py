@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING
 
 from offtrace.replay.backends.opencl import commands
 from offtrace.replay.backends.opencl.driver import check, words
+from offtrace.replay.backends.opencl.kernels import values_of
 from offtrace.replay.backends.opencl.objects import NO_GATES
 from offtrace.replay.backends.opencl.state import OwnEvent
+from offtrace.replay.engine.launch import Value
 from offtrace.replay.engine.run import Probe
 from offtrace.tracer.api.opencl.constants import CL
 
@@ -60,6 +62,9 @@ class HeldLaunch:
 
     def operands(self) -> Sequence["OpenclOperand"]:
         return self._operands
+
+    def values(self) -> Sequence[Value]:
+        return values_of(self.kernel)
 
     def wait(self) -> None:
         check(commands.wait(self.s, [self._awaited]))

@@ -7,8 +7,10 @@ from offtrace.replay.backends.opencl.objects import Kernel, Program
 from offtrace.replay.backends.opencl.signatures import Signature
 from offtrace.replay.backends.opencl.state import Handler, State
 from offtrace.replay.backends.opencl.svm import with_live_pointers
+from offtrace.replay.engine.launch import Value
 from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.trace.call import Call
+from offtrace.tracer.trace.data import Data
 
 _HANDLE_BYTES = 8
 _NULL = bytes(_HANDLE_BYTES)
@@ -19,6 +21,17 @@ def create(s: State, program: Program, name: str) -> Kernel:
     if name not in program.signatures:
         program.signatures[name] = Signature(s.cl, handle, program.build)
     return Kernel(handle, program, program.signatures[name])
+
+
+def values_of(kernel: Kernel) -> list[Value]:
+    values = []
+    for index, setting in kernel.settings.items():
+        value, parameter = setting.args.get("arg_value"), kernel.signature[index]
+        if isinstance(value, list) and parameter.is_value:  # it only looked like a handle
+            value = value[1]
+        if isinstance(value, Data) and (parameter.is_value or not parameter.type_name):
+            values.append(Value(index, parameter.name, parameter.dtype(), bytes(value)))
+    return values
 
 
 def _create_one(s: State, call: Call) -> None:

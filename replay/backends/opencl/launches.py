@@ -8,13 +8,16 @@ from offtrace.replay.backends.opencl import commands, contents
 from offtrace.replay.backends.opencl.completions import expect
 from offtrace.replay.backends.opencl.driver import check
 from offtrace.replay.backends.opencl.held_launches import HeldLaunch
+from offtrace.replay.backends.opencl.kernels import values_of
 from offtrace.replay.backends.opencl.objects import Gates, Kernel, Memory, Writer
 from offtrace.replay.backends.opencl.signatures import Parameter
 from offtrace.replay.backends.opencl.state import Handler, State
 from offtrace.replay.backends.opencl.svm import INDIRECT, allocation_of
 from offtrace.replay.engine.heartbeat import LAUNCHES
+from offtrace.replay.engine.launch import Access, Value
 from offtrace.replay.engine.provenance import Provenance
 from offtrace.replay.engine.region import Bytes, Region
+from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.trace.call import Call
 
 
@@ -48,8 +51,24 @@ class OpenclOperand:
         return ()
 
     @property
+    def layout(self) -> list[int]:
+        if not (pixels := self.memory.pixels):
+            return [self.size]
+        width, *outer = pixels.extent
+        return [*(size for size in reversed(outer) if size > 1), width, pixels.size]
+
+    @property
     def writable(self) -> bool:
-        return not (self.parameter.is_constant or self.memory.read_only)
+        return True
+
+    @property
+    def declared_access(self) -> Access:
+        if self.parameter.is_constant or self.memory.read_only:
+            return "read"
+        if self.memory.is_svm:
+            return "both"
+        flags = self.s.cl.number("clGetMemObjectInfo", self.memory.handle, of="CL_MEM_FLAGS")
+        return "write" if flags & CL["CL_MEM_WRITE_ONLY"] else "both"
 
     @property
     def provenance(self) -> Provenance:
@@ -84,6 +103,9 @@ class OpenclLaunch:
     def operands(self) -> Sequence[OpenclOperand]:
         return [OpenclOperand(self.s, *each) for each in reached_by(self.s, self.kernel)]
 
+    def values(self) -> Sequence[Value]:
+        return values_of(self.kernel)
+
 
 def reached_by(s: State, kernel: Kernel) -> Iterator[tuple[Memory, Parameter]]:
     for index, memory_id in kernel.bound.items():
@@ -100,11 +122,13 @@ def _launch(s: State, call: Call) -> None:
             s.host.write(live, note["data"], s.filling.overlapping(live))
     queue = None if s.run.probes else s.queue_of(call)
     for memory, parameter in reached_by(s, kernel):
-        if parameter.is_constant or memory.read_only:
+        if parameter.is_constant:
             contents.touch(s, memory, queue)
-        else:
-            writer = Writer(call.kernel, call.launch, call.id, parameter)
-            contents.written(s, memory, None, writer, queue)
+            # A kernel can cast `const` away, so unwritten bytes there may be its missing results.
+            if not memory.store.poisoned or contents.last_writer(memory, None):
+                continue
+        writer = Writer(call.kernel, call.launch, call.id, parameter)
+        contents.written(s, memory, None, writer, queue)
     if not (s.run.probes or s.unset or call.return_notes):
         commands.enqueue(s, call)
         s.run.heartbeat[LAUNCHES] += 1

@@ -41,7 +41,7 @@ class Snapshotter:
 
     def reach(self, launch: OpenclLaunch) -> list[OpenclOperand]:
         s, found = self._s, {}
-        for operand in sorted(launch.operands(), key=lambda each: each.writable):
+        for operand in sorted(launch.operands(), key=lambda each: each.declared_access != "read"):
             if operand.memory.is_svm or self._table.object_kind(operand.key) != "pipe":
                 found[operand.key] = operand
         operands = sorted(found.values(), key=lambda each: each.parameter.index % (1 << 32))
@@ -152,12 +152,8 @@ class Snapshotter:
     def portable(self, operand: OpenclOperand, live: Bytes) -> Bytes:
         return self._recorded.translated(live)
 
-    def layout(self, operand: OpenclOperand) -> list[int]:
-        pixels = operand.memory.pixels
-        if not pixels:
-            return [operand.size]
-        width, *outer = pixels.extent
-        return [*(size for size in reversed(outer) if size > 1), width, pixels.size]
+    def key(self, operand: OpenclOperand) -> int:
+        return operand.key
 
     def write(self, operand: OpenclOperand, data: bytes) -> Call:
         call = self._transfer(operand.memory, "Write", operand.key, STAGING)

@@ -56,7 +56,7 @@ class FeedFollower(Probe):
         for operand in operands:
             depends_on |= operand.provenance.launches
         for operand in operands:
-            if operand.writable:
+            if operand.writable and operand.declared_access != "read":
                 operand.provenance.launches = depends_on
         self._launched = {(launch.call.id, operand.key): operand for operand in operands}
 

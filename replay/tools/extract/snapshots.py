@@ -102,7 +102,8 @@ class Cutting(Probe):
                 live = np.where(unwritten, live, _made_live(run, operand, recorded[key], live))
             data = cutter.portable(operand, live).tobytes()
             digests[key] = xxhash.xxh3_128_intdigest(data)
-            if operand.writable and is_result:
+            is_changed = digests[key] != self._held[cutter.home(operand)][key]
+            if is_result and (is_changed or operand.declared_access != "read"):
                 read = cutter.read(operand, data)
                 read.return_notes = [*read.return_notes, _description(cutter, operand, data)]
                 run.send(read)
@@ -127,7 +128,7 @@ def _description(cutter: Snapshotter, operand: Operand, data: bytes) -> Note:
         "name": operand.name,
         "argument": operand.argument,
         "dtype": operand.dtype(),
-        "layout": cutter.layout(operand),
+        "layout": operand.layout,
         "data": data,
     }
 
@@ -142,7 +143,7 @@ def _made_live(run: Run, operand: Operand, recorded: Data, present: Bytes) -> By
 def _restore(run: Run, launch: Launch, kept: dict[int, Data]) -> None:
     """Where the recording kept a launch's memory, this device's version of it does not count."""
     for operand in launch.operands() if kept else ():
-        if operand.writable and operand.key in kept:
+        if operand.key in kept:
             present = operand.read()
             live = _made_live(run, operand, kept[operand.key], present)
             if not np.array_equal(live, present):
