@@ -19,11 +19,14 @@ def backend_of(call: Call) -> Backend:
 
 
 def apis_called(trace: Trace, process: int | None = None) -> list[str]:
-    numbers = set(trace.index.functions)
+    """Leaves out an API that was only queried while another did the work, so that its driver is
+    not needed. MPI's start-up, for one, lists the OpenCL devices."""
+    functions = [trace.table.functions[number] for number in sorted(trace.index.functions)]
+    passive = ("layer", "query") if any(f.role in ("", "launch") for f in functions) else ("layer",)
     if process is not None and len(trace.index.processes) > 1:
         numbers = {f for c in trace.columns() for f in set(c.function[c.process == process])}
-    functions = (trace.table.functions[number] for number in sorted(numbers))
-    return sorted({_api_of(function.name) for function in functions if function.role != "layer"})
+        functions = [trace.table.functions[number] for number in sorted(numbers)]
+    return sorted({_api_of(f.name) for f in functions if f.role not in passive})
 
 
 def _api_of(function: str) -> str:

@@ -62,6 +62,7 @@ class Run:
             options.tolerance, scratch, suspects, self.findings, heartbeat
         )
         self.probes = [probe for probe in probes if probe.alters_results or not suspects]
+        self.printing_call: int | None = None  # the first that builds recorded code with a printf
         self.read_backs.watchers = [partial(probe.came_back, self) for probe in self.probes]
 
     def beat(self) -> None:
@@ -73,6 +74,11 @@ class Probe:
     """It is pickled into the worker, and tells the parent what it finds through `run.send`."""
 
     alters_results = False  # then the second replay, which judges differences, needs it too
+
+    @property
+    def replaces_code(self) -> bool:
+        """Whether kernels run code that the user gave in place of the trace's."""
+        return False
 
     def waits_for(self, call: Call) -> bool:
         """Whether to be shown this launch only when it can run, if something holds it back."""

@@ -8,6 +8,7 @@ from offtrace.replay.engine.job import Job
 from offtrace.replay.engine.kinds import Gap, NotReplayed
 from offtrace.replay.engine.launch_outputs import LaunchOutputs
 from offtrace.replay.engine.messages import Send
+from offtrace.replay.engine.printed_text import report_printed_text
 from offtrace.replay.engine.read_backs import AllJudged
 from offtrace.replay.engine.run import Replayer, Run, Stop, UnreplayableError
 from offtrace.tracer.trace.call import ENTERS, Aside, Call, Note
@@ -28,15 +29,16 @@ def replay_process(job: Job, send: Send, heartbeat: memoryview) -> None:
             replayer.finish()
         for probe in run.probes:
             probe.finish(run)
+        report_printed_text(run)
 
 
 def _walk(run: Run, replayers: Mapping[str, Replayer]) -> None:
     table, heartbeat = run.trace.table, run.heartbeat
     # A library above the API is not needed: the calls that it made are in the trace.
+    # An API that has no replayer was only queried.
     steppers: dict[str, Callable[[int, Call], None]] = {
-        function.name: _pass_over if function.role == "layer" else replayers[api].step
-        for function, api in zip(table.functions, table.apis, strict=True)
-        if function.role == "layer" or api in replayers
+        f.name: replayers[api].step if api in replayers and f.role != "layer" else _pass_over
+        for f, api in zip(table.functions, table.apis, strict=True)
     }
     gaps = {fact["text"] for fact in run.trace.facts("gap")}
 

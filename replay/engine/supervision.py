@@ -2,14 +2,17 @@
 
 import contextlib
 import mmap
+import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
+from typing import BinaryIO
 
 from offtrace.replay.engine.heartbeat import BEATS, CURRENT_CALL, GATED, HEARTBEAT_WORDS, STARTING
 from offtrace.replay.engine.messages import Finished, Send
@@ -42,7 +45,10 @@ def supervise(
     task: Task, receive: Send, watchdog: Watchdog, *, quiet: bool = False, under: Sequence[str] = ()
 ) -> Ending:
     """What the worker prints goes to standard error, since standard output may be JSON."""
-    with _started(quiet, under) as (worker, channel, heartbeat):
+    with (
+        _standard_output(quiet) as output,
+        _started(output, quiet, under) as (worker, channel, heartbeat),
+    ):
         clock = _Clock(worker.pid)
         with contextlib.suppress(EOFError, ConnectionError):
             channel.send(task)
@@ -60,6 +66,7 @@ def supervise(
                     receive(message)
                 elif worker.poll() is not None:  # a child of the driver's may hold the channel
                     break
+                _forward(output)
                 call = heartbeat[CURRENT_CALL]
                 lasted, idle = clock.tick((call, heartbeat[BEATS]))
                 if stall := watchdog(call, lasted, lasted if heartbeat[GATED] else idle):
@@ -71,15 +78,31 @@ def supervise(
 
 
 @contextlib.contextmanager
+def _standard_output(quiet: bool) -> Iterator[BinaryIO]:
+    """A file for the worker, whose size tells it how much its kernels have printed."""
+    with open(os.devnull, "r+b") if quiet else tempfile.TemporaryFile(buffering=0) as output:
+        try:
+            yield output
+        finally:
+            _forward(output)
+
+
+def _forward(output: BinaryIO) -> None:
+    if text := output.read():
+        with contextlib.suppress(OSError), open(_STANDARD_ERROR, "wb", closefd=False) as error:
+            error.write(text)
+
+
+@contextlib.contextmanager
 def _started(
-    quiet: bool, under: Sequence[str]
+    printed: BinaryIO, quiet: bool, under: Sequence[str]
 ) -> Iterator[tuple["subprocess.Popen[bytes]", Connection, memoryview]]:
     ours, theirs = Pipe()
     with open(linux.memfd_create("offtrace-heartbeat"), "r+b") as shared, ours:
         shared.truncate(8 * HEARTBEAT_WORDS)
         heartbeat = memoryview(mmap.mmap(shared.fileno(), 0)).cast("q")
         heartbeat[CURRENT_CALL] = STARTING
-        descriptors = theirs.fileno(), shared.fileno()
+        descriptors = theirs.fileno(), shared.fileno(), printed.fileno()
         output = subprocess.DEVNULL if quiet else _STANDARD_ERROR
         command = (
             sys.executable,

@@ -21,10 +21,13 @@ def main() -> None:
     libc = ctypes.CDLL(None)
     libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends us
-    channel_descriptor, pulse_descriptor = map(int, sys.argv[1:])
+    channel_descriptor, heartbeat_descriptor, output_descriptor = map(int, sys.argv[1:])
+    # Opened again, so that the parent keeps a position of its own to read from.
+    os.dup2(os.open(f"/proc/self/fd/{output_descriptor}", os.O_WRONLY | os.O_APPEND), 1)
+    libc.setlinebuf(ctypes.c_void_p.in_dll(libc, "stdout"))  # a crash loses no line
     os.set_inheritable(channel_descriptor, False)
     channel = Connection(channel_descriptor)
-    heartbeat = memoryview(mmap.mmap(pulse_descriptor, 0)).cast("q")
+    heartbeat = memoryview(mmap.mmap(heartbeat_descriptor, 0)).cast("q")
     try:
         task = channel.recv()
     except EOFError:  # the parent was ended while we started

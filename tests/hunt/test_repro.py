@@ -1,6 +1,7 @@
 import os
 import shutil
 
+import numpy as np
 import pytest
 
 from offtrace.replay.engine.job import Options
@@ -8,7 +9,7 @@ from offtrace.replay.tools.repro.folder import write_repro
 from offtrace.tracer import Trace
 from support import opencl, openmp
 from support.commands import offtrace, offtrace_json, run
-from support.editing import edited
+from support.editing import edited, replacing_source
 
 OPENMP = (
     "address_from_kernel", "attach_rows", "device_alloc", "globals", "lambda",
@@ -30,10 +31,12 @@ def change(path):
 def assert_passes_until_changed(trace, folder, env=None):
     with Trace(trace) as opened:
         written = write_repro(opened, folder, Options(), lambda call: None)
-    assert (written.replay.status, written.left_out) == ("match", [])
+    assert (written.replay.mismatches, written.left_out) == ([], [])
     assert written.checks == written.replay.checks
     done = make(folder, "run", env=env)
-    assert (done.returncode, "PASS" in done.stdout) == (0, True), done.stdout + done.stderr
+    verdict = "PASS" if written.replay.status == "match" and written.checks else "INCOMPLETE"
+    assert f"\n{verdict}" in f"\n{done.stdout}", done.stdout + done.stderr
+    assert (done.returncode == 0) == (verdict == "PASS")
     if written.replay.checks:
         change(folder / "expected.bin")
         done = run(folder / "repro", cwd=folder, env=env)
@@ -64,7 +67,22 @@ def test_bytes_that_nobody_wrote_count_as_no_result(opencl_trace, tmp_path):
     trace = edited(opencl_trace("verdicts/never_written"), tmp_path / "t", leave_garbage)
     assert offtrace_json("replay", trace)["checks"] == 0
     offtrace("repro", trace, "-o", tmp_path / "out")
-    assert "there was no result to compare" in make(tmp_path / "out", "run").stdout
+    assert (
+        "INCOMPLETE: no result differs, but there is no result"
+        in make(tmp_path / "out", "run").stdout
+    )
+
+
+@pytest.mark.parametrize("index", ["get_global_id(0)", "2 * get_global_id(0)"])
+def test_bytes_that_a_kernel_left_unwritten_are_not_compared(index, opencl_trace, tmp_path):
+    def spread(call):
+        replacing_source("out[get_global_id(0)]", f"out[{index}]")(call)
+        for note in call.notes("output") if "2" in index else ():
+            words = np.frombuffer(bytes(note["data"]), np.uint32)
+            note["data"] = words.reshape(2, -1).T.tobytes()
+
+    trace = edited(opencl_trace("verdicts/half_written"), tmp_path / "t", spread)
+    assert_passes_until_changed(trace, tmp_path / "out")
 
 
 def test_only_the_owner_can_read_the_data(opencl_trace, tmp_path):

@@ -28,14 +28,6 @@ def test_several_files_give_a_line_each_and_the_worst_code(opencl_trace, tmp_pat
     assert done.stdout.startswith(f"{good}: match")
 
 
-def test_what_a_kernel_prints_stays_out_of_the_json(opencl_trace, tmp_path):
-    chatty = replacing_source("out[i] = value", 'out[i] = value; if (!i) printf("hello\\n")')
-    trace = edited(opencl_trace("verdicts/floats"), tmp_path / "chatty.offtrace", chatty)
-    done = offtrace("replay", "--json", trace)
-    assert json.loads(done.stdout)["status"] == "match"
-    assert "hello" in done.stderr
-
-
 def test_a_function_that_a_later_version_added_is_not_passed_over(tmp_path):
     plain = TABLE.to_plain()
     plain["functions"].append(

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from offtrace.replay import replay
+from support import openmp
 from support.commands import offtrace, offtrace_json, record
 from support.opencl import OCLGRIND
 
@@ -87,3 +89,29 @@ def test_the_list_says_why_it_has_only_openmp_devices(tmp_path):
     assert {device["api"] for device in json.loads(done.stdout)["devices"]} == {"omp"}
     assert "no OpenCL device was found; install" in done.stderr
     assert "no OpenCL device" not in offtrace("devices").stderr
+
+
+def test_under_oclgrind_the_replay_runs_on_oclgrind(opencl_trace):
+    report = offtrace_json("replay", opencl_trace("saxpy"), "--under", "oclgrind")
+    assert "Oclgrind" in report["device"]
+    assert report["checks"]
+
+
+def test_an_api_that_was_only_queried_needs_no_driver(tmp_path_factory, tmp_path):
+    trace = openmp.shared_trace(tmp_path_factory, "verdicts/lists_and_prints")
+    bare = {"OCL_ICD_VENDORS": str(tmp_path)}
+    assert offtrace_json("replay", trace, "--device", 0, env=bare)["checks"]
+    offtrace("repro", trace, "-o", tmp_path / "repro", env=bare)
+    assert "OpenCL" not in (tmp_path / "repro" / "Makefile").read_text()
+
+
+def test_changes_rescue_a_source_that_no_longer_builds(opencl_program, tmp_path):
+    prelude = "#ifdef LEGACY\n#define V LEGACY\n#endif"
+    old_driver = {"POCL_EXTRA_BUILD_FLAGS": "-DLEGACY=42"}
+    program = opencl_program("verdicts/includes")
+    trace = record(tmp_path / "t", program, prelude, "", env=old_driver)
+    assert "undeclared identifier 'V'" in replay(trace).mismatches[0].message
+    assert replay(trace, build_options="-DLEGACY=42").status == "match"
+    assert replay(trace, build_options="-DLEGACY=41").status == "mismatch"
+    (tmp_path / "put.cl").write_text("kernel void put(global int *out) { *out = 42; }")
+    assert replay(trace, source=tmp_path / "put.cl").status == "match"

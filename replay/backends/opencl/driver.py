@@ -46,7 +46,9 @@ class Driver:
     """Its attributes are OpenCL's functions. Raises OSError if there is no loader."""
 
     def __init__(self) -> None:
-        self._library = ctypes.CDLL("libOpenCL.so.1")
+        # Names resolve as in a linked program, so a preloaded library such as Oclgrind's wins.
+        ctypes.CDLL("libOpenCL.so.1", ctypes.RTLD_GLOBAL)
+        self._library = ctypes.CDLL(None)
         # The commonest call. Without types to convert to, ctypes makes it three times as fast.
         self.set_argument_bytes = self._library.clSetKernelArg
 

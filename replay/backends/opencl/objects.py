@@ -120,6 +120,7 @@ class Program(Object):
     source: str | None = None
     build: "Build | None" = None
     recipe: Call | None = None  # the recorded build to repeat, if it stands in for a binary
+    is_edited: bool = False  # it builds here only with the user's changes
     signatures: "dict[str, Signature]" = field(default_factory=dict)
 
 

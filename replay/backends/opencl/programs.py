@@ -1,19 +1,24 @@
 """Makes and builds programs."""
 
+import contextlib
 import ctypes
+import re
 from functools import cache
+from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any, NamedTuple
 
 from offtrace.replay.backends.opencl.arguments import pointers
 from offtrace.replay.backends.opencl.contexts import distinct_devices
 from offtrace.replay.backends.opencl.driver import RefusedError, encoded, words
-from offtrace.replay.backends.opencl.includes import Includes
+from offtrace.replay.backends.opencl.includes import IncludedFiles, included_by, lacking_header
 from offtrace.replay.backends.opencl.objects import Context, Program
 from offtrace.replay.backends.opencl.signatures import Build
 from offtrace.replay.backends.opencl.state import Handler, State
 from offtrace.replay.engine.kinds import Remark
 from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.api.opencl.constants import CL
+from offtrace.tracer.api.opencl.preprocessor import without_comments
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
 
@@ -21,6 +26,7 @@ COMPILER_FAILURES = {CL[f"CL_{verb}_PROGRAM_FAILURE"] for verb in ("BUILD", "COM
 
 # The replay asks which arguments are handles, and of what type a buffer's elements are.
 _KEEP_SIGNATURES = "-cl-kernel-arg-info"
+_PRINTF = re.compile(r"\bprintf\s*\(")
 _SYNCHRONOUS = {"pfn_notify": None, "user_data": None}
 
 
@@ -92,7 +98,7 @@ def _create_from_binary(s: State, call: Call) -> None:
     s.objects[call.result] = Program(handle, context)
 
 
-def _replace_source(s: State, program: Program, source: str) -> None:
+def replace_source(s: State, program: Program, source: str) -> None:
     handle = from_source(s, program.context, source)
     for _ in range(program.references):
         s.cl.clRetainProgram(handle)
@@ -108,25 +114,39 @@ def _build(s: State, call: Call) -> None:
     source, options = program.source, recorded.args["options"] or ""
     headers = [s.objects[header] for header in call.args.get("input_headers") or ()]
     header_handles = [header.handle for header in headers]
-    if source is not None and (note := recorded.note("includes")) and note["files"]:
-        includes = Includes(note, s.run.scratch)
+    folder: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
+    if source is not None and (note := included_by(recorded)):
+        includes = IncludedFiles(note, Path(mkdtemp(dir=s.run.scratch)))
         source = includes.source(source)
-        _replace_source(s, program, source)
+        replace_source(s, program, source)
         header_handles = [from_source(s, h.context, includes.source(h.source)) for h in headers]
         options = includes.options(options)
+        if includes.uses_names:  # a file in the working directory would come before its copy
+            folder = contextlib.chdir(s.run.scratch)
     if source is not None:
         options = f"{options} {_KEEP_SIGNATURES}"
         program.build = Build(s.cl, program.context, source, options)
     try:
-        s.issue(
-            call,
-            options=encoded(options) if options else None,
-            input_headers=words(header_handles) or None,
-            **_device_list(s, call),
-            **_SYNCHRONOUS,
-        )
+        with folder:
+            s.issue(
+                call,
+                options=encoded(options) if options else None,
+                input_headers=words(header_handles) or None,
+                **_device_list(s, call),
+                **_SYNCHRONOUS,
+            )
     except RefusedError as refusal:
         _explain(s, call, program, refusal)
+
+
+def note_printf(s: State, build: Call) -> None:
+    program: Program = s.objects[build.args["program"]]
+    files = (included_by(program.recipe or build) or {}).get("files", ())
+    texts = [
+        text for text in (program.source or "", *(f["text"] for f in files)) if "printf" in text
+    ]
+    if s.run.printing_call is None and any(_PRINTF.search(without_comments(t)) for t in texts):
+        s.run.printing_call = build.id
 
 
 def _link(s: State, call: Call) -> None:
@@ -134,7 +154,8 @@ def _link(s: State, call: Call) -> None:
     given = {**_device_list(s, call), **_SYNCHRONOUS, "errcode_ret": ctypes.byref(status)}
     # A link that fails may still give a program, which holds the log.
     handle = s.cl.clLinkProgram(*s.arguments.live(call.function, call.args, given))
-    program = Program(handle, context)
+    parts = call.args["input_programs"] or ()
+    program = Program(handle, context, is_edited=not s.edited_programs.isdisjoint(parts))
     if handle and call.result:
         s.objects[call.result] = program
     if status.value:
@@ -147,6 +168,8 @@ def _explain(s: State, call: Call, program: Program, refusal: RefusedError) -> N
     if call.args["pfn_notify"] and not call.status and refusal.status in COMPILER_FAILURES:
         # The recorded call returned before its outcome was known, and may have failed too.
         s.findings.note(Remark(text=f"the build at call {call.id} failed:\n{log}"))
+    elif not call.status and (name := lacking_header(call, program.source or "", log)):
+        raise UnreplayableError(f"the trace lacks {name}, which the source includes:\n{log}")
     else:
         raise RefusedError(refusal.status, log)
 

@@ -12,9 +12,12 @@ from offtrace.replay.backends.opencl.driver import RefusedError
 from offtrace.replay.backends.opencl.objects import Program
 from offtrace.replay.backends.opencl.origins import BUILDS, Origins, source_program
 from offtrace.replay.backends.opencl.state import State
-from offtrace.replay.backends.shared.changes import Changes, SourceFile, UnfitError
+from offtrace.replay.backends.shared.changes import Changes, Editing, SourceFile, UnfitError
+from offtrace.replay.engine.kinds import Adapted
+from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.analysis.opencl.signatures import signature_in
-from offtrace.tracer.api.opencl.includes import DIRECTIVE, find_includes
+from offtrace.tracer.api.opencl.includes import find_includes, lookups_in
+from offtrace.tracer.api.opencl.preprocessor import directives_in
 from offtrace.tracer.trace.call import Call, Note
 
 _DEFINITION = re.compile(r"""(?:^|\s)-D\s*(\w+)(?:"[^"]*"|\S)*""")
@@ -38,6 +41,24 @@ def with_users_places(log: str, source: SourceFile | None, headers: Sequence[str
         return f"{names[0]}:{int(found[2]) - 1}:" if names and (source or found[1]) else found[0]
 
     return _UNNAMED_PLACE.sub(place, log)
+
+
+def build_or_rescue(s: State, call: Call) -> None:
+    """A source that no longer builds as it is may build with the user's changes."""
+    programs.note_printf(s, call)
+    try:
+        programs.HANDLERS[call.function](s, call)
+    except (RefusedError, UnreplayableError):
+        edit = next((probe for probe in s.run.probes if isinstance(probe, Editing)), None)
+        has_source = s.objects[call.args["program"]].source
+        if call.status or not (
+            has_source and edit and (edit.changes.source or edit.changes.build_options)
+        ):
+            raise
+        Rebuilder(s).build_changed(call, edit)
+
+
+HANDLERS = dict.fromkeys(BUILDS, build_or_rescue)
 
 
 class Rebuilder:
@@ -72,7 +93,10 @@ class Rebuilder:
         source = "".join(calls[0].args.get("strings") or ())
         is_built = calls[-1].function in BUILDS
         if is_built and (is_whole or signature_in(source, self._kernel).line):
-            calls = self._changed(calls, source)
+            calls = self._changed(calls, source, self._changes)
+            self._is_changed |= bool(source or self._changes.source)
+        elif program_id in self._s.edited_programs:
+            calls = self._changed(calls, source, replace(self._changes, source=None))
         for call in calls:
             args: dict[str, Any] = {"program": new_id, "pfn_notify": 0}
             for name in ("input_programs", "input_headers"):
@@ -82,24 +106,40 @@ class Rebuilder:
             programs.HANDLERS.get(call.function, State.issue)(self._s, again)
         return new_id
 
-    def _changed(self, calls: list[Call], recorded: str) -> list[Call]:
-        maker, build, source = calls[0], calls[-1], self._changes.source
+    def build_changed(self, build: Call, edit: Editing) -> None:
+        """Builds the replay's own program with the changes, since it fails without them."""
+        program_id, changes = build.args["program"], edit.changes
+        program: Program = self._s.objects[program_id]
+        recorded = program.source or ""
+        if changes.build_options and not any(signature_in(recorded, k).line for k in edit.kernels):
+            changes = replace(changes, source=None)  # that is for another program
+        self._origins.advance(build.id + 1)
+        calls = self._origins.own_calls(program_id, build.id + 1)
+        maker, changed = self._changed(calls, recorded, changes)
+        program.source, program.recipe, program.is_edited = maker.args["strings"][0], None, True
+        programs.replace_source(self._s, program, maker.args["strings"][0])
+        self._s.edited_programs.add(program_id)
+        programs.HANDLERS[changed.function](self._s, changed)
+        how = f"call {build.id} builds here only with the changes, so all its kernels have them"
+        self._s.findings.note(Adapted(how=how))
+
+    def _changed(self, calls: list[Call], recorded: str, changes: Changes) -> list[Call]:
+        maker, build, source = calls[0], calls[-1], changes.source
         if not (source or recorded):
             return calls
-        self._is_changed = True
-        options = _joined(build.args["options"] or "", self._changes.build_options)
+        options = _joined(build.args["options"] or "", changes.build_options)
         build = replace(build, args=build.args | {"options": options})
         if source:
             name = re.sub(r'["\\\r\n]', "_", str(source.path))
             recorded = f'#line 1 "{name}"\n{text_of(source)}\n'
-            build.entry_notes = [self._includes(recorded, source.path.parent, build)]
+            build.entry_notes = [self._includes(recorded, source.path.parent, build, changes)]
         self._headers = [file["path"] for file in (build.note("includes") or {}).get("files", ())]
         return [source_program(maker, recorded), build]
 
-    def _includes(self, text: str, folder: Path, build: Call) -> Note:
+    def _includes(self, text: str, folder: Path, build: Call, changes: Changes) -> Note:
         """Files beside the source come first, then those of -I folders, then the trace's."""
         options, then = build.args["options"], self._s.run.trace.meta.get("directory", "")
-        for base, given in ((Path.cwd(), self._changes.build_options), (Path(then), options)):
+        for base, given in ((Path.cwd(), changes.build_options), (Path(then), options)):
             for found in _FOLDER.findall(given):
                 options += ' -I "{}"'.format(base / found.replace('"', ""))
         embedded = "\n".join(build.args.get("header_include_names") or ())
@@ -130,7 +170,11 @@ def _fall_back(note: Note, text: str, recorded: Note) -> None:
     known = {key: names for file in copies for key, names in file["includes"].items()}
     known |= shifted(recorded)
     for holder in (note, *note["files"]):
-        for _, operand in DIRECTIVE.findall(holder.get("text", text)):
-            if operand.strip() in known:
-                holder["includes"].setdefault(operand.strip(), known[operand.strip()])
+        for directive in directives_in(holder.get("text", text)):
+            for key in (lookup.key for lookup in lookups_in(directive)):
+                if key in known and not holder["includes"].get(key):
+                    holder["includes"][key] = known[key]
+    for key, files in shifted(recorded).items():
+        if key.startswith(("-", "if ")) and not note["includes"].get(key):  # options, conditions
+            note["includes"][key] = files
     note["files"] += copies

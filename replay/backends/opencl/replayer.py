@@ -17,6 +17,7 @@ from offtrace.replay.backends.opencl import (
     programs,
     queries,
     queues,
+    rebuilding,
     svm,
     transfers,
 )
@@ -33,7 +34,8 @@ from offtrace.tracer.api.vocabulary import Function
 from offtrace.tracer.trace.call import ENTERS, RETURNS, WHOLE, Aside, Call
 
 _SUBJECTS = (
-    contexts, queues, memory, transfers, maps, svm, programs, kernels, launches, emulation, queries,
+    contexts, queues, memory, transfers, maps, svm, rebuilding, programs, kernels, launches,
+    emulation, queries,
 )  # fmt: skip
 _WAITS = ("clFinish", "clFlush", "clWaitForEvents")
 

@@ -48,6 +48,7 @@ class State:
         self.objects = Objects(run.trace.table, self.devices)
         self.arguments = Arguments(self.objects, run.host)
         self.duds: set[int] = set()  # handles that came with an error
+        self.edited_programs: set[int] = set()  # they build here only with the user's changes
         self.queues: set[Queue] = set()
         self.unset: set[int] = set()  # user events
         self.gated_launches: list[Gates] = []

@@ -19,6 +19,7 @@ from offtrace.replay.backends.opencl.rebuilding import Rebuilder, spare_ids, tex
 from offtrace.replay.backends.opencl.state import OwnEvent
 from offtrace.replay.backends.shared.changes import Changes, SourceFile, UnfitError, sizes_text
 from offtrace.replay.backends.shared.values import value_bytes
+from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.analysis.opencl.signatures import signature_in
 from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.trace.call import Call
@@ -103,6 +104,8 @@ class VariantBuilder:
     def variant(self, launch: OpenclLaunch, changes: Changes) -> Variant:
         call, grown = launch.call, {}
         changes.refuse(("--teams", "--threads"), "OpenCL has --global and --local instead")
+        if launch.kernel.program.is_edited and not changes:
+            raise UnreplayableError(f"the unchanged {call.kernel} does not build here")
         args = dict(call.args)
         if changes:
             args["kernel"] = self._twin(launch, changes)

@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from offtrace.replay.backends.shared import c_text as c
-from offtrace.replay.backends.shared.survey import Survey
+from offtrace.replay.backends.shared.survey import Survey, runs_in
 from offtrace.replay.engine.addresses import AddressMap, Span
 from offtrace.replay.engine.floats import guessed_dtype
-from offtrace.replay.engine.region import Region
+from offtrace.replay.engine.kinds import Finding
+from offtrace.replay.engine.region import Mask, Region
 from offtrace.replay.engine.report import Skipped
 from offtrace.replay.engine.settings import Tolerance
 from offtrace.tracer.trace.call import Note
@@ -22,7 +23,13 @@ from offtrace.tracer.trace.reader import Trace
 
 PAGE = 4096
 _PART = 2000  # statements in one function: compilers are slow on longer ones
+_MOST_SPELLED_RANGES = 8
 _HOST = re.compile("\0(\\d+)\0")  # an address, until it is known which block it lies in
+
+
+class LeftOut(Finding):
+    template = "{why}"
+    why: str
 
 
 class DataFile:
@@ -58,7 +65,8 @@ class Program:
         self.trace, self.folder, self._tolerance, self.survey = trace, folder, tolerance, survey
         self.inputs, self._expected = DataFile(folder, "inputs"), DataFile(folder, "expected")
         self.left_out: list[Skipped] = []
-        self.checks = 0
+        self.caveats: list[str] = []  # other reasons why a run without a difference is no pass
+        self.checks = self.kernel_checks = 0
         self.set_up: list[str] = []  # before any call
         self._variables: dict[str, str] = {}  # their types, by name
         self._serials: Counter[str] = Counter()
@@ -79,7 +87,7 @@ class Program:
         self._statements += [""] * apart + [c.comment(text)]
 
     def leave_out(self, call: int, reason: str) -> None:
-        self.left_out.append(Skipped(call, reason))
+        self.left_out.append(Skipped.of(call, LeftOut(why=reason)))
         self.remark(f"Left out at call {call}: {reason}")
 
     def add_space(self) -> None:
@@ -152,14 +160,27 @@ class Program:
     def copy_of_bytes(self, data: Data) -> str:
         return f"copy_of({self.inputs.pointer_to(data)}, BYTES({len(data)}), {len(data)}, 0)"
 
+    def skip_bytes(self, mask: Mask, why: str) -> None:
+        """The next load or comparison passes over them."""
+        if len(runs := runs_in(mask)) <= _MOST_SPELLED_RANGES:
+            for start, end in runs:
+                self.add(f"leave_out({start}, {end})", why)
+        else:
+            self._serials["ranges"] += 1
+            name = f"ranges{self._serials['ranges']}.bin"
+            listed = self.file(name, np.array(runs, np.uint64).tobytes())
+            self.add(f"leave_out_all((void *){listed}, {len(runs)})", why)
+
     def compare(self, call: int, note: Note, found: str = "", shape: str = "") -> None:
         region, data = Region.of(note), note["data"]
-        known = self.survey.results.get((call, region.address, len(data)))
-        if known and not known.is_defined:
-            self.remark(f"Nothing that call {call} got from {known.name} is defined yet.")
-            return
-        for start, end in known.undefined if known else ():
-            self.add(f"leave_out({start}, {end})", "not defined yet")
+        key = call, region.address, len(data)
+        if known := self.survey.results.get(key):
+            undefined = self.survey.undefined(key)
+            if undefined.all():
+                self.remark(f"Nothing that call {call} got from {known.name} is defined yet.")
+                return
+            self.skip_bytes(undefined, "not defined yet")
+        self.kernel_checks += not known or known.is_kernels
         first_chunk = np.frombuffer(next(chunks_of(data), b""), np.uint8)
         dtype = self._tolerance.dtype or (known and known.dtype) or guessed_dtype(first_chunk)
         arguments = (
@@ -203,9 +224,9 @@ class Program:
                 statements = [f"{part}();" for part in parts]
             functions.append(function(f"static void {name}(void)", statements))
             main.append(f"run({name}, {int(len(processes) > 1)});")
-        functions.append(
-            function("int main(void)", [*main, f"_Exit(verdict({len(self.left_out)}));"])
-        )
+        caveats = ["repro.c says which calls are left out"] * bool(self.left_out) + self.caveats
+        main.append(f"_Exit(verdict({c.string('; '.join(caveats)) if caveats else 'NULL'}));")
+        functions.append(function("int main(void)", main))
         return "\n".join([self._declarations(), *functions])
 
     def _declarations(self) -> str:

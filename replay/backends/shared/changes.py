@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from offtrace.tracer.errors import OfftraceError
 
@@ -99,6 +99,14 @@ class Edit:
     changes: Changes
     kernel: str | None = None
     repeat: int = 0
+
+
+@runtime_checkable
+class Editing(Protocol):
+    """A probe that changes these kernels. A backend looks for one when a build fails."""
+
+    kernels: frozenset[str]
+    changes: Changes
 
 
 def sizes_text(sizes: Sequence[int] | None) -> str:

@@ -1,4 +1,4 @@
-"""Learns from a replay what a trace does not say of its results: their types, and their holes."""
+"""Learns from a replay what a trace does not say of its results: types, and undefined bytes."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -8,18 +8,27 @@ import numpy as np
 
 from offtrace.replay.engine.outputs import Key, key_of
 from offtrace.replay.engine.read_backs import ReadBack
-from offtrace.replay.engine.region import Mask
+from offtrace.replay.engine.region import Bytes, Mask
 from offtrace.replay.engine.run import Probe, Run
-from offtrace.replay.engine.settings import POISON
 from offtrace.tracer.trace.data import CHUNK_BYTES
 
 
 class Expectation(NamedTuple):
+    """The masks have a bit for each byte of the read-back, and are None if no bit is set."""
+
     key: Key
     name: str
     dtype: str | None
-    undefined: list[tuple[int, int]]  # bytes that nobody wrote, or that another read still fills
-    is_defined: bool  # whether any byte is left to compare
+    is_kernels: bool  # a kernel may have written it
+    undefined: Bytes | None  # nothing could have written these, or another read still fills them
+    poisoned: Bytes | None  # a kernel could have written these, and they hold the poison
+
+
+class StillPoisoned(NamedTuple):
+    """From the confirmation pass, whose poison is another."""
+
+    key: Key
+    poisoned: Bytes | None
 
 
 class Learnt(NamedTuple):
@@ -33,12 +42,25 @@ class Learnt(NamedTuple):
 class Survey:
     results: dict[Key, Expectation] = field(default_factory=dict)
     learnt: dict[Hashable, Any] = field(default_factory=dict)
+    _unwritten: dict[Key, Bytes] = field(default_factory=dict)
 
     def hear(self, message: object) -> None:
-        if isinstance(message, Expectation):
-            self.results[message.key] = message
-        elif isinstance(message, Learnt):
-            self.learnt[message.key] = message.value
+        match message:
+            case Expectation():
+                self.results[message.key] = message
+            case StillPoisoned(key, second) if key in self.results and second is not None:
+                if (first := self.results[key].poisoned) is not None:
+                    self._unwritten[key] = first & second
+            case Learnt():
+                self.learnt[message.key] = message.value
+
+    def undefined(self, key: Key) -> Mask:
+        """The bytes of a read-back that cannot be compared."""
+        mask = np.zeros(key[2], np.bool_)
+        for bits in (self.results[key].undefined, self._unwritten.get(key)):
+            if bits is not None:
+                mask |= np.unpackbits(bits, count=len(mask)).view(np.bool_)
+        return mask
 
 
 def runs_in(mask: Mask) -> list[tuple[int, int]]:
@@ -46,22 +68,25 @@ def runs_in(mask: Mask) -> list[tuple[int, int]]:
     return list(zip(edges[::2], edges[1::2], strict=True))
 
 
-def _first_outside(runs: list[tuple[int, int]]) -> int:
-    reached = 0
-    for start, end in sorted(runs):
-        if start <= reached:
-            reached = max(reached, end)
-    return reached
+def _packed(mask: Mask) -> Bytes | None:
+    return np.packbits(mask) if mask.any() else None
 
 
 class Surveyor(Probe):
+    alters_results = True  # it does not, but it needs to see the confirmation pass too
+
     def came_back(self, run: Run, read_back: ReadBack) -> None:
-        undefined = [] if read_back.hidden is None else runs_in(read_back.hidden)
+        key, source = key_of(read_back), read_back.source
+        if run.is_confirmation:
+            run.send(StillPoisoned(key, _packed(read_back.found == run.poison)))
+            return
+        undefined, poisoned = np.zeros((2, len(read_back.found)), np.bool_)
+        if read_back.hidden is not None:
+            undefined |= read_back.hidden
         for number, expected, found in read_back.chunks():
-            if (unwritten := read_back.unwritten(expected, found)).any():
-                start = number * CHUNK_BYTES
-                # Whole runs of poison: the recording's garbage may equal it here and there.
-                runs = runs_in(found == POISON)
-                undefined += [(start + a, start + b) for a, b in runs if unwritten[a:b].any()]
-        source, is_defined = read_back.source, _first_outside(undefined) < len(read_back.found)
-        run.send(Expectation(key_of(read_back), source.name, source.dtype(), undefined, is_defined))
+            here = slice(number * CHUNK_BYTES, number * CHUNK_BYTES + len(found))
+            is_poison = found == run.poison
+            if (is_poison & (found != expected)).any() and not source.all_written:
+                (poisoned if source.writer else undefined)[here] |= is_poison
+        masks = _packed(undefined), _packed(poisoned)
+        run.send(Expectation(key, source.name, source.dtype(), bool(source.writer), *masks))

@@ -12,6 +12,8 @@ from offtrace.replay.backends.shared import c_text as c
 from offtrace.replay.backends.shared.c_program import Program
 from offtrace.replay.backends.shared.survey import Survey, Surveyor
 from offtrace.replay.engine.job import Options
+from offtrace.replay.engine.kinds import Unwritten
+from offtrace.replay.engine.printed_text import TextNotCompared
 from offtrace.replay.engine.report import Report, Skipped
 from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.errors import OfftraceError
@@ -20,6 +22,7 @@ from offtrace.tracer.trace.call import Aside
 from offtrace.tracer.trace.frames import DamagedTraceError
 from offtrace.tracer.trace.reader import Trace
 
+_INHERITED = {kind.kind for kind in (TextNotCompared, Unwritten)}
 _MAKEFILE = """\
 # `make run` builds the program, runs it and checks its results.
 # It takes DEVICE=<number>, RTOL=<relative tolerance> and ATOL=<absolute tolerance>.
@@ -40,7 +43,8 @@ clean:
 """
 _ABOUT = """\
 /* The device calls of a recorded run, with the data that they had. `make run` checks the results:
- * the program prints PASS and exits with 0, or says what differs and exits with 1.
+ * the program prints PASS and exits with 0, or says what differs and exits with 1. If it cannot
+ * tell, it prints INCOMPLETE and exits with 3.
  *
  * inputs.bin holds what the program sent, and expected.bin what came back. Each hostN stands for
  * some of its own memory. The calls of all its threads are made by one, and queries are left out.
@@ -96,6 +100,7 @@ def _write(
         program.leave_out(len(trace) - 1, fact["text"])
     if trace.truncated:
         program.leave_out(len(trace) - 1, "the trace is truncated: the later calls are missing")
+    program.caveats += _caveats(program, replay)
     headers = [writer.header for writer in writers.values()]
     for path in (*headers, *Path(__file__).parent.glob("support.[ch]")):
         shutil.copyfile(path, folder / path.name)
@@ -105,6 +110,20 @@ def _write(
     names = " ".join(header.name for header in headers)
     (folder / "Makefile").write_text(_MAKEFILE.format(libraries=libraries, headers=names))
     return Written(program.checks, program.left_out, replay)
+
+
+def _caveats(program: Program, replay: Report | str) -> list[str]:
+    """What would keep a replay from a match though nothing differs, on any device."""
+    index, skipped = program.trace.index, () if isinstance(replay, str) else replay.skipped
+    reasons = {each.kind: each.reason for each in reversed(skipped) if each.kind in _INHERITED}
+    caveats = list(reasons.values())
+    if not program.checks:
+        caveats.append("there is no result to compare")
+    elif index.launches and not program.kernel_checks:
+        caveats.append("no result of a kernel is compared")
+    if index.signal and (isinstance(replay, str) or replay.mismatches):
+        caveats.append(f"the recorded program died of signal {index.signal}, and this one did not")
+    return caveats
 
 
 def _origin(trace: Trace) -> str:
@@ -120,7 +139,7 @@ def _write_process(program: Program, process: int, writers: dict[str, ReproWrite
         if isinstance(call, Aside):
             for writer in writers.values():
                 writer.aside(call)
-        elif call.function in API_OF:  # so no name in the C comes from the trace
+        elif API_OF.get(call.function) in writers:  # so no name in the C comes from the trace
             try:
                 writers[API_OF[call.function]].step(step, call)
             except UnreplayableError as error:

@@ -121,23 +121,27 @@ void run(void (*calls)(void), int alone)
     }
 }
 
-int verdict(int omitted)
+int verdict(const char *caveat)
 {
     if (results->wrong)
         printf("FAIL: %zu of %zu results differ\n", results->wrong, results->compared);
-    else if (omitted)
-        printf("INCOMPLETE: no result differs, but see what repro.c says is left out\n");
-    else if (results->compared)
-        printf("PASS: %zu of %zu results match\n", results->compared, results->compared);
+    else if (caveat)
+        printf("INCOMPLETE: no result differs, but %s\n", caveat);
     else
-        printf("PASS: all calls succeeded, and there was no result to compare\n");
-    return results->wrong ? 1 : omitted ? 3 : 0;
+        printf("PASS: %zu of %zu results match\n", results->compared, results->compared);
+    return results->wrong ? 1 : caveat ? 3 : 0;
+}
+
+void leave_out_all(const size_t (*bounds)[2], size_t count)
+{
+    gaps = resized(gaps, (gap_count + count) * sizeof *gaps);
+    for (size_t i = 0; i < count; i++)
+        gaps[gap_count++] = (struct Gap){bounds[i][0], bounds[i][1]};
 }
 
 void leave_out(size_t from, size_t to)
 {
-    gaps = resized(gaps, (gap_count + 1) * sizeof *gaps);
-    gaps[gap_count++] = (struct Gap){from, to};
+    leave_out_all(&(const size_t[2]){from, to}, 1);
 }
 
 /* Puts the bytes that are left out back as they are in `kept`. */

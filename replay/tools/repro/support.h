@@ -28,8 +28,8 @@ void start(size_t input_bytes, size_t expected_bytes, double rtol, double atol);
 /* Runs the calls of one recorded process. With `alone`, in a process of its own. */
 void run(void (*calls)(void), int alone);
 
-/* Prints the verdict, and gives the exit status. `omitted` counts what the program lacks. */
-int verdict(int omitted);
+/* Prints the verdict, and gives the exit status. With a `caveat`, it is never a pass. */
+int verdict(const char *caveat);
 
 __attribute__((noreturn, format(printf, 1, 2))) void fail(const char *format, ...);
 
@@ -49,6 +49,7 @@ void compare(const char *what, const char *found, const char *wanted, Shape shap
 
 /* The next load or comparison passes over these of its bytes. */
 void leave_out(size_t from, size_t to);
+void leave_out_all(const size_t (*bounds)[2], size_t count);
 
 /* Data may hold pointers. Those into this recorded range now stand for the live one. */
 void relocate(uint64_t recorded, size_t size, const void *live);

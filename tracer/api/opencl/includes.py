@@ -1,134 +1,174 @@
 """Finds the files that a kernel source includes, while the program waits to build it.
 
-Conditions are not evaluated: a file too many costs a few bytes, and one too few the replay.
+Conditions are not evaluated: a file too many costs a few bytes, and one too few costs the replay.
 """
 
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-DIRECTIVE = re.compile(
-    r"""^(\ufeff?[ \t]*\#[ \t]*include)\b[ \t]*
-        ("[^"\n]*" | <[^>\n]*> | [A-Za-z_](?:(?!//|/\*)[^\r\n])*)""",
-    re.MULTILINE | re.VERBOSE,
+from offtrace.tracer.api.opencl.preprocessor import Directive, Macros, directives_in
+
+INCLUDES = ("include", "include_next", "import")
+HAS_INCLUDE = re.compile(r'\b__has_include(_next)?\s*\(\s*("[^"]*"|<[^>]*>)\s*\)')
+FOLDER_OPTIONS = ("-iquote", "-I", "-isystem", "-idirafter")  # in the order of the search
+FILE_OPTIONS = ("-imacros", "-include")
+OPTION = re.compile(
+    rf"""(?:^|\s)({"|".join(("-D", *FOLDER_OPTIONS, *FILE_OPTIONS))})\s*((?:"[^"]*"|\S)+)"""
 )
-_DEFINITION = re.compile(
-    r"^[ \t]*#[ \t]*define[ \t]+(\w+)(\([^)\n]*\))?((?:(?!//|/\*)[^\r\n])*)", re.M
-)
-_OPTION = re.compile(r"""(?:^|\s)-([ID])\s*((?:"[^"]*"|\S)+)""")
-_MACRO_USE = re.compile(r'"[^"]*"|(\w+)(\([^()]*(?:\([^()]*\)[^()]*)*\))?')
+
 _LARGEST_FILE = 64 << 20
-_DEEPEST_MACRO = 16
+_COMPILERS_OWN = re.compile(r"opencl-c(-base)?\.h")
 
-Macro = tuple[list[str] | None, str]  # parameters and body
+Resolved = dict[str, dict[str, int]]  # by `Lookup.key`: each name, and its position in `files`
+
+
+class Lookup(NamedTuple):
+    """A request for a file, by an #include or a __has_include."""
+
+    operand: str  # "name", <name> or a macro
+    is_next: bool = False
+
+    @property
+    def key(self) -> str:
+        return f"next {self.operand}" if self.is_next else self.operand
+
+
+def lookups_in(directive: Directive) -> list[Lookup]:
+    if directive.name in INCLUDES:
+        literal = re.match(r'"[^"]*"|<[^>]*>', directive.body)
+        return [Lookup(literal[0] if literal else directive.body, directive.name == "include_next")]
+    return _tests_in(directive.body)
+
+
+def _tests_in(condition: str) -> list[Lookup]:
+    return [Lookup(operand, bool(is_next)) for is_next, operand in HAS_INCLUDE.findall(condition)]
 
 
 def find_includes(question: dict[str, str]) -> dict[str, Any]:
     """The "includes" note of docs/format.md."""
-    search = _Search(question["directory"], question["options"], question["embedded"].split("\n"))
-    includes = search.resolve(question["source"], Path(question["directory"]))
-    return {"note": "includes", "includes": includes, "files": search.files}
+    macros = Macros()
+    while True:  # a header can name a file by a macro that only a later header defines
+        known, search = macros.count, _Search(question, macros)
+        includes = search.resolve_source(question["source"])
+        if not search.used_macros or macros.count == known:
+            return {"note": "includes", "includes": includes, "files": search.files}
+
+
+class _Place(NamedTuple):
+    """Where a file was found, which decides where its own includes are looked for."""
+
+    path: Path
+    next_folder: int = 0  # the position in the search path at which #include_next goes on
 
 
 class _Search:
-    def __init__(self, directory: str, options: str, embedded: list[str]) -> None:
+    def __init__(self, question: dict[str, str], macros: Macros) -> None:
         self.files: list[dict[str, Any]] = []
-        self._numbers: dict[str, int] = {}
-        self._embedded = embedded
-        self._macros: dict[str, list[Macro]] = {}
-        self._folders = []
-        for letter, value in _OPTION.findall(options):
-            if letter == "I":
-                self._folders.append(Path(directory, value.replace('"', "")))
-            else:
+        self.used_macros = False
+        self._macros, self._embedded = macros, question["embedded"].splitlines()
+        self._numbers: dict[tuple[str, int], int] = {}
+        self._directory = Path(question["directory"])
+        self._options = OPTION.findall(question["options"])
+        self._folders = [
+            self._directory / value.replace('"', "")
+            for option in FOLDER_OPTIONS
+            for given, value in self._options
+            if given == option
+        ]
+        self._quote_only = sum(option == "-iquote" for option, _ in self._options)
+        # PoCL searches the working directory before the -I folders; other drivers last, or never.
+        is_first = question.get("platform", "Portable").startswith("Portable")
+        self._folders.insert(self._quote_only if is_first else len(self._folders), self._directory)
+
+    def resolve_source(self, text: str) -> Resolved:
+        place, forced = _Place(self._directory / "source"), {}
+        for option, value in self._options:
+            if option == "-D":
                 name, _, body = value.partition("=")
-                self._learn_macros(f"#define {name} {body}")
-                self._learn_macros(f"#define {name} {_unquoted(body)}")
-        self._directory = Path(directory)
+                self._macros.define(f"{name} {body}")
+                self._macros.define(f"{name} {_unquoted(body)}")
+        for option, value in self._options:
+            if option in FILE_OPTIONS:
+                forced[f"{option} {value}"] = self._files(Lookup(f'"{_unquoted(value)}"'), place)
+        return forced | self._resolve(text, place)
 
-    def _learn_macros(self, text: str) -> None:
-        for name, params, body in _DEFINITION.findall(text):
-            macro = (re.findall(r"\w+", params) if params else None, body.strip())
-            if macro not in self._macros.setdefault(name, []):
-                self._macros[name].append(macro)
-
-    def resolve(self, text: str, folder: Path) -> dict[str, dict[str, int]]:
-        """For each directive's operand, the names that it may stand for and their files."""
-        self._learn_macros(text)
-        resolved = {}
-        for _, operand in DIRECTIVE.findall(text):
-            found = {
-                name: number
-                for name in self._names(operand.strip())
-                if (number := self._store(name, folder)) is not None
-            }
-            if found:
-                resolved[operand.strip()] = found
+    def _resolve(self, text: str, place: _Place) -> Resolved:
+        directives, resolved = list(directives_in(text)), {}
+        for directive in directives:
+            if directive.name == "define":
+                self._macros.define(directive.body)
+        for directive in directives:
+            for lookup in lookups_in(directive):
+                if not self._is_drivers(lookup.operand[1:-1]):
+                    resolved[lookup.key] = self._files(lookup, place)
+            if directive.name in ("if", "elif") and (files := self._computed(directive, place)):
+                resolved[f"if {directive.body}"] = files
         return resolved
 
-    def _names(self, operand: str) -> Iterator[str]:
-        """A macro with several definitions is tried with each."""
-        choices = max(map(len, self._macros.values()), default=1) if operand[0] not in '"<' else 0
-        spellings = [
-            _expand(
-                operand,
-                {name: ways[min(choice, len(ways) - 1)] for name, ways in self._macros.items()},
-            )
-            for choice in range(min(choices, 16))
-        ]
-        for spelling in dict.fromkeys(spellings or [operand]):
-            if spelling[:1] in ('"', "<") and spelling[1:-1] not in self._embedded:
-                yield spelling[1:-1]
+    def _computed(self, condition: Directive, place: _Place) -> dict[str, int]:
+        """The files that a condition tests for, under names that come from macros."""
+        written = _tests_in(condition.body)
+        if "__has_include" not in condition.body and not self._macros.test_for_files:
+            return {}
+        self.used_macros = True
+        return {
+            name: number
+            for expanded in self._macros.expansions(condition.body)
+            for lookup in _tests_in(expanded)
+            if lookup not in written
+            for name, number in self._files(lookup, place).items()
+        }
 
-    def _store(self, name: str, folder: Path) -> int | None:
-        # A source string has no folder of its own; drivers try the working directory for it.
-        for place in (folder, self._directory, *self._folders):
-            path = os.path.realpath(place / name)
-            if path in self._numbers:
-                return self._numbers[path]
-            if (
-                os.path.isfile(path)
-                and os.access(path, os.R_OK)
-                and os.path.getsize(path) < _LARGEST_FILE
-            ):
-                text = Path(path).read_bytes().decode(errors="surrogateescape")
-                self._numbers[path] = len(self.files)
-                file: dict[str, Any] = {"path": path, "text": text}
-                self.files.append(file)
-                file["includes"] = self.resolve(text, (place / name).parent)
-                return self._numbers[path]
-        return None
+    def _is_drivers(self, name: str) -> bool:
+        """Whether the driver has this header from elsewhere than a folder."""
+        return name in self._embedded or bool(_COMPILERS_OWN.fullmatch(name))
+
+    def _files(self, lookup: Lookup, place: _Place) -> dict[str, int]:
+        spellings = [lookup.operand]
+        if not lookup.operand.startswith(('"', "<")):
+            self.used_macros = True
+            operand = re.sub(r"\b__FILE__\b", lambda _: f'"{place.path.name}"', lookup.operand)
+            spellings = self._macros.expansions(operand)
+        return {
+            spelling[1:-1]: self._store(found)
+            for spelling in spellings
+            if spelling.startswith(('"', "<")) and not self._is_drivers(spelling[1:-1])
+            if (found := next(self._matches(spelling, lookup.is_next, place), None))
+        }
+
+    def _matches(self, spelling: str, is_next: bool, includer: _Place) -> Iterator[_Place]:
+        name, first = spelling[1:-1], self._quote_only
+        places = []
+        if is_next and includer.next_folder:
+            first = includer.next_folder
+        elif spelling.startswith('"'):
+            first, places = 0, [_Place(includer.path.parent / name, includer.next_folder)]
+        places += [_Place(f / name, i + 1) for i, f in enumerate(self._folders) if i >= first]
+        for place in places:
+            is_readable = os.path.isfile(place.path) and os.access(place.path, os.R_OK)
+            if is_readable and place.path.stat().st_size < _LARGEST_FILE:
+                yield place
+
+    def _store(self, place: _Place) -> int:
+        path = os.path.realpath(place.path)
+        text = Path(path).read_bytes().decode(errors="surrogateescape")
+        # One copy of a file, so that `#pragma once` holds, unless its place changes its meaning.
+        key = path, place.next_folder if "include_next" in text else 0
+        if key not in self._numbers:
+            self._numbers[key] = len(self.files)
+            file: dict[str, Any] = {"path": path, "text": text}
+            self.files.append(file)
+            file["includes"] = self._resolve(text, place)
+        return self._numbers[key]
 
 
-def _unquoted(body: str) -> str:
+def _unquoted(value: str) -> str:
     """Drivers differ in whether they take the quotes off an option."""
     try:
-        return " ".join(shlex.split(body))
+        return " ".join(shlex.split(value))
     except ValueError:
-        return body
-
-
-def _expand(text: str, macros: Mapping[str, Macro], depth: int = 0) -> str:
-    """As much of the preprocessor as computed file names need."""
-
-    def replace(use: re.Match[str]) -> str:
-        if use[1] not in macros or depth > _DEEPEST_MACRO:
-            return use[0]
-        params, body = macros[use[1]]
-        others = {name: macro for name, macro in macros.items() if name != use[1]}
-        if params is None or not use[2]:
-            return use[0] if params else _expand(body + (use[2] or ""), others, depth + 1)
-        given = dict(zip(params, (word.strip() for word in use[2][1:-1].split(",")), strict=False))
-
-        def substitute(word: re.Match[str]) -> str:
-            if word[2] not in given:
-                return word[0]
-            return f'"{given[word[2]]}"' if word[1] else _expand(given[word[2]], macros, depth + 1)
-
-        body = re.sub(r'"[^"]*"|((?<!#)#\s*)?(\w+)', substitute, body)
-        return _expand(re.sub(r"\s*##\s*", "", body), others, depth + 1)
-
-    return _MACRO_USE.sub(replace, text)
+        return value

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from offtrace.replay.backends.opencl.driver import encoded
-from offtrace.replay.backends.opencl.includes import Includes
+from offtrace.replay.backends.opencl.includes import IncludedFiles, included_by
 from offtrace.replay.backends.opencl.launches import OpenclLaunch
 from offtrace.replay.backends.opencl.programs import recipe_for
 from offtrace.replay.backends.opencl.repro.statements import Statements
@@ -78,8 +78,9 @@ class Programs:
         program_id = call.args["program"]
         recorded = self._recipes.get(program_id, call)
         options = recorded.args["options"] or ""
-        if program_id in self._sources and (note := recorded.note("includes")) and note["files"]:
-            includes = Includes(note, self._program.folder, name=f"includes{call.id}")
+        if program_id in self._sources and (note := included_by(recorded)):
+            folder = self._program.folder / f"includes{call.id}"
+            includes = IncludedFiles(note, folder, relative=True)
             for each in (program_id, *(call.args.get("input_headers") or ())):
                 self._save(each, includes.source(self._sources[each]))
             options = includes.options(options)
