@@ -124,10 +124,11 @@ class Construct:
         if block := self._s.memory.block_at(self._device, note["host"]):
             self._s.memory.expose(block, Span(note["address"], note["size"], live_base + before))
             self._s.memory.expose(block, Span(note["address"] - before, 0, live_base))
-        self._s.exposure = (
-            f"use_device_ptr gave the program the device address of {self._names[id(item)]} "
-            f"at call {self._call.id}"
-        )
+        if not self._call.synthetic:
+            self._s.exposure = (
+                f"use_device_ptr gave the program the device address of {self._names[id(item)]} "
+                f"at call {self._call.id}"
+            )
 
     def _outputs(self) -> Iterator[tuple[Note, Block | None]]:
         memory = self._s.memory

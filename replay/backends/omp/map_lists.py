@@ -47,6 +47,8 @@ def live_row(s: State, item: Item) -> Row:
             item.size,
             type_,
         )
+    if not (item.size or item.effects) and (known := s.memory.value(item.begin)) != item.begin:
+        return item.base + known - item.begin, known, 0, type_  # a device address, passed on as is
     stays = item.effects == Effect.FOUND and s.overlapped is None
     untouched = stays or item.type & (MapType.ATTACH | MapType.LITERAL)
     begin = on_host(item.begin, 0 if untouched else max(item.size, 0))

@@ -25,11 +25,12 @@ class Memory:
         self._recorded_pointers: dict[int, int] = {}  # by the live value put in their place
 
     def on_host(self, address: int, size: int = 0) -> int:
-        """Without a size, the address may also be a device's, or point to nothing."""
+        """The live address of host memory, with `size` usable bytes behind it."""
         if not address:
             return 0
-        if live := self._host.pointers.live(address, size):
-            return live
+        span = self._host.pointers.find(address, size or 1)  # a shared allocation
+        if span and span.size:
+            return span.live + address - span.recorded
         return self._host.shadow(address, size) if size else opposite(address)
 
     def on_device(self, address: int) -> int:

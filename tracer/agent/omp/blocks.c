@@ -9,6 +9,8 @@ static struct {
     Ranges sections; /* the blocks that begin after their base, which is their tag */
 } sets[DEVICE_SETS];
 static bool in_doubt;
+/* What use_device_ptr gave for sections, by the distance from a block to its copy on the device. */
+static Ranges exposed_bases;
 static Ranges shared;
 static uintptr_t shared_start = UINTPTR_MAX, shared_end; /* around all that there have been */
 
@@ -100,7 +102,12 @@ Range section_after(int device, uintptr_t pointer, bool is_certain)
         return (Range){0};
     Range next = first_block_in(device, above, is_certain);
     Range section = find_range(sections_on(device), next);
-    return section.size && section.start == next.start && section.tag <= pointer ? next : (Range){0};
+    if (!section.size || section.start != next.start || section.tag > pointer)
+        return (Range){0};
+    if (section.tag == UNKNOWN_BASE
+        && look_up_pointer(device, pointer) != look_up_pointer(device, next.start) - (next.start - pointer))
+        return (Range){0};
+    return next;
 }
 
 void note_exposure(Thread *t, int item, Range block, uintptr_t on_host, uintptr_t on_device)
@@ -110,6 +117,25 @@ void note_exposure(Thread *t, int item, Range block, uintptr_t on_host, uintptr_
     key_uint(t, "host", block.start);
     key_uint(t, "address", on_device - (on_host - block.start));
     key_uint(t, "size", block.size);
+    if (on_host < block.start)
+        add_range(&exposed_bases, (Range){on_device - on_host, 1, on_device});
+}
+
+void track_exposures(int64_t given_device, Lists lists)
+{
+    for (int i = 0; i < lists.count; i++) {
+        int device = lists.types[i] & OMP_TGT_MAPTYPE_RETURN_PARAM ? device_number(given_device) : ON_HOST;
+        uintptr_t begin = (uintptr_t)lists.begins[i], base = (uintptr_t)lists.bases[i];
+        uintptr_t on_device = device == ON_HOST || runtime_is_unknown ? 0 : look_up_pointer(device, begin);
+        if (on_device && !real_omp_target_is_present((void *)(base - (on_device - begin)), device))
+            add_range(&exposed_bases, (Range){on_device - begin, 1, base});
+    }
+}
+
+uintptr_t exposed_base(uintptr_t on_host, uintptr_t on_device)
+{
+    uintptr_t base = find_range(&exposed_bases, (Range){on_device - on_host, 1, 0}).tag;
+    return base < on_device ? base : 0;
 }
 
 void note_mapped_pointer(Thread *t, int device, const void *on_host, const void *on_device)

@@ -77,7 +77,8 @@ void begin_construct(Thread *t, Construct *c, int64_t device, Lists lists, void 
     c->device = place_construct(t, device);
     c->mappers = mappers ? *mappers : NULL;
     c->lists = lists;
-    c->followed = c->device != ON_HOST && !is_synthetic(t) && can_read_lists(t, lists, c->mappers);
+    c->followed = c->device != ON_HOST && !is_synthetic(t) && !runtime_is_unknown
+                  && can_read_lists(t, lists, c->mappers);
     if (!c->followed) {
         if (c->device != ON_HOST)
             doubt_blocks();
@@ -104,8 +105,7 @@ void begin_kernel(Thread *t, Construct *c, int64_t device, struct kernel_args **
         return;
     if (a->Version > NEWEST_KERNEL_ARGS) {
         doubt_blocks();
-        put_gap(t, "launch arguments of version %u are newer than offtrace knows; "
-                   "it knows those of LLVM 16 to 22", a->Version);
+        put_gap(t, "launch arguments of version %u are unknown to offtrace; " KNOWN_RUNTIMES, a->Version);
         return;
     }
     void **mappers = a->ArgMappers;

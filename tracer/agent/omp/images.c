@@ -86,9 +86,9 @@ static const char *target_of(const Image *image)
     const Elf64_Ehdr *header = memmem(image->start, LESSER(size, 512), ELFMAG, SELFMAG);
     bool elf = header && (const uint8_t *)(header + 1) <= image->end;
     switch (elf ? header->e_machine : EM_NONE) {
-    case EM_X86_64: return "x86-64 host plugin";
+    case EM_X86_64: return "x86-64 " HOST_PLUGIN;
     case EM_CUDA: return "NVIDIA GPU";
-    case EM_AMDGPU: return "AMD GPU";
+    case EM_AMDGPU: return AMD_GPU;
     default: return "other device";
     }
 }
@@ -106,11 +106,12 @@ const char *image_targets(void) { return targets; }
 
 void note_requirements(Thread *t, uint64_t flags)
 {
-    if (!(flags & OMP_REQ_UNIFIED_SHARED_MEMORY))
+    if (!(flags & (OMP_REQ_UNIFIED_SHARED_MEMORY | OMP_REQ_AUTO_ZERO_COPY)))
         return;
     unified_memory = true;
-    put_gap(t, "the program requires unified_shared_memory, so its kernels use host memory "
-               "that no call names");
+    put_gap(t, "the program %s, so its kernels use host memory that no call names",
+            flags & OMP_REQ_UNIFIED_SHARED_MEMORY ? "requires unified_shared_memory"
+                                                  : "runs with automatic zero-copy");
 }
 
 static void remember_entry(Entry entry)
@@ -142,10 +143,10 @@ void capture_images(Thread *t, const void *descriptor)
 {
     const Descriptor *d = descriptor;
     size_t layout = layout_of(t, d);
-    find_runtime();
+    check_runtime(t);
     if (!layout) {
-        put_gap(t, "the program's offload entries have a layout that offtrace does not know; "
-                   "it knows those of LLVM 16 to 22");
+        runtime_is_unknown = true;
+        put_gap(t, "the program's offload entries have a layout that is unknown to offtrace; " KNOWN_RUNTIMES);
         return;
     }
     begin_note(t, "images", 4);

@@ -10,10 +10,20 @@ static inline bool by_program(const Thread *t) { return !t->nesting.in_runtime; 
 /* runtime.c: questions for libomptarget and libomp. */
 enum { ON_HOST = -1 };
 
-void find_runtime(void);
+#define KNOWN_RUNTIMES "it knows those of LLVM 16 to 22"
+
+/* Then its calls are recorded, but what they did to memory is not worked out. */
+extern bool runtime_is_unknown;
+
+/* Reports a runtime that is not known. */
+void check_runtime(Thread *t);
+/* The device address that a kernel gets for this pointer, or 0 if it finds no block. */
+uintptr_t look_up_pointer(int device, uintptr_t pointer);
 /* Writes the "placement" note. Both give the device's number, or ON_HOST. */
 int place_routine(Thread *t, int device);
 int place_construct(Thread *t, int64_t device);
+/* Of a construct's device, with the default resolved; or ON_HOST. */
+int device_number(int64_t device);
 bool is_host(int device);
 /* Waits for what the current task has left running on a device. */
 void finish_nowait(void);
@@ -33,6 +43,8 @@ void learn_entries(Thread *t, const void *descriptor);
 const char *kernel_name_at(const void *key);
 Range global_at(Range range);
 /* The kinds of device that there are images for. */
+#define HOST_PLUGIN "host plugin"
+#define AMD_GPU "AMD GPU"
 const char *image_targets(void);
 
 /* names.c: the caller frees it. */
@@ -51,6 +63,8 @@ enum {
 void doubt_blocks(void);
 /* While this is not 0, and stays the same, exactly the remembered blocks are mapped. */
 uint64_t certainty(const Thread *t);
+/* `base` is where the block's array begins: before the block, for a section such as p[8:8]. */
+enum { UNKNOWN_BASE = 0 };
 void remember_block(int device, Range block, uintptr_t base);
 void count_reference(int device, Range within, int change);
 void forget_blocks(void);
@@ -64,6 +78,8 @@ Range section_after(int device, uintptr_t pointer, bool is_certain);
 bool still_mapped(int device, Range block);
 /* Says that the program now knows `on_device`, the device's address of `on_host`. */
 void note_exposure(Thread *t, int item, Range block, uintptr_t on_host, uintptr_t on_device);
+/* The address before this block that use_device_ptr gave the program, or 0. */
+uintptr_t exposed_base(uintptr_t on_host, uintptr_t on_device);
 void note_mapped_pointer(Thread *t, int device, const void *on_host, const void *on_device);
 void remember_shared(const void *start, size_t size);
 void forget_shared(const void *start);
@@ -106,7 +122,9 @@ typedef struct {
     bool uncounted; /* it adds nothing to its block's count, so it is both the first and the last */
 } Map;
 
-static inline bool is_member(const Map *map) { return map->type >> 48; }
+#define MEMBER_OF_FIRST (1ull << 48)
+
+static inline bool is_member(const Map *map) { return map->type >= MEMBER_OF_FIRST; }
 
 /* Most calls have so few that a search of their maps beats a tree. */
 enum { FEW_MAPS = 12 };
@@ -146,6 +164,8 @@ void begin_kernel(Thread *t, Construct *c, int64_t device, struct kernel_args **
 /* Reports a call that the program makes in the middle of a kernel, and that will not replay. */
 void note_interruption(Thread *t);
 void end_construct(Thread *t, Construct *c, int status);
+/* After a data call that is not recorded: remembers what use_device_ptr gave. See `exposed_base`. */
+void track_exposures(int64_t device, Lists lists);
 bool can_read_lists(Thread *t, Lists lists, void **mappers);
 /* The "maps" note of a synthetic call, which has this effect on each item. */
 void put_effects(Thread *t, int count, unsigned effects);

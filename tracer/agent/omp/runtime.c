@@ -6,13 +6,17 @@
 
 static struct {
     char version[64]; /* the library's file name */
+    bool is_known;
     int (*default_device)(void);
     int (*thread_number)(void *location);
     void **(*async_handle)(int thread);
     char *(*demangle)(const char *name, char *room, size_t *size, int *status);
 } runtime;
 
+enum { OLDEST_LLVM = 16, NEWEST_LLVM = 22 };
+
 static bool found;
+bool runtime_is_unknown;
 
 __thread unsigned tally;
 
@@ -22,13 +26,17 @@ static void *symbol(void *library, const char *name)
     return dlsym(RTLD_DEFAULT, name) ?: dlsym(library, name);
 }
 
-void find_runtime(void)
+static void find_runtime(void)
 {
     Dl_info about = {.dli_fname = ""};
     for (int slot = 0; slot < SLOTS; slot++)
         if (slots[FUNCTION___tgt_register_lib][slot].target)
             dladdr(slots[FUNCTION___tgt_register_lib][slot].target, &about);
     snprintf(runtime.version, sizeof runtime.version, "%s", basename(about.dli_fname));
+    int llvm = 0;
+    sscanf(runtime.version, "libomptarget.so.%d", &llvm);
+    runtime.is_known = OLDEST_LLVM <= llvm && llvm <= NEWEST_LLVM;
+    runtime_is_unknown |= !runtime.is_known;
     void *library = dlopen(about.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
     runtime.default_device = symbol(library, "omp_get_default_device");
     runtime.thread_number = symbol(library, "__kmpc_global_thread_num");
@@ -46,10 +54,40 @@ static void need_runtime(void)
         find_runtime();
 }
 
+/* As use_device_ptr asks. Marked as a member, the item changes no reference count. */
+uintptr_t look_up_pointer(int device, uintptr_t pointer)
+{
+    void *base = (void *)pointer, *begin = base;
+    int64_t size = 0;
+    uint64_t type = OMP_TGT_MAPTYPE_RETURN_PARAM | MEMBER_OF_FIRST;
+    real___tgt_target_data_begin_mapper(NULL, device, 1, &base, &begin, &size, &type, NULL, NULL);
+    return base == begin ? 0 : (uintptr_t)base;
+}
+
+/* On an APU, ROCm turns zero-copy on by itself. Only a map shows it: its data stays where it is. */
+static bool is_zero_copy(int device)
+{
+    static char byte;
+    void *base = &byte, *begin = &byte;
+    int64_t size = sizeof byte;
+    uint64_t type = OMP_TGT_MAPTYPE_RETURN_PARAM;
+    real___tgt_target_data_begin_mapper(NULL, device, 1, &base, &begin, &size, &type, NULL, NULL);
+    real___tgt_target_data_end_mapper(NULL, device, 1, &begin, &begin, &size, &type, NULL, NULL);
+    return base == begin;
+}
+
 static bool is_first_time(const Thread *t, const Session **done_in)
 {
     return LOAD(*done_in) != t->session
            && __atomic_exchange_n(done_in, t->session, __ATOMIC_RELAXED) != t->session;
+}
+
+void check_runtime(Thread *t)
+{
+    static const Session *reported_in;
+    find_runtime();
+    if (!runtime.is_known && is_first_time(t, &reported_in))
+        put_gap(t, "the program's runtime, %s, is unknown to offtrace; " KNOWN_RUNTIMES, runtime.version);
 }
 
 static void describe_once(Thread *t, int device)
@@ -66,6 +104,8 @@ static void describe_once(Thread *t, int device)
     key_text(t, "platform", image_targets());
     key_text(t, "version", "OpenMP offload");
     key_text(t, "driver", runtime.version);
+    if (strstr(image_targets(), AMD_GPU) && !runtime_is_unknown && !unified_memory && is_zero_copy(device))
+        note_requirements(t, OMP_REQ_AUTO_ZERO_COPY);
 }
 
 bool is_host(int device) { return device == real_omp_get_num_devices(); }
@@ -87,14 +127,24 @@ int place_routine(Thread *t, int device)
     return by_program(t) ? place(t, device, real_omp_get_num_devices()) : ON_HOST;
 }
 
-int place_construct(Thread *t, int64_t device)
+static int64_t resolved(int64_t device)
 {
     enum { DEFAULT_DEVICE = -1 };
+    need_runtime();
+    return device == DEFAULT_DEVICE && runtime.default_device ? runtime.default_device() : device;
+}
+
+int device_number(int64_t device)
+{
+    device = resolved(device);
+    return 0 <= device && device < real_omp_get_num_devices() ? device : ON_HOST;
+}
+
+int place_construct(Thread *t, int64_t device)
+{
     if (!by_program(t))
         return ON_HOST;
-    need_runtime();
-    if (device == DEFAULT_DEVICE && runtime.default_device)
-        device = runtime.default_device();
+    device = resolved(device);
     /* With no device at all, the runtime takes every number for the host's. */
     int count = real_omp_get_num_devices();
     return place(t, count ? device : 0, count);

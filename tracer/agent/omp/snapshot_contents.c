@@ -37,7 +37,7 @@ static void put_attachment(Thread *t, const Row *holder, uintptr_t slot, const R
     uintptr_t on_host = on_device - to->address + to->host;
     void *bases[] = {(void *)holder->host, (void *)slot}, *begins[] = {bases[0], (void *)to->host};
     int64_t sizes[] = {holder->size, to->size};
-    uint64_t types[] = {0, OMP_TGT_MAPTYPE_PTR_AND_OBJ | 1ull << 48};
+    uint64_t types[] = {0, OMP_TGT_MAPTYPE_PTR_AND_OBJ | MEMBER_OF_FIRST};
     const char *names[] = {holder->name, to->name};
     begin_note(t, "input", 3);
     key_region(t, span((void *)slot, WORD));

@@ -141,13 +141,57 @@ static void put_up(Thread *t, const Table *table)
     }
 }
 
+static bool leads_to(const Row *row, uintptr_t distance)
+{
+    return distance < row->host && look_up_pointer(row->device, row->host - distance) == row->address - distance;
+}
+
+/* How far p lies before the section p[8:8]. The runtime does not print it, so it is searched for. */
+static uintptr_t distance_to_base(const Row *row)
+{
+    uintptr_t distance = 0, step = 1;
+    while (leads_to(row, step))
+        step *= 2;
+    while (step /= 2)
+        distance += leads_to(row, distance + step) ? step : 0;
+    return distance;
+}
+
+/* What use_device_ptr may have given before the attach. Where a block begins, it is that block's. */
+static uintptr_t likely_base(const Table *table, const Row *row)
+{
+    uintptr_t address = row->address - distance_to_base(row);
+    const Row *other = row_at(table, address);
+    bool is_taken = (other && other->address == address) || allocation_holding((void *)address).start == (void *)address;
+    return is_taken ? 0 : address;
+}
+
+/* For a section, use_device_ptr gives an address before the block. */
+static void expose_base(Thread *t, const Table *table, const Row *row)
+{
+    uintptr_t address = exposed_base(row->host, row->address);
+    if (!address && (!hooked_late || !(address = likely_base(table, row))))
+        return;
+    void *base = (void *)(row->host - (row->address - address)), *begin = (void *)row->host;
+    int64_t size = 0;
+    uint64_t type = OMP_TGT_MAPTYPE_RETURN_PARAM;
+    const char *name = row->name;
+    note_exposure(t, 0, range_of(begin, row->size), (uintptr_t)base, address);
+    put_effects(t, 1, EFFECT_FOUND);
+    synthetic___tgt_target_data_begin_mapper(t, NULL, NULL, row->device, 1, &base, &begin, &size, &type, &name, NULL);
+    put_effects(t, 1, EFFECT_FOUND);
+    synthetic___tgt_target_data_end_mapper(t, NULL, NULL, row->device, 1, &base, &begin, &size, &type, &name, NULL);
+}
+
 /* The program may hold any block's device address, so a replay must be able to translate each. */
-static void expose(Thread *t, const Row *row)
+static void expose(Thread *t, const Table *table, const Row *row)
 {
     uintptr_t references = row->is_permanent ? 0 : row->count + row->holds;
-    remember_block(row->device, (Range){row->host, row->size, SAVED + references * REFERENCE}, row->host);
+    remember_block(row->device, (Range){row->host, row->size, SAVED + references * REFERENCE}, UNKNOWN_BASE);
     if (!is_associated(row))
         synthetic_omp_get_mapped_ptr(t, (void *)row->address, (void *)row->host, row->device);
+    if (!row->is_permanent)
+        expose_base(t, table, row);
 }
 
 static void put_allocation(Thread *t, const Table *table, const Raw *a, Intent intent)
@@ -158,6 +202,8 @@ static void put_allocation(Thread *t, const Table *table, const Raw *a, Intent i
 static void describe(Thread *t)
 {
     bool is_first = described.session != t->session, rebuilds = is_first || selects_kernels();
+    if (is_first)
+        check_runtime(t);
     describe_libraries(t);
     if (!is_first && rebuilds)
         take_down(t);
@@ -165,7 +211,7 @@ static void describe(Thread *t)
     free(described.allocations);
     const Table *table = &described.table;
     described.table = read_table();
-    if (!table->rows && real_omp_get_num_devices())
+    if (!table->rows && !runtime_is_unknown && real_omp_get_num_devices())
         put_gap(t, "this libomptarget cannot list its mappings, so those from before the recording "
                    "are missing; LLVM 19 and later can");
     EACH(row, table)
@@ -181,7 +227,7 @@ static void describe(Thread *t)
     }
     EACH(row, table)
         if (is_variable(row))
-            expose(t, row);
+            expose(t, table, row);
     if (t->session->calls_only)
         return;
     for (const Raw *a = all; a < all + described.allocation_count; a++)
@@ -242,6 +288,8 @@ static bool is_known_address(const void *address)
         return true;
     Table table = read_table();
     bool is_in_block = row_at(&table, (uintptr_t)address);
+    EACH(row, &table)
+        is_in_block |= exposed_base(row->host, row->address) == (uintptr_t)address;
     free(table.rows);
     return is_in_block;
 }
@@ -279,17 +327,21 @@ static bool looks_like_device_address(const void *value)
 
 static bool is_in_items(Lists lists, const void *address)
 {
-    for (int i = 0; i < lists.count; i++)
-        if (!(lists.types[i] & OMP_TGT_MAPTYPE_LITERAL)
-            && (uintptr_t)address - (uintptr_t)lists.begins[i] < (uint64_t)lists.sizes[i])
+    for (int i = 0; i < lists.count; i++) {
+        bool is_indirect = lists.types[i] & (OMP_TGT_MAPTYPE_PTR_AND_OBJ | OMP_TGT_MAPTYPE_ATTACH);
+        const void *first = is_indirect ? lists.begins[i] : LESSER(lists.bases[i], lists.begins[i]);
+        if (!(lists.types[i] & OMP_TGT_MAPTYPE_LITERAL) && lists.sizes[i] > 0 && first <= address
+            && (uintptr_t)address < (uintptr_t)lists.begins[i] + lists.sizes[i])
             return true;
+    }
     return false;
 }
 
 static bool is_host_block(const void *address)
 {
     for (int device = 0; device < real_omp_get_num_devices(); device++)
-        if (real_omp_target_is_present((void *)address, device))
+        if (real_omp_target_is_present((void *)address, device)
+            || section_after(device, (uintptr_t)address, false).size)
             return true;
     return false;
 }

@@ -1,55 +1,88 @@
 /* The runtime tells its mappings only by printing them. */
 #include "rules.h"
 
+#include <dlfcn.h>
 #include <inttypes.h>
 #include <link.h>
 #include <stdio.h>
 #include <sys/mman.h>
 
-typedef struct {
-    uintptr_t code;
-    FILE ***slot;
-} Search;
+static struct link_map *library; /* the runtime */
 
-/* Finds the word through which the library that holds `code` reaches the variable `stdout`. */
-static int find_stdout(struct dl_phdr_info *module, size_t size, void *data)
+/* The word through which the runtime reaches a symbol of another library, or NULL. */
+static void **import_slot(const char *name)
 {
-    (void)size;
-    Search *search = data;
-    bool is_runtime = false;
-    const ElfW(Phdr) *end = module->dlpi_phdr + module->dlpi_phnum, *p;
-    for (p = module->dlpi_phdr; p < end; p++)
-        is_runtime |= p->p_type == PT_LOAD && search->code - module->dlpi_addr - p->p_vaddr < p->p_memsz;
-    for (p = module->dlpi_phdr; is_runtime && p < end; p++) {
-        uintptr_t start = module->dlpi_addr + p->p_vaddr, stop = start + p->p_filesz;
-        bool may_hold_it = p->p_type == PT_GNU_RELRO || (p->p_type == PT_LOAD && p->p_flags & PF_W);
-        for (FILE ***word = (FILE ***)(start & -8); may_hold_it && (uintptr_t)word < stop; word++)
-            if (*word == &stdout)
-                search->slot = word;
+    uintptr_t value[DT_NUM] = {0}, base = library->l_addr;
+    for (const ElfW(Dyn) *entry = library->l_ld; entry->d_tag; entry++)
+        if (0 < entry->d_tag && entry->d_tag < DT_NUM)
+            value[entry->d_tag] = entry->d_un.d_val;
+    const ElfW(Sym) *symbols = (void *)value[DT_SYMTAB];
+    const int tables[][2] = {{DT_RELA, DT_RELASZ}, {DT_JMPREL, DT_PLTRELSZ}};
+    for (int i = 0; i < 2; i++) {
+        const ElfW(Rela) *at = (void *)value[tables[i][0]], *end = at + value[tables[i][1]] / sizeof *at;
+        for (; at < end; at++)
+            if (strcmp((char *)value[DT_STRTAB] + symbols[ELF64_R_SYM(at->r_info)].st_name, name) == 0)
+                return (void **)(base + at->r_offset);
     }
-    return is_runtime;
+    return NULL;
+}
+
+/* Gives the old value, or NULL if it could not be replaced. */
+static void *replace_import(void **slot, void *value)
+{
+    void *page = (void *)((uintptr_t)slot & -PAGE);
+    bool is_protected = slot && !is_writable(slot);
+    if (!slot || (is_protected && mprotect(page, PAGE, PROT_READ | PROT_WRITE) != 0))
+        return NULL;
+    void *old = __atomic_exchange_n(slot, value, __ATOMIC_SEQ_CST);
+    if (is_protected)
+        mprotect(page, PAGE, PROT_READ);
+    return old;
+}
+
+/* Set in the thread that has the table printed. */
+static __thread Thread *probe __attribute__((tls_model("initial-exec")));
+
+/* A block's name may have gone with a library that was unloaded. The runtime would crash on it. */
+static size_t checked_strlen(const char *text)
+{
+    int line, column;
+    if (!probe || (library->l_addr <= (uintptr_t)text && text < (char *)library->l_ld))
+        return strlen(text);
+    bool is_name = readable_length(probe, text, 0) >= 0
+                   && (!strchr(text, ';') || sscanf(text, ";%*[^;];%*[^;];%9d;%9d;", &line, &column) == 2);
+    return is_name ? strlen(text) : 0;
 }
 
 /* Only the runtime's stdout is diverted: the program's other threads may be printing. */
 static void print_table(FILE *stream)
 {
     static FILE *diverted;
-    Search search = {0};
-    for (int slot = 0; slot < SLOTS && !search.code; slot++)
-        search.code = (uintptr_t)slots[FUNCTION_ompx_dump_mapping_tables][slot].target;
-    dl_iterate_phdr(find_stdout, &search);
-    if (!search.slot)
+    void *code = NULL;
+    for (int slot = 0; slot < SLOTS && !code; slot++)
+        code = slots[FUNCTION_ompx_dump_mapping_tables][slot].target;
+    if (runtime_is_unknown || !code || !dladdr1(code, &(Dl_info){0}, (void **)&library, RTLD_DL_LINKMAP))
         return;
-    void *page = (void *)((uintptr_t)search.slot & -PAGE);
-    bool was_writable = is_writable(search.slot);
-    if (mprotect(page, PAGE, PROT_READ | PROT_WRITE) != 0)
-        return;
+    void **stdout_slot = import_slot("stdout"), **strlen_slot = import_slot("strlen");
     diverted = stream;
-    STORE(*search.slot, &diverted);
+    void *own_stdout = replace_import(stdout_slot, &diverted);
+    if (!own_stdout)
+        return;
+    void *own_strlen = replace_import(strlen_slot, checked_strlen);
+    probe = &(Thread){0};
     real_ompx_dump_mapping_tables();
-    STORE(*search.slot, &stdout);
-    if (!was_writable)
-        mprotect(page, PAGE, PROT_READ);
+    probe = NULL;
+    replace_import(strlen_slot, own_strlen);
+    replace_import(stdout_slot, own_stdout);
+}
+
+/* Left out: a block that a `nowait` region is about to free, and an unloaded library's global. */
+static bool is_alive(const Row *row)
+{
+    if (!row->is_permanent)
+        return row->size && row->count + row->holds;
+    bool is_associated = strncmp(row->name, ";unknown;", strlen(";unknown;")) == 0;
+    return row->size && (is_associated || global_at((Range){row->host, row->size, 0}).size);
 }
 
 static bool parse(const char *line, Row *row)
@@ -91,7 +124,7 @@ Table read_table(void)
         lines += text[i] == '\n';
     table.rows = lines ? allocate((lines + 1) * sizeof(Row)) : NULL;
     for (char *line = strtok_r(text, "\n", &rest); lines && line; line = strtok_r(NULL, "\n", &rest))
-        table.count += parse(line, &table.rows[table.count]) && table.rows[table.count].size;
+        table.count += parse(line, &table.rows[table.count]) && is_alive(&table.rows[table.count]);
     free(text);
     if (lines)
         qsort(table.rows, table.count, sizeof(Row), by_address);

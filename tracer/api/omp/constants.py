@@ -51,6 +51,12 @@ class Requires:
     UNIFIED_ADDRESS = 0x4
     UNIFIED_SHARED_MEMORY = 0x8
     DYNAMIC_ALLOCATORS = 0x10
+    AUTO_ZERO_COPY = 0x20  # ROCm's, on an APU
+
+
+# With either, maps copy nothing, and kernels use the host's memory.
+USES_HOST_MEMORY = Requires.UNIFIED_SHARED_MEMORY | Requires.AUTO_ZERO_COPY
+KNOWN_LLVM = range(16, 23)  # agent/omp/runtime.c has the same
 
 
 def _named(prefix: str, bits: type) -> dict[str, int]:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from offtrace.tracer.api.vocabulary import Function
 
+_LISTS = "(Lists){ArgNum, ArgsBase, Args, ArgSizes, ArgTypes}"
 _MAKE_NO_WORK = ("__tgt_rtl_", "__tgt_init_", "__tgt_register_requires", "__tgt_push_mapper_")
 
 
@@ -33,7 +34,7 @@ def _preparation(function: Function) -> str:
     if "KernelArgs" in params:
         return "require_kernel_arguments(t, KernelArgs);"
     if function.role == "launch" and "ArgsBase" in params:
-        return "require_arguments(t, (Lists){ArgNum, ArgsBase, Args, ArgSizes, ArgTypes});"
+        return f"require_arguments(t, {_LISTS});"
     if "DeviceOffset" in params:
         return "require_association(t, DevicePtr, DeviceOffset + Size, DeviceNum);"
     if "Dst" in params:
@@ -58,6 +59,7 @@ def with_mid_run(function: Function) -> Function:
 
     before, after = _tracking(function)
     ends = "begin_work" in before
+    exposures = f"track_exposures(DeviceId, {_LISTS});" * ("_data_begin" in name)
     key = "HostPtr" if "HostPtr" in function.params else "func"
     is_launch = function.role == "launch"
     return replace(
@@ -65,7 +67,7 @@ def with_mid_run(function: Function) -> Function:
         before=f"{rule(before, recorded=True)}\n{function.before}",
         after=f"{function.after}\n{rule(after + 'end_work(true);' * ends, recorded=True)}",
         idle_before=rule(before, recorded=False),
-        idle_after=rule(after + "end_work(false);" * ends, recorded=False),
+        idle_after=rule(after + exposures + "end_work(false);" * ends, recorded=False),
         prepare=_preparation(function),
         kernel_name=f"idle_kernel_name({key})" * is_launch,
         conclude="check_devices(t);" * is_launch,
