@@ -53,7 +53,7 @@ def packages() -> list[str]:
 
 
 setup(
-    packages=packages(),
+    packages=["offtrace", *packages()],
     include_package_data=False,  # the C sources belong in the sdist alone
     cmdclass={"build_py": BuildWithAgent, "bdist_wheel": WheelForAnyPython},
     distclass=PlatformDistribution,

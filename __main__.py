@@ -1,0 +1,5 @@
+"""`python -m offtrace`"""
+
+from offtrace.ui.cli.main import main
+
+main()
