@@ -6,21 +6,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offtrace.tracer.analysis.text import counted
+from offtrace.tracer.analysis.text import counted, suggested
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.call import Call
+from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.reader import Trace
 
 _NAMES_SHOWN = 12
 
 
 def is_named(kernel: str, pattern: str) -> bool:
-    """A name such as `operator[]:7` is no glob for itself."""
+    """The exact name counts too: as a glob, `operator[]:7` would not match itself."""
     return kernel == pattern or fnmatchcase(kernel, pattern)
 
 
 class Kernels(NamedTuple):
-    """Those that a trace launches, in the order of their first launches."""
+    """The kernels that a trace launches, in the order of their first launches."""
 
     path: Path
     first_calls: dict[str, int]
@@ -34,7 +35,9 @@ class Kernels(NamedTuple):
             for place, label in sorted(zip(places.tolist(), labels.tolist(), strict=True)):
                 first_calls.setdefault(trace.labels.get(label, ""), int(calls.id[launches][place]))
         if not first_calls:
-            raise OfftraceError(f"{trace.path} launches no kernel; see `offtrace dump`")
+            raise OfftraceError(
+                f"{trace.path} launches no kernel; see {suggested('dump', trace.path)}"
+            )
         return cls(trace.path, first_calls)
 
     @property
@@ -59,6 +62,12 @@ class Kernels(NamedTuple):
 
 def launches_in(trace: Trace, first: int, end: int | None, kernel: str | None) -> list[Call]:
     """With a kernel's name, the numbers count its launches alone."""
+    ids = launch_ids(trace, first, end, kernel)
+    return list(trace.calls(int(ids[0]), int(ids[-1]) + 1, where=lambda c: np.isin(c.id, ids)))
+
+
+def launch_ids(trace: Trace, first: int, end: int | None, kernel: str | None) -> Column:
+    """The call ids of `launches_in`, without decoding the calls."""
     kernels = Kernels.of(trace)
     names = kernels.first_calls if kernel is None else kernels.named(kernel)
     labels = [0, *trace.labels] if kernel is None else []
@@ -74,5 +83,4 @@ def launches_in(trace: Trace, first: int, end: int | None, kernel: str | None) -
             f"{trace.path} has no launch {missing}{of}; it has "
             f"{counted(len(ids), 'launch', 'launches')}{of}, numbered from 0"
         )
-    ids = ids[first:end]
-    return list(trace.calls(int(ids[0]), int(ids[-1]) + 1, where=lambda c: np.isin(c.id, ids)))
+    return ids[first:end]

@@ -27,9 +27,10 @@ def junit_xml(cases: Sequence[Case]) -> bytes:
             "tests": str(len(cases)),
             "failures": str(len(suite.findall("*/failure"))),
             "errors": str(len(suite.findall("*/error"))),
-            "skipped": str(len(suite.findall("*/skipped"))),
             "time": f"{sum(case.seconds for case in cases):.3f}",
         }
+    # Jenkins' schema does not allow this one on the root.
+    suite.set("skipped", str(len(suite.findall("*/skipped"))))
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True)) + b"\n"
 

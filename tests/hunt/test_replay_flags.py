@@ -89,6 +89,8 @@ def test_junit_has_a_case_for_each_trace(pipeline, stages, tmp_path_factory, tmp
     assert [case[0].tag for case in suite] == ["failure", "error", "skipped", "system-out"]
     assert [suite.get(key) for key in ("tests", "failures", "errors", "skipped")] == [*"4111"]
     assert "launch 5" in suite[0][0].get("message")
+    allowed_by_jenkins = {"name", "time", "tests", "failures", "errors"}
+    assert set(ElementTree.parse(xml).getroot().keys()) <= allowed_by_jenkins
 
 
 @pytest.mark.parametrize("flags", [(), ("--keep-outputs",)])

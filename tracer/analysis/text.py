@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterable
+from pathlib import PurePath
 
 # Controls, the marks that reverse a line's direction, and bytes that were not UTF-8.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -15,7 +16,17 @@ def printable(text: str, keep: str = "") -> str:
 
 def shell_words(words: Iterable[object]) -> str:
     """A command that can be pasted into a shell."""
-    return printable(shlex.join(map(str, words)))
+    return printable(shlex.join(map(_argument, words)))
+
+
+def _argument(word: object) -> str:
+    looks_like_option = isinstance(word, PurePath) and str(word).startswith("-")
+    return f"./{word}" if looks_like_option else str(word)
+
+
+def suggested(*words: object) -> str:
+    """An offtrace command inside a message. Give it every argument, so that it can be pasted."""
+    return f"`{shell_words(['offtrace', *words])}`"
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

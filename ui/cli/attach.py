@@ -9,7 +9,7 @@ import click
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.own_process import tune_process
 from offtrace.tracer.recorder.options import Options
-from offtrace.ui.cli.common import say
+from offtrace.ui.cli.common import Seconds, say
 from offtrace.ui.cli.recording import Ranks, is_chosen, recording_options, report, totals
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ _NO_CALL = (
     help="The trace; it may hold {pid}, {host} and {rank}.  [default: PROGRAM.{pid}.offtrace]",
 )
 @click.option(
-    "--duration", type=click.FloatRange(0), metavar="SECONDS", help="End after this long."
+    "--duration", type=Seconds(may_be_zero=True), help="End after this long, as 5s or 2m."
 )
 @click.option("--view", is_flag=True, help="Browse the trace as it grows; q ends the recording.")
 @click.option("--idle", is_flag=True, help="Only place the hooks, which then keep track of state.")
@@ -52,7 +52,7 @@ def command(
 
     \b
     Example:
-      offtrace attach 4021 -o run.offtrace --duration 5
+      offtrace attach 4021 -o run.offtrace --duration 5s
     """
     from offtrace.tracer.recorder import procfs
     from offtrace.tracer.recorder.attach import attach

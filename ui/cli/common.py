@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import math
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable
 from functools import reduce
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
 # offtrace opens the file itself, so that a failure gets its own message.
 FILE = click.Path(path_type=Path, readable=False)
 
+_SECONDS_IN = {"ms": 1e-3, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
+
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -28,7 +32,7 @@ force_option = click.option(
 
 
 def together(*options: Decorator) -> Decorator:
-    """Options that are given to a command as one, and stand in its help in this order."""
+    """Several options as one decorator. They appear in the help in this order."""
     return lambda command: reduce(lambda so_far, option: option(so_far), reversed(options), command)
 
 
@@ -52,6 +56,31 @@ class Range(ValueType):
         if last is not None and last < first:
             self.fail(f"{value} ends before it starts; write the smaller number first")
         return first, last
+
+
+class Seconds(ValueType):
+    """A number of seconds, or a time with its unit."""
+
+    name = "TIME"
+
+    def __init__(self, *, may_be_zero: bool = False, most: float = math.inf) -> None:
+        self._may_be_zero, self._most = may_be_zero, most
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        number, unit, *_ = *re.split(rf"({'|'.join(_SECONDS_IN)})$", str(value).strip()), "s"
+        try:
+            seconds = float(number) * _SECONDS_IN[unit]
+        except ValueError:
+            seconds = math.nan
+        if not seconds >= 0:
+            self.fail(f"{value!r} is not a time; write it as 5, 5s, 200ms, 2m or 1h")
+        if seconds == 0 and not self._may_be_zero:
+            self.fail(f"{value} leaves no time; allow more than 0")
+        if seconds > self._most:
+            self.fail(f"{value} is too long; allow at most {self._most:,.0f} seconds")
+        return seconds
 
 
 def say(message: str) -> None:

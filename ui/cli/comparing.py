@@ -4,23 +4,24 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from offtrace.ui.cli.common import together
+from offtrace.ui.cli.common import Seconds, together
 
 if TYPE_CHECKING:
     from offtrace.replay.engine.job import Options
 
 comparing_options = together(
     click.option(
-        "--device", metavar="D", help="An index, or part of a name, from `offtrace devices`."
+        "--device",
+        metavar="D",
+        help="cpu, gpu, or an index or part of a name from `offtrace devices`.",
     ),
     click.option("--rtol", type=float, metavar="X", help="Relative tolerance for floats."),
     click.option("--atol", type=float, metavar="X", help="Absolute tolerance."),
     click.option("--dtype", metavar="T", help="Compare all output as this type, such as float32."),
     click.option(
         "--timeout",
-        type=click.FloatRange(0, min_open=True),
-        metavar="SECONDS",
-        help="Report a call that takes longer than this as a hang.",
+        type=Seconds(),
+        help="Report a call that takes longer than this as a hang, as 30s.",
     ),
 )
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from offtrace.tracer.analysis.text import counted, shell_words, size_text
-from offtrace.ui.cli.common import FILE, Range, force_option, open_trace, say
+from offtrace.ui.cli.common import FILE, Range, Seconds, force_option, open_trace, say
 from offtrace.ui.cli.progress import progress_bar
 
 _INCOMPLETE = 3
@@ -24,9 +24,8 @@ _INCOMPLETE = 3
 @click.option("--device", metavar="D", help="The device on which to replay up to the launch.")
 @click.option(
     "--timeout",
-    type=click.FloatRange(0, min_open=True),
-    metavar="SECONDS",
-    help="Take a launch that lasts longer for a hang.  [default: 20]",
+    type=Seconds(),
+    help="Treat a launch that lasts longer as a hang.  [default: 20s]",
 )
 @force_option
 def command(

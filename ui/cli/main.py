@@ -13,6 +13,7 @@ from typing import Any, TextIO
 
 import click
 
+from offtrace.tracer.analysis.text import suggested
 from offtrace.tracer.errors import OfftraceError, unexpected
 from offtrace.ui.cli.common import say
 
@@ -35,6 +36,7 @@ COMMANDS = (
     "devices",
     "doctor",
     "completion",
+    "help",
 )
 
 
@@ -48,6 +50,13 @@ class _Commands(click.Group):
         command: click.Command = importlib.import_module(f"offtrace.ui.cli.{cmd_name}").command
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
+            ctx.fail(f"No such command {args[0]!r}.{_did_you_mean(args)}")
+        return super().resolve_command(ctx, args)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl([(name, _summary(name)) for name in COMMANDS])
@@ -59,6 +68,18 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         with _stopped_by_a_closed_pipe():
             return super().invoke(ctx)
+
+
+def _did_you_mean(args: list[str]) -> str:
+    import difflib
+    import shutil
+
+    word, *rest = args
+    if word.endswith(".offtrace"):
+        return f" Did you mean {suggested('view', *args)}?"
+    if "/" not in word and (close := difflib.get_close_matches(word.lower(), COMMANDS, n=1)):
+        return f" Did you mean {suggested(*close, *rest)}?"
+    return f" Did you mean {suggested('record', '--', *args)}?" if shutil.which(word) else ""
 
 
 @contextlib.contextmanager
@@ -89,7 +110,7 @@ def offtrace() -> None:
 
 
 class _Stopped(BaseException):
-    """Unwinds, so that scratch files and child processes go, and then dies of the signal."""
+    """Raised for a signal, so that scratch files and children are cleaned up before the exit."""
 
 
 def _stop(number: int, _frame: object) -> None:
@@ -97,7 +118,7 @@ def _stop(number: int, _frame: object) -> None:
 
 
 def _reopened(stream: TextIO) -> TextIO:
-    """Not every locale has "µ", and under PYTHONUNBUFFERED a short write would lose the rest."""
+    """Escapes what the locale cannot encode, and buffers: unbuffered, a short write loses text."""
     return open(stream.fileno(), "w", 1, stream.encoding, "backslashreplace", closefd=False)
 
 

@@ -1,9 +1,12 @@
 import gc
 import os
+import sys
+from itertools import islice
 from typing import Unpack
 
 import click
 
+from offtrace.tracer.analysis.text import suggested
 from offtrace.tracer.own_process import tune_process
 from offtrace.tracer.recorder.options import Options
 from offtrace.ui.cli.common import say
@@ -51,7 +54,7 @@ def command(
       offtrace record --launches 5000:5010 -- ./program
       mpirun -n 4 offtrace record -o 'run.{rank}.offtrace' -- ./program
     """
-    gc.set_threshold(100_000)  # or it would look through the modules again and again as they load
+    gc.set_threshold(100_000)  # or the collector runs many times while the modules load
     from offtrace.tracer.recorder import procfs
     from offtrace.tracer.recorder.launch import record, run_unrecorded
 
@@ -59,6 +62,7 @@ def command(
     environment = procfs.environment(os.getpid())
     if not is_chosen(ranks, environment):
         run_unrecorded(program, environment)
+    _point_out_late_options(program)
     tune_process()
     has_window = options["launches"] or options["kernel"]
     recording = record(
@@ -72,8 +76,34 @@ def command(
     )
     why_empty = "no call was recorded, so {path} is empty" if idle or has_window else _NO_CALL
     report(recording, calls_only=options["calls_only"], why_empty=why_empty)
-    # All is written and closed, and Python's own tidying would take a tenth of a short run.
+    # Everything is closed. Python's own clean-up would add a tenth to a short run.
     os._exit(recording.exit_status or (_OWN_FAILURE if recording.failures else 0))
+
+
+def _point_out_late_options(program: tuple[str, ...]) -> None:
+    """In `record ./program -o run.offtrace`, the option goes to the program."""
+    before = sys.argv[1 : -len(program)]
+    is_flag = {
+        name: param.is_flag
+        for param in command.params
+        if isinstance(param, click.Option)
+        for name in param.opts
+    }
+    late: list[str] = []
+    arguments: list[str] = []
+    words = iter(program)
+    for word in words:
+        name, has_value, _ = word.partition("=")
+        group = [word] if has_value or is_flag.get(name, True) else [word, *islice(words, 1)]
+        # After `--`, the user knows the rule, and only a trace's name gives a mistake away.
+        is_ours = name in is_flag and ("--" not in before or group[-1].endswith(".offtrace"))
+        (late if is_ours else arguments).extend(group)
+    if late:
+        fixed = suggested(*(word for word in before if word != "--"), *late, "--", *arguments)
+        say(
+            f"note: {late[0]} follows the program, so the program gets it. If it is for "
+            f"offtrace, run {fixed}"
+        )
 
 
 def _offer_attach(pid: int) -> None:

@@ -32,5 +32,5 @@ def require_terminal() -> None:
     if not all(map(os.isatty, range(3))):
         raise OfftraceError(
             "the browser needs a terminal; over ssh use `ssh -t`, and in a script use "
-            "`offtrace dump`, `stats` or `check`"
+            "the dump, stats or check command"
         )

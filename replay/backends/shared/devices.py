@@ -30,17 +30,23 @@ class Device:
 
 
 def recorded_titles(trace: Trace) -> list[str]:
-    """Of the devices that the program used."""
+    """The titles of the devices that the program used."""
     return list(dict.fromkeys(f"{f['name']} ({f['platform']})" for f in trace.facts("device")))
 
 
 def named(devices: Sequence[Device], wanted: str) -> Device:
-    """By its index, or by part of its name or its platform's."""
+    """By its index, its type (cpu, gpu), or part of its name, its platform's or its version."""
     if wanted.isdecimal() and int(wanted) < len(devices):
         return devices[int(wanted)]
     is_index = wanted.isdecimal() and len(wanted) < 3  # "4090" is part of a name
-    for device in devices:
-        if not is_index and wanted.casefold() in device.title.casefold():
-            return device
+    text = wanted.casefold()
+    matches = [
+        *(device for device in devices if text == device.type.casefold()),
+        *(device for device in devices if text in device.title.casefold()),
+        # PoCL's platform is "Portable Computing Language"; only its version says "PoCL".
+        *(device for device in devices if text.isalpha() and text in device.version.casefold()),
+    ]
+    if matches and not is_index:
+        return matches[0]
     choices = "; ".join(f"{device.index}: {device.title}" for device in devices)
     raise OfftraceError(f"there is no device {wanted!r}; choose one of {choices}")
