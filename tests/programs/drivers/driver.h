@@ -29,6 +29,7 @@ void add_events(cl_icd_dispatch *table);
 void add_programs(cl_icd_dispatch *table);
 void add_pipes(cl_icd_dispatch *table);
 void add_sharing(cl_icd_dispatch *table);
+void add_strictness(cl_icd_dispatch *table);
 
 cl_int invert_buffer(cl_command_queue queue, cl_mem buffer, size_t size);
 void report_error(cl_context context, const char *text);

@@ -52,6 +52,7 @@ static void extend(cl_icd_dispatch *table)
     add_programs(table);
     add_pipes(table);
     add_sharing(table);
+    add_strictness(table);
 }
 
 static void load_pocl(void)

@@ -1,5 +1,5 @@
-/* Stands between the driver and the program's callbacks. Only an event's closure is freed: the
- * others are few, and drivers differ in how often they call them. */
+/* Wraps the program's callbacks. Only an event's closure is freed: the others are few, and drivers
+ * differ in how often they call them. */
 #include "rules.h"
 
 typedef struct {
@@ -69,6 +69,9 @@ void on_linked(void *program, void *data)
 
 void on_context_error(const char *text, const void *detail, size_t size, void *data)
 {
+    /* The driver has refused one of the agent's own calls. Many programs would exit on hearing that. */
+    if (this_thread && this_thread->writing)
+        return;
     Closure *closure = data;
     Callback callback = begin_callback();
     ((void (*)(const char *, const void *, size_t, void *))closure->function)(text, detail, size,

@@ -28,11 +28,40 @@ void describe_device(Thread *t, Object *device)
         put_device(t, "device seen", device);
 }
 
-void describe_context(Thread *t, Object *context)
+/* All objects of one driver start with the same pointer, to its table of functions. */
+static void *platform_of(void *handle)
+{
+    enum { MOST_PLATFORMS = 64 };
+    void *platforms[MOST_PLATFORMS];
+    uint32_t count = 0;
+    real_clGetPlatformIDs(MOST_PLATFORMS, platforms, &count);
+    for (uint32_t i = 0; i < LESSER(count, MOST_PLATFORMS); i++)
+        if (*(void **)platforms[i] == *(void **)handle)
+            return platforms[i];
+    return NULL;
+}
+
+void **devices_of(void *context, size_t *count)
 {
     size_t size;
-    void **devices = ASK_ALL(size, clGetContextInfo, (void *)context->address, CL_CONTEXT_DEVICES);
-    size_t count = size / sizeof *devices;
+    void **devices = ASK_ALL(size, clGetContextInfo, context, CL_CONTEXT_DEVICES);
+    *count = size / sizeof *devices;
+    /* The driver may have forgotten a context that was released before the attach. */
+    void *platform = *count ? NULL : platform_of(context);
+    uint32_t all = 0;
+    if (!platform || real_clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 0, NULL, &all) != CL_SUCCESS)
+        return devices;
+    free(devices);
+    devices = allocate(all * sizeof *devices);
+    if (real_clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, all, devices, NULL) == CL_SUCCESS)
+        *count = all;
+    return devices;
+}
+
+void describe_context(Thread *t, Object *context)
+{
+    size_t count;
+    void **devices = devices_of((void *)context->address, &count);
     for (size_t i = 0; i < count; i++) {
         bool known = is_known(devices[i], KIND_DEVICE);
         put_device(t, "device", known ? find_object(devices[i]) : new_object(devices[i], KIND_DEVICE));

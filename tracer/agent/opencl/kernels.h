@@ -1,4 +1,4 @@
-/* What is remembered of a kernel and its arguments. */
+/* What is remembered of a kernel. The driver cannot be asked for its arguments. */
 #pragma once
 
 typedef enum { UNSET, VALUE, NO_VALUE, SHARED } Form;
@@ -17,8 +17,9 @@ typedef struct {
 typedef struct {
     uint64_t asked, takes_value; /* by argument index */
     char *name;                  /* once it has been asked for */
+    bool lacks_program;          /* the driver no longer describes its program */
     bool shares;                 /* it has been given shared virtual memory */
-    unsigned count, wanted;      /* of arguments: room for; as the driver says, once asked */
+    unsigned count, wanted;      /* arguments: those stored here; those that the driver reports */
     Argument *arguments;
     Argument indirect; /* the list of pointers that are no argument */
 } KernelState;

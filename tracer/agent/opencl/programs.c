@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-/* A program made from source has a state: that source if it may include files, or else "". */
+/* The state of a program that is made from source is that source. */
 void remember_source(void *program, unsigned count, const char **strings, const uint64_t *lengths)
 {
     char *source;
@@ -14,8 +14,9 @@ void remember_source(void *program, unsigned count, const char **strings, const 
     for (unsigned i = 0; i < count; i++)
         fwrite(strings[i], 1, strnlen(strings[i], lengths && lengths[i] ? lengths[i] : INT_MAX), text);
     fclose(text);
-    find_object(program)->state = strdup(strstr(source, "include") ? source : "");
-    free(source);
+    Object *object = find_object(program);
+    free(object->state);
+    object->state = source;
 }
 
 static const char *source_of(void *program)
@@ -28,11 +29,35 @@ static const char *or_empty(Thread *t, const char *text)
     return text && readable_length(t, text, 0) >= 0 ? text : "";
 }
 
+/* A quick test that spares most builds a request to the recorder. */
+static bool may_include_files(const char *source, const char *options)
+{
+    return strstr(source, "include") || strstr(source, "import") || strstr(source, "\\\n")
+           || strstr(source, "\\\r") || strstr(options, "-i");
+}
+
+/* The caller frees it. */
+static char *platform_name(void *program)
+{
+    size_t size;
+    void **devices = ASK_ALL(size, clGetProgramInfo, program, CL_PROGRAM_DEVICES);
+    void *platform = size ? ASK(void *, clGetDeviceInfo, *devices, CL_DEVICE_PLATFORM) : NULL;
+    free(devices);
+    return platform ? ASK_ALL(size, clGetPlatformInfo, platform, CL_PLATFORM_NAME) : strdup("");
+}
+
 void capture_includes(Thread *t, void *program, const char *options, unsigned header_count,
                       void **headers, const char **header_names)
 {
-    if (!source_of(program) || !*source_of(program))
+    char *all_options;
+    if (!source_of(program)
+        || asprintf(&all_options, "%s %s %s", or_empty(t, options), getenv("POCL_EXTRA_BUILD_FLAGS") ?: "",
+                    getenv("AMD_OCL_BUILD_OPTIONS_APPEND") ?: "") < 0)
         return;
+    if (!may_include_files(source_of(program), all_options)) {
+        free(all_options);
+        return;
+    }
     char *source, *embedded, directory[PATH_MAX];
     size_t source_size, embedded_size, list_size = header_count * sizeof *headers;
     FILE *sources = open_memstream(&source, &source_size);
@@ -46,13 +71,16 @@ void capture_includes(Thread *t, void *program, const char *options, unsigned he
     }
     fclose(sources);
     fclose(names);
+    char *platform = platform_name(program);
     const char *question[] = {
-        "source", source, "embedded", embedded, "options", or_empty(t, options),
+        "source", source, "embedded", embedded, "options", all_options, "platform", platform,
         "directory", getcwd(directory, sizeof directory) ?: "/", NULL,
     };
     put_service_note(t, "includes", question);
     free(source);
     free(embedded);
+    free(platform);
+    free(all_options);
 }
 
 void note_build_log(Thread *t, void *program, int status)

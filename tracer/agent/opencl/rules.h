@@ -2,13 +2,15 @@
 #pragma once
 #include "table.h"
 #include "timing.h"
-#include "existing.h"
+#include "snapshot.h"
 #include "kernels.h"
 
 /* describe.c */
 void describe_device(Thread *t, Object *device);
 void describe_context(Thread *t, Object *context);
 void describe_kernel(Thread *t, Object *kernel);
+/* The caller frees the list. */
+void **devices_of(void *context, size_t *count);
 
 /* Asks a clGet*Info for a value of fixed size. It is zero if the driver refuses. */
 #define ASK(type, function, ...)                                      \
@@ -28,6 +30,8 @@ void describe_kernel(Thread *t, Object *kernel);
             real_##function(__VA_ARGS__, size, answer_, NULL); \
         answer_;                                               \
     })
+
+#include "references.h"
 
 static inline bool is_known(const void *handle, unsigned kind)
 {
@@ -87,7 +91,7 @@ static inline void place_event(void *event, uint64_t ticket)
 
 /* Writes a "pending" note. With an `object`, the region is ours, and is freed afterwards. */
 void follow(Thread *t, const Command *command, Purpose purpose, Region region, uint64_t object);
-/* Captures what has completed. Call it wherever the program can learn of a completion. */
+/* Captures the results of completed commands. Call it wherever the program can learn of one. */
 void settle(Thread *t, const void *known_complete);
 /* After `settle`: a command is complete, and so are those ahead of it on an ordered queue. */
 void settle_ahead(Thread *t, void *queue, uint64_t ticket);
@@ -101,7 +105,7 @@ void settle_unrecorded(void);
 void give_up_outputs(void);
 /* From now on, lets go of each event as it completes. */
 void settle_promptly(void);
-/* A gate is a user event that has not been set. */
+/* A gate is a user event that has not been set, so commands may be waiting for it. */
 void close_gate(void *event);
 void open_gate(void *event);
 bool may_be_held_back(void);
@@ -120,6 +124,8 @@ void capture_write(Thread *t, const Command *command, Region region);
 void capture_read(Thread *t, const Command *command, Region region);
 void capture_map(Thread *t, const Command *command, void *owner, uint64_t flags, Region region);
 bool has_mapping(Thread *t, void *owner, void *start);
+/* Whether a recorded map has given the host some of the allocation that this object lies in. */
+bool is_mapped_for_writing(void *memory);
 struct Mapping *begin_unmap(Thread *t, void *owner, void *start);
 void follow_unmap(Thread *t, const Command *command, const struct Mapping *mapping);
 void end_unmap(struct Mapping *mapping, int status);
@@ -137,15 +143,15 @@ void bind_svm(Thread *t, void *kernel, int index, void *const *pointers, size_t 
 Region shared_region(KernelState *state, size_t i, bool only_fine);
 bool capture_shared_inputs(Thread *t, void *kernel);
 void expect_shared_outputs(Thread *t, const Command *command, void *kernel);
-/* Describes older allocations, and at a `place` this one's contents. False if there is none. */
+/* Snapshots older allocations and, given a `place`, this one's contents. False if there is none. */
 bool save_svm(Thread *t, const Place *place, const void *address);
 void require_svm(Thread *t, const Place *place, const void *address);
 void require_all_svm(Thread *t, const Place *place, void *const *addresses, size_t count);
-void check_svm(Thread *t, const Place *place, const void *address);
+void check_svm(Thread *t, const Place *place, KernelState *state);
 
-/* kept.c */
-bool keep_writable(Thread *t, const Place *place, void *kernel);
-void keep_written(Thread *t, void *queue, void *kernel, bool kept_before);
+/* launch_outputs.c. The first may replace the launch's wait list, until `forget_reads`. */
+bool keep_inputs(Thread *t, void *queue, void *kernel, uint32_t *wait_count, void ***wait_list);
+void keep_outputs(Thread *t, const Command *launch, void *kernel, bool has_inputs);
 
 /* programs.c */
 void remember_source(void *program, unsigned count, const char **strings, const uint64_t *lengths);

@@ -27,14 +27,14 @@ static void read_contents(Thread *t, void *queue, void *memory, Purpose purpose,
 {
     bool is_unordered = ASK(uint64_t, clGetCommandQueueInfo, queue, CL_QUEUE_PROPERTIES)
                         & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
-    /* The barrier would hold up commands that the program may await before it sets its event. */
+    /* Our barrier could block commands that the program waits for before it sets its user event. */
     if (is_unordered && may_be_held_back()) {
         begin_note(t, "unread", 0);
         return;
     }
     Command read = {.queue = queue};
     void **event = event_for(&read, NULL, true);
-    uint64_t origin[3] = {0, 0, 0}, pixels[3];
+    uint64_t origin[4] = {0}, pixels[3];
     size_t size = is_image(memory) ? region_bytes(whole_image_at(memory, NULL, 0, 0))
                                    : ASK(size_t, clGetMemObjectInfo, memory, CL_MEM_SIZE);
     void *copy = allocate(size);
@@ -77,7 +77,7 @@ void capture_acquired(Thread *t, const Command *acquire, unsigned count, void **
     void *marker;
     if (!acquire->own_event && !t->session->calls_only && !may_be_held_back()
         && real_clEnqueueMarkerWithWaitList(acquire->queue, 0, NULL, &marker) == CL_SUCCESS) {
-        await(acquire->queue, marker);
+        await_event(acquire->queue, marker);
         real_clReleaseEvent(marker);
     }
 }

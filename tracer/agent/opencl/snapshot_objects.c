@@ -1,16 +1,13 @@
 /* Asks the driver what an object is, and writes the calls that would make it. */
 #include "rules.h"
 
-enum { KERNEL_ACCESS = CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY | CL_MEM_READ_ONLY };
-enum { HOST_ACCESS = CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS };
-
-typedef void Counting(Thread *t, const void *result, void *handle);
+typedef void SyntheticCount(Thread *t, const void *result, void *handle);
 
 #define COUNTED_BY(name, query) \
     {synthetic_clRetain##name, synthetic_clRelease##name, FUNCTION_clGet##name##Info, query}
 
 static const struct {
-    Counting *retain, *release;
+    SyntheticCount *retain, *release;
     unsigned function, query;
 } counted[256] = {
     [KIND_DEVICE] = COUNTED_BY(Device, CL_DEVICE_REFERENCE_COUNT),
@@ -25,7 +22,7 @@ static const struct {
     [KIND_EVENT] = COUNTED_BY(Event, CL_EVENT_REFERENCE_COUNT),
 };
 
-void retire(Thread *t, void *handle)
+void release_in_trace(Thread *t, void *handle)
 {
     Object *object = find_object(handle);
     if (!object || !object->made)
@@ -44,8 +41,8 @@ void prepare_retain(void *handle)
         NEXT(object->retains);
 }
 
-/* A described object starts with one reference. The driver's count says whether the program may
- * have others; it counts the driver's own too, so it is no use before it is needed. */
+/* In the trace, an older object starts with one reference. If a release would drop that one while
+ * the driver counts more, a synthetic retain goes first. */
 void prepare_release(Thread *t, void *handle)
 {
     Object *object = find_object(handle);
@@ -61,7 +58,7 @@ void prepare_release(Thread *t, void *handle)
         counted[kind_of(object)].retain(t, 0, handle);
 }
 
-static void describe_platforms(Thread *t)
+static void snapshot_platforms(Thread *t)
 {
     uint32_t count = 0;
     real_clGetPlatformIDs(0, NULL, &count);
@@ -71,7 +68,7 @@ static void describe_platforms(Thread *t)
     free(platforms);
 }
 
-static void describe_older_device(Thread *t, void *device)
+static void snapshot_device(Thread *t, void *device)
 {
     void *parent = ASK(void *, clGetDeviceInfo, device, CL_DEVICE_PARENT_DEVICE);
     uint32_t one = 1;
@@ -86,16 +83,16 @@ static void describe_older_device(Thread *t, void *device)
     }
 }
 
-static void describe_older_context(Thread *t, void *context)
+static void snapshot_context(Thread *t, void *context)
 {
-    size_t size;
-    void **devices = ASK_ALL(size, clGetContextInfo, context, CL_CONTEXT_DEVICES);
-    if (size)
-        synthetic_clCreateContext(t, context, NULL, size / sizeof *devices, devices, NULL, NULL, NULL);
+    size_t count;
+    void **devices = devices_of(context, &count);
+    if (count)
+        synthetic_clCreateContext(t, context, NULL, count, devices, NULL, NULL, NULL);
     free(devices);
 }
 
-static void describe_queue(Thread *t, void *queue)
+static void snapshot_queue(Thread *t, void *queue)
 {
     void *context = ASK(void *, clGetCommandQueueInfo, queue, CL_QUEUE_CONTEXT);
     void *device = ASK(void *, clGetCommandQueueInfo, queue, CL_QUEUE_DEVICE);
@@ -108,12 +105,12 @@ static void describe_queue(Thread *t, void *queue)
         synthetic_clCreateCommandQueueWithProperties(t, queue, context, device, properties, NULL);
     } else if (context) {
         synthetic_clCreateCommandQueue(t, queue, context, device, flags, NULL);
-        /* Kernels enqueue on this one, though no call names it. */
-        introduce(t, ASK(void *, clGetCommandQueueInfo, queue, CL_QUEUE_DEVICE_DEFAULT), KIND_QUEUE);
+        /* Kernels may enqueue on the default device queue, though no call names it. */
+        snapshot_handle(t, ASK(void *, clGetCommandQueueInfo, queue, CL_QUEUE_DEVICE_DEFAULT), KIND_QUEUE);
     }
 }
 
-static void describe_image(Thread *t, void *image, void *context, uint64_t flags, void *parent)
+static void snapshot_image(Thread *t, void *image, void *context, uint64_t flags, void *parent)
 {
 #define MEASURE(name) ASK(size_t, clGetImageInfo, image, CL_IMAGE_##name)
     struct image_format format = ASK(struct image_format, clGetImageInfo, image, CL_IMAGE_FORMAT);
@@ -121,21 +118,19 @@ static void describe_image(Thread *t, void *image, void *context, uint64_t flags
         .image_type = ASK(uint32_t, clGetMemObjectInfo, image, CL_MEM_TYPE),
         .image_width = MEASURE(WIDTH), .image_height = MEASURE(HEIGHT),
         .image_depth = MEASURE(DEPTH), .image_array_size = MEASURE(ARRAY_SIZE),
-        .mem_object = parent ?: ASK(void *, clGetImageInfo, image, CL_IMAGE_BUFFER),
+        .mem_object = parent,
     };
     if (shape.mem_object && shape.image_type == CL_MEM_OBJECT_IMAGE2D)
         shape.image_row_pitch = MEASURE(ROW_PITCH);
-    if (shape.mem_object)
-        flags &= ~CL_MEM_ALLOC_HOST_PTR;
     synthetic_clCreateImage(t, image, context, flags, &format, &shape, NULL, NULL);
 }
 
 /* It is made empty. Its contents follow when a command uses it. */
-static void describe_memory(Thread *t, void *memory)
+static void snapshot_memory(Thread *t, void *memory)
 {
     uint32_t type = ASK(uint32_t, clGetMemObjectInfo, memory, CL_MEM_TYPE);
     void *context = ASK(void *, clGetMemObjectInfo, memory, CL_MEM_CONTEXT);
-    void *parent = ASK(void *, clGetMemObjectInfo, memory, CL_MEM_ASSOCIATED_MEMOBJECT);
+    void *parent = parent_of(memory);
     uint64_t flags = ASK(uint64_t, clGetMemObjectInfo, memory, CL_MEM_FLAGS)
                      & (KERNEL_ACCESS | HOST_ACCESS | (parent ? 0 : CL_MEM_ALLOC_HOST_PTR));
     size_t size = ASK(size_t, clGetMemObjectInfo, memory, CL_MEM_SIZE);
@@ -143,7 +138,7 @@ static void describe_memory(Thread *t, void *memory)
         struct buffer_region part = {ASK(size_t, clGetMemObjectInfo, memory, CL_MEM_OFFSET), size};
         synthetic_clCreateSubBuffer(t, memory, parent, flags, CL_BUFFER_CREATE_TYPE_REGION, &part, NULL);
     } else if (type == CL_MEM_OBJECT_BUFFER) {
-        /* One that lies in shared virtual memory must stay another name for those bytes. */
+        /* A buffer that lies in SVM must still share its bytes with it in a replay. */
         void *shared = ASK(void *, clGetMemObjectInfo, memory, CL_MEM_HOST_PTR);
         shared = save_svm(t, NULL, shared) ? shared : NULL;
         synthetic_clCreateBuffer(t, memory, context, flags | (shared ? CL_MEM_USE_HOST_PTR : 0), size,
@@ -153,11 +148,11 @@ static void describe_memory(Thread *t, void *memory)
                                ASK(uint32_t, clGetPipeInfo, memory, CL_PIPE_PACKET_SIZE),
                                ASK(uint32_t, clGetPipeInfo, memory, CL_PIPE_MAX_PACKETS), NULL, NULL);
     } else if (type) {
-        describe_image(t, memory, context, flags, parent);
+        snapshot_image(t, memory, context, flags, parent);
     }
 }
 
-static void describe_sampler(Thread *t, void *sampler)
+static void snapshot_sampler(Thread *t, void *sampler)
 {
 #define SETTING(type, name) ASK(type, clGetSamplerInfo, sampler, CL_SAMPLER_##name)
     if (SETTING(void *, CONTEXT))
@@ -167,7 +162,7 @@ static void describe_sampler(Thread *t, void *sampler)
                                   NULL);
 }
 
-static void describe_older_kernel(Thread *t, void *kernel)
+static void snapshot_kernel(Thread *t, void *kernel)
 {
     void *program = ASK(void *, clGetKernelInfo, kernel, CL_KERNEL_PROGRAM);
     if (!program)
@@ -176,11 +171,13 @@ static void describe_older_kernel(Thread *t, void *kernel)
     for (unsigned index = 0; index < state->count; index++)
         state->arguments[index].recorded = false;
     state->indirect.recorded = false;
+    snapshot_handle(t, program, KIND_PROGRAM);
+    state->lacks_program = !is_made(program, KIND_PROGRAM);
     synthetic_clCreateKernel(t, kernel, program, kernel_name(kernel), NULL);
 }
 
-/* A command's event counts as complete, since memory is read only after the commands before. */
-static void describe_event(Thread *t, void *event)
+/* An older command's event becomes a user event that is set: its results are in the snapshot. */
+static void snapshot_event(Thread *t, void *event)
 {
     void *context = ASK(void *, clGetEventInfo, event, CL_EVENT_CONTEXT);
     if (!context)
@@ -220,22 +217,22 @@ int kind_of_argument(void *kernel, unsigned index, void *value)
     return -1;
 }
 
-static void describe(Thread *t, void *handle, unsigned kind)
+static void snapshot_object(Thread *t, void *handle, unsigned kind)
 {
     static void (*const rules[256])(Thread *, void *) = {
-        [KIND_DEVICE] = describe_older_device, [KIND_CONTEXT] = describe_older_context,
-        [KIND_QUEUE] = describe_queue, [KIND_BUFFER] = describe_memory,
-        [KIND_IMAGE] = describe_memory, [KIND_PIPE] = describe_memory,
-        [KIND_SAMPLER] = describe_sampler, [KIND_PROGRAM] = describe_older_program,
-        [KIND_KERNEL] = describe_older_kernel, [KIND_EVENT] = describe_event,
+        [KIND_DEVICE] = snapshot_device, [KIND_CONTEXT] = snapshot_context,
+        [KIND_QUEUE] = snapshot_queue, [KIND_BUFFER] = snapshot_memory,
+        [KIND_IMAGE] = snapshot_memory, [KIND_PIPE] = snapshot_memory,
+        [KIND_SAMPLER] = snapshot_sampler, [KIND_PROGRAM] = snapshot_program,
+        [KIND_KERNEL] = snapshot_kernel, [KIND_EVENT] = snapshot_event,
     };
     if (kind == KIND_PLATFORM)
-        describe_platforms(t);
+        snapshot_platforms(t);
     else
         rules[kind](t, handle);
 }
 
-void introduce(Thread *t, void *handle, unsigned kind)
+void snapshot_handle(Thread *t, void *handle, unsigned kind)
 {
     Object *object = handle ? find_object(handle) : NULL;
     bool is_ready = object && LOAD(object->made) && !object->outlived && !LOAD(object->being_described);
@@ -246,8 +243,8 @@ void introduce(Thread *t, void *handle, unsigned kind)
     if (!object->being_described && (!object->made || object->outlived)) {
         STORE(object->being_described, true);
         if (selects_kernels()) /* the program's own release of what was here is not in the trace */
-            retire(t, handle);
-        describe(t, handle, kind);
+            release_in_trace(t, handle);
+        snapshot_object(t, handle, kind);
         object->retains = 0;
         STORE(object->being_described, false);
     }

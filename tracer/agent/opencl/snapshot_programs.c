@@ -21,15 +21,16 @@ static bool load_binaries(Thread *t, void *program, void *context, unsigned coun
     return has_all;
 }
 
-/* Included files may have changed since the build, so then only the binary is sure to be true. */
+/* Stricter than the test in programs.c, since a binary replays only on the same driver. */
 static bool includes_files(const char *source, const char *options)
 {
-    for (const char *mark = source; (mark = strchr(mark, '#'));) {
-        mark += 1 + strspn(mark + 1, " \t");
-        if (strncmp(mark, "include", 7) == 0)
+    for (const char *at = source; (at = strchr(at, '#'));) {
+        at += 1 + strspn(at + 1, " \t");
+        if (!strncmp(at, "include", 7) || !strncmp(at, "import", 6) || !strncmp(at, "/*", 2)
+            || at[strspn(at, "includemport")] == '\\')
             return true;
     }
-    return strstr(options, "-include");
+    return strstr(source, "__has_include") || strstr(options, "-include") || strstr(options, "-imacros");
 }
 
 static void create(Thread *t, void *program, unsigned count, void **devices, const char *options,
@@ -38,6 +39,7 @@ static void create(Thread *t, void *program, unsigned count, void **devices, con
     size_t source_size, il_size, names_size;
     void *context = ASK(void *, clGetProgramInfo, program, CL_PROGRAM_CONTEXT);
     char *source = ASK_ALL(source_size, clGetProgramInfo, program, CL_PROGRAM_SOURCE);
+    /* Included files may have changed since the build, so then only the binary is sure to be right. */
     bool prefers_binary = !*source || (is_built && includes_files(source, options));
     bool loaded = prefers_binary && load_binaries(t, program, context, count, devices);
     if (!loaded && *source) {
@@ -67,7 +69,7 @@ static void warn_of_variables(Thread *t, void *program, void *device, const char
     }
 }
 
-void describe_older_program(Thread *t, void *program)
+void snapshot_program(Thread *t, void *program)
 {
     size_t size, options_size;
     void **devices = ASK_ALL(size, clGetProgramInfo, program, CL_PROGRAM_DEVICES);

@@ -13,12 +13,11 @@ typedef struct Allocation {
     unsigned alignment;
     Session *made_in;
     uint64_t saved; /* the epoch of its contents in the trace */
-    bool defined;   /* a snapshot has written all its bytes */
 } Allocation;
 
 static Ranges ranges; /* their tags are allocations */
 static bool any_allocated;
-/* Those that the trace of `listed_for` has, those that it lacks, and those that it has too long. */
+/* Allocations that are in the trace of `listed_for`; that are not; that were freed unrecorded. */
 static Allocation made, unmade, outlived;
 static Session *listed_for;
 
@@ -158,7 +157,7 @@ void expect_shared_outputs(Thread *t, const Command *command, void *kernel)
     }
 }
 
-/* Takes the next allocation that the trace is wrong about, and says whether it is gone. */
+/* Takes the next allocation that was made or freed without a record, and says which. */
 static bool take_difference(void *context, Allocation *copy, bool *is_gone)
 {
     lock_state();
@@ -185,13 +184,22 @@ static bool take_difference(void *context, Allocation *copy, bool *is_gone)
     return a;
 }
 
+static void mark_saved(const void *address, uint64_t epoch)
+{
+    lock_state();
+    Allocation *a = find_allocation(address);
+    if (a)
+        a->saved = epoch;
+    unlock_state();
+}
+
 bool save_svm(Thread *t, const Place *place, const void *address)
 {
     void *context = allocation_at(address).context;
     if (!context || t->session != session)
         return false;
     begin_snapshot();
-    /* All of its context, since a replay translates the pointers in data as it writes that. */
+    /* Every allocation of the context: the contents may point into any of them. */
     Allocation a;
     for (bool is_gone; take_difference(context, &a, &is_gone);) {
         if (!is_gone)
@@ -202,12 +210,10 @@ bool save_svm(Thread *t, const Place *place, const void *address)
     uint64_t epoch = LOAD(contents_epoch);
     a = allocation_at(address);
     if (place && a.size && !is_fine(a) && a.saved != epoch && !t->session->calls_only) {
-        if (fetch(t, place, SAVE, NULL, (size_t)a.start, a.size)) {
-            find_allocation(address)->saved = epoch;
-            find_allocation(address)->defined = true;
-        } else {
+        if (snapshot_extent(t, place, SAVE, (Extent){NULL, (size_t)a.start, a.size}))
+            mark_saved(address, epoch);
+        else
             lacks(t, "the shared memory at %p could not be read before it", a.start);
-        }
     }
     end_snapshot();
     return true;
@@ -226,9 +232,12 @@ void require_all_svm(Thread *t, const Place *place, void *const *addresses, size
         require_svm(t, place, addresses[i]);
 }
 
-void check_svm(Thread *t, const Place *place, const void *address)
+/* Fine-grained allocations are outputs of every launch already. */
+void check_svm(Thread *t, const Place *place, KernelState *state)
 {
-    Allocation a = allocation_at(inside(address));
-    if (a.defined)
-        fetch(t, place, CHECK, NULL, (size_t)a.start, a.size);
+    for (size_t i = 0; i < pointer_count(state); i++) {
+        Region bytes = shared_region(state, i, false);
+        if (bytes.width && is_coarse_svm(bytes.start))
+            snapshot_extent(t, place, CHECK, (Extent){NULL, (size_t)bytes.start, bytes.width});
+    }
 }

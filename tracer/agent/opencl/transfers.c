@@ -5,6 +5,7 @@
 typedef struct Mapping {
     struct Mapping *next;
     void *owner; /* NULL for SVM */
+    void *root;  /* of the owner, where a snapshot may ask */
     Region region;
     bool writable;
     Session *session;
@@ -77,6 +78,8 @@ void capture_map(Thread *t, const Command *command, void *owner, uint64_t flags,
     Mapping *mapping = allocate(sizeof *mapping);
     *mapping = (Mapping){.owner = owner, .region = region, .writable = flags != CL_MAP_READ,
                          .session = t->session};
+    if (owner && (t->session->mid_run || t->session->keep_outputs))
+        mapping->root = root_of(owner);
     push(mapping);
     begin_note(t, "mapped", 2);
     key_region(t, region);
@@ -101,6 +104,18 @@ bool has_mapping(Thread *t, void *owner, void *start)
     }
     unlock_state();
     return found || t->session != session;
+}
+
+bool is_mapped_for_writing(void *memory)
+{
+    void *root = LOAD(mappings) ? root_of(memory) : NULL;
+    bool found = false;
+    lock_state();
+    for (Mapping *m = mappings; root && m && !found; m = m->next)
+        found = m->writable && m->session == session
+                && (m->owner == memory || m->owner == root || m->root == memory);
+    unlock_state();
+    return found;
 }
 
 Mapping *begin_unmap(Thread *t, void *owner, void *start)

@@ -4,6 +4,7 @@ from offtrace.tracer.api.opencl import commands, memory, platforms, programs, sh
 from offtrace.tracer.api.opencl.constants import CONSTANTS
 from offtrace.tracer.api.opencl.includes import find_includes
 from offtrace.tracer.api.opencl.mid_run import with_mid_run
+from offtrace.tracer.api.opencl.references import with_references
 from offtrace.tracer.api.opencl.timing import with_timing
 from offtrace.tracer.api.vocabulary import Api
 
@@ -13,7 +14,7 @@ OPENCL = Api(
     replays_on="on any OpenCL device that has the features which the program uses",
     libraries=(("clGetPlatformIDs", "clCreateContext", "clEnqueueNDRangeKernel"),),
     functions=tuple(
-        with_timing(with_mid_run(commands.with_ticket(function)))
+        with_references(with_timing(with_mid_run(commands.with_ticket(function))))
         for subject in (platforms, memory, programs, commands, sharing)
         for function in subject.FUNCTIONS
     ),
@@ -31,6 +32,6 @@ OPENCL = Api(
         "kernel": "describe_kernel",
         "event": "",
     },
-    introduce="introduce",
+    introduce="snapshot_handle",
     services={"includes": find_includes},
 )

@@ -93,11 +93,11 @@ def _launch(name: str, params: dict[str, Type]) -> Function:
         name,
         blocking="false",
         before="const bool shares = capture_shared_inputs(t, kernel);"
-        " const bool kept = keeps_outputs(t) && keep_writable(t,"
-        " &(Place){command_queue, num_events_in_wait_list, event_wait_list}, kernel);",
-        follow="shares",
+        " const bool kept = keeps_outputs(t) && keep_inputs(t, command_queue, kernel,"
+        " &num_events_in_wait_list, &event_wait_list);",
+        follow="shares || keeps_outputs(t)",
         capture="if (shares) expect_shared_outputs(t, &command, kernel);"
-        " if (keeps_outputs(t)) keep_written(t, command_queue, kernel, kept)",
+        " if (keeps_outputs(t)) keep_outputs(t, &command, kernel, kept)",
         kernel=KERNEL,
         **params,
     )

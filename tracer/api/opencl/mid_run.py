@@ -1,11 +1,12 @@
-"""What recordings that begin in mid-run add to the table. See agent/opencl/existing.h."""
+"""What recordings that begin in mid-run add to the table. See agent/opencl/snapshot.h."""
 
 from dataclasses import replace
 
-from offtrace.tracer.api.opencl.types import BUFFER, IMAGE
+from offtrace.tracer.api.opencl.types import BUFFER, IMAGE, notifying
 from offtrace.tracer.api.vocabulary import Function
 
 _PLACE = "&(Place){command_queue, num_events_in_wait_list, event_wait_list}"
+_CONTEXT_ERRORS = notifying(trampoline="on_context_error")
 _SETTLE = "settle_unrecorded();"
 
 # State that is kept whether or not the call is recorded. {t} is its thread, or NULL.
@@ -22,6 +23,8 @@ _KEPT = {
 }
 _IDLE_BEFORE = {
     "clCreateKernelsInProgram": "uint32_t made = 0; num_kernels_ret = num_kernels_ret ?: &made;",
+    "clCreateContext": _CONTEXT_ERRORS,
+    "clCreateContextFromType": _CONTEXT_ERRORS,
     "clSVMFree": "forget_svm(NULL, svm_pointer);",
     "clEnqueueSVMFree": "if (!pfn_free_func && svm_pointers)"
     " for (unsigned i = 0; i < num_svm_pointers; i++) forget_svm(NULL, svm_pointers[i]);",
@@ -37,7 +40,7 @@ _IDLE_AFTER = {
     "clEnqueueReadBuffer": _SETTLE,
 }
 _PREPARE = {
-    "clSetKernelArg": "introduce_argument(t, kernel, arg_index, arg_size, arg_value);",
+    "clSetKernelArg": "snapshot_argument(t, kernel, arg_index, arg_size, arg_value);",
     "clSetKernelArgSVMPointer": "require_svm(t, NULL, arg_value);",
     "clSetKernelExecInfo": "if (param_name == CL_KERNEL_EXEC_INFO_SVM_PTRS)"
     " require_all_svm(t, NULL, param_value, param_value_size / 8);",
@@ -87,7 +90,7 @@ def with_mid_run(function: Function) -> Function:
     prepare = _preparation(function)
     if _PLACE in prepare:
         prepare += "\nwait_for_reads(&num_events_in_wait_list, &event_wait_list);"
-        after += "\nif (is_mid_run(t) && !is_synthetic(t)) forget_reads();"
+        after += "\nif (!is_synthetic(t) && !t->nesting.in_runtime) forget_reads();"
     function = replace(
         function,
         after=after,

@@ -1,7 +1,7 @@
 /* Puts into the trace what a launch is given: arguments set earlier, and the memory behind them. */
 #include "rules.h"
 
-void introduce_argument(Thread *t, void *kernel, unsigned index, size_t size, const void *value)
+void snapshot_argument(Thread *t, void *kernel, unsigned index, size_t size, const void *value)
 {
     void *handle;
     if (size != sizeof handle || !value || !readable(t, value, size) || !known_kernel(kernel))
@@ -11,10 +11,10 @@ void introduce_argument(Thread *t, void *kernel, unsigned index, size_t size, co
     bool is_made = object && object->made && !object->outlived && kind_of(object) != KIND_EVENT;
     int kind = is_made ? (int)kind_of(object) : kind_of_argument(kernel, index, handle);
     if (kind >= 0)
-        introduce(t, handle, kind);
+        snapshot_handle(t, handle, kind);
 }
 
-void *memory_in(void *kernel, unsigned index)
+static void *memory_in(void *kernel, unsigned index)
 {
     const Argument *argument = &kernel_state(kernel)->arguments[index];
     Object *object = argument->form == VALUE && argument->size == sizeof(void *)
@@ -27,7 +27,7 @@ void *memory_in(void *kernel, unsigned index)
 static void set_again(Thread *t, void *kernel, unsigned index, Argument *argument)
 {
     const void *value = argument->form == VALUE ? bytes_of(argument) : NULL;
-    introduce_argument(t, kernel, index, argument->size, value);
+    snapshot_argument(t, kernel, index, argument->size, value);
     if (argument->form == SHARED)
         synthetic_clSetKernelArgSVMPointer(t, 0, kernel, index, argument->word);
     else
@@ -35,8 +35,13 @@ static void set_again(Thread *t, void *kernel, unsigned index, Argument *argumen
     argument->recorded = true;
 }
 
-static bool knows_arguments(Thread *t, void *kernel, KernelState *state)
+static bool can_replay(Thread *t, void *kernel, KernelState *state)
 {
+    if (state->lacks_program) {
+        lacks(t, "the program of kernel %s was released before the attach, and this driver no "
+                 "longer gives its code", kernel_name(kernel));
+        return false;
+    }
     if (!state->wanted)
         state->wanted = ASK(uint32_t, clGetKernelInfo, kernel, CL_KERNEL_NUM_ARGS);
     for (unsigned index = 0; index < state->wanted; index++) {
@@ -52,7 +57,7 @@ static bool knows_arguments(Thread *t, void *kernel, KernelState *state)
 void prepare_launch(Thread *t, const Place *place, void *kernel)
 {
     KernelState *state = known_kernel(kernel);
-    if (!state || !knows_arguments(t, kernel, state))
+    if (!state || !can_replay(t, kernel, state))
         return;
     for (size_t i = 0; i < pointer_count(state); i++)
         require_svm(t, place, pointer_at(state, i));
@@ -70,34 +75,38 @@ void prepare_launch(Thread *t, const Place *place, void *kernel)
     list->recorded = true;
 }
 
-bool may_write(void *kernel, unsigned index, void *memory)
+void *operand_at(void *kernel, unsigned index)
 {
-    for (unsigned earlier = 0; earlier < index; earlier++)
+    void *memory = memory_in(kernel, index);
+    for (unsigned earlier = 0; memory && earlier < index; earlier++)
         if (memory_in(kernel, earlier) == memory)
-            return false;
-    return !(ASK(uint64_t, clGetMemObjectInfo, memory, CL_MEM_FLAGS) & CL_MEM_READ_ONLY);
+            return NULL;
+    return is_known(memory, KIND_PIPE) ? NULL : memory;
+}
+
+/* Read-only flags and `const` do not matter: faulty programs write such memory too. */
+static void check_operands(Thread *t, void *queue, void *kernel)
+{
+    KernelState *state = kernel_state(kernel);
+    const Place after = {.queue = queue};
+    drain_queues(t, queue, true);
+    for (unsigned index = 0; index < state->count; index++)
+        if (operand_at(kernel, index))
+            check_contents(t, &after, operand_at(kernel, index));
+    check_svm(t, &after, state);
 }
 
 void conclude_launch(Thread *t, const Place *place, void *kernel, void **event)
 {
-    KernelState *state = kernel_state(kernel);
-    const Place after = {.queue = place->queue};
     const bool has_data = !t->session->calls_only;
-    if ((has_data || is_timing(t)) && drain_queue(t, place->queue) && has_data) {
-        for (unsigned index = 0; index < state->count; index++) {
-            void *memory = memory_in(kernel, index);
-            if (memory && may_write(kernel, index, memory))
-                check_contents(t, &after, memory);
-        }
-        for (size_t i = 0; i < pointer_count(state); i++)
-            check_svm(t, &after, pointer_at(state, i));
-    }
+    if ((has_data || is_timing(t)) && drain_queue(t, place->queue, true) && has_data)
+        check_operands(t, place->queue, kernel);
     if (!selects_kernels())
         return;
-    /* The calls that tell of completions, and those that make events, are not recorded. */
+    /* Only launches are recorded, so no later call will report a completion or release an event. */
     give_up_outputs();
     for (unsigned i = 0; i < place->wait_count; i++)
-        retire(t, place->wait_list[i]);
+        release_in_trace(t, place->wait_list[i]);
     if (event)
-        retire(t, *event);
+        release_in_trace(t, *event);
 }
