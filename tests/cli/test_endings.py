@@ -62,7 +62,7 @@ def test_a_full_disk_leaves_an_older_output_as_it_was(tmp_path):
     small = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (1000, 1000))
     env = {"PYTHONDONTWRITEBYTECODE": "1"}
     done = offtrace(
-        "export", CAPSULE, "-o", "out", cwd=tmp_path, env=env, preexec_fn=small, expect=2
+        "export", CAPSULE, "-o", "out", "--force", cwd=tmp_path, env=env, preexec_fn=small, expect=2
     )
     assert done.stderr == "offtrace: cannot write out: File too large; choose another place\n"
     assert [file.read_text() for file in tmp_path.iterdir()] == ["older"]
