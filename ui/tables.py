@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from offtrace.tracer.analysis.stats import Stats, UsageStats
 from offtrace.tracer.analysis.text import counted, duration_text, size_text
-from offtrace.tracer.analysis.work import CLOCKS
+from offtrace.tracer.model.effects import CLOCKS
 
 _NONE = "–"  # noqa: RUF001
 
@@ -130,7 +130,10 @@ def _devices(stats: Stats) -> Figures:
 def _lines(lines: Sequence[UsageStats]) -> Figures:
     rows = [(u.name, f"{u.calls:,}", time_text(u.total_ns), *_moved(u)) for u in lines]
     headings = "Calls", "Total", "To device", "From device"
-    return Figures("Source line", headings, rows, [u.total_ns for u in lines])
+    unknown = sum(usage.unknown_calls for usage in lines)
+    remark = f"What {counted(unknown, 'call')} moved is unknown, and no table counts it."
+    weights = [usage.total_ns for usage in lines]
+    return Figures("Source line", headings, rows, weights, remark * bool(unknown))
 
 
 def _variables(variables: Sequence[UsageStats]) -> Figures:
@@ -140,6 +143,8 @@ def _variables(variables: Sequence[UsageStats]) -> Figures:
 
 
 def _moved(usage: UsageStats) -> tuple[str, str]:
+    if usage.unknown_calls:
+        return "unknown", "unknown"
     return size_text(usage.bytes_to_device), size_text(usage.bytes_from_device)
 
 

@@ -4,10 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from offtrace.tracer import Trace, findings_of
-from offtrace.tracer.analysis.opencl.loops import LAUNCH, telling_rows
-from offtrace.tracer.analysis.opencl.signatures import signature_in
-from offtrace.tracer.analysis.work import Access
 from offtrace.tracer.api.opencl.constants import CL
+from offtrace.tracer.model.effects import Access
+from offtrace.tracer.model.loops import LAUNCH, thinned
+from offtrace.tracer.model.opencl.signatures import signature_in
 from support import openmp
 from support.commands import offtrace, offtrace_json
 from support.scenes import CONTEXT, DEVICE, QUEUE, scene, small_filter
@@ -162,7 +162,12 @@ def test_what_offtrace_made_up_is_not_the_programs_waste(tmp_path):
 @pytest.mark.parametrize(
     ("declared", "body", "access"),
     [
-        ("global const float *p", "use(p);", Access.READS),
+        ("global const float *p", "((global float *)p)[0] = 1;", Access.MAY_WRITE),
+        ("global const float *p", "q[0] = vload4(i, p + 4) + p[1].x;", Access.READS),
+        ("constant float *p", "use(p);", Access.READS),
+        ("global int *p", "\n#define AT(i) p[i]\nAT(0) = 1;", Access.MAY_WRITE),
+        ("global int *p", "\n#define TWICE(x) (2 * x)\nq[TWICE(i)] = p[0];", Access.READS),
+        ("global int *p", '\n#include "store.h"\nSTORE(0);', Access.MAY_WRITE),
         ("global float *const p", "p[0] = 1;", Access.WRITES),
         ("__read_only image2d_t p", "", Access.READS),
         ("write_only image2d_t p", "", Access.WRITES),
@@ -201,11 +206,11 @@ def _uses_and_bindings(rows, barriers):
 def test_thinning_a_loop_keeps_what_it_uses_and_leaves_bound(steps, cuts):
     rows = np.array([(2 * number, *step) for number, step in enumerate(steps)])
     barriers = [2 * cut + 1 for cut in sorted(cuts)]
-    thinned = telling_rows(rows, np.array(barriers))
-    assert _uses_and_bindings(thinned, barriers) == _uses_and_bindings(rows, barriers)
+    kept = thinned(rows, np.array(barriers))
+    assert _uses_and_bindings(kept, barriers) == _uses_and_bindings(rows, barriers)
 
 
 def test_thinning_leaves_little_of_a_loop():
     steps = [step for turn in range(500) for step in ((1, 0, turn % 2), (1, LAUNCH, 0))]
     rows = np.array([(number, *step) for number, step in enumerate(steps)])
-    assert len(telling_rows(rows, np.array([]))) == 5
+    assert len(thinned(rows, np.array([]))) == 5

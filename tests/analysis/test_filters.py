@@ -5,7 +5,7 @@ from offtrace.tracer import OfftraceError, Trace
 from offtrace.tracer.analysis.contents import Values, likely_dtype
 from offtrace.tracer.analysis.filters import term
 from offtrace.tracer.analysis.selection import Selection
-from offtrace.tracer.analysis.work import finished
+from offtrace.tracer.model.pausing import finished
 from support.scenes import scene, small_filter
 
 

@@ -5,8 +5,8 @@ from collections import Counter
 
 from offtrace.replay import replay
 from offtrace.tracer import Trace
-from offtrace.tracer.analysis.omp.items import KINDS, items_of
 from offtrace.tracer.api.omp.constants import Effect
+from offtrace.tracer.model.omp.items import KINDS, items_of
 from support import openmp
 from support.commands import offtrace
 

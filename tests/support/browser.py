@@ -100,7 +100,7 @@ async def browsing(path, size=(100, 30), **options):
         browser = Browser(trace, **options)
         async with browser.run_test(size=size, notifications=True) as pilot:
             user, session = User(pilot), browser.session
-            await user.until(lambda: session.study and session.findings != "Checking…")
+            await user.until(lambda: session.index and session.findings != "Checking…")
             await user.settle()
             yield user
         if browser.failure:

@@ -1,5 +1,7 @@
 """After a change, run pytest with --snapshot-update and read what changed."""
 
+from pathlib import Path
+
 import pytest
 
 from offtrace.tracer.analysis.filters import term
@@ -17,8 +19,9 @@ SCREENS = {
 
 @pytest.mark.parametrize("size", [(80, 24), (200, 40)], ids=["80x24", "200x40"])
 @synchronous
-async def test_the_main_screens(filter_trace, snapshot, size):
-    async with browsing(filter_trace, size) as user:
+async def test_the_main_screens(filter_trace, snapshot, size, monkeypatch):
+    monkeypatch.chdir(filter_trace.parent)  # advice names the file
+    async with browsing(Path(filter_trace.name), size) as user:
         for name, keys in SCREENS.items():
             await user.press(*keys)
             assert user.screen == snapshot(name=name)

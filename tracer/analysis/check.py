@@ -1,64 +1,157 @@
 """Errors, leaks and wasted work."""
 
+import math
+from dataclasses import dataclass
+from typing import Literal
+
 import numpy as np
 
+from offtrace.tracer.analysis import cases
 from offtrace.tracer.analysis.findings import Finding, Findings
-from offtrace.tracer.analysis.followers import followers_of
-from offtrace.tracer.analysis.lifetimes import LateUse, Lives
 from offtrace.tracer.analysis.listing import arguments_text
 from offtrace.tracer.analysis.naming import Names
-from offtrace.tracer.analysis.text import counted
+from offtrace.tracer.analysis.text import counted, suggested
 from offtrace.tracer.analysis.waste import Waste
+from offtrace.tracer.api import effects as declared
+from offtrace.tracer.api import notes
+from offtrace.tracer.model.declared import functions_with
+from offtrace.tracer.model.effects import Transfers
+from offtrace.tracer.model.lifetimes import LateUse, Lifetimes
+from offtrace.tracer.model.model import Detail, Model
 from offtrace.tracer.trace.batch import Batch, Group, batches
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.reader import Trace
 
 _SHORT = 60  # characters
-_KEEP_ALIVE = "release it after its last use, and only as often as it was made or retained"
+_COMMANDS = {*functions_with(declared.Enqueue), *functions_with(declared.Directive)}
+_FETCHES = {
+    name
+    for name, copy in functions_with(declared.Copy).items()
+    if isinstance(copy.target, declared.Host)
+}
+# Until a user event is set, commands need not run in the order of their calls.
+_GATES = {
+    **dict.fromkeys(functions_with(declared.UserEvent), 1),
+    **dict.fromkeys(functions_with(declared.Signal), -1),
+}
+_FOR_GOOD = 1 << 62
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    """The fields are the keys of `check --json`."""
+
+    status: Literal["clean", "faulty", "incomplete"]
+    findings: list[Finding]
+    unchecked: list[str]
 
 
 def findings_of(trace: Trace) -> list[Finding]:
     """Errors first, and then the most bytes first."""
+    return check(trace).findings
+
+
+def check(trace: Trace) -> CheckReport:
     return _Check(trace).run()
 
 
-def limits_of(trace: Trace) -> list[str]:
-    """What could not be checked in this trace."""
-    limits = []
-    if trace.meta.get("calls_only"):
-        limits.append("without data, duplicate transfers and round trips cannot be found")
-    if not _is_whole_run(trace):
-        limits.append("the trace does not reach the program's own exit, so leaks cannot be found")
-    return limits
-
-
-def _is_whole_run(trace: Trace) -> bool:
-    return trace.index.ending == "exit"
+def _first_gap(trace: Trace) -> float:
+    """The first call before which others may be missing. A gap in no record may be anywhere."""
+    places = dict.fromkeys((gap["text"] for gap in trace.facts(notes.GAP)), math.inf)
+    for batch in batches(trace) if places else ():
+        for call, gap in batch.notes_by_call(notes.GAP):
+            places[gap["text"]] = min(places.get(gap["text"], call), call)
+    return min((0 if call == math.inf else call for call in places.values()), default=math.inf)
 
 
 class _Check:
     def __init__(self, trace: Trace) -> None:
         self._trace, self._names = trace, Names(trace.table)
-        self._findings, self._lives, self._waste = Findings(), Lives(with_uses=True), Waste()
-        self._followers = followers_of(trace, self._waste)
+        self._findings, self._lifetimes = Findings(), Lifetimes(with_uses=True)
+        self._model, self._waste = Model(trace, Detail.CHANGES), Waste()
         self._synthetic: list[Column] = [np.empty(0, np.int64)]
+        self._gap, self._past_gap = _first_gap(trace), False
+        self._is_partial = self._has_gates = False
 
-    def run(self) -> list[Finding]:
-        for batch in batches(self._trace):
+    def run(self) -> CheckReport:
+        trace = self._trace
+        for batch in batches(trace):
             self._synthetic.append(batch.columns.id[batch.synthetic])
+            self._is_partial |= bool(batch.synthetic.any())
+            if self._is_partial and not self._past_gap:  # as after an attach
+                self._gap = min([self._gap, *(c for c, _ in batch.notes_by_call(notes.MISSING))])
             self._add_failures(batch)
-            for use in self._lives.advance(batch):
+            for use in self._lifetimes.advance(batch):
                 self._add_late_use(batch, use)
-            for follower in self._followers.values():
-                follower.follow(batch)
+            self._find_waste(batch)
+        if self._waste.first_unknown is not None:
+            self._gap = min(self._gap, self._waste.first_unknown)
         self._add_dangling_arguments()
-        if self._trace.index.ending == "signal":
+        if trace.index.ending == "signal":
             self._add_unfinished_calls()
-        if _is_whole_run(self._trace):
+        whole_run = trace.index.ending == "exit" and self._gap == math.inf
+        if whole_run:
             self._add_leaked_objects()
             self._add_leaked_memory()
-        self._findings.merge(self._waste.finish(whole_run=_is_whole_run(self._trace)))
-        return self._findings.in_order()
+        self._findings.merge(self._waste.finish(whole_run=whole_run))
+        findings, unchecked = self._findings.in_order(), self._unchecked()
+        if findings:
+            return CheckReport("faulty", findings, unchecked)
+        lacks_calls = self._gap < math.inf or trace.truncated
+        return CheckReport("incomplete" if lacks_calls else "clean", findings, unchecked)
+
+    def _unchecked(self) -> list[str]:
+        trace, said = self._trace, []
+        if trace.truncated:
+            said.append("the trace is truncated, so its last calls are missing")
+        said += (f"the trace has a gap: {gap['text']}" for gap in trace.facts(notes.GAP))
+        if (unknown := self._waste.first_unknown) is not None:
+            said.append(f"the device and the transfers of call {unknown} are unknown")
+        if self._gap < math.inf:
+            said.append(
+                f"calls or their effects are missing from call {self._gap} on, so leaks, and "
+                "later wasted transfers and uses after release, cannot be found"
+            )
+        if self._is_partial or trace.index.ending == "detach":
+            said.append("the trace holds only a part of the run, and the other calls are missing")
+        if trace.index.ending != "exit":
+            said.append("the trace does not reach the program's own exit, so leaks cannot be found")
+        if trace.meta.get("calls_only"):
+            said.append("without data, duplicate transfers and round trips cannot be found")
+        if self._has_gates:
+            said.append("transfers are not judged while a user event is unset")
+        if undecided := self._waste.undecided:
+            said.append(
+                f"{counted(undecided, 'transfer')} sent the same bytes again, but the trace does "
+                "not show whether a kernel had changed them"
+            )
+        return list(dict.fromkeys(said))
+
+    def _interruptions(self, batch: Batch) -> list[tuple[float, int]]:
+        """The calls from which on `Waste` must forget what it knows, the last one first."""
+        found: list[tuple[float, int]] = []
+        for name, group in batch.groups.items():
+            if name in _GATES:
+                self._has_gates = True
+                found += ((call, _GATES[name]) for call in group.ids[group.succeeded].tolist())
+            elif name in _COMMANDS:  # once it is fixed, it will use what was sent for it
+                found += ((call, 0) for call in group.ids[~group.succeeded].tolist())
+        if not self._past_gap and len(ids := batch.columns.id) and self._gap <= ids[-1] + 1:
+            self._past_gap = True
+            found.append((self._gap, _FOR_GOOD))
+        return sorted(found, reverse=True)
+
+    def _find_waste(self, batch: Batch) -> None:
+        waste, ahead = self._waste, self._interruptions(batch)
+        waste.begin(batch, fetches=not _FETCHES.isdisjoint(batch.groups))
+        for effect in self._model.scan(batch):
+            if ahead and not isinstance(effect, Transfers):
+                call = effect.call if isinstance(effect.call, int) else effect.call.id
+                while ahead and ahead[-1][0] <= call:
+                    waste.interrupt(ahead.pop()[1])
+            waste.take(effect)
+        for _, pauses in reversed(ahead):
+            waste.interrupt(pauses)
 
     def _add_failures(self, batch: Batch) -> None:
         calls = batch.columns
@@ -77,73 +170,73 @@ class _Check:
         failed: Column = group.positions[batch.columns.status[group.positions] != 0]
         if not len(failed):
             return failed
-        follower = self._followers[self._trace.table.apis[batch.columns.function[failed[0]]]]
-        return failed[[not follower.is_probe(call) for call in batch.calls(failed)]]
+        api = self._model.api_of(group.function.name)
+        return failed[[not api.is_probe(call) for call in batch.calls(failed)]]
 
     def _failure(self, batch: Batch, position: Column) -> Finding:
         call = next(batch.calls(position))
         arguments = arguments_text(self._names, call)
         about = arguments * (len(arguments) <= _SHORT) + f" for {call.kernel}" * bool(call.kernel)
         status = self._names.status(call.function, call.status)
-        message = f"{call.function}{about} failed with {status}"
-        if (log := call.note("log")) and (lines := log["text"].strip().splitlines()):
-            message += f": {next((line for line in lines if 'error' in line), lines[0])}"
-            return Finding("failed-call", call.id, message, "mend the source; `view` has the log")
-        advice = f"mend or drop the call; `offtrace dump --calls {call.id}` shows its arguments"
-        return Finding("failed-call", call.id, message, advice)
+        if (log := call.note(notes.LOG)) and (lines := log["text"].strip().splitlines()):
+            error = next((line for line in lines if "error" in line), lines[0])
+            view = suggested("view", self._trace.path)
+            return Finding.of(call.id, cases.FailedBuild(call.function, about, status, view, error))
+        dump = suggested("dump", self._trace.path, "--calls", call.id)
+        return Finding.of(call.id, cases.Failed(call.function, about, status, dump))
 
     def _add_late_use(self, batch: Batch, use: LateUse) -> None:
         table, calls = self._trace.table, batch.columns
         function, call = table.functions[calls.function[use.position]], int(calls.id[use.position])
-        key = "late", function.name, table.object_kind(use.object_id)
+        kind = table.object_kind(use.object_id)
+        # A missing call may have made a new object at the same address. After an attach, calls
+        # through extension pointers are missing with no gap, and any of them can give an event.
+        may_be_new = call >= self._gap or (self._is_partial and kind == "event")
+        if may_be_new and not calls.status[use.position]:
+            return
+        key = "late", function.name, kind
         if key not in self._findings:
-            name = table.object_name(use.object_id)
-            when = f"call {use.released}" if use.released < call else "an earlier call"
-            message = f"{function.name} is given {name}, which {when} released"
-            self._findings[key] = Finding("use-after-release", call, message, _KEEP_ALIVE)
+            name, released = table.object_name(use.object_id), use.released
+            case = cases.UsedAfterRelease(
+                function.name, name, released if released < call else None
+            )
+            self._findings[key] = Finding.of(call, case)
         self._findings[key].add([call])
 
     def _add_dangling_arguments(self) -> None:
         for memory, call in self._waste.dangling.items():
-            message = f"a kernel is launched with {memory.title}, which has been released"
-            finding = Finding("use-after-release", call, message, _KEEP_ALIVE)
-            self._findings.setdefault("dangling", finding).add([call], size=memory.size)
+            if call < self._gap:
+                finding = Finding.of(call, cases.ReleasedArgument(memory.title))
+                self._findings.setdefault("dangling", finding).add([call], size=memory.size)
 
     def _add_unfinished_calls(self) -> None:
         for call in map(self._trace.call, self._trace.index.unfinished):
             if not call.inner:
-                message = f"{call.function} had not returned when a signal ended the program"
-                advice = "`offtrace replay --sync` shows whether it ends there again"
-                finding = Finding("unfinished-call", call.id, message, advice)
+                replay = suggested("replay", self._trace.path, "--sync")
+                finding = Finding.of(call.id, cases.Unfinished(call.function, replay))
                 self._findings.setdefault(("unfinished", call.function), finding).add([call.id])
 
     def _add_leaked_objects(self) -> None:
         table = self._trace.table
         sizes = {memory.key: memory.size for memory in self._waste.live}
         synthetic = np.concatenate(self._synthetic)
-        for kind in self._lives.kinds.values():
+        for kind in self._lifetimes.kinds.values():
             leaked = (kind.references > 0) & (kind.made >= 0)
             leaked[leaked] = ~np.isin(kind.made[leaked], synthetic)
             for maker in np.unique(kind.maker[leaked]).tolist():
                 chosen = leaked & (kind.maker == maker)
                 ids, made = kind.id[chosen], kind.made[chosen]
-                first, more = int(ids[0]), len(ids) - 1
-                others = f", nor {counted(more, f'more {table.object_kind(first)}')}" * (more > 0)
-                finding = self._findings["leak", first] = Finding(
-                    "leak",
-                    int(made[0]),
-                    f"{table.functions[maker].name} makes {table.object_name(first)}, "
-                    f"which is never released{others}",
-                    "release it once for its making and once for each retain",
+                first = int(ids[0])
+                case = cases.LeakedObjects(
+                    table.functions[maker].name, table.object_name(first), len(ids) - 1
                 )
+                finding = self._findings["leak", first] = Finding.of(int(made[0]), case)
                 size = sum(sizes[key] for key in np.intersect1d(ids, list(sizes)).tolist())
                 finding.add(made[:16].tolist(), len(ids), size)
 
     def _add_leaked_memory(self) -> None:
         for memory, origin in self._waste.live.items():
             if not memory.key and not origin.synthetic:
-                where = origin.line or origin.function
-                message = f"{where} allocates {memory.title} on the device, and nothing frees it"
-                finding = Finding("leak", origin.call, message, "free it after its last use")
-                key = "leak", where, memory.variable
+                finding = Finding.of(origin.call, cases.LeakedMemory(origin.where, memory.title))
+                key = "leak", origin.where, memory.variable
                 self._findings.setdefault(key, finding).add([origin.call], size=memory.size)

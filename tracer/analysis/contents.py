@@ -1,16 +1,17 @@
 """The bytes that a call carries, as numbers and as pictures. They are never all in memory."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from offtrace.tracer.analysis.work import Steps
+from offtrace.tracer.api import notes
+from offtrace.tracer.model.pausing import Steps
 from offtrace.tracer.trace.batch import Batch, batch_holding
-from offtrace.tracer.trace.call import Call, Note, name_of
+from offtrace.tracer.trace.call import Call, Note
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.data import CHUNK_BYTES, Blob, Data, chunks_of
 from offtrace.tracer.trace.reader import Trace
@@ -20,7 +21,7 @@ DTYPES = (
     "int8", "uint8",
 )  # fmt: skip
 
-_ROLES = {"input": "sent", "output": "received", "contents": "found"}
+_ROLES = {notes.INPUT: "sent", notes.OUTPUT: "received", notes.CONTENTS: "found"}
 _LEAST_ARGUMENT_BYTES = 33  # smaller ones are shown in place
 _SAMPLES = 3  # along each side of a picture's pixel
 
@@ -35,30 +36,36 @@ class Piece(NamedTuple):
 
 
 def carries_data(trace: Trace, call: Call) -> bool:
-    return bool(call.note("pending") or _own_pieces(trace, call))
+    return bool(call.note(notes.PENDING) or _own_pieces(trace, call))
 
 
 def pieces_of(trace: Trace, call: Call) -> Steps[list[Piece]]:
     """With the results that came after the call had returned."""
     pieces = _own_pieces(trace, call)
-    awaited = {note["command"] for note in call.notes("pending")}
+    awaited = {note["command"] for note in call.notes(notes.PENDING)}
     for number in range(batch_holding(trace, call.id).number, len(trace.index.blocks)):
         if not awaited:
             break
         batch = Batch(trace, number)
-        for note in (note for name in (*_ROLES, "done") for _, note in batch.notes(name)):
-            if note.get("command") in awaited:
-                awaited.remove(note["command"])
-                pieces += _pieces_in(note)
+        awaited -= {done["command"] for _, done in batch.notes(notes.DONE)}
+        for kind, title in _ROLES.items():
+            for _, note in batch.notes(kind):
+                if note.get("command") in awaited:
+                    awaited.remove(note["command"])
+                    pieces += _host_bytes(title, note)
         yield
     return pieces
 
 
 def _own_pieces(trace: Trace, call: Call) -> list[Piece]:
-    notes: Sequence[Note] = (*call.entry_notes, *call.return_notes)
-    pieces = [piece for note in notes if "command" not in note for piece in _pieces_in(note)]
-    for notes, when in ((call.entry_notes, "before"), (call.return_notes, "after")):
-        pieces += [_operand(trace, note, when) for note in notes if _is_operand(note)]
+    pieces: list[Piece] = []
+    for note in (*call.entry_notes, *call.return_notes):
+        for kind, title in _ROLES.items():
+            pieces += (
+                _host_bytes(title, note) if kind.matches(note) and "command" not in note else ()
+            )
+    for some, when in ((call.entry_notes, "before"), (call.return_notes, "after")):
+        pieces += [piece for note in some for piece in _launch_memory(trace, note, when)]
     for name, value in call.args.items():
         pieces += [
             Piece(name, each)
@@ -68,28 +75,24 @@ def _own_pieces(trace: Trace, call: Call) -> list[Piece]:
     return [piece for piece in pieces if len(piece.data)]
 
 
-def _is_operand(note: Note) -> bool:
-    return name_of(note) in ("kept", "operand") and isinstance(note.get("data"), bytes | Blob)
+def _launch_memory(trace: Trace, note: Note, when: str) -> Iterator[Piece]:
+    """From `--keep-outputs`, or in a capsule."""
+    if not isinstance(note.get("data"), bytes | Blob):
+        return
+    if notes.KEPT.matches(note):
+        name = trace.object_name(note["object"]) if "object" in note else hex(note["address"])
+        yield Piece(f"{name} {when}", note["data"])
+    elif notes.OPERAND.matches(note):
+        layout, dtype = note["layout"], note["dtype"] if note["dtype"] in DTYPES else ""
+        row_bytes, pixel_bytes = (math.prod(layout[-2:]), layout[-1]) if len(layout) > 2 else (0, 0)
+        yield Piece(f"{note['name']} {when}", note["data"], row_bytes, dtype or "", pixel_bytes)
 
 
-def _operand(trace: Trace, note: Note, when: str) -> Piece:
-    """Memory around a launch, from `--keep-outputs` or in a capsule."""
-    if "object" in note:
-        name = trace.table.object_name(note["object"])
-    else:
-        name = note.get("name") or hex(note.get("address", 0))
-    layout = note.get("layout") or []
-    row_bytes, pixel_bytes = (math.prod(layout[-2:]), layout[-1]) if len(layout) > 2 else (0, 0)
-    dtype = note["dtype"] if note.get("dtype") in DTYPES else ""
-    return Piece(f"{name} {when}", note["data"], row_bytes, dtype, pixel_bytes)
-
-
-def _pieces_in(note: Note) -> list[Piece]:
-    data = note.get("data")
-    if name_of(note) not in _ROLES or not isinstance(data, bytes | Blob) or not len(data):
+def _host_bytes(title: str, note: notes.HostBytes) -> list[Piece]:
+    data, (width, rows, *_) = note["data"], note["shape"]
+    if not isinstance(data, bytes | Blob) or not len(data):
         return []
-    width, rows, *_ = note["shape"]
-    return [Piece(_ROLES[name_of(note)], data, width * (rows > 1), address=note["address"])]
+    return [Piece(title, data, width * (rows > 1), address=note["address"])]
 
 
 @dataclass

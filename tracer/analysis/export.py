@@ -12,7 +12,7 @@ from offtrace.tracer.analysis.listing import value_text
 from offtrace.tracer.analysis.naming import Names
 from offtrace.tracer.analysis.survey import Survey
 from offtrace.tracer.analysis.text import printable, shell_words
-from offtrace.tracer.analysis.work import CLOCKS, Runs
+from offtrace.tracer.model.effects import CLOCKS, Runs
 from offtrace.tracer.trace.batch import batch_holding, batches
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
@@ -57,7 +57,8 @@ class _Exporter:
             progress = survey.advance(batch)
             ids = batch.columns.id
             chosen = (ids >= self._calls.start) & (ids < self._calls.stop)
-            yield from map(self._call, batch.calls(np.flatnonzero(chosen)))
+            for call in batch.calls(np.flatnonzero(chosen)):
+                yield self._call(call, is_unknown=call.id in progress.unknown)
             for runs in progress.runs:
                 yield from self._runs(runs)
             for call, memory, held in progress.changes:
@@ -98,9 +99,11 @@ class _Exporter:
             self._process(process, f"{program} (pid {pid})")
         return self._track(self._pids[process], f"thread {tid}")
 
-    def _call(self, call: Call) -> Event:
+    def _call(self, call: Call, *, is_unknown: bool) -> Event:
         args = {name: value_text(value) for name, value in self._names.args(call).items()}
         args["result"] = value_text(self._names.result(call))
+        if is_unknown:
+            args["transfers"] = "unknown"
         duration = call.duration_ns
         if duration is None:
             duration, args["result"] = self._trace.index.end_ns - call.start_ns, "never returned"

@@ -3,16 +3,17 @@
 import fnmatch
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from offtrace.tracer.analysis.followers import followers_of
-from offtrace.tracer.analysis.references import references_in
-from offtrace.tracer.analysis.work import FROM_DEVICE, MAPPED, Access, Memory, Move, Observer
 from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.model import effects
+from offtrace.tracer.model.effects import FROM_DEVICE, MAPPED, Access
+from offtrace.tracer.model.memory import Memory
+from offtrace.tracer.model.model import Model
+from offtrace.tracer.model.references import references_in
 from offtrace.tracer.trace.batch import Batch
-from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.reader import Trace
 
@@ -133,52 +134,43 @@ class Filter:
         return lambda b: functions.take(b.columns.function) | np.isin(b.columns.label, labels())
 
 
-class _Involvement(Observer):
+class _Involvement:
     """Marks the calls that name an object, use some memory, or come from a source line."""
-
-    wants_every_use = True
 
     def __init__(self, trace: Trace, key: str, name: str) -> None:
         self._name, self._line = (name, "") if key == "object" else ("", name)
         self._object_id = object_id_of(trace, self._name)
-        self._followers = followers_of(trace, self).values()
-        self._found: list[tuple[int, int]] = []
+        self._model = Model(trace)
 
     def __call__(self, batch: Batch) -> Column:
         marks = np.zeros(len(batch.columns.id), np.uint8)
         for group in batch.groups.values() if self._object_id else ():
-            for rows, objects, effect, _ in references_in(group, bool):
+            for rows, objects, ownership, _ in references_in(group, bool):
                 named = group.positions[rows[objects == self._object_id]]
-                marks[named] = np.maximum(marks[named], _MAKES if effect == "new" else _NAMES)
-        for follower in self._followers:
-            follower.follow(batch)
-        if self._found:
-            calls, roles = np.array(self._found).T
-            np.maximum.at(marks, calls - batch.columns.id[0], roles.astype(np.uint8))
-            self._found.clear()
+                marks[named] = np.maximum(marks[named], _MAKES if ownership == "new" else _NAMES)
+        first = int(batch.columns.id[0]) if len(marks) else 0
+        for effect in self._model.scan(batch):
+            match effect:
+                case effects.Located(located, line) if self._line in (line, line.split(" in ")[0]):
+                    marks[located.id - first] = _NAMES
+            for call, memory, role in _roles_in(effect) if self._name else ():
+                if self._name in (memory.name, memory.variable, memory.storage.name):
+                    marks[call - first] = max(marks[call - first], role)
         return marks
 
-    def _add(self, call: int, memory: Memory, role: int) -> None:
-        names = memory.name, memory.variable, memory.parent and memory.parent.name
-        if self._name and self._name in names:
-            self._found.append((call, role))
 
-    def located(self, call: Call, line: str) -> None:
-        if self._line and self._line in (line, line.partition(" in ")[0]):
-            self._found.append((call.id, _NAMES))
-
-    def allocated(self, call: Call, memory: Memory) -> None:
-        if call.launch is None:
-            self._add(call.id, memory, _MAKES)
-
-    def freed(self, call: Call, memory: Memory) -> None:
-        if call.launch is None:
-            self._add(call.id, memory, _FREES)
-
-    def moved(self, call: Call, move: Move) -> None:
-        access = Access.READS if move.direction in (FROM_DEVICE, MAPPED) else Access.WRITES
-        self._add(call.id, move.memory, _NAMES + access)
-
-    def used(self, call: int, uses: Iterable[tuple[Memory, Access]]) -> None:
-        for memory, access in uses:
-            self._add(call, memory, _NAMES + access)
+def _roles_in(effect: effects.Effect) -> Iterator[tuple[int, Memory, int]]:
+    match effect:
+        case effects.Allocated(call, memory) if call.launch is None:
+            yield call.id, memory, _MAKES
+        case effects.Freed(call, memory) if call.launch is None:
+            yield call.id, memory, _FREES
+        case effects.Transfer(call, direction, section, source):
+            access = Access.READS if direction in (FROM_DEVICE, MAPPED) else Access.WRITES
+            yield call.id, section.memory, _NAMES + access
+            if source:
+                yield call.id, source.memory, _NAMES + Access.READS
+        case effects.Launched(call_id, operands):
+            yield from ((call_id, each.memory, _NAMES + each.access) for each in operands)
+        case effects.Used(call_id, memory, access):
+            yield call_id, memory, _NAMES + access

@@ -1,7 +1,9 @@
 """What `check` reports. The fields of a `Finding` are the keys of `check --json`."""
 
+import re
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
 
 from offtrace.tracer.analysis.text import duration_text, size_text
 
@@ -16,8 +18,20 @@ ERRORS = RULES[:3]
 
 
 @dataclass
+class Case:
+    """What was found. The subclasses are in cases.py."""
+
+    rule: ClassVar[str]
+    says: ClassVar[str]
+    advice: ClassVar[str]
+
+    def message(self) -> str:
+        return self.says.format_map(vars(self))
+
+
+@dataclass
 class Finding:
-    """`call` and `message` are about the first time; the figures are about all of them."""
+    """`call`, `message` and `details` are about the first time; the figures cover them all."""
 
     rule: str
     call: int
@@ -27,6 +41,14 @@ class Finding:
     bytes: int = 0
     time_ns: int = 0  # that the host spent in those calls
     calls: list[int] = field(default_factory=list)  # the first few
+    kind: str = ""  # the case of the rule, such as "sent-again"
+    details: dict[str, Any] = field(default_factory=dict)  # that case's fields
+
+    @classmethod
+    def of(cls, call: int, case: Case) -> Self:
+        kind = re.sub(r"\B([A-Z])", r"-\1", type(case).__name__).lower()
+        advice = case.advice.format_map(vars(case))
+        return cls(case.rule, call, case.message(), advice, kind=kind, details=vars(case))
 
     def add(self, calls: Iterable[int], count: int = 1, size: int = 0, time_ns: int = 0) -> None:
         self.count += count

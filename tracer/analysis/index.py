@@ -5,19 +5,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from offtrace.tracer.analysis.details import Details
+from offtrace.tracer.analysis.omp.details import OmpDetails
+from offtrace.tracer.analysis.opencl import OpenCLDetails
 from offtrace.tracer.analysis.stats import Totals
 from offtrace.tracer.analysis.survey import Survey
-from offtrace.tracer.analysis.tally import Growing
 from offtrace.tracer.analysis.timeline import Timeline
-from offtrace.tracer.analysis.work import Follower, Memory, Steps
+from offtrace.tracer.model.api_model import ApiModel
+from offtrace.tracer.model.memory import Memory
+from offtrace.tracer.model.omp.model import OmpModel
+from offtrace.tracer.model.opencl.model import OpenCLModel
+from offtrace.tracer.model.pausing import Steps
 from offtrace.tracer.trace.batch import batches
 from offtrace.tracer.trace.call import Call
+from offtrace.tracer.trace.columns import Growing
 from offtrace.tracer.trace.reader import Trace
 
 
 @dataclass(slots=True)
-class Block:
-    """Memory without a handle."""
+class BlockHistory:
+    """Of memory without a handle."""
 
     memory: Memory
     number: int
@@ -26,14 +33,12 @@ class Block:
     allocations: int = 0
 
 
-class Study:
+class BrowserIndex:
     def __init__(self, trace: Trace) -> None:
         self.trace, self.calls = trace, len(trace)
         self._survey, self.timeline = Survey(trace), Timeline(trace)
-        self._apis = {
-            f.name: api for f, api in zip(trace.table.functions, trace.table.apis, strict=True)
-        }
-        self.blocks: dict[str, Block] = {}
+        self._details = {api: _details_of(api) for api in self._survey.model.apis.values()}
+        self.blocks: dict[str, BlockHistory] = {}
         self._changes = Growing(np.int32), Growing(np.int32)  # call; block, or its complement
         self.first_memory = ""
         self.stats = Totals().stats()
@@ -54,15 +59,15 @@ class Study:
         self.stats = totals.stats()
 
     def _change(self, call: Call, memory: Memory) -> int:
-        block = self.blocks.setdefault(memory.name, Block(memory, len(self.blocks), call.id))
+        block = self.blocks.setdefault(memory.name, BlockHistory(memory, len(self.blocks), call.id))
         if block.allocations and block.freed is None:
             block.freed = call.id
             return ~block.number
         block.allocations, block.freed = block.allocations + 1, None
         return block.number
 
-    def follower(self, call: Call) -> Follower:
-        return self._survey.followers[self._apis[call.function]]
+    def details(self, call: Call) -> Details:
+        return self._details[self._survey.model.api_of(call.function)]
 
     def blocks_during(self, call: int) -> Iterator[Memory]:
         """The memory without a handle that was on a device while this call ran."""
@@ -72,3 +77,9 @@ class Study:
         count = len(self.blocks)
         live = np.bincount(made, minlength=count) > np.bincount(freed, minlength=count)
         return (block.memory for block in self.blocks.values() if live[block.number])
+
+
+def _details_of(api: ApiModel) -> Details:
+    if isinstance(api, OpenCLModel):
+        return OpenCLDetails(api)
+    return OmpDetails(api.trace) if isinstance(api, OmpModel) else Details()

@@ -1,8 +1,10 @@
 """What a trace is, from its index alone."""
 
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
+from offtrace.tracer.api import notes
 from offtrace.tracer.trace.reader import Trace
 from offtrace.tracer.trace.warnings import warnings_of
 
@@ -43,8 +45,8 @@ class Overview:
 
 def overview_of(trace: Trace) -> Overview:
     meta, index = trace.meta, trace.index
-    devices = {tuple(fact[key] for key in _DEVICE_KEYS): None for fact in trace.facts("device")}
-    hooked = trace.facts("hooked")
+    devices = dict.fromkeys(map(itemgetter(*_DEVICE_KEYS), trace.facts(notes.DEVICE)))
+    hooked = trace.facts(notes.HOOKED)
     calls_only = meta.get("calls_only", False)
     return Overview(
         format=trace.frames.version,
@@ -70,7 +72,7 @@ def overview_of(trace: Trace) -> Overview:
         replayable=index.calls > 0 and not calls_only,
         tolerance=meta.get("tolerance"),
         warnings=trace_warnings(trace),
-        unknown_functions=[fact["name"] for fact in trace.facts("unknown function")],
+        unknown_functions=[fact["name"] for fact in trace.facts(notes.UNKNOWN_FUNCTION)],
         libraries=sorted({fact["library"] for fact in hooked} - {""}),
         hooked=sorted({name for fact in hooked for name in fact["functions"].split()}),
     )

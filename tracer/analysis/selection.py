@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from offtrace.tracer.analysis.filters import Filter
-from offtrace.tracer.analysis.work import Steps
+from offtrace.tracer.model.pausing import Steps
 from offtrace.tracer.trace.batch import Batch, batch_holding, function_counts
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.columns import Column

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from offtrace.tracer.analysis.omp.constructs import construct_of
-from offtrace.tracer.analysis.omp.items import KINDS
+from offtrace.tracer.model.omp.items import KINDS
 from offtrace.tracer.trace.call import Call
 
 

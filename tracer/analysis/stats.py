@@ -9,7 +9,7 @@ import numpy as np
 
 from offtrace.tracer.analysis.survey import Flow, Survey, Usage
 from offtrace.tracer.analysis.tally import Spread
-from offtrace.tracer.analysis.work import DIRECTIONS
+from offtrace.tracer.model.effects import DIRECTIONS
 from offtrace.tracer.trace.batch import batches
 from offtrace.tracer.trace.reader import Trace
 
@@ -73,6 +73,7 @@ class UsageStats:
     transfers: int
     bytes_to_device: int
     bytes_from_device: int
+    unknown_calls: int  # whose transfers the trace does not give; no figure counts those
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,7 @@ class Stats:
     variables: list[UsageStats]
     ranks: list[RankStats]
     imbalance: dict[str, float | None]  # of each column of `ranks`: the largest over the mean
+    unknown_calls: int  # the sum of those of `lines`
 
 
 class _KernelShare(NamedTuple):
@@ -178,6 +180,7 @@ class Totals:
                 column: self._imbalance([getattr(rank, column) or 0 for rank in self._ranks])
                 for column in columns
             },
+            unknown_calls=sum(usage.unknown_calls for usage in self._lines.values()),
         )
 
     def _imbalance(self, shares: Sequence[int]) -> float | None:

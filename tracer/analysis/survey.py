@@ -6,21 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from offtrace.tracer.analysis.followers import followers_of
-from offtrace.tracer.analysis.tally import Coverage, Growing, Tally
-from offtrace.tracer.analysis.work import (
-    DIRECTIONS,
-    FROM_DEVICE,
-    TO_DEVICE,
-    Device,
-    Memory,
-    Move,
-    Observer,
-    Runs,
-)
+from offtrace.tracer.analysis.tally import Coverage, Tally
+from offtrace.tracer.model import effects
+from offtrace.tracer.model.effects import DIRECTIONS, FROM_DEVICE, TO_DEVICE, Runs, Transfer
+from offtrace.tracer.model.memory import Device, Memory
+from offtrace.tracer.model.model import Detail, Model
 from offtrace.tracer.trace.batch import Batch
 from offtrace.tracer.trace.call import Call
-from offtrace.tracer.trace.columns import Column
+from offtrace.tracer.trace.columns import Column, Growing
 from offtrace.tracer.trace.reader import Trace
 
 
@@ -53,6 +46,7 @@ class Usage(Sums):
     transfers: int = 0
     bytes_to_device: int = 0
     bytes_from_device: int = 0
+    unknown_calls: int = 0  # whose transfers the trace does not give
 
 
 @dataclass
@@ -62,14 +56,13 @@ class Progress:
     runs: list[Runs] = field(default_factory=list)
     # The call, the memory, and what its device holds afterwards.
     changes: list[tuple[Call, Memory, int]] = field(default_factory=list)
+    unknown: set[int] = field(default_factory=set)  # calls whose effects are not known
 
 
-class Survey(Observer):
-    wants_detail = False
-
+class Survey:
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
-        self.followers = followers_of(trace, self)
+        self.model = Model(trace, Detail.TOTALS)
         self.functions = Tally(len(trace.table.functions))
         self.failures = np.zeros(len(trace.table.functions), np.int64)
         self.in_calls_ns = 0
@@ -98,12 +91,25 @@ class Survey(Observer):
         launches = calls.launch >= 0
         self.launches.add(calls.label[launches], calls.duration_ns[launches])
         progress = self._progress = Progress()
-        for follower in self.followers.values():
-            follower.follow(batch)
+        for effect in self.model.scan(batch):
+            match effect:
+                case Transfer():
+                    self._add_transfer(effect)
+                case effects.Allocated():
+                    self._allocate(*effect)
+                case effects.Freed():
+                    self._free(*effect)
+                case effects.Located():
+                    self._locate(*effect)
+                case effects.Transfers():
+                    self._add_transfers(*effect)
+                case effects.Unknown(call):
+                    progress.unknown.add(call.id)
+                    self._line[1].unknown_calls += not call.synthetic
         if self._timing:
             self._keep_moves()
-            for follower in self.followers.values():
-                progress.runs += follower.runs(batch)
+            for api in self.model.apis.values():
+                progress.runs += api.runs(batch)
             for runs in progress.runs:
                 self._add_runs(runs)
         return progress
@@ -131,7 +137,7 @@ class Survey(Observer):
             flow.device_ns += int(runs.duration_ns[~kernels][chosen].sum())
             flow.device_bytes += int(sizes[at[chosen]].sum())
 
-    def located(self, call: Call, line: str) -> None:
+    def _locate(self, call: Call, line: str) -> None:
         if not call.synthetic:
             usage = self.lines[line]
             usage.calls += 1
@@ -143,34 +149,35 @@ class Survey(Observer):
         located = [self._line[1]] if self._line[0] == call.id else []
         return [*located, self.variables[variable]] if variable and not call.synthetic else located
 
-    def allocated(self, call: Call, memory: Memory) -> None:
+    def _allocate(self, call: Call, memory: Memory) -> None:
         held = self.held[memory.device] = self.held[memory.device] + memory.size
         self.peaks[memory.device] = max(self.peaks[memory.device], held)
         self._progress.changes.append((call, memory, held))
         for usage in self._usages(call, memory.variable):
             usage.allocations += 1
 
-    def freed(self, call: Call, memory: Memory) -> None:
+    def _free(self, call: Call, memory: Memory) -> None:
         self.held[memory.device] -= memory.size
         self._progress.changes.append((call, memory, self.held[memory.device]))
 
-    def moved(self, call: Call, move: Move) -> None:
+    def _add_transfer(self, move: Transfer) -> None:
+        call, size = move.call, move.section.size
         if call.synthetic:
             return
         flow = self.flows[move.direction]
         flow.count += 1
-        flow.bytes += move.size
+        flow.bytes += size
         if move.waited_ns is not None:
             flow.waited_ns += move.waited_ns
-            flow.waited_bytes += move.size
+            flow.waited_bytes += size
         if self._timing:
-            self._single_moves.append((call.id, DIRECTIONS.index(move.direction), move.size))
-        for usage in self._usages(call, move.variable):
+            self._single_moves.append((call.id, DIRECTIONS.index(move.direction), size))
+        for usage in self._usages(call, move.section.memory.variable):
             usage.transfers += 1
-            usage.bytes_to_device += move.size * (move.direction == TO_DEVICE)
-            usage.bytes_from_device += move.size * (move.direction == FROM_DEVICE)
+            usage.bytes_to_device += size * (move.direction == TO_DEVICE)
+            usage.bytes_from_device += size * (move.direction == FROM_DEVICE)
 
-    def moved_in_bulk(self, direction: str, calls: Column, sizes: Column, waited: Column) -> None:
+    def _add_transfers(self, direction: str, calls: Column, sizes: Column, waited: Column) -> None:
         flow = self.flows[direction]
         flow.count += len(calls)
         flow.bytes += int(sizes.sum())

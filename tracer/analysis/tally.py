@@ -67,22 +67,6 @@ class Tally:
         return Spread(count, *(column[thing].item() for column in columns))
 
 
-class Growing:
-    """A column that can be appended to."""
-
-    def __init__(self, dtype: type) -> None:
-        self._room: Column = np.empty(16, dtype)
-        self.values = self._room[:0]
-
-    def extend(self, more: Column) -> None:
-        old, new = len(self.values), len(self.values) + len(more)
-        if new > len(self._room):
-            self._room = np.empty(new * 3 // 2, self._room.dtype)
-            self._room[:old] = self.values
-        self._room[old:new] = more
-        self.values = self._room[:new]
-
-
 class Coverage:
     """How long at least one of many intervals lasts. They come roughly in order."""
 

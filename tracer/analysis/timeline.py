@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from offtrace.tracer.analysis.survey import Progress
-from offtrace.tracer.analysis.tally import Growing
 from offtrace.tracer.trace.batch import Batch
-from offtrace.tracer.trace.columns import Column
+from offtrace.tracer.trace.columns import Column, Growing
 from offtrace.tracer.trace.reader import Trace
 
 _BINS = 64  # that a block's spans are merged into for a wide view

@@ -1,31 +1,50 @@
 """Finds transfers, allocations and builds that a program could do without."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any
+from enum import IntEnum
+from typing import Any, NamedTuple
 
 import xxhash
 
-from offtrace.tracer.analysis.findings import Findings
-from offtrace.tracer.analysis.waste_cases import Origin, add_case
-from offtrace.tracer.analysis.work import (
-    FROM_DEVICE,
-    MAPPED,
-    TO_DEVICE,
-    Access,
-    Memory,
-    Move,
-    Observer,
-    Place,
-)
+from offtrace.tracer.analysis import cases
+from offtrace.tracer.analysis.findings import Finding, Findings
+from offtrace.tracer.api import notes
+from offtrace.tracer.model import effects
+from offtrace.tracer.model.effects import FROM_DEVICE, MAPPED, TO_DEVICE, Access, Transfer
+from offtrace.tracer.model.memory import Box, Memory
+from offtrace.tracer.trace.batch import Batch
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.data import Blob, Data, chunks_of
 
 _LEAST_BYTES = 64  # smaller contents are often equal by chance, and cost next to nothing
-_PLACES_KEPT = 16  # of each memory
+_BOXES_KEPT = 16  # of each memory
 _REMEMBERED = 1 << 14
 _LEAST_REPEATS = 2  # of an allocation; once may be no pattern
+
+
+class _Since(IntEnum):
+    """What has happened to some bytes on the device since they were transferred."""
+
+    UNCHANGED = 1
+    MAPPED_TO = 2  # kernels had them only through `map(to:)`, which discards any change
+    UNKNOWN = 3
+    CHANGED = 4
+
+
+_SINCE = {
+    Access.READS: _Since.UNCHANGED,
+    Access.MAY_WRITE: _Since.UNKNOWN,
+    Access.WRITES: _Since.CHANGED,
+}
+
+
+class Origin(NamedTuple):
+    call: int
+    where: str  # a source line, or else a function
+    duration_ns: int
+    synthetic: bool
 
 
 @dataclass(slots=True, eq=False)
@@ -35,179 +54,258 @@ class _Copy:
     origin: Origin
     direction: str
     memory: Memory
-    title: str
     size: int
     content: Hashable = None
     used: bool = False
-    since: Access = Access.READS  # the most that has been done to the device's side
+    since: _Since = _Since.UNCHANGED
     freed: bool = False
 
 
 @dataclass(slots=True)
 class _Contents:
-    copies: dict[Place, _Copy] = field(default_factory=dict)
-    applied: int = 0  # every copy has met an access of this strength
+    copies: dict[Box, _Copy] = field(default_factory=dict)
+    applied: int = 0  # every copy's `since` is at least this
+    unread: bool = False  # a kernel may have written it since it was last fetched
 
 
-class Waste(Observer):
+class Waste:
     def __init__(self) -> None:
-        self.findings = Findings()
         self.live: dict[Memory, Origin] = {}
         self.dangling: dict[Memory, int] = {}  # freed, and then used by this launch
+        self.first_unknown: int | None = None
+        self.undecided = 0  # transfers of the same bytes again, which a kernel may have changed
+        self._undecided: Counter[Memory] = Counter()
+        self._seen_changing: set[Memory] = set()
+        self._findings, self._repeats = Findings(), Findings()
+        self._pauses = 0
         self._line = -1, ""
         self._contents: dict[Memory, _Contents] = defaultdict(_Contents)
         self._by_host: dict[tuple[int, int, int], _Copy] = {}
-        self._awaited: dict[Move, tuple[_Copy, _Copy | None]] = {}
+        self._awaited: dict[int, tuple[_Copy, _Copy | None]] = {}  # fetches, by their command
         self._freed: dict[Hashable, list[int]] = {}
-        self._repeats = Findings()
         self._built: dict[Hashable, int] = {}
-        # These count unless their memory turns out to be one that kernels change.
-        self._doubtful: dict[Memory, Findings] = defaultdict(Findings)
+        # These findings count unless their memory turns out to be one that kernels change.
+        self._if_constant: dict[Memory, Findings] = defaultdict(Findings)
         self._changing: set[Memory] = set()
+        # Directives and variables that sent something that was used, and something that was new.
+        self._needed: set[tuple[str, str]] = set()
+        self._renewed: set[tuple[str, str]] = set()
+        self._results: dict[int, Data | None] = {}
 
-    def located(self, call: Call, line: str) -> None:
-        self._line = call.id, line
+    def begin(self, batch: Batch, *, fetches: bool) -> None:
+        """Looks ahead for the data of non-blocking fetches, which comes in later records."""
+        self._results = {}
+        if fetches or self._awaited:
+            self._results = {note["command"]: None for _, note in batch.notes(notes.DONE)}
+            outputs = (note for _, note in batch.notes(notes.OUTPUT) if "command" in note)
+            self._results |= {note["command"]: note["data"] for note in outputs}
+        for command in sorted(self._results.keys() & self._awaited.keys()):
+            self._check_fetched(*self._awaited.pop(command), self._results[command])
+
+    def take(self, effect: effects.Effect) -> None:
+        match effect:
+            case effects.Launched():
+                for memory, access, _, read_only in effect.operands:
+                    if memory.freed:
+                        self.dangling.setdefault(memory, effect.call)
+                    is_input = read_only and memory.variable
+                    self._use(memory, _Since.MAPPED_TO if is_input else _SINCE[access])
+            case Transfer():
+                self._transfer(effect)
+            case effects.Allocated():
+                self._allocate(*effect)
+            case effects.Freed():
+                self._free(*effect)
+            case effects.Located(call, line):
+                self._line = call.id, line
+            case effects.Used(_, memory, access):
+                self._use(memory, _SINCE[access])
+            case effects.Built(call, recipe):
+                if (first := self._built.setdefault(recipe, call.id)) != call.id:
+                    _add(self._findings, cases.BuiltAgain, self._origin(call), first, "", 0, first)
+            case effects.Unknown(call) if self.first_unknown is None:
+                self.first_unknown = call.id
+                self.interrupt(1)
+
+    def interrupt(self, pauses: int) -> None:
+        """Any memory may be used here. Transfers are not judged while the pauses add up to any."""
+        self._pauses = max(self._pauses + pauses, 0)
+        for memory in self._contents:
+            self._use(memory, _Since.CHANGED)
+        self._contents.clear()
 
     def _origin(self, call: Call, duration_ns: int | None = None) -> Origin:
         line = self._line[1] if self._line[0] == call.id else ""
         if duration_ns is None:
-            # A call that names a line does much at once, and its time is not this one thing's.
+            # A directive does many things, so its time is not this one's.
             duration_ns = 0 if line else call.duration_ns or 0
-        return Origin(call.id, call.function, line, duration_ns, call.synthetic)
+        return Origin(call.id, line or call.function, duration_ns, call.synthetic)
 
-    def allocated(self, call: Call, memory: Memory) -> None:
+    def _allocate(self, call: Call, memory: Memory) -> None:
         origin = self.live[memory] = self._origin(call)
         key = call.process, memory.device, memory.kind, memory.size
         if (freed := self._freed.get(key)) and memory.size >= _LEAST_BYTES and memory.kind:
-            subject, title, size = memory.variable or memory.size, memory.title, memory.size
-            add_case(self._repeats, "allocated again", origin, subject, title, freed.pop(), size)
+            case = cases.MappedRepeatedly if memory.variable else cases.AllocatedAgain
+            subject = memory.variable or memory.size
+            _add(self._repeats, case, origin, subject, memory.title, memory.size, freed.pop())
 
-    def freed(self, call: Call, memory: Memory) -> None:
+    def _free(self, call: Call, memory: Memory) -> None:
         self.live.pop(memory, None)
         key = call.process, memory.device, memory.kind, memory.size
-        _remember(self._freed, key, [*self._freed.get(key, ()), call.id][-_PLACES_KEPT:])
+        _remember(self._freed, key, [*self._freed.get(key, ()), call.id][-_BOXES_KEPT:])
         if contents := self._contents.pop(memory, None):
             for copy in contents.copies.values():
                 copy.freed = True
-                self._report_unused(copy, "never used")
-        if memory.key:  # it will not come again
-            self._settle_doubts(memory)
+                self._report_unused(cases.NeverUsed, copy)
+        if memory.key:  # an object's id never comes again
+            self._settle(memory)
 
-    def used(self, call: int, uses: Iterable[tuple[Memory, Access]]) -> None:
-        for memory, access in uses:
-            if memory.freed:
-                self.dangling.setdefault(memory, call)
-            contents = self._contents.get(memory.parent or memory)
-            if contents and contents.applied < access:
-                contents.applied = access
-                for copy in contents.copies.values():
-                    copy.used, copy.since = True, max(copy.since, access)
-
-    def moved(self, call: Call, move: Move) -> None:
-        if move.memory.hidden_uses or move.direction == MAPPED:
+    def _use(self, memory: Memory, since: _Since) -> None:
+        contents = self._contents.get(memory.parent or memory)
+        if not contents or contents.applied >= since:
             return
-        contents = self._contents[move.memory.parent or move.memory]
+        contents.applied = since
+        contents.unread |= since >= _Since.UNKNOWN
+        if since == _Since.CHANGED:
+            self._changing.add(memory.storage)
+        for copy in contents.copies.values():
+            if memory.variable and not copy.used:
+                self._needed.add((copy.origin.where, memory.variable))
+            copy.used, copy.since = True, max(copy.since, since)
+
+    def _transfer(self, move: Transfer) -> None:
+        call, (memory, box, size) = move.call, move.section
+        if move.source:
+            self._use(move.source.memory, _Since.UNCHANGED)
+        if memory.hidden_uses or move.direction == MAPPED or self._pauses:
+            return
+        contents = self._contents[memory.storage]
         if call.synthetic:  # it stands for work that the trace lacks, which may have done anything
-            self.used(call.id, [(move.memory, Access.WRITES)])
+            self._use(memory, _Since.CHANGED)
             return
-        copy = _Copy(
-            self._origin(call, move.waited_ns),
-            move.direction,
-            move.memory,
-            move.variable or move.memory.title,
-            move.size,
-        )
-        host = call.process, move.address, move.size
-        earlier = contents.copies.get(move.place)
+        copy = _Copy(self._origin(call, move.waited_ns), move.direction, memory, size)
+        host, earlier = (call.process, move.address, size), contents.copies.get(box)
         if move.direction == FROM_DEVICE:
-            self.used(call.id, [(move.memory, Access.READS)])
-            copy.used = True
-            self._awaited[move] = copy, earlier if _still_holds(earlier) else None
+            self._use(memory, _Since.UNCHANGED)
+            copy.used, contents.unread = True, False
+            earlier = earlier if earlier and earlier.since < _Since.CHANGED else None
+            if not (pending := call.note(notes.PENDING)):
+                self._check_fetched(copy, earlier, move.data)
+            elif pending["command"] in self._results:
+                self._check_fetched(copy, earlier, self._results[pending["command"]])
+            else:
+                self._awaited[pending["command"]] = copy, earlier
         else:
             copy.content = _fingerprint(move.data)
-            repeats = self._check_sent(copy, move, earlier, self._by_host.get(host))
-            self._overwrite(call, contents, move.place, earlier if repeats else None)
+            repeats = self._check_sent(copy, move.data, earlier, self._by_host.get(host))
+            self._overwrite(call, contents, box, earlier if repeats else None)
+            if contents.unread:  # what a kernel may have written is lost, so nothing disproves it
+                self._changing.add(memory.storage)
             if move.direction != TO_DEVICE:
+                contents.applied = 0
                 return
         contents.applied = 0
-        _remember(contents.copies, move.place, copy, _PLACES_KEPT)
+        _remember(contents.copies, box, copy, _BOXES_KEPT)
         _remember(self._by_host, host, copy)
 
     def _check_sent(
-        self, copy: _Copy, move: Move, here: _Copy | None, from_host: _Copy | None
+        self, copy: _Copy, data: Data | None, here: _Copy | None, from_host: _Copy | None
     ) -> bool:
-        """Whether the device had these bytes already."""
+        """Whether the device had been given these bytes already."""
         if copy.content is None:
             return False
         # Two live buffers may need the same bytes, unless those came from the device anyway.
         if from_host and not from_host.freed and from_host.direction == TO_DEVICE:
             from_host = None
         for earlier in (here, from_host):
-            if not earlier or not _still_holds(earlier) or earlier.content != copy.content:
+            if not earlier or earlier.since == _Since.CHANGED or earlier.content != copy.content:
                 continue
-            case = "sent again" if earlier.direction == TO_DEVICE else "sent back"
-            findings = self.findings
-            if earlier.since == Access.MAY_WRITE:
-                if _is_blank(move.data):  # how an accumulator is reset
-                    return False
-                case, findings = "perhaps sent again", self._doubtful[copy.memory]
-            _report_copy(findings, case, copy, earlier.origin.call)
+            if earlier.since == _Since.UNCHANGED:
+                case = cases.SentAgain if earlier.direction == TO_DEVICE else cases.SentBack
+                _report(self._findings, case, copy, earlier.origin.call)
+            elif earlier.since == _Since.MAPPED_TO:
+                _report(self._findings, cases.MappedAgain, copy, earlier.origin.call)
+            elif not _is_blank(data):  # zeros are how an accumulator is reset
+                self._undecided[copy.memory.storage] += 1
             return True
+        if copy.memory.variable and (here or from_host):
+            self._renewed.add((copy.origin.where, copy.memory.variable))
         return False
 
-    def _overwrite(self, call: Call, contents: _Contents, place: Place, same: _Copy | None) -> None:
+    def _overwrite(self, call: Call, contents: _Contents, box: Box, same: _Copy | None) -> None:
         for other, copy in list(contents.copies.items()):
-            if place.may_overlap(other):
+            if box.may_overlap(other):
                 del contents.copies[other]
-                copy.since = Access.WRITES
-                if copy is not same and place.covers(other):
-                    self._report_unused(copy, "overwritten", call.id)
+                copy.since = _Since.CHANGED
+                if copy is not same and box.covers(other):
+                    self._report_unused(cases.Overwritten, copy, call.id)
 
-    def arrived(self, move: Move) -> None:
-        if move not in self._awaited:
-            return
-        copy, earlier = self._awaited.pop(move)
-        copy.content = _fingerprint(move.data)
+    def _check_fetched(self, copy: _Copy, earlier: _Copy | None, data: Data | None) -> None:
+        copy.content, storage = _fingerprint(data), copy.memory.storage
         if copy.content is None or not earlier or earlier.content is None:
             return
         if earlier.content != copy.content:
-            self._changing.add(copy.memory)
+            self._changing.add(storage)
+            self._seen_changing.add(storage)
+        elif earlier.direction == TO_DEVICE:
+            _report(self._if_constant[storage], cases.FetchedBack, copy, earlier.origin.call)
         else:
-            case = "fetched back" if earlier.direction == TO_DEVICE else "fetched again"
-            _report_copy(self.findings, case, copy, earlier.origin.call)
+            is_certain = earlier.since == _Since.UNCHANGED
+            findings = self._findings if is_certain else self._if_constant[storage]
+            _report(findings, cases.FetchedAgain, copy, earlier.origin.call)
 
-    def built(self, call: Call, recipe: Hashable) -> None:
-        if (first := self._built.setdefault(recipe, call.id)) != call.id:
-            origin = self._origin(call)
-            add_case(self.findings, "built again", origin, first, "", first, 0)
-
-    def _report_unused(self, copy: _Copy, case: str, later: int = 0) -> None:
+    def _report_unused(self, case: type[cases.Waste], copy: _Copy, later: int = 0) -> None:
         if not copy.used:
-            _report_copy(self.findings, case, copy, later)
+            _report(self._findings, case, copy, later)
 
-    def _settle_doubts(self, memory: Memory) -> None:
-        doubtful = self._doubtful.pop(memory, None)
-        if doubtful and memory not in self._changing:
-            self.findings.merge(doubtful)
+    def _settle(self, memory: Memory) -> None:
+        if (findings := self._if_constant.pop(memory, None)) and memory not in self._changing:
+            self._findings.merge(findings)
         self._changing.discard(memory)
+        self.undecided += self._undecided.pop(memory, 0) * (memory not in self._seen_changing)
+        self._seen_changing.discard(memory)
 
     def finish(self, *, whole_run: bool) -> Findings:
         for contents in self._contents.values() if whole_run else ():
             for copy in contents.copies.values():
-                self._report_unused(copy, "never used")
-        for memory in list(self._doubtful):
-            self._settle_doubts(memory)
-        self.findings.update((k, f) for k, f in self._repeats.items() if f.count >= _LEAST_REPEATS)
-        return self.findings
+                self._report_unused(cases.NeverUsed, copy)
+        changing = {memory.variable for memory in self._changing if memory.variable}
+        self._changing |= {memory for memory in self._if_constant if memory.variable in changing}
+        for memory in {*self._if_constant, *self._undecided}:
+            self._settle(memory)
+        found = Findings((k, f) for k, f in self._repeats.items() if f.count >= _LEAST_REPEATS)
+        key: Any
+        for key, finding in self._findings.items():
+            case, *site = key
+            varies = self._needed if issubclass(case, cases.Overwritten) else self._renewed
+            if tuple(site) in varies and case.advice_if_sometimes is not None:
+                finding.advice = case.advice_if_sometimes
+            if finding.advice:
+                found[key] = finding
+        return found
 
 
-def _report_copy(findings: Findings, case: str, copy: _Copy, earlier: int) -> None:
-    subject = copy.title if copy.memory.variable else copy.size
-    add_case(findings, case, copy.origin, subject, copy.title, earlier, copy.size)
+def _report(findings: Findings, case: type[cases.Waste], copy: _Copy, other: int) -> None:
+    memory = copy.memory
+    _add(findings, case, copy.origin, memory.variable or copy.size, memory.title, copy.size, other)
 
 
-def _still_holds(copy: _Copy | None) -> bool:
-    return copy is not None and copy.since < Access.WRITES
+def _add(
+    findings: Findings,
+    case: type[cases.Waste],
+    origin: Origin,
+    subject: Hashable,
+    title: str,
+    size: int,
+    other: int,
+) -> None:
+    """One finding stands for all that share the case, the caller and the subject."""
+    if origin.synthetic:
+        return
+    key: Any = case, origin.where, subject
+    if key not in findings:
+        findings[key] = Finding.of(origin.call, case(origin.where, title, size, other))
+    findings[key].add([origin.call], 1, size, origin.duration_ns)
 
 
 def _fingerprint(data: Data | None) -> Hashable:

@@ -4,9 +4,11 @@ Wrappers, decoding, printing and generic replay all have code per kind of type, 
 Counts, conditions and rules are C, in which the function's parameters are in scope.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
+
+from offtrace.tracer.api.effects import Effect
 
 Kind = Literal[
     "void", "number", "float", "enum", "flags", "address", "callback", "handle",
@@ -14,7 +16,7 @@ Kind = Literal[
 ]  # fmt: skip
 
 # new: a fresh object, whatever lived at its address before. found: may have been seen already.
-Effect = Literal["use", "new", "found", "retain", "release"]
+Ownership = Literal["use", "new", "found", "retain", "release"]
 
 # query: changes no state. layer: a library above the API; the calls inside it are what replays.
 Role = Literal["", "launch", "query", "layer"]
@@ -26,7 +28,7 @@ class Type:
     size: int = 8
     signed: bool = False
     names: str = ""  # the group of constants, the kind of object or the struct's name
-    effect: Effect = "use"
+    effect: Ownership = "use"
     out: bool = False  # the function writes what this points to
     item: "Type | None" = None  # what a pointer or array holds; a choice's default
     fields: "Mapping[str, Type]" = field(default_factory=dict)
@@ -60,6 +62,8 @@ class Function:
     prepare: str = ""  # describes, by synthetic calls, what the call needs besides its handles
     kernel_name: str = ""  # of a launch, recorded or not
     conclude: str = ""  # reads back, by synthetic calls, what a window's last launch wrote
+    expand: str = ""  # writes, as synthetic calls, the commands that this call stands for
+    does: Sequence[Effect] = ()  # for tracer/model; a trace does not store this
 
     @property
     def outputs(self) -> list[str]:

@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from offtrace.tracer.api.notes import Fields, Kind
 from offtrace.tracer.trace import frames, schema
-from offtrace.tracer.trace.call import Call, Note, name_of
+from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.group import Group
 from offtrace.tracer.trace.reader import Trace
@@ -45,15 +46,22 @@ class Batch:
     def calls(self, positions: Column) -> Iterator[Call]:
         return self._decoder.calls(self.number, positions)
 
-    def notes(self, name: str) -> Iterator[tuple[int, Note]]:
-        """The notes of this name in the block's records, each with its process."""
-        block, word = self._block, name.encode()
+    def _notes(self, kind: Kind[Fields]) -> Iterator[tuple[int, Fields]]:
+        block, word = self._block, kind.encode()
         rows = np.flatnonzero(block.columns.flags & HAS_NOTES)
         rows = rows[[word in piece for piece in block.pieces(rows)]]
-        for thread, notes in zip(
-            block.columns.thread[rows].tolist(), block.notes(rows), strict=True
-        ):
-            yield from ((block.threads[thread].process, n) for n in notes if name_of(n) == name)
+        for row, notes in zip(rows.tolist(), block.notes(rows), strict=True):
+            yield from ((row, note) for note in notes if kind.matches(note))
+
+    def notes(self, kind: Kind[Fields]) -> Iterator[tuple[int, Fields]]:
+        """The notes of this kind in the block's records, each with its process."""
+        threads, of_row = self._block.threads, self._block.columns.thread
+        return ((threads[of_row[row]].process, note) for row, note in self._notes(kind))
+
+    def notes_by_call(self, kind: Kind[Fields]) -> Iterator[tuple[int, Fields]]:
+        """Each with the id of the first call that enters in its record or after it."""
+        first, entries = self._block.place.first_call, self._block.entries
+        return ((first + int(entries.searchsorted(row)), note) for row, note in self._notes(kind))
 
 
 def batches(trace: Trace) -> Iterator[Batch]:

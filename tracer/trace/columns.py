@@ -118,3 +118,19 @@ def _joined(planes: list[bytes] | None, count: int, type_: str) -> Column:
             column <<= 8
         column |= np.frombuffer(plane, np.uint8)
     return column
+
+
+class Growing:
+    """A column that can be appended to."""
+
+    def __init__(self, dtype: type) -> None:
+        self._room: Column = np.empty(16, dtype)
+        self.values = self._room[:0]
+
+    def extend(self, more: Column) -> None:
+        old, new = len(self.values), len(self.values) + len(more)
+        if new > len(self._room):
+            self._room = np.empty(new * 3 // 2, self._room.dtype)
+            self._room[:old] = self.values
+        self._room[old:new] = more
+        self.values = self._room[:new]

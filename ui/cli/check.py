@@ -13,20 +13,21 @@ from offtrace.ui.cli.common import FILE, json_option, open_trace, print_json, sa
 @click.argument("file", type=FILE)
 @json_option
 def command(file: Path, as_json: bool) -> None:
-    """Find errors, leaks and wasted work. Exits with 1 if there are any.
+    """Find errors, leaks and wasted work. Exits with 1 if there are any, or 3 if calls were lost.
 
     \b
     Example:
       offtrace check run.offtrace
     """
-    from offtrace.tracer.analysis.check import findings_of, limits_of
+    from offtrace.tracer.analysis.check import check
 
     with open_trace(file) as trace:
-        findings, limits, calls = findings_of(trace), limits_of(trace), len(trace)
-    for limit in limits:
+        report, calls = check(trace), len(trace)
+    findings = report.findings
+    for limit in report.unchecked:
         say(f"warning: {limit}")
     if as_json:
-        print_json({"findings": [*map(dataclasses.asdict, findings)], "unchecked": limits})
+        print_json(dataclasses.asdict(report))
     else:
         for finding in findings:
             rule = styled(finding.rule, fg="red" if finding.rule in ERRORS else "yellow", bold=True)
@@ -34,5 +35,6 @@ def command(file: Path, as_json: bool) -> None:
             print(f"  {printable(finding.message)}")
             print(styled(f"  → {finding.advice}\n", dim=True))
         found = counted(len(findings), "finding") if findings else "Nothing found"
-        print(f"{found} in {counted(calls, 'call')}.")
-    sys.exit(1 if findings else 0)
+        caveat = ", but not everything could be checked" * bool(report.unchecked)
+        print(f"{found} in {counted(calls, 'call')}{caveat}.")
+    sys.exit({"clean": 0, "faulty": 1, "incomplete": 3}[report.status])

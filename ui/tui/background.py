@@ -1,4 +1,4 @@
-"""What goes on behind the screens: the study, the checks, a growing file, replay and extract."""
+"""What goes on behind the screens: the index, the checks, a growing file, replay and extract."""
 
 import asyncio
 import contextlib
@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
 
 from offtrace.tracer.analysis.findings import Finding
-from offtrace.tracer.analysis.index import Study
+from offtrace.tracer.analysis.index import BrowserIndex
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.call import Call
 from offtrace.ui.tui.children import offtrace, offtrace_json
@@ -18,7 +18,7 @@ from offtrace.ui.tui.session import Session
 
 LOOK_SECONDS = 0.4
 _STILL_SECONDS = 5  # without growth, after which a trace no longer counts as being written
-_REST = 4  # times as long as a study of a growing trace took, before the next
+_REST = 4  # times as long as indexing a growing trace took, before the next
 
 
 class Background:
@@ -38,14 +38,14 @@ class Background:
             self._report(text, "")
 
     async def analyse(self) -> None:
-        await asyncio.gather(self._keep_up(self._study), self._keep_up(self._check))
+        await asyncio.gather(self._keep_up(self._build_index), self._keep_up(self._check))
 
-    async def _study(self) -> None:
+    async def _build_index(self) -> None:
         session = self._session
-        study = Study(session.trace)
+        index = BrowserIndex(session.trace)
         with self._doing("reading"):
-            await session.run(study.run(), urgent=False)
-        session.study = study
+            await session.run(index.run(), urgent=False)
+        session.index = index
         self._changed()
 
     async def _check(self) -> None:

@@ -10,7 +10,7 @@ from offtrace.tracer.analysis.filters import ROLES
 from offtrace.tracer.analysis.selection import Selection, find_call
 from offtrace.tracer.analysis.source_terms import in_source_terms
 from offtrace.tracer.analysis.text import counted, duration_text
-from offtrace.tracer.analysis.work import Steps
+from offtrace.tracer.model.pausing import Steps
 from offtrace.tracer.trace.batch import batch_holding
 from offtrace.tracer.trace.call import Call
 from offtrace.ui.tui.lines import Lines

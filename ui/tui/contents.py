@@ -9,7 +9,7 @@ from offtrace.tracer.analysis.contents import (
     Summary,
     Values,
 )
-from offtrace.tracer.analysis.work import Layout
+from offtrace.tracer.analysis.details import Layout
 from offtrace.ui.tui.charts import column
 from offtrace.ui.tui.details import field_rows
 from offtrace.ui.tui.lines import Lines

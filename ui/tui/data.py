@@ -18,10 +18,11 @@ from offtrace.tracer.analysis.contents import (
     likely_dtype,
     likely_width,
 )
+from offtrace.tracer.analysis.details import Layout
 from offtrace.tracer.analysis.selection import find_call
 from offtrace.tracer.analysis.text import size_text
-from offtrace.tracer.analysis.work import Layout, Steps
 from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.model.pausing import Steps
 from offtrace.tracer.trace.batch import Batch
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.data import CHUNK_BYTES
@@ -65,7 +66,7 @@ class Data(View):
         yield self._about
 
     def update(self) -> None:
-        state = self.session.call, self.session.study is not None
+        state = self.session.call, self.session.index is not None
         if state != self._shown or self.wanted is not None:
             self._shown = state
             self.session.perform(self, self._open_near())
@@ -91,16 +92,16 @@ class Data(View):
         if not (pieces := (yield from session.pieces(trace.call(found)))):
             return (yield from self._open(found + step, step))
         self._pieces, self._call, session.call = pieces, found, found
-        self._shown = found, session.study is not None
+        self._shown = found, session.index is not None
         largest = max(range(len(pieces)), key=lambda number: len(pieces[number].data))
         wanted, self.wanted = self.wanted, None
         yield from self._show(largest if wanted is None else min(wanted, len(pieces) - 1))
         return True
 
     def _show(self, number: int) -> Steps[None]:
-        contents, piece, study = self._contents, self._pieces[number], self.session.study
+        contents, piece, index = self._contents, self._pieces[number], self.session.index
         call = self.session.trace.call(self._call)
-        known = study.follower(call).layout(call) if study else Layout()
+        known = index.details(call).layout(call) if index else Layout()
         self._piece = number
         if piece.dtype:
             channels = piece.pixel_bytes // np.dtype(piece.dtype).itemsize

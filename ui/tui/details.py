@@ -7,11 +7,12 @@ from typing import Any
 from rich.text import Text
 
 from offtrace.tracer.analysis.contents import Piece
+from offtrace.tracer.analysis.details import Argument, Launch, Source
 from offtrace.tracer.analysis.filters import term
 from offtrace.tracer.analysis.listing import value_text
 from offtrace.tracer.analysis.naming import Quoted
 from offtrace.tracer.analysis.text import counted, duration_text, size_text
-from offtrace.tracer.analysis.work import Argument, Launch, Source, Steps
+from offtrace.tracer.model.pausing import Steps
 from offtrace.tracer.trace.call import Call
 from offtrace.ui.tui.lines import Page
 from offtrace.ui.tui.links import BLANK, Link, Row, fitted, styled, wrapped
@@ -54,13 +55,13 @@ class Details(Page):
             self.show(lambda width: ())
             return
         call = session.trace.call(call_id)
-        follower = session.study.follower(call) if session.study else None
-        known = _Known(call, follower.source(call) if follower else None)
+        details = session.index.details(call) if session.index else None
+        known = _Known(call, details.source(call) if details else None)
         self.entitle(f"Call {call_id}", f"launch {call.launch}" * (call.launch is not None))
         if anew:
             self.show(lambda width: list(self._rows(known, width)))
-        if follower and session.names.functions[call.function].role == "launch":
-            known.launch = yield from follower.launch(call)
+        if details and session.names.functions[call.function].role == "launch":
+            known.launch = yield from details.launch(call)
         known.pieces = yield from session.pieces(call)
         if known.launch or known.pieces or not anew:
             self.show(lambda width: list(self._rows(known, width)), anew=False)
@@ -95,8 +96,8 @@ class Details(Page):
             parts = ["made up by offtrace, to stand for what came before"]
         elif call.duration_ns is not None:
             parts.append(f"took {duration_text(call.duration_ns)}")
-        study = self.session.study
-        if study and (run := study.timeline.run_of(call.id)) and run.clock == "device":
+        index = self.session.index
+        if index and (run := index.timeline.run_of(call.id)) and run.clock == "device":
             wait, ran = duration_text(run.start_ns - call.start_ns), duration_text(run.duration_ns)
             parts.append(f"ran {ran} on {run.lane.title} after {wait}")
         return " · ".join(
@@ -105,14 +106,14 @@ class Details(Page):
 
     def _sections(self, known: _Known) -> Iterator[tuple[str, Sequence[_Field]]]:
         session, call = self.session, known.call
-        study = session.study
+        index = session.index
         if known.launch:
             sizes: list[_Field] = [
                 (label, coloured(text), None) for label, text in known.launch.geometry
             ]
             yield "", [*sizes, *map(_argument, known.launch.arguments)]
-        elif study:
-            yield "", [*map(_argument, study.follower(call).remarks(call))]
+        elif index:
+            yield "", [*map(_argument, index.details(call).remarks(call))]
         if not self._brief:
             yield "Source", _source(call, known.source)
         yield (
@@ -134,7 +135,7 @@ class Details(Page):
                     styled(size_text(m.size), (f"  {m.device.label}", "faint")),
                     Link("object", m.name),
                 )
-                for m in (study.blocks_during(call.id) if study else ())
+                for m in (index.blocks_during(call.id) if index else ())
             ][:_MOST_ITEMS],
         )
         if not self._brief:

@@ -94,7 +94,7 @@ class Frame(App[None]):
         session, (kind, target) = self.session, link
         if kind == "source":
             call, pane = session.trace.call(int(target)), SourceLines("whole-source")
-            source = session.study.follower(call).source(call) if session.study else None
+            source = session.index.details(call).source(call) if session.index else None
             self.push_screen(Sheet(pane, lambda: pane.show(source)))
             return
         if kind == "filter":

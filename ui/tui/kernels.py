@@ -48,11 +48,11 @@ class _LaunchList(CallList):
         return f"{self.count:,}"
 
     def _line_of(self, call_id: int, width: int) -> Text:
-        call, study = self._call(call_id), self.session.study
-        run = study.timeline.run_of(call_id) if study else None
+        call, index = self._call(call_id), self.session.index
+        run = index.timeline.run_of(call_id) if index else None
         most = (
-            next((k.max_ns for k in study.stats.kernels if k.name == call.kernel), 0)
-            if study
+            next((k.max_ns for k in index.stats.kernels if k.name == call.kernel), 0)
+            if index
             else 0
         )
         time = run.duration_ns if run else call.duration_ns
@@ -89,8 +89,8 @@ class Kernels(View):
 
     def update(self) -> None:
         session = self.session
-        self._kernels.placeholder = "No kernel was launched." if session.study else "Adding up…"
-        if not session.study or not (kernels := session.study.stats.kernels):
+        self._kernels.placeholder = "No kernel was launched." if session.index else "Adding up…"
+        if not session.index or not (kernels := session.index.stats.kernels):
             self._kernels.changed()
             return
         self._kernels.kernels, self._launches.display = kernels, True
@@ -118,7 +118,7 @@ class Kernels(View):
 
     def _show_launch(self) -> None:
         session, call_id = self.session, self._launches.call
-        if call_id is not None and session.study:
+        if call_id is not None and session.index:
             session.call, call = call_id, session.trace.call(call_id)
             self._details.show_call(call_id)
-            self._source.show(session.study.follower(call).source(call))
+            self._source.show(session.index.details(call).source(call))

@@ -14,7 +14,7 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.widget import Widget
 
-from offtrace.tracer.analysis.work import Steps
+from offtrace.tracer.model.pausing import Steps
 from offtrace.ui.tui.links import Link, Row, styled
 from offtrace.ui.tui.palette import console_of
 

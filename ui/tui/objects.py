@@ -6,7 +6,7 @@ from textual.app import ComposeResult
 from offtrace.tracer.analysis.catalog import Catalog, Entry
 from offtrace.tracer.analysis.filters import term
 from offtrace.tracer.analysis.text import printable
-from offtrace.tracer.analysis.work import Steps
+from offtrace.tracer.model.pausing import Steps
 from offtrace.ui.tui.call_list import CallList
 from offtrace.ui.tui.lines import Lines
 from offtrace.ui.tui.links import fitted, styled
@@ -23,7 +23,7 @@ class _ObjectList(Lines):
 
     def line(self, index: int) -> Text:
         assert self.catalog
-        entry, total = self.catalog[index], max(len(self.catalog.study.trace), 1)
+        entry, total = self.catalog[index], max(len(self.catalog.index.trace), 1)
         digits, width = len(str(total)), self.room.width
         life_width = max(0, min(width - 48 - 2 * digits, 30))
         made = "" if entry.made is None else entry.made
@@ -75,11 +75,11 @@ class Objects(View):
         yield self._history
 
     def update(self) -> None:
-        study, catalog = self.session.study, self._objects.catalog
+        index, catalog = self.session.index, self._objects.catalog
         self._objects.placeholder = "There is no object." if catalog is not None else "Reading…"
-        if study and study is not self._reading:
-            self._reading = study
-            self.session.perform(self, self._read(Catalog(study)))
+        if index and index is not self._reading:
+            self._reading = index
+            self.session.perform(self, self._read(Catalog(index)))
             return
         if catalog is not None and self.wanted:
             row = catalog.row_of(self.wanted)
@@ -96,7 +96,7 @@ class Objects(View):
         self._objects.catalog = catalog
         self._objects.entitle("Objects", f"{len(catalog):,}")
         self._objects.changed()
-        self.wanted = self.wanted or (before.name if before else catalog.study.first_memory)
+        self.wanted = self.wanted or (before.name if before else catalog.index.first_memory)
         self.update()
 
     def _show_history(self) -> None:

@@ -7,9 +7,9 @@ from textual.app import ComposeResult
 
 from offtrace.tracer.analysis.filters import term
 from offtrace.tracer.analysis.findings import ERRORS
-from offtrace.tracer.analysis.index import Study
+from offtrace.tracer.analysis.index import BrowserIndex
 from offtrace.tracer.analysis.overview import overview_of
-from offtrace.tracer.analysis.text import counted, duration_text, shell_words
+from offtrace.tracer.analysis.text import counted, duration_text, shell_words, suggested
 from offtrace.ui.tables import Figures, figures_of
 from offtrace.ui.tui.charts import bar
 from offtrace.ui.tui.lanes import LABEL, Window, axis_lines, lane_line
@@ -108,7 +108,12 @@ class Overview(View):
         findings = self.session.findings
         yield BLANK
         if isinstance(findings, str) or not findings:
-            text = ("✓ none", "good") if not findings else (str(findings), "faint")
+            none = (
+                ("none, so far as checked", "faint")
+                if self.session.unchecked
+                else ("✓ none", "good")
+            )
+            text = (str(findings), "faint") if findings else none
             yield from wrapped(styled((" Findings  ", "heading")), styled(text), width)
             findings = []
         else:
@@ -122,14 +127,15 @@ class Overview(View):
             yield from wrapped(styled("   "), styled(f.message), width)
             yield from wrapped(styled(("   → ", "faint")), styled((f.advice, "faint")), width)
         if len(findings) > _MOST_FINDINGS:
-            yield Row(styled(("   `offtrace check` lists the rest", "faint")))
+            command = suggested("check", self.session.trace.path)
+            yield Row(styled((f"   {command} lists the rest", "faint")))
 
     def _figures(self, width: int) -> Iterator[Row]:
-        study = self.session.study
+        index = self.session.index
         order = ("Kernel", "Source line", "Function", "Transfer", "Variable", "Device")
-        tables = list(figures_of(study.stats)) if study else [self._from_index()]
-        if study and study.calls and self.size.height >= 40:
-            yield from [BLANK, *map(Row, _activity(study, width))]
+        tables = list(figures_of(index.stats)) if index else [self._from_index()]
+        if index and index.calls and self.size.height >= 40:
+            yield from [BLANK, *map(Row, _activity(index, width))]
         for table in sorted(tables, key=lambda table: order.index(table.title)):
             yield BLANK
             yield from _table_rows(table, width, _MOST_ROWS if self.size.height >= 40 else 5)
@@ -146,15 +152,15 @@ class Overview(View):
         return Figures("Function", ("Calls", "Total"), rows, weights, "Adding up the rest…")
 
 
-def _activity(study: Study, width: int) -> Iterator[Text]:
-    start, end = study.timeline.extent
+def _activity(index: BrowserIndex, width: int) -> Iterator[Text]:
+    start, end = index.timeline.extent
     window = Window(start, max(end, start + 1), max(width - LABEL - 2, 1))
     labels, rule = axis_lines(window)
     yield styled(fitted(styled((" Activity", "heading")), LABEL), labels[LABEL:])
     yield rule
-    lanes = sorted(study.timeline.cells(*window).items(), key=lambda item: -item[1].busy.sum())
-    busiest = sorted(lanes[:_MOST_LANES], key=lambda item: study.timeline.lanes.index(item[0]))
-    yield from (lane_line(study.trace, lane, cells) for lane, cells in busiest)
+    lanes = sorted(index.timeline.cells(*window).items(), key=lambda item: -item[1].busy.sum())
+    busiest = sorted(lanes[:_MOST_LANES], key=lambda item: index.timeline.lanes.index(item[0]))
+    yield from (lane_line(index.trace, lane, cells) for lane, cells in busiest)
 
 
 def _link(title: str, name: str) -> Link | None:

@@ -8,8 +8,8 @@ import numpy as np
 from offtrace.tracer.analysis.filters import Filter
 from offtrace.tracer.analysis.selection import find_call, find_launch
 from offtrace.tracer.analysis.text import counted
-from offtrace.tracer.analysis.work import Steps
 from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.model.pausing import Steps
 from offtrace.tracer.trace.batch import Batch
 from offtrace.tracer.trace.columns import Column
 from offtrace.ui.tui.calls import Calls

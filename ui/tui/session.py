@@ -11,9 +11,9 @@ from textual.dom import DOMNode
 
 from offtrace.tracer.analysis.contents import Piece, pieces_of
 from offtrace.tracer.analysis.findings import Finding
-from offtrace.tracer.analysis.index import Study
+from offtrace.tracer.analysis.index import BrowserIndex
 from offtrace.tracer.analysis.naming import Names
-from offtrace.tracer.analysis.work import Steps
+from offtrace.tracer.model.pausing import Steps
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
 
@@ -44,7 +44,7 @@ def _work_briefly(steps: Steps[_Result], seconds: float) -> tuple[_Result] | Non
 class Session:
     trace: Trace
     call: int = 0
-    study: Study | None = None  # None until it is done
+    index: BrowserIndex | None = None  # None until it is done
     findings: list[Finding] | str = "Checking…"  # or why there are none to show
     unchecked: list[str] = field(default_factory=list)
     replay: dict[str, Any] | None = None  # as `replay --json` prints it
@@ -71,7 +71,7 @@ class Session:
     def pieces(self, call: Call) -> Steps[list[Piece]]:
         """The call's data, under the program's names where the trace has those."""
         pieces = yield from pieces_of(self.trace, call)
-        names = self.study.follower(call).variables(call) if self.study else {}
+        names = self.index.details(call).variables(call) if self.index else {}
         return [p._replace(title=f"{names.get(p.address, '')} {p.title}".strip()) for p in pieces]
 
     def keep_quiet(self) -> None:

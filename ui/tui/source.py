@@ -7,7 +7,7 @@ from functools import lru_cache
 from rich.syntax import Syntax
 from rich.text import Text
 
-from offtrace.tracer.analysis.work import Source
+from offtrace.tracer.analysis.details import Source
 from offtrace.ui.tui.lines import Lines
 from offtrace.ui.tui.links import styled
 

@@ -55,7 +55,7 @@ class _Chart(ScrollView, can_focus=True, inherit_bindings=False):
 
     @property
     def _extent(self) -> tuple[float, float]:
-        start, end = self.session.study.timeline.extent if self.session.study else (0, 0)
+        start, end = self.session.index.timeline.extent if self.session.index else (0, 0)
         return start, max(end, start + _LEAST_NS)
 
     @property
@@ -64,8 +64,8 @@ class _Chart(ScrollView, can_focus=True, inherit_bindings=False):
 
     def _selected(self) -> tuple[int, int]:
         """From the call's start to its end, or to the end of its command."""
-        call, study = self.session.trace.call(self.session.call), self.session.study
-        run = study.timeline.run_of(call.id) if study else None
+        call, index = self.session.trace.call(self.session.call), self.session.index
+        run = index.timeline.run_of(call.id) if index else None
         end = call.start_ns + (call.duration_ns or 0)
         return call.start_ns, max(end, run.start_ns + run.duration_ns if run else 0)
 
@@ -132,21 +132,21 @@ class _Chart(ScrollView, can_focus=True, inherit_bindings=False):
 
     def redraw(self) -> None:
         start, end = self._window
-        study = self.session.study
+        index = self.session.index
         self.border_title = styled("Timeline", f" · {duration_text(end - start)} across")
-        if not study or not len(study.trace):
+        if not index or not len(index.trace):
             self._rows = [
-                (styled((" No call was recorded." if study else " Adding up…", "faint")), None)
+                (styled((" No call was recorded." if index else " Adding up…", "faint")), None)
             ]
         else:
-            window, trace = Window(start, end, self._columns), study.trace
-            lanes = study.timeline.cells(*window)
+            window, trace = Window(start, end, self._columns), index.trace
+            lanes = index.timeline.cells(*window)
             airy = self.app.size.height >= 3 * len(lanes) + 20
             self._rows = [(text, None) for text in axis_lines(window, self._selected()[0])]
             for lane, cells in lanes.items():
                 line = lane_line(trace, lane, cells, self.session.call)
                 self._rows += [(line, cells), *[(styled(), None)] * airy]
-            below = [*memory_lines(study.timeline, window), legend_line(trace, lanes.values())]
+            below = [*memory_lines(index.timeline, window), legend_line(trace, lanes.values())]
             if not trace.meta.get("timing"):
                 below.append(
                     styled(" " * LABEL, ("To see the queues, record with --timing.", "comment"))

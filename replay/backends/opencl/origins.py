@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from offtrace.replay.backends.opencl.driver import FUNCTIONS
 from offtrace.replay.backends.opencl.programs import recipe_for
-from offtrace.tracer.analysis.references import handles_in
+from offtrace.tracer.model.references import handles_in
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.composer import made_up
 from offtrace.tracer.trace.reader import Trace

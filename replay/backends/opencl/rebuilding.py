@@ -15,9 +15,9 @@ from offtrace.replay.backends.opencl.state import State
 from offtrace.replay.backends.shared.changes import Changes, Editing, SourceFile, UnfitError
 from offtrace.replay.engine.kinds import Adapted
 from offtrace.replay.engine.run import UnreplayableError
-from offtrace.tracer.analysis.opencl.signatures import signature_in
 from offtrace.tracer.api.opencl.includes import find_includes, lookups_in
 from offtrace.tracer.api.opencl.preprocessor import directives_in
+from offtrace.tracer.model.opencl.signatures import signature_in
 from offtrace.tracer.trace.call import Call, Note
 
 _DEFINITION = re.compile(r"""(?:^|\s)-D\s*(\w+)(?:"[^"]*"|\S)*""")

@@ -20,8 +20,8 @@ from offtrace.replay.backends.opencl.state import OwnEvent
 from offtrace.replay.backends.shared.changes import Changes, SourceFile, UnfitError, sizes_text
 from offtrace.replay.backends.shared.values import value_bytes
 from offtrace.replay.engine.run import UnreplayableError
-from offtrace.tracer.analysis.opencl.signatures import signature_in
 from offtrace.tracer.api.opencl.constants import CL
+from offtrace.tracer.model.opencl.signatures import signature_in
 from offtrace.tracer.trace.call import Call
 
 _SETTERS = kernels.HANDLERS | svm.HANDLERS

@@ -1,1 +1,1 @@
-"""What OpenMP's calls mean."""
+"""OpenMP's calls in the terms of their source."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from offtrace.tracer.api.effects import Directive, DirectiveKind, Register
 from offtrace.tracer.api.vocabulary import (
     ADDRESS,
     CALLBACK,
@@ -70,17 +71,21 @@ _KERNEL = {
 _INTEROP = {"DeviceId": I32, "Ndeps": I32, "DepList": ADDRESS, "HaveNowait": I32}
 _CONTEXT = {"Ctx": ADDRESS, "Deps": ADDRESS}
 
+_C_KINDS = {"begin": "DATA_BEGIN", "end": "DATA_END", "update": "DATA_UPDATE", "launch": "LAUNCH"}
 _FINISH = "end_construct(t, &construct, status);"
 
 
-def _launch(name: str, params: dict[str, Type], before: str) -> Function:
+def _launch(name: str, params: dict[str, Type], before: str, *, nowait: bool = False) -> Function:
     label = f"kernel_label(t, {'HostPtr' if 'HostPtr' in params else 'func'})"
-    return Function(name, LAUNCH_STATUS, params, "result", "launch", label, before, _FINISH)
+    does = [Directive("launch", nowait)]
+    return Function(
+        name, LAUNCH_STATUS, params, "result", "launch", label, before, _FINISH, does=does
+    )
 
 
-def _forms(stem: str, kind: str, extra: dict[str, Type]) -> Iterator[Function]:
+def _forms(stem: str, kind: DirectiveKind, extra: dict[str, Type]) -> Iterator[Function]:
     """A call that takes a list of maps: with and without `nowait`, with and without mappers."""
-    key = {"HostPtr": ADDRESS} if kind == "LAUNCH" else {}
+    key = {"HostPtr": ADDRESS} if kind == "launch" else {}
     for nowait in ("", "_nowait"):
         for mapper in ("", "_mapper"):
             name = f"{stem}{nowait}{mapper}"
@@ -88,15 +93,17 @@ def _forms(stem: str, kind: str, extra: dict[str, Type]) -> Iterator[Function]:
             params |= {"DeviceId": I64, **key, **_MAPS, **(_NAMES if mapper else {}), **extra}
             params |= _DEPS if nowait else {}
             before = (
-                f"Construct construct = {{.kind = {kind}, .nowait = {int(bool(nowait))}}};"
+                f"Construct construct = {{.kind = {_C_KINDS[kind]},"
+                f" .nowait = {int(bool(nowait))}}};"
                 " begin_construct(t, &construct, DeviceId,"
                 " (Lists){ArgNum, ArgsBase, Args, ArgSizes, ArgTypes},"
                 f" {'&ArgMappers' if mapper else 'NULL'});"
             )
             if key:
-                yield _launch(name, params, before)
+                yield _launch(name, params, before, nowait=bool(nowait))
             else:
-                yield Function(name, VOID, params, before=before, after=_FINISH)
+                does = [Directive(kind, bool(nowait))]
+                yield Function(name, VOID, params, before=before, after=_FINISH, does=does)
 
 
 def _without_maps(device: str, parameters: str) -> str:
@@ -121,21 +128,23 @@ _BEGIN_KERNEL = (
 
 # fmt: off
 FUNCTIONS = [
-    Function("__tgt_register_lib", VOID, {"Desc": ADDRESS}, before="capture_images(t, Desc);"),
-    Function("__tgt_unregister_lib", VOID, {"Desc": ADDRESS}, before="doubt_blocks();"),
+    Function("__tgt_register_lib", VOID, {"Desc": ADDRESS}, before="capture_images(t, Desc);",
+             does=[Register("Desc")]),
+    Function("__tgt_unregister_lib", VOID, {"Desc": ADDRESS}, before="doubt_blocks();",
+             does=[Register("Desc", adds=False)]),
     Function("__tgt_register_requires", VOID, {"Flags": flags("omp_requires")},
              before="note_requirements(t, Flags);"),
     Function("__tgt_rtl_init", VOID, {}),
     Function("__tgt_rtl_deinit", VOID, {}, before="doubt_blocks();"),
     Function("__tgt_init_all_rtls", VOID, {}),
 
-    *_forms("__tgt_target_data_begin", "DATA_BEGIN", {}),
-    *_forms("__tgt_target_data_end", "DATA_END", {}),
-    *_forms("__tgt_target_data_update", "DATA_UPDATE", {}),
-    *_forms("__tgt_target", "LAUNCH", {}),
-    *_forms("__tgt_target_teams", "LAUNCH", _TEAMS),
+    *_forms("__tgt_target_data_begin", "begin", {}),
+    *_forms("__tgt_target_data_end", "end", {}),
+    *_forms("__tgt_target_data_update", "update", {}),
+    *_forms("__tgt_target", "launch", {}),
+    *_forms("__tgt_target_teams", "launch", _TEAMS),
     _launch("__tgt_target_kernel", _KERNEL, _BEGIN_KERNEL),
-    _launch("__tgt_target_kernel_nowait", _KERNEL | _DEPS, _BEGIN_KERNEL),
+    _launch("__tgt_target_kernel_nowait", _KERNEL | _DEPS, _BEGIN_KERNEL, nowait=True),
     _launch("__tgt_target_kernel_replay",
             {"Loc": LOC, "DeviceId": I64, "HostPtr": ADDRESS,
              "DeviceMemory": data("DeviceMemorySize"), "DeviceMemorySize": I64,

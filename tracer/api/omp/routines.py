@@ -1,5 +1,15 @@
 """The routines that programs call themselves."""
 
+from offtrace.tracer.api.effects import (
+    Allocate,
+    Associate,
+    Copy,
+    Expose,
+    Fill,
+    Free,
+    Pointer,
+    Volume,
+)
 from offtrace.tracer.api.vocabulary import (
     ADDRESS,
     CALLBACK,
@@ -21,12 +31,14 @@ _RECT = {"Dst": ADDRESS, "Src": ADDRESS, "ElementSize": SIZE, "NumDims": I32}
 _RECT |= dict.fromkeys(_EXTENTS, array(SIZE, "NumDims"))
 _FILL = {"Ptr": ADDRESS, "ByteVal": I32, "NumBytes": SIZE, "DeviceNum": I32}
 _PROPERTY = {"Interop": ADDRESS, "PropertyId": I32}
+_COPIES_BYTES = Copy(*(Pointer(s, "Length", f"{s}Offset", f"{s}Device") for s in ("Src", "Dst")))
+_COPIES_VOLUME = Copy(*(Volume(s, "ElementSize", "Volume", f"{s}Device") for s in ("Src", "Dst")))
 
 _PLACE = "note_interruption(t); place_routine(t, DeviceNum);"
 _SIZE_QUESTION = "!Dst && !Src ? 0 : result"
 
 
-def _copy(name: str, params: dict[str, Type], box: str, failure: str = "") -> Function:
+def _copy(name: str, params: dict[str, Type], does: Copy, box: str, failure: str = "") -> Function:
     """`box` describes one side, whose name stands for each {0}."""
     return Function(
         name,
@@ -34,6 +46,7 @@ def _copy(name: str, params: dict[str, Type], box: str, failure: str = "") -> Fu
         params | _DEVICES,
         "result",
         failure=failure,
+        does=[does],
         before=f"bool to_host = begin_copy(t, DstDevice, SrcDevice, {box.format('Src')});",
         after=f'if (to_host && !status) capture_box(t, "output", {box.format("Dst")});',
     )
@@ -46,10 +59,11 @@ def _deferred(name: str, result: Type, params: dict[str, Type]) -> Function:
     )
 
 
-def _allocator(allocate: str, free: str) -> list[Function]:
+def _allocator(allocate: str, free: str, *, shared: bool = False) -> list[Function]:
+    made, freed = Allocate("Size", "DeviceNum", shared=shared), Free("DevicePtr", "DeviceNum")
     return [
-        Function(allocate, ADDRESS, {"Size": SIZE, "DeviceNum": I32}, before=_PLACE),
-        Function(free, VOID, {"DevicePtr": ADDRESS, "DeviceNum": I32}, before=_PLACE),
+        Function(allocate, ADDRESS, {"Size": SIZE, "DeviceNum": I32}, before=_PLACE, does=[made]),
+        Function(free, VOID, {"DevicePtr": ADDRESS, "DeviceNum": I32}, before=_PLACE, does=[freed]),
     ]
 
 
@@ -62,18 +76,20 @@ FUNCTIONS = [
     *_allocator("omp_target_alloc", "omp_target_free"),
     *_allocator("llvm_omp_target_alloc_device", "llvm_omp_target_free_device"),
     *_allocator("llvm_omp_target_alloc_host", "llvm_omp_target_free_host"),
-    *_allocator("llvm_omp_target_alloc_shared", "llvm_omp_target_free_shared"),
-    _copy("omp_target_memcpy", _COPY, "(Box){{{0}, 1, 1, &Length, &{0}Offset, &Length}}"),
-    _copy("omp_target_memcpy_rect", _RECT,
+    *_allocator("llvm_omp_target_alloc_shared", "llvm_omp_target_free_shared", shared=True),
+    _copy("omp_target_memcpy", _COPY, _COPIES_BYTES,
+          "(Box){{{0}, 1, 1, &Length, &{0}Offset, &Length}}"),
+    _copy("omp_target_memcpy_rect", _RECT, _COPIES_VOLUME,
           "(Box){{{0}, ElementSize, NumDims, Volume, {0}Offsets, {0}Dimensions}}", _SIZE_QUESTION),
-    Function("omp_target_memset", ADDRESS, _FILL, before=_PLACE),
+    Function("omp_target_memset", ADDRESS, _FILL, before=_PLACE,
+             does=[Fill(Pointer("Ptr", "NumBytes", device="DeviceNum"))]),
     _deferred("omp_target_memcpy_async", I32, _COPY | _DEVICES),
     _deferred("omp_target_memcpy_rect_async", I32, _RECT | _DEVICES),
     _deferred("omp_target_memset_async", ADDRESS, _FILL),
     Function("omp_target_associate_ptr", I32,
              {"HostPtr": ADDRESS, "DevicePtr": ADDRESS, "Size": SIZE, "DeviceOffset": SIZE,
               "DeviceNum": I32},
-             "result", before=_PLACE,
+             "result", before=_PLACE, does=[Associate("DevicePtr", "DeviceNum")],
              after="if (!status) remember_block(DeviceNum, range_of(HostPtr, Size), UINTPTR_MAX);"),
     Function("omp_target_disassociate_ptr", I32, {"HostPtr": ADDRESS, "DeviceNum": I32}, "result",
              before=_PLACE, after="if (!status) doubt_blocks();"),
@@ -84,9 +100,9 @@ FUNCTIONS = [
     *(Function(name, I32, {}, role="query", tally="tally_device_count()")
       for name in ("omp_get_num_devices", "omp_get_initial_device")),
     _query("omp_get_device_num", I32),
-    _query("omp_get_mapped_ptr", ADDRESS,
-           "if (result) note_mapped_pointer(t, DeviceNum, Ptr, result);",
-           Ptr=ADDRESS, DeviceNum=I32),
+    Function("omp_get_mapped_ptr", ADDRESS, {"Ptr": ADDRESS, "DeviceNum": I32}, role="query",
+             after="if (result) note_mapped_pointer(t, DeviceNum, Ptr, result);",
+             does=[Expose("DeviceNum")]),
     _query("omp_target_is_present", I32, Ptr=ADDRESS, DeviceNum=I32),
     _query("omp_target_is_accessible", I32, Ptr=ADDRESS, Size=SIZE, DeviceNum=I32),
     _query("omp_get_uid_from_device", STRING, DeviceNum=I32),

@@ -2,6 +2,28 @@
 
 from dataclasses import replace
 
+from offtrace.tracer.api.effects import (
+    Copy,
+    Enqueue,
+    Fill,
+    Finish,
+    Free,
+    HandOver,
+    Host,
+    Launch,
+    Location,
+    Map,
+    Pixels,
+    Pointer,
+    Poll,
+    Rectangle,
+    Signal,
+    Span,
+    Unmap,
+    UserEvent,
+    Wait,
+)
+from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.api.opencl.types import (
     BOOL,
     BUFFER,
@@ -55,6 +77,16 @@ _RECTANGLE = {
     "buffer_slice_pitch": SIZE, "host_row_pitch": SIZE, "host_slice_pitch": SIZE, "ptr": ADDRESS,
 }  # fmt: skip
 _HOST_RECTANGLE = "rectangle_at(ptr, host_origin, region, host_row_pitch, host_slice_pitch)"
+_IN_BUFFER, _IN_IMAGE = Span("buffer", "offset", "size"), Pixels("image", "origin", "region")
+_IN_RECTANGLE = Rectangle(
+    "buffer", "buffer_origin", "region", "buffer_row_pitch", "buffer_slice_pitch"
+)
+_FROM_IMAGE, _TO_IMAGE = (Pixels(f"{s}_image", f"{s}_origin", "region") for s in ("src", "dst"))
+_FROM_RECTANGLE, _TO_RECTANGLE = (
+    Rectangle(f"{s}_buffer", f"{s}_origin", "region", f"{s}_row_pitch", f"{s}_slice_pitch")
+    for s in ("src", "dst")
+)
+_IN_SVM = Pointer("svm_ptr", "size")
 _NOT_BLOCKING = "!command.blocking"
 
 
@@ -69,14 +101,21 @@ def with_ticket(command: Function) -> Function:
     )
 
 
-def _read(name: str, host_region: str, params: dict[str, Type]) -> Function:
+def _read(name: str, source: Location, host_region: str, params: dict[str, Type]) -> Function:
     capture = f"capture_read(t, &command, {host_region})"
     return enqueue(
-        name, blocking="blocking_read", follow=_NOT_BLOCKING, before="", capture=capture, **params
+        name,
+        blocking="blocking_read",
+        follow=_NOT_BLOCKING,
+        before="",
+        capture=capture,
+        does=[Copy(source, Host("ptr"))],
+        order="work",
+        **params,
     )
 
 
-def _write(name: str, host_region: str, params: dict[str, Type]) -> Function:
+def _write(name: str, target: Location, host_region: str, params: dict[str, Type]) -> Function:
     capture = f"capture_write(t, &command, {host_region})"
     return enqueue(
         name,
@@ -84,11 +123,13 @@ def _write(name: str, host_region: str, params: dict[str, Type]) -> Function:
         follow="may_be_held_back()",
         before="",
         capture=capture,
+        does=[Copy(Host("ptr"), target)],
+        order="work",
         **params,
     )
 
 
-def _launch(name: str, params: dict[str, Type]) -> Function:
+def _launch(name: str, launch: Launch, params: dict[str, Type]) -> Function:
     return enqueue(
         name,
         blocking="false",
@@ -98,6 +139,8 @@ def _launch(name: str, params: dict[str, Type]) -> Function:
         follow="shares || keeps_outputs(t)",
         capture="if (shares) expect_shared_outputs(t, &command, kernel);"
         " if (keeps_outputs(t)) keep_outputs(t, &command, kernel, kept)",
+        does=[launch],
+        order="work",
         kernel=KERNEL,
         **params,
     )
@@ -116,110 +159,125 @@ _GATED_UNMAP = "follow_unmap(t, &command, mapping)"
 # fmt: off
 FUNCTIONS = [
     function("clFlush", command_queue=QUEUE),
-    function("clFinish", command_queue=QUEUE, before=_TAKE_TICKET,
+    function("clFinish", command_queue=QUEUE, does=[Finish("command_queue")], before=_TAKE_TICKET,
              after=f"{_SETTLE} if (!status) settle_ahead(t, command_queue, ticket);"),
     function("clWaitForEvents", num_events=U32, event_list=array(EVENT, "num_events"),
+             does=[Wait("event_list")],
              after=f"{_SETTLE} if (!status) settle_ahead_of(t, event_list, num_events);"),
     query("clGetEventInfo", {"event": EVENT}, "cl_event_info", _EVENT_ANSWERS,
+          does=[Poll("event", "param_name", CL["CL_EVENT_COMMAND_EXECUTION_STATUS"],
+                     "param_value")],
           after="if (!status && param_value) saw_event_info(t, event, param_name, param_value);"),
-    query("clGetEventProfilingInfo", {"event": EVENT}, "cl_profiling_info",
+    query("clGetEventProfilingInfo", {"event": EVENT}, "cl_profiling_info", does=[Wait("event")],
           after=f"if (!status) {{ {_SETTLE} settle_ahead_of(t, &event, 1); }}"),
-    creator("clCreateUserEvent", EVENT, context=CONTEXT),
+    creator("clCreateUserEvent", EVENT, context=CONTEXT, does=[UserEvent("result")]),
     *counted("Event", "event", EVENT),
     function("clSetUserEventStatus", event=EVENT, execution_status=EXECUTION_STATUS,
-             before="recapture_held_writes(t);"),
+             does=[Signal("event")], before="recapture_held_writes(t);"),
     function("clSetEventCallback", event=EVENT, command_exec_callback_type=EXECUTION_STATUS,
              pfn_notify=CALLBACK, user_data=ADDRESS,
              before="reroute_event(event, &pfn_notify, &user_data);"),
-    enqueue("clEnqueueMarkerWithWaitList"),
-    enqueue("clEnqueueBarrierWithWaitList"),
-    function("clEnqueueMarker", command_queue=QUEUE, event=out(new(EVENT))),
-    function("clEnqueueBarrier", command_queue=QUEUE),
+    enqueue("clEnqueueMarkerWithWaitList", order="marker"),
+    enqueue("clEnqueueBarrierWithWaitList", order="barrier"),
+    function("clEnqueueMarker", command_queue=QUEUE, event=out(new(EVENT)),
+             does=[Enqueue("command_queue", event="event", role="marker")]),
+    function("clEnqueueBarrier", command_queue=QUEUE,
+             does=[Enqueue("command_queue", role="barrier")]),
     function("clEnqueueWaitForEvents", command_queue=QUEUE, num_events=U32,
-             event_list=array(EVENT, "num_events")),
+             event_list=array(EVENT, "num_events"),
+             does=[Enqueue("command_queue", "event_list", role="barrier")]),
 
-    _launch("clEnqueueNDRangeKernel", {"work_dim": U32, "global_work_offset": WORK_SIZES,
-                                       "global_work_size": WORK_SIZES,
-                                       "local_work_size": WORK_SIZES}),
-    _launch("clEnqueueTask", {}),
+    _launch("clEnqueueNDRangeKernel",
+            Launch("kernel", "global_work_size", "local_work_size", "global_work_offset"),
+            {"work_dim": U32, "global_work_offset": WORK_SIZES, "global_work_size": WORK_SIZES,
+             "local_work_size": WORK_SIZES}),
+    _launch("clEnqueueTask", Launch("kernel"), {}),
     replace(
         enqueue("clEnqueueNativeKernel", user_func=CALLBACK, args=data("cb_args"), cb_args=SIZE,
                 num_mem_objects=U32, mem_list=array(MEM, "num_mem_objects"),
-                args_mem_loc=array(ADDRESS, "num_mem_objects")),
+                args_mem_loc=array(ADDRESS, "num_mem_objects"), does=[HandOver("mem_list")]),
         before="void *scratch = reroute_native(t, &user_func, &args, &cb_args, num_mem_objects,"
                " mem_list, &args_mem_loc);",
         after="free(scratch);"),
 
-    _read("clEnqueueReadBuffer", "span(ptr, size)",
+    _read("clEnqueueReadBuffer", _IN_BUFFER, "span(ptr, size)",
           {"buffer": BUFFER, "blocking_read": BOOL, "offset": SIZE, "size": SIZE, "ptr": ADDRESS}),
-    _write("clEnqueueWriteBuffer", "span(ptr, size)",
+    _write("clEnqueueWriteBuffer", _IN_BUFFER, "span(ptr, size)",
            {"buffer": BUFFER, "blocking_write": BOOL, "offset": SIZE, "size": SIZE,
             "ptr": ADDRESS}),
-    _read("clEnqueueReadBufferRect", _HOST_RECTANGLE,
+    _read("clEnqueueReadBufferRect", _IN_RECTANGLE, _HOST_RECTANGLE,
           {"buffer": BUFFER, "blocking_read": BOOL, **_RECTANGLE}),
-    _write("clEnqueueWriteBufferRect", _HOST_RECTANGLE,
+    _write("clEnqueueWriteBufferRect", _IN_RECTANGLE, _HOST_RECTANGLE,
            {"buffer": BUFFER, "blocking_write": BOOL, **_RECTANGLE}),
-    _read("clEnqueueReadImage", "pixels_at(image, ptr, region, row_pitch, slice_pitch)",
+    _read("clEnqueueReadImage", _IN_IMAGE, "pixels_at(image, ptr, region, row_pitch, slice_pitch)",
           {"image": IMAGE, "blocking_read": BOOL, "origin": TRIPLE, "region": TRIPLE,
            "row_pitch": SIZE, "slice_pitch": SIZE, "ptr": ADDRESS}),
-    _write("clEnqueueWriteImage",
+    _write("clEnqueueWriteImage", _IN_IMAGE,
            "pixels_at(image, ptr, region, input_row_pitch, input_slice_pitch)",
            {"image": IMAGE, "blocking_write": BOOL, "origin": TRIPLE, "region": TRIPLE,
             "input_row_pitch": SIZE, "input_slice_pitch": SIZE, "ptr": ADDRESS}),
 
     enqueue("clEnqueueFillBuffer", buffer=BUFFER, pattern=data("pattern_size"), pattern_size=SIZE,
-            offset=SIZE, size=SIZE),
+            offset=SIZE, size=SIZE, does=[Fill(_IN_BUFFER)]),
     # A depth image's colour is one float, and any other's four values.
-    enqueue("clEnqueueFillImage", image=IMAGE,
+    enqueue("clEnqueueFillImage", image=IMAGE, does=[Fill(_IN_IMAGE)],
             fill_color=data("readable(t, fill_color, 16) ? 16 : 4"), origin=TRIPLE, region=TRIPLE),
     enqueue("clEnqueueCopyBuffer", src_buffer=BUFFER, dst_buffer=BUFFER, src_offset=SIZE,
-            dst_offset=SIZE, size=SIZE),
+            dst_offset=SIZE, size=SIZE,
+            does=[Copy(Span("src_buffer", "src_offset", "size"),
+                       Span("dst_buffer", "dst_offset", "size"))]),
     enqueue("clEnqueueCopyBufferRect", src_buffer=BUFFER, dst_buffer=BUFFER, src_origin=TRIPLE,
             dst_origin=TRIPLE, region=TRIPLE, src_row_pitch=SIZE, src_slice_pitch=SIZE,
-            dst_row_pitch=SIZE, dst_slice_pitch=SIZE),
+            dst_row_pitch=SIZE, dst_slice_pitch=SIZE, does=[Copy(_FROM_RECTANGLE, _TO_RECTANGLE)]),
     enqueue("clEnqueueCopyImage", src_image=IMAGE, dst_image=IMAGE, src_origin=TRIPLE,
-            dst_origin=TRIPLE, region=TRIPLE),
+            dst_origin=TRIPLE, region=TRIPLE, does=[Copy(_FROM_IMAGE, _TO_IMAGE)]),
     enqueue("clEnqueueCopyImageToBuffer", src_image=IMAGE, dst_buffer=BUFFER, src_origin=TRIPLE,
-            region=TRIPLE, dst_offset=SIZE),
+            region=TRIPLE, dst_offset=SIZE,
+            does=[Copy(_FROM_IMAGE, Span("dst_buffer", "dst_offset"))]),
     enqueue("clEnqueueCopyBufferToImage", src_buffer=BUFFER, dst_image=IMAGE, src_offset=SIZE,
-            dst_origin=TRIPLE, region=TRIPLE),
+            dst_origin=TRIPLE, region=TRIPLE,
+            does=[Copy(Span("src_buffer", "src_offset"), _TO_IMAGE)]),
     enqueue("clEnqueueMigrateMemObjects", num_mem_objects=U32,
             mem_objects=array(MEM, "num_mem_objects"), flags=MIGRATION_FLAGS),
 
     mapping(enqueue("clEnqueueMapBuffer", buffer=BUFFER, blocking_map=BOOL, map_flags=MAP_FLAGS,
                     offset=SIZE, size=SIZE, blocking="blocking_map", follow=_NOT_BLOCKING,
+                    does=[Map(_IN_BUFFER, "map_flags")],
                     capture="capture_map(t, &command, buffer, map_flags, span(result, size))"),
             ADDRESS),
     mapping(enqueue("clEnqueueMapImage", image=IMAGE, blocking_map=BOOL, map_flags=MAP_FLAGS,
                     origin=TRIPLE, region=TRIPLE, image_row_pitch=out(SIZE),
                     image_slice_pitch=out(SIZE), blocking="blocking_map", follow=_NOT_BLOCKING,
+                    does=[Map(_IN_IMAGE, "map_flags")],
                     capture="capture_map(t, &command, image, map_flags, pixels_at(image, result,"
                             " region, image_row_pitch ? *image_row_pitch : 0,"
                             " image_slice_pitch ? *image_slice_pitch : 0))"),
             ADDRESS),
     _unmapping(enqueue("clEnqueueUnmapMemObject", memobj=MEM, mapped_ptr=ADDRESS,
+                       does=[Unmap("mapped_ptr", "memobj")],
                        follow="may_be_held_back()", capture=_GATED_UNMAP),
                "memobj", "mapped_ptr"),
 
     enqueue("clEnqueueSVMMap", blocking_map=BOOL, flags=MAP_FLAGS, svm_ptr=ADDRESS, size=SIZE,
-            blocking="blocking_map", follow=_NOT_BLOCKING,
+            blocking="blocking_map", follow=_NOT_BLOCKING, does=[Map(_IN_SVM, "flags", "svm_ptr")],
             capture="capture_svm_map(t, &command, flags, span(svm_ptr, size))"),
     _unmapping(enqueue("clEnqueueSVMUnmap", svm_ptr=ADDRESS, follow="may_be_held_back()",
-                       capture=_GATED_UNMAP),
+                       capture=_GATED_UNMAP, does=[Unmap("svm_ptr")]),
                "NULL", "svm_ptr"),
     enqueue("clEnqueueSVMMemcpy", blocking_copy=BOOL, dst_ptr=ADDRESS, src_ptr=ADDRESS, size=SIZE,
             blocking="blocking_copy", follow=_NOT_BLOCKING,
+            does=[Copy(Pointer("src_ptr", "size"), Pointer("dst_ptr", "size"))],
             capture="capture_write(t, &command, span(src_ptr, size));"
                     " capture_read(t, &command, span(dst_ptr, size))"),
     enqueue("clEnqueueSVMMemFill", svm_ptr=ADDRESS, pattern=data("pattern_size"),
-            pattern_size=SIZE, size=SIZE, follow="true",
+            pattern_size=SIZE, size=SIZE, follow="true", does=[Fill(_IN_SVM)],
             capture="capture_read(t, &command, span(svm_ptr, size))"),
     enqueue("clEnqueueSVMMigrateMem", num_svm_pointers=U32,
             svm_pointers=array(ADDRESS, "num_svm_pointers"), sizes=array(SIZE, "num_svm_pointers"),
             flags=MIGRATION_FLAGS),
     enqueue("clEnqueueSVMFree", num_svm_pointers=U32,
             svm_pointers=array(ADDRESS, "num_svm_pointers"), pfn_free_func=CALLBACK,
-            user_data=ADDRESS,
+            user_data=ADDRESS, does=[Free("svm_pointers", callback="pfn_free_func")],
             before="begin_svm_free(t, num_svm_pointers, svm_pointers, &pfn_free_func,"
                    " &user_data);"),
 ]

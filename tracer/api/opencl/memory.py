@@ -1,5 +1,6 @@
 """Buffers, images, pipes, samplers and shared virtual memory."""
 
+from offtrace.tracer.api.effects import Allocate, Free
 from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.api.opencl.types import (
     BOOL,
@@ -105,9 +106,11 @@ FUNCTIONS = [
     query("clGetPipeInfo", {"pipe": PIPE}, "cl_pipe_info"),
 
     Function("clSVMAlloc", ADDRESS,
-             {"context": CONTEXT, "flags": MEM_FLAGS, "size": SIZE, "alignment": U32}),
+             {"context": CONTEXT, "flags": MEM_FLAGS, "size": SIZE, "alignment": U32},
+             does=[Allocate("size", context="context", shared=True)]),
     Function("clSVMFree", VOID, {"context": CONTEXT, "svm_pointer": ADDRESS},
-             before="if (!is_synthetic(t)) forget_svm(t, svm_pointer);"),
+             before="if (!is_synthetic(t)) forget_svm(t, svm_pointer);",
+             does=[Free("svm_pointer")]),
 
     creator("clCreateSampler", SAMPLER, context=CONTEXT, normalized_coords=BOOL,
             addressing_mode=ADDRESSING, filter_mode=FILTER),

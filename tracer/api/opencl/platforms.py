@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from offtrace.tracer.api.effects import QueueMode
+from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.api.opencl.types import (
     BOOL,
     CONTEXT,
@@ -72,6 +74,7 @@ _QUEUE_ANSWERS = {
 }
 _BY_ADDRESS = "result = wrap_by_address(t, func_name, result);"
 _CONTEXT_ERRORS = notifying(trampoline="on_context_error")
+_OUT_OF_ORDER = CL["CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE"]
 
 # fmt: off
 FUNCTIONS = [
@@ -115,14 +118,17 @@ FUNCTIONS = [
     function("clSetContextDestructorCallback", context=CONTEXT, pfn_notify=CALLBACK,
              user_data=ADDRESS, before=notifying(), after="if (!status) settle_promptly();"),
 
-    creator("clCreateCommandQueue", QUEUE, context=CONTEXT, device=DEVICE, properties=QUEUE_FLAGS),
+    creator("clCreateCommandQueue", QUEUE, context=CONTEXT, device=DEVICE, properties=QUEUE_FLAGS,
+            does=[QueueMode("result", "properties", _OUT_OF_ORDER)]),
     creator("clCreateCommandQueueWithProperties", QUEUE, context=CONTEXT, device=DEVICE,
-            properties=properties("cl_command_queue_info", CL_QUEUE_PROPERTIES=QUEUE_FLAGS)),
+            properties=properties("cl_command_queue_info", CL_QUEUE_PROPERTIES=QUEUE_FLAGS),
+            does=[QueueMode("result", "properties", _OUT_OF_ORDER, CL["CL_QUEUE_PROPERTIES"])]),
     *counted("CommandQueue", "command_queue", QUEUE),
     query("clGetCommandQueueInfo", {"command_queue": QUEUE}, "cl_command_queue_info",
           _QUEUE_ANSWERS),
     function("clSetCommandQueueProperty", command_queue=QUEUE, properties=QUEUE_FLAGS, enable=BOOL,
-             old_properties=out(QUEUE_FLAGS)),
+             old_properties=out(QUEUE_FLAGS),
+             does=[QueueMode("command_queue", "properties", _OUT_OF_ORDER, enable="enable")]),
     function("clSetDefaultDeviceCommandQueue", context=CONTEXT, device=DEVICE, command_queue=QUEUE),
 ]
 # fmt: on

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from offtrace.tracer.api.effects import HandOver
 from offtrace.tracer.api.opencl.memory import MEM_PROPERTIES
 from offtrace.tracer.api.opencl.platforms import CONTEXT_PROPERTIES
 from offtrace.tracer.api.opencl.types import (
@@ -22,6 +23,7 @@ from offtrace.tracer.api.vocabulary import ADDRESS, I32, U32, array, enum, out
 
 _DESCRIBE = "if (!status) describe_shared(t, result);"
 _OBJECTS = array(MEM, "num_objects")
+_HAND_OVER = [HandOver("mem_objects")]
 _DEVICES = {"CL_CURRENT_DEVICE_FOR_GL_CONTEXT_KHR CL_DEVICES_FOR_GL_CONTEXT_KHR": answer(DEVICE)}
 
 # fmt: off
@@ -40,12 +42,12 @@ FUNCTIONS = [
     creator("clCreateEventFromGLsyncKHR", EVENT, context=CONTEXT, sync=ADDRESS),
     creator("clCreateEventFromEGLSyncKHR", EVENT, context=CONTEXT, sync=ADDRESS, display=ADDRESS),
     *(
-        enqueue(name, num_objects=U32, mem_objects=_OBJECTS, follow="true",
+        enqueue(name, num_objects=U32, mem_objects=_OBJECTS, follow="true", does=_HAND_OVER,
                 capture="capture_acquired(t, &command, num_objects, mem_objects)")
         for name in ("clEnqueueAcquireGLObjects", "clEnqueueAcquireEGLObjectsKHR")
     ),
     *(
-        replace(enqueue(name, num_objects=U32, mem_objects=_OBJECTS),
+        replace(enqueue(name, num_objects=U32, mem_objects=_OBJECTS, does=_HAND_OVER),
                 before="capture_released(t, command_queue, num_objects, mem_objects,"
                        " num_events_in_wait_list, event_wait_list);")
         for name in ("clEnqueueReleaseGLObjects", "clEnqueueReleaseEGLObjectsKHR")

@@ -1,8 +1,10 @@
 """OpenCL's types, and the shapes that its functions come in."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Literal
 
+from offtrace.tracer.api.effects import Effect, Enqueue
 from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.api.vocabulary import (
     I32,
@@ -51,20 +53,34 @@ def answer(item: Type) -> Type:
 
 
 def function(
-    name: str, /, *, role: Role = "", before: str = "", after: str = "", **params: Type
+    name: str,
+    /,
+    *,
+    role: Role = "",
+    before: str = "",
+    after: str = "",
+    does: Sequence[Effect] = (),
+    **params: Type,
 ) -> Function:
     """One that returns a status."""
     label = "label_of(kernel)" if "kernel" in params else ""
-    return Function(name, STATUS, params, "result", role, label, before, after)
+    return Function(name, STATUS, params, "result", role, label, before, after, does=does)
 
 
 def creator(
-    name: str, result: Type, /, *, before: str = "", after: str = "", **params: Type
+    name: str,
+    result: Type,
+    /,
+    *,
+    before: str = "",
+    after: str = "",
+    does: Sequence[Effect] = (),
+    **params: Type,
 ) -> Function:
     """One that returns an object or a pointer, and its status through a last parameter."""
     params["errcode_ret"] = out(STATUS, spare="true")
     made = new(result) if result.kind == "handle" else result
-    return Function(name, made, params, "errcode_ret", before=before, after=after)
+    return Function(name, made, params, "errcode_ret", before=before, after=after, does=does)
 
 
 def counted(name: str, param: str, type_: Type) -> list[Function]:
@@ -83,6 +99,7 @@ def query(
     *,
     extra: Mapping[str, Type] | None = None,
     after: str = "",
+    does: Sequence[Effect] = (),
 ) -> Function:
     """A clGet*Info. `answers` types those that are not numbers; a key may hold several names."""
     cases = {CL[name]: type_ for names, type_ in (answers or {}).items() for name in names.split()}
@@ -96,7 +113,7 @@ def query(
         ),
         "param_value_size_ret": out(SIZE, spare="param_value"),
     }
-    return replace(function(name, role="query", after=after), params=params)
+    return replace(function(name, role="query", after=after, does=does), params=params)
 
 
 def listing(item: Type, limit: str, total: str) -> Type:
@@ -116,6 +133,8 @@ def enqueue(
     follow: str = "",
     before: str = "",
     capture: str = "",
+    does: Sequence[Effect] = (),
+    order: Literal["work", "marker", "barrier"] = "work",
     **params: Type,
 ) -> Function:
     """A command. `capture` runs if it is accepted; `follow` says when that needs its event."""
@@ -134,8 +153,10 @@ def enqueue(
         "event": out(new(EVENT)),
     }
     label = "label_of(kernel)" if "kernel" in params else ""
+    blocks = blocking if blocking in params else ""
+    does = [Enqueue("command_queue", "event_wait_list", "event", blocks, order), *does]
     return Function(
-        name, STATUS, params, "result", "launch" if label else "", label, before, capture
+        name, STATUS, params, "result", "launch" if label else "", label, before, capture, does=does
     )
 
 
@@ -145,7 +166,7 @@ def is_command(function: Function) -> bool:
 
 def mapping(command: Function, result: Type) -> Function:
     """The command, returning a pointer as a creator does."""
-    made = creator(command.name, result)
+    made = creator(command.name, result, does=command.does)
     return replace(
         made, params={**command.params, **made.params}, before=command.before, after=command.after
     )

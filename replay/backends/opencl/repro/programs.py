@@ -11,7 +11,7 @@ from offtrace.replay.backends.shared import c_text as c
 from offtrace.replay.backends.shared.survey import Learnt
 from offtrace.replay.engine.launch import Launch
 from offtrace.replay.engine.run import Probe, Run
-from offtrace.tracer.analysis.opencl.signatures import Parameter, signature_in
+from offtrace.tracer.model.opencl.signatures import Parameter, signature_in
 from offtrace.tracer.trace.call import Call
 
 

@@ -1,17 +1,36 @@
-"""Thins out loops that set arguments and launch, which are most of a long trace."""
+"""Loops that set arguments and launch kernels, as columns: they are most of a long trace."""
+
+from collections.abc import Iterable
 
 import numpy as np
 
+from offtrace.tracer.api.effects import Bind, Launch
+from offtrace.tracer.model.declared import effects_of
+from offtrace.tracer.model.references import handles_in_arguments
+from offtrace.tracer.trace.batch import Group
 from offtrace.tracer.trace.columns import Column
 
 LAUNCH = -1  # in place of an argument's index
 
 
-def telling_rows(rows: Column, barriers: Column) -> Column:
-    """Drops settings and launches, but keeps what is used between two barriers and bound at each.
+def kernel_rows(groups: Iterable[Group]) -> Column:
+    """A row of (call, kernel, index, handle) for each setting and launch, in their order."""
+    parts = [np.empty((0, 4), np.int64)]
+    for group in groups:
+        for effect in effects_of(group.function.name):
+            if isinstance(effect, Bind | Launch):
+                rows = np.full((len(group.ids), 4), LAUNCH)
+                rows[:, 0], rows[:, 1] = group.ids, group[effect.kernel]
+                if isinstance(effect, Bind):
+                    rows[:, 2] = group[effect.position]
+                    rows[:, 3] = handles_in_arguments(group[effect.value])
+                parts.append(rows[group.succeeded])
+    rows = np.concatenate(parts)
+    return rows.take(np.argsort(rows[:, 0], kind="stable"), axis=0)
 
-    The rows are (call, kernel, index, handle) in the order of their calls, and so is the result.
-    """
+
+def thinned(rows: Column, barriers: Column) -> Column:
+    """Drops rows, but keeps what is used between two barriers and what is bound at each."""
     order = np.argsort(rows[:, 1], kind="stable")
     calls, kernels, indices, handles = rows.take(order, axis=0).T.copy()
     stretches = np.searchsorted(barriers, calls)

@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offtrace.tracer.analysis.references import references_in
-from offtrace.tracer.analysis.tally import Growing
+from offtrace.tracer.model.references import references_in
 from offtrace.tracer.trace.batch import Batch
-from offtrace.tracer.trace.columns import Column
+from offtrace.tracer.trace.columns import Column, Growing
 
 _CHANGES = {"new": 1, "retain": 1, "release": -1}
-_MAKES, _USES, _VOUCHES = range(3)
+_MAKES, _USES, _SHARES = range(3)
 
 
 class Kind:
@@ -25,8 +24,8 @@ class Kind:
         self._refresh()
 
     def _refresh(self) -> None:
-        # One that is vouched for may outlive its references: another object, or a callback, has it.
-        self.id, self.made, self.released, self.references, self.maker, self.vouched = (
+        # A `shared` one may outlive its references: another object, or a callback, may hold it.
+        self.id, self.made, self.released, self.references, self.maker, self.shared = (
             column.values for column in self._columns
         )
 
@@ -53,7 +52,7 @@ class LateUse(NamedTuple):
     released: int
 
 
-class Lives:
+class Lifetimes:
     def __init__(self, *, with_uses: bool) -> None:
         self.kinds: dict[int, Kind] = defaultdict(Kind)
         self._with_uses = with_uses
@@ -68,11 +67,11 @@ class Lives:
             ):
                 succeeded = group.succeeded[rows]
                 changes = (succeeded | (effect == "new")) * _CHANGES.get(effect, 0)
-                roles = np.full(len(rows), _VOUCHES if is_output else _USES)
+                roles = np.full(len(rows), _SHARES if is_output else _USES)
                 if effect == "new":  # a handle that came with an error may be released, or not
-                    roles = np.where(succeeded, _MAKES, _VOUCHES)
+                    roles = np.where(succeeded, _MAKES, _SHARES)
                 for name in callbacks * (effect == "use"):
-                    roles[np.array(group[name], bool)[rows]] = _VOUCHES
+                    roles[np.array(group[name], bool)[rows]] = _SHARES
                 events.append(np.array([objects, group.positions[rows], changes, roles]))
         if not events:
             return []
@@ -99,12 +98,12 @@ def _count(kind: Kind, batch: Batch, events: Column) -> list[LateUse]:
     makes = roles == _MAKES
     kind.made[rows[makes]] = calls[makes]
     kind.maker[rows[makes]] = batch.columns.function[positions[makes]]
-    kind.vouched[rows[roles == _VOUCHES]] = True
+    kind.shared[rows[roles == _SHARES]] = True
     ends = (changes < 0) & (after == 0)
     kind.released[rows[ends]] = calls[ends]
     kind.references[distinct_rows] = after[last]
 
     late = np.flatnonzero((after - changes <= 0) & (roles == _USES))
-    late = late[(kind.made[rows[late]] >= 0) & ~kind.vouched[rows[late]]]
+    late = late[(kind.made[rows[late]] >= 0) & ~kind.shared[rows[late]]]
     found = positions[late], objects[late], kind.released[rows[late]]
     return list(map(LateUse, *(column.tolist() for column in found)))

@@ -1,8 +1,10 @@
 """Tells a call that asks whether something is there from one that is wrongly made."""
 
+from offtrace.tracer.api.opencl import OPENCL
 from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.trace.call import Call
 
+_QUERIES = {function.name for function in OPENCL.functions if function.role == "query"}
 _NOT_THERE = {
     CL["CL_KERNEL_ARG_INFO_NOT_AVAILABLE"],
     CL["CL_INVALID_OPERATION"],  # OpenCL 3.0's answer about an optional feature
@@ -18,7 +20,7 @@ _FIRST_OF_EXTENSIONS = 0x2000
 def is_probe(failed: Call) -> bool:
     if failed.status == CL["CL_DEVICE_NOT_FOUND"]:  # in a list of devices, or for a context
         return True
-    return "Get" in failed.function and _asks_for_an_option(failed)
+    return failed.function in _QUERIES and _asks_for_an_option(failed)
 
 
 def _asks_for_an_option(query: Call) -> bool:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from offtrace.tracer.api.vocabulary import Effect, Function, Type
+from offtrace.tracer.api.vocabulary import Function, Ownership, Type
 from offtrace.tracer.trace.batch import Group
 from offtrace.tracer.trace.columns import Column
 
@@ -13,11 +13,11 @@ from offtrace.tracer.trace.columns import Column
 class References(NamedTuple):
     rows: Column  # in the group
     objects: Column
-    effect: Effect
+    effect: Ownership
     is_output: bool
 
 
-def effects_in(type_: Type) -> set[Effect]:
+def effects_in(type_: Type) -> set[Ownership]:
     """Empty if a value of this type holds no handle."""
     if type_.kind in ("handle", "argument"):
         return {type_.effect}
@@ -51,7 +51,7 @@ def typed_values(function: Function) -> dict[str, Type]:
     return {**function.params, "result": function.result}
 
 
-def references_in(group: Group, wanted: Callable[[set[Effect]], object]) -> Iterator[References]:
+def references_in(group: Group, wanted: Callable[[set[Ownership]], object]) -> Iterator[References]:
     """`wanted` picks parameters by their effects."""
     for name, type_ in typed_values(group.function).items():
         effects = effects_in(type_)

@@ -1,11 +1,13 @@
-"""Finds the calls that `times` notes speak of."""
+"""Finds the calls whose commands a `times` note has timed."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from offtrace.tracer.analysis.work import Device, Runs
+from offtrace.tracer.api.notes import TIMES
+from offtrace.tracer.model.effects import Runs
+from offtrace.tracer.model.memory import Device
 from offtrace.tracer.trace.batch import Batch
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.reader import Trace
@@ -15,7 +17,7 @@ _MOST_TIES = 8  # calls that began in the same nanosecond
 
 def runs_in(trace: Trace, batch: Batch, device_of: Callable[[int], Device]) -> Iterator[Runs]:
     noted = defaultdict(list)
-    for process, note in batch.notes("times"):
+    for process, note in batch.notes(TIMES):
         noted[process, note["queue"], note["device"]].append(bytes(note["rows"]))
     if not noted:
         return

@@ -3,8 +3,8 @@
 import math
 from typing import Any, NamedTuple
 
-from offtrace.tracer.analysis.naming import Names
-from offtrace.tracer.analysis.work import Layout
+from offtrace.tracer.api.opencl.constants import CONSTANTS
+from offtrace.tracer.api.opencl.notes import SHARED
 from offtrace.tracer.trace.call import Call
 
 _DTYPES = {
@@ -17,23 +17,25 @@ _ONE_CHANNEL = ("INTENSITY", "LUMINANCE", "DEPTH", "DEPTH_STENCIL")
 
 
 class Image(NamedTuple):
-    layout: Layout
+    dtype: str  # of a channel, as NumPy names it
+    channels: str
     pixel_bytes: int
-    extent: tuple[int, int, int]
+    extent: tuple[int, ...]  # three sides
 
     @property
     def size(self) -> int:
         return self.pixel_bytes * math.prod(self.extent)
 
 
-def image_made_by(call: Call, names: Names) -> Image:
+def image_made_by(call: Call) -> Image:
     args: dict[str, Any] = call.args
-    if shared := call.note("shared"):
-        order, type_, extent = shared["order"], shared["channel_type"], tuple(shared["size"])
+    if shared := call.note(SHARED):
+        order, type_ = shared["order"], shared["channel_type"]
+        extent: tuple[int, ...] = tuple(shared["size"])
     elif "image_desc" in args:
         order, type_ = args["image_format"]
         kind, width, height, depth, layers, *_ = args["image_desc"]
-        shape = names.enum("cl_mem_object_type", kind).removeprefix("CL_MEM_OBJECT_IMAGE")
+        shape = _name_of("cl_mem_object_type", kind).removeprefix("CL_MEM_OBJECT_IMAGE")
         extent = {
             "1D_ARRAY": (width, layers, 1),
             "2D": (width, height, 1),
@@ -43,11 +45,15 @@ def image_made_by(call: Call, names: Names) -> Image:
     else:
         order, type_ = args.get("image_format", (0, 0))
         extent = tuple(args.get(f"image_{side}", 1) for side in ("width", "height", "depth"))
-    channels = names.enum("cl_channel_order", order).removeprefix("CL_").removeprefix("s")
+    channels = _name_of("cl_channel_order", order).removeprefix("CL_").removeprefix("s")
     channels = "R" if channels in _ONE_CHANNEL or not channels.isalpha() else channels
-    type_name = names.enum("cl_channel_type", type_).removeprefix("CL_")
+    type_name = _name_of("cl_channel_type", type_).removeprefix("CL_")
     if type_name not in _DTYPES:  # all channels are packed into one number
         channels = "R"
     dtype = _DTYPES.get(type_name, "uint16" if "SHORT" in type_name else "uint32")
     bits = int(dtype.lstrip("uintfloa"))
-    return Image(Layout(dtype, extent[0], channels), bits // 8 * len(channels), extent)
+    return Image(dtype, channels, bits // 8 * len(channels), extent)
+
+
+def _name_of(group: str, value: int) -> str:
+    return next((name for name, each in CONSTANTS[group].items() if each == value), "")

@@ -1,0 +1,1 @@
+"""What OpenMP's calls mean."""
