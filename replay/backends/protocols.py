@@ -36,6 +36,9 @@ class Backend(Protocol):
     def defines(self, source: SourceFile, kernel: str) -> bool:
         """Whether the file given to --source holds this kernel."""
 
+    def is_unordered(self, code: Sequence[str | bytes], kernel: str) -> bool | None:
+        """Whether the kernel may add floats in an order that is not fixed. None if not known."""
+
     def code_files(self, trace: Trace) -> Iterator[File]: ...
 
     def launch_config(self, trace: Trace, launch: Call) -> LaunchConfig: ...

@@ -17,6 +17,10 @@ _LISTING_SECONDS = 60
 
 
 def _open_replayers(run: "Run") -> dict[str, "Replayer"]:
+    if run.is_confirmation:
+        from offtrace.replay.backends.ordering import OrderFollower
+
+        run.probes.insert(0, OrderFollower())
     return {api: BACKENDS[api].replayer(run) for api in apis_called(run.trace, run.process)}
 
 

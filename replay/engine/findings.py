@@ -3,7 +3,7 @@
 from collections import Counter
 
 from offtrace.replay.engine.kinds import Finding, Remark
-from offtrace.replay.engine.messages import RanOn, Send
+from offtrace.replay.engine.messages import RanOn, Send, Tainted
 from offtrace.replay.engine.report import Mismatch, Note, Skipped
 
 _MOST_OF_A_KIND = 1000
@@ -34,13 +34,19 @@ class Findings:
     def ran_on(self, device: str) -> None:
         self.send(RanOn(device))
 
+    def report(self, finding: Mismatch | Skipped) -> None:
+        """Even in the confirmation pass, which is otherwise silent."""
+        self._counts[type(finding)] += 1
+        if self._counts[type(finding)] <= _MOST_OF_A_KIND:
+            self.send(finding)
+        elif self._counts[type(finding)] == _MOST_OF_A_KIND + 1:
+            kind = "mismatches" if isinstance(finding, Mismatch) else "skipped calls"
+            text = f"only the first {_MOST_OF_A_KIND:,} {kind} of a process are listed"
+            self.send(Note.of(Remark(text=text)))
+
     def _add(self, finding: Mismatch | Skipped, taints: bool) -> None:
         if taints and self.first_gap is None:
             self.first_gap = finding.call
-        self._counts[type(finding)] += 1
-        if self._counts[type(finding)] > _MOST_OF_A_KIND:
-            kind = "mismatches" if isinstance(finding, Mismatch) else "skipped calls"
-            text = f"only the first {_MOST_OF_A_KIND:,} {kind} of a process are listed"
-            self.note(Remark(text=text))
-        elif not self._silent:
-            self.send(finding)
+            self.send(Tainted(finding.call))
+        if not self._silent:
+            self.report(finding)

@@ -91,11 +91,41 @@ class Breakdown(Finding):
     advice: str
 
 
+class Died(Finding):
+    template = "the program died{how} {when}, and the replay did not"
+    how: str
+    when: str
+
+
+class NothingCompared(Finding):
+    template = (
+        "{launches} ran, but no result of theirs came back to be compared; "
+        "record with --keep-outputs to compare what each launch writes"
+    )
+    launches: str
+
+
+class OnlyUnderTool(Finding):
+    template = "{what} under {tool}, and a replay without {tool} does not confirm that"
+    what: str
+    tool: str
+
+
 class Differs(Finding):
-    template = "{name} differs {detail}{advice}"
+    template = "{name} differs {detail}"
     name: str
     detail: str
-    advice: str = ""
+
+
+class UnknownType(Differs):
+    template = "{name} differs {detail}. To apply the tolerance, name its type with --dtype"
+
+
+class Uncaptured(Differs):
+    """An input that the trace lacks may explain the difference."""
+
+    template = "{name} differs {detail}. Likely cause: {cause}"
+    cause: str
 
 
 class DiffersAfterGap(Finding):
@@ -113,10 +143,34 @@ class NonDeterministic(Finding):
     detail: str
 
 
+class Rounding(Finding):
+    name: str
+    rtol: float
+    atol: float
+
+    def __str__(self) -> str:
+        flags = f"--rtol {self.rtol:g}" + f" --atol {self.atol:g}" * bool(self.atol)
+        return (
+            f"{self.name} differs only by rounding, in sums whose order is not fixed; "
+            f"it would pass with {flags}"
+        )
+
+
+class Accumulated(Differs):
+    template = (
+        "{name} differs {detail}. It comes from several sums whose order is not fixed, and their "
+        "rounding may have grown this far"
+    )
+
+
 class Unwritten(Finding):
-    template = "{name}: the replay left {count:,} of {size:,} bytes unwritten, from {place}{advice}"
+    template = (
+        "{name}: the replay left {count:,} of {size:,} bytes unwritten, from {place}. The trace "
+        "cannot tell whether {writer} wrote them in the recording, and {why}"
+    )
     name: str
     count: int
     size: int
     place: str
-    advice: str
+    writer: str
+    why: str

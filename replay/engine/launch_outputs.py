@@ -59,7 +59,7 @@ class LaunchOutputs(Probe):
                 if operand.key in before:  # what nobody has written yet holds anything
                     as_it_was = as_bytes(before[operand.key]) == expected
                     hidden |= as_it_was & (found == run.poison) & (found != expected)
-            source = Source(name, writer, operand.dtype)
+            source = Source(name, writer, operand.dtype, depends_on=operand.provenance.launches)
             run.read_backs.check(
                 ReadBack(call.id, operand.key, kept, found, source, hidden, run.host.pointers)
             )

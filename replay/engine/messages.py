@@ -19,6 +19,14 @@ Suspects = Mapping[tuple[int, int], Suspect]  # by call and address
 
 class Judged(NamedTuple):
     suspect: Suspect
+    unwritten: int  # bytes that the first pass counted as checked
+    is_blank: bool  # nothing else came back
+
+
+class Tainted(NamedTuple):
+    """This call's effects are missing, which may be the cause of whatever goes wrong later."""
+
+    call: int
 
 
 class RanOn(NamedTuple):

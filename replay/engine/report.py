@@ -60,6 +60,7 @@ class Report:
     launches: int = 0
     checks: int = 0
     bytes_checked: int = 0
+    bytes_not_compared: int = 0  # they came back, but nobody had written them
     mismatches: list[Mismatch] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

@@ -6,13 +6,14 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Protocol
 
+from offtrace.replay.engine.conditions import Conditions
 from offtrace.replay.engine.findings import Findings
 from offtrace.replay.engine.heartbeat import BEATS
 from offtrace.replay.engine.host_memory import HostMemory
 from offtrace.replay.engine.launch import Launch
 from offtrace.replay.engine.messages import Send, Suspects
 from offtrace.replay.engine.read_backs import ConfirmationPass, FirstPass, ReadBack, ReadBacks
-from offtrace.replay.engine.settings import POISON, SECOND_POISON, Settings
+from offtrace.replay.engine.settings import Settings
 from offtrace.tracer.trace.call import Aside, Call
 from offtrace.tracer.trace.reader import Trace
 
@@ -36,6 +37,9 @@ class Replayer(Protocol):
     def finish(self) -> None:
         """Waits for the work that is still under way."""
 
+    def outstanding(self) -> Call | None:
+        """A command that the program had not seen to complete when its trace ends."""
+
 
 class Run:
     def __init__(
@@ -55,11 +59,12 @@ class Run:
         self.scratch = Path(mkdtemp(dir=scratch))
         self.host = HostMemory()
         self.is_confirmation = bool(suspects)  # it only judges what differed in the first pass
-        self.poison = SECOND_POISON if suspects else POISON
+        self.poison = options.poisons[self.is_confirmation]
+        self.conditions = Conditions(trace)
         self.findings = Findings(send, silent=self.is_confirmation)
         checker = ConfirmationPass if suspects else FirstPass
         self.read_backs: ReadBacks = checker(
-            options.tolerance, scratch, suspects, self.findings, heartbeat
+            options, self.conditions, scratch, suspects, self.findings, heartbeat
         )
         self.probes = [probe for probe in probes if probe.alters_results or not suspects]
         self.printing_call: int | None = None  # the first that builds recorded code with a printf

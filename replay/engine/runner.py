@@ -1,18 +1,24 @@
 """Has a worker replay one process of a trace."""
 
+import os
 from dataclasses import replace
 from functools import partial
 
 from offtrace.replay.engine.heartbeat import STARTING
 from offtrace.replay.engine.job import Job, OpenReplayers, Options
 from offtrace.replay.engine.messages import Send
-from offtrace.replay.engine.supervision import Ending, Watchdog, supervise
+from offtrace.replay.engine.supervision import Ending, MayBeSlow, Watchdog, supervise
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.files import scratch_folder
 from offtrace.tracer.trace.reader import Trace
 
-_IDLE_SECONDS = 60  # a driver may be starting, or a probe waiting where the program did not
+_START_SECONDS = 60
+_START_SECONDS_PER_CALL = 1e-5  # a backend may survey the trace first
+_START_GRACE_SECONDS = 10  # added to --timeout, for Python and the drivers to load
+_IDLE_SECONDS = 60  # a probe may wait where the program did not
 _UNFINISHED_SECONDS = 30  # for a call that did not return in the recording either
+_BUSY_SECONDS, _BUSY_FACTOR = 120, 1000  # a CPU may be replaying the work of a GPU
+_TOOL_SLOWDOWN = 5
 
 
 def require_data(trace: Trace) -> None:
@@ -32,21 +38,40 @@ def work(job: Job, send: Send, heartbeat: memoryview) -> None:
 def default_watchdog(
     trace: Trace, timeout: float | None, idle_seconds: float = _IDLE_SECONDS
 ) -> Watchdog:
-    """Without a timeout, a call may be idle that long, and ten times what it took as recorded."""
+    """Without a timeout, a call's limits grow with the time that it took in the recording."""
+    start_seconds = timeout + _START_GRACE_SECONDS if timeout else _START_SECONDS
+    start_seconds += _START_SECONDS_PER_CALL * len(trace)
 
     def watchdog(call: int, lasted: float, idle: float) -> str | None:
         if call == STARTING:
-            return f"no progress for {idle:.0f} s" if idle > _IDLE_SECONDS else None
+            return f"not ready within {lasted:.0f} s" if lasted > start_seconds else None
         if timeout:
             return f"no return within {timeout:g} s" if lasted > timeout else None
         if lasted < idle_seconds:
             return None
-        recorded_ns = trace.call(call).duration_ns
+        recorded_ns, longer = trace.call(call).duration_ns, "; --timeout waits longer"
+        recorded = 1e-9 * (recorded_ns or 0)
         if recorded_ns is None and lasted > _UNFINISHED_SECONDS:
-            return f"no return within {lasted:.0f} s, as in the recording; --timeout waits longer"
-        if idle > idle_seconds + 10e-9 * (recorded_ns or 0):
-            return f"no progress for {idle:.0f} s; --timeout waits longer"
+            return f"no return within {lasted:.0f} s, as in the recording{longer}"
+        if idle > idle_seconds + 10 * recorded:
+            return f"no progress for {idle:.0f} s{longer}"
+        if lasted > _BUSY_SECONDS + _BUSY_FACTOR * recorded:
+            return MayBeSlow(f"still busy after {lasted:.0f} s{longer}")
         return None
+
+    return watchdog
+
+
+def watchdog_under_tool(trace: Trace, timeout: float | None, idle_seconds: float) -> Watchdog:
+    """At a terminal, the user may be in a debugger, and can end it. The tool hides idleness."""
+    usual, is_attended = default_watchdog(trace, timeout, idle_seconds), os.isatty(0)
+
+    def watchdog(call: int, lasted: float, idle: float) -> str | None:
+        if timeout and call != STARTING:
+            return usual(call, lasted, 0)
+        if is_attended or not usual(call, lasted / _TOOL_SLOWDOWN, 0):
+            return None
+        return f"no return within {lasted:.0f} s; --timeout waits longer"
 
     return watchdog
 

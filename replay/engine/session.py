@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
 
+from offtrace.replay.engine.deaths import report_death
 from offtrace.replay.engine.heartbeat import CALLS, CURRENT_CALL
 from offtrace.replay.engine.job import Job
 from offtrace.replay.engine.kinds import Gap, NotReplayed
@@ -27,6 +28,7 @@ def replay_process(job: Job, send: Send, heartbeat: memoryview) -> None:
         _walk(run, replayers)
         for replayer in replayers.values():
             replayer.finish()
+        report_death(run, replayers.values())
         for probe in run.probes:
             probe.finish(run)
         report_printed_text(run)

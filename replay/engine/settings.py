@@ -56,6 +56,7 @@ class Settings:
     device: str | None = None
     tolerance: Tolerance = Tolerance()
     timeout: float | None = None  # seconds for any one call
+    poisons: tuple[int, int] = POISON, SECOND_POISON
     sync: bool = False  # wait after each command
     under: tuple[str, ...] = ()  # a debugger's command, which the worker's is appended to
 

@@ -3,10 +3,12 @@
 import contextlib
 import mmap
 import os
+import pickle
 import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -21,11 +23,18 @@ from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.files import no_room_for_scratch
 
 _TICK_SECONDS = 0.2
+_KILL_SECONDS = 10
 _STANDARD_ERROR = 2
+# Sent by a user, a scheduler, a limit or a lack of memory, and never by a faulty kernel.
+_OUTSIDE_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGXCPU)
 
 Task = Callable[[Send, memoryview], None]  # must pickle
 # Given the current call and for how long it has lasted and been idle, says why to give up, if so.
 Watchdog = Callable[[int, float, float], str | None]
+
+
+class MayBeSlow(str):
+    """A watchdog's reason for giving up on a worker that may only have needed more time."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +42,7 @@ class Ending:
     heartbeat: list[int]
     crash: str | None = None
     stall: str | None = None
+    is_inconclusive: bool = False  # the breakdown says nothing about the trace or the driver
 
     @property
     def breakdown(self) -> str | None:
@@ -45,36 +55,56 @@ def supervise(
     task: Task, receive: Send, watchdog: Watchdog, *, quiet: bool = False, under: Sequence[str] = ()
 ) -> Ending:
     """What the worker prints goes to standard error, since standard output may be JSON."""
+    pickled = pickle.dumps(task)
     with (
         _standard_output(quiet) as output,
         _started(output, quiet, under) as (worker, channel, heartbeat),
     ):
-        clock = _Clock(worker.pid)
-        with contextlib.suppress(EOFError, ConnectionError):
-            channel.send(task)
-            while True:
-                if channel.poll(_TICK_SECONDS):
+        clock, is_listening, is_finished = _Clock(worker.pid), True, False
+        # A large task fills the socket, and a worker that hangs early never empties it.
+        threading.Thread(target=_hand_over, args=(channel, pickled), daemon=True).start()
+        while True:
+            if is_listening and channel.poll(_TICK_SECONDS):
+                try:
                     message = channel.recv()
-                    if isinstance(message, OfftraceError):
-                        raise message
-                    if isinstance(message, OSError):
-                        raise no_room_for_scratch(message)
-                    if isinstance(message, Finished):
-                        if under:  # the tool may have more to say
-                            worker.wait()
-                        return Ending(heartbeat.tolist())
+                except (EOFError, OSError):
+                    is_listening = False
+                    continue
+                if isinstance(message, OfftraceError):
+                    raise message
+                if isinstance(message, OSError):
+                    raise no_room_for_scratch(message)
+                if not isinstance(message, Finished):
                     receive(message)
-                elif worker.poll() is not None:  # a child of the driver's may hold the channel
+                elif under:  # the tool may have more to say
+                    is_listening, is_finished = False, True
+                else:
+                    return Ending(heartbeat.tolist())
+            # A child of the driver's may keep the channel open after the worker has gone.
+            elif _has_ended(worker, 0 if is_listening else _TICK_SECONDS):
+                break
+            _forward(output)
+            call = heartbeat[CURRENT_CALL]
+            lasted, idle = clock.tick((call, heartbeat[BEATS]))
+            if stall := watchdog(call, lasted, lasted if heartbeat[GATED] else idle):
+                if is_finished:
                     break
-                _forward(output)
-                call = heartbeat[CURRENT_CALL]
-                lasted, idle = clock.tick((call, heartbeat[BEATS]))
-                if stall := watchdog(call, lasted, lasted if heartbeat[GATED] else idle):
-                    return Ending(heartbeat.tolist(), stall=stall)
-        cause = _cause(worker.wait())
-        return Ending(
-            heartbeat.tolist(), crash=f"it ended early under {under[0]}" if under else cause
-        )
+                return Ending(heartbeat.tolist(), None, str(stall), isinstance(stall, MayBeSlow))
+        if is_finished:
+            return Ending(heartbeat.tolist())
+        crash = f"it ended early under {under[0]}" if under else _cause(worker.returncode)
+        return Ending(heartbeat.tolist(), crash, None, -worker.returncode in _OUTSIDE_SIGNALS)
+
+
+def _hand_over(channel: Connection, task: bytes) -> None:
+    with contextlib.suppress(OSError):  # the loop above sees why the worker is gone
+        channel.send_bytes(task)
+
+
+def _has_ended(worker: "subprocess.Popen[bytes]", seconds: float) -> bool:
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        worker.wait(seconds)
+    return worker.returncode is not None
 
 
 @contextlib.contextmanager
@@ -124,7 +154,7 @@ def _started(
                 yield worker, ours, heartbeat
         finally:
             worker.kill()
-            worker.wait()
+            _has_ended(worker, _KILL_SECONDS)  # one that is stuck in a driver may never end
 
 
 @contextlib.contextmanager

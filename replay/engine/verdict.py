@@ -1,24 +1,18 @@
 """Replays each process of a trace in a worker, and sums up what they found."""
 
+import contextlib
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from offtrace.replay.engine.heartbeat import (
-    BYTES_CHECKED,
-    CALLS,
-    CHECKS,
-    CURRENT_CALL,
-    LAUNCHES,
-    STARTING,
-)
+from offtrace.replay.engine import heartbeat as words
+from offtrace.replay.engine import kinds
 from offtrace.replay.engine.job import Job, OpenReplayers, Options
-from offtrace.replay.engine.kinds import Breakdown, Gap, NonDeterministic, Remark
-from offtrace.replay.engine.messages import Hazard, Judged, RanOn, Send, Suspect
+from offtrace.replay.engine.messages import Hazard, Judged, RanOn, Send, Suspect, Tainted
 from offtrace.replay.engine.report import Mismatch, Note, Report, Skipped
-from offtrace.replay.engine.runner import default_watchdog, require_data, work
+from offtrace.replay.engine.runner import default_watchdog, require_data, watchdog_under_tool, work
 from offtrace.replay.engine.supervision import Ending, supervise
 from offtrace.tracer.analysis.text import counted
 from offtrace.tracer.errors import OfftraceError
@@ -44,11 +38,29 @@ def replay_trace(
     if asked.is_exact and not (carried := options.tolerance).is_exact:
         bounds = f"rtol {carried.rtol:g}, atol {carried.atol:g}"
         text = f"the trace carries a tolerance ({bounds}); --rtol 0 is exact"
-        tally.receive(Note.of(Remark(text=text)))
-    with scratch_folder() as scratch:
-        for process in trace.index.processes:
+        tally.receive(Note.of(kinds.Remark(text=text)))
+    for process in trace.index.processes:
+        with scratch_folder() as scratch:
             tally.replay_process(Job(trace.path, process, options, scratch, open_replayers))
-    return tally.concluded()
+    report = tally.concluded()
+    if options.under and (report.mismatches or tally.unconfirmed):
+        plain = Report(report.file)
+        with contextlib.suppress(OfftraceError):  # the tool may be the only driver here
+            without = replace(options, under=())
+            plain = replay_trace(open_replayers, trace, without, on_progress=on_progress)
+        _confirm_without_tool(report, tally.unconfirmed, plain, options.under[0])
+    return report
+
+
+def _confirm_without_tool(report: Report, suspects: list[int], plain: Report, tool: str) -> None:
+    """A tool may be the cause of what goes wrong under it, so only a plain replay can blame."""
+    seen = dict.fromkeys(suspects, "a result differs")
+    seen |= {each.call: each.message for each in report.mismatches}
+    report.mismatches = plain.mismatches
+    report.skipped += [each for each in plain.skipped if each.call in suspects]
+    explained = {each.call for each in plain.skipped}
+    for call in () if plain.mismatches else sorted(seen.keys() - explained):
+        report.skipped.append(Skipped.of(call, kinds.OnlyUnderTool(what=seen[call], tool=tool)))
 
 
 class _Tally:
@@ -61,92 +73,137 @@ class _Tally:
         self._devices: dict[str, None] = {}
         self._suspects: dict[tuple[int, int], Suspect] = {}
         self._hazards: dict[str | None, str] = {}
+        self._first_gap: int | None = None  # of the process in hand
+        self._results = 0
         self._crashed = False
+        self.unconfirmed: list[int] = []  # calls whose results differed under a tool
+        make = watchdog_under_tool if options.under else default_watchdog
+        self._limits = make(trace, options.timeout, _IDLE_SECONDS)
 
     def replay_process(self, job: Job) -> None:
-        report = self._report
-        ending = supervise(
-            partial(work, job), self.receive, self._watchdog, under=job.options.under
-        )
-        report.calls += ending.heartbeat[CALLS]
-        report.launches += ending.heartbeat[LAUNCHES]
-        report.checks += ending.heartbeat[CHECKS]
-        report.bytes_checked += ending.heartbeat[BYTES_CHECKED]
+        report, under, self._first_gap = self._report, job.options.under, None
+        ending = supervise(partial(work, job), self.receive, self._watchdog, under=under)
+        report.calls += ending.heartbeat[words.CALLS]
+        report.launches += ending.heartbeat[words.LAUNCHES]
+        report.checks += ending.heartbeat[words.CHECKS]
+        report.bytes_checked += ending.heartbeat[words.BYTES_CHECKED]
+        report.bytes_not_compared += ending.heartbeat[words.BYTES_NOT_COMPARED]
+        self._results += ending.heartbeat[words.RESULTS]
         if ending.breakdown:
             self._crashed |= bool(ending.crash)
-            report.mismatches.append(self._breakdown(ending))
-        if self._suspects:
+            self._add(self._breakdown(ending))
+        if under:
+            self.unconfirmed += [call for call, _ in self._suspects]
+        elif self._suspects:
             second = partial(work, replace(job, suspects=dict(self._suspects)))
             supervise(second, self.receive, self._watchdog, quiet=True)
-            unconfirmed = NonDeterministic(name="a result", detail="which did not get this far")
-            report.skipped += [Skipped.of(call, unconfirmed) for call, _ in self._suspects]
-            self._suspects.clear()
+            lost = kinds.NonDeterministic(name="a result", detail="which did not get this far")
+            report.skipped += [Skipped.of(call, lost) for call, _ in self._suspects]
+        self._suspects.clear()
+
+    def _add(self, finding: Mismatch | Skipped) -> None:
+        if isinstance(finding, Mismatch):
+            self._report.mismatches.append(finding)
+        else:
+            self._report.skipped.append(finding)
 
     def receive(self, message: Any) -> None:
+        report = self._report
         match message:
-            case Mismatch():
-                self._report.mismatches.append(message)
-            case Skipped():
-                self._report.skipped.append(message)
+            case Mismatch() | Skipped():
+                self._add(message)
             case Suspect():
                 self._suspects[message.call, message.address] = message
-            case Judged(suspect):
+            case Judged(suspect, unwritten, is_blank):
                 del self._suspects[suspect.call, suspect.address]
+                report.checks -= is_blank
+                self._results -= is_blank
+                report.bytes_checked -= unwritten
+                report.bytes_not_compared += unwritten
+            case Tainted(call):
+                self._first_gap = call
             case Hazard(kernel, cause):
-                self._hazards[kernel] = f". Likely cause: {cause}"
+                self._hazards[kernel] = cause
             case RanOn(device):
                 self._devices[device] = None
             case Note(text):
-                if text in self._report.notes:
+                if text in report.notes:
                     return
-                self._report.notes.append(text)
+                report.notes.append(text)
         self._on_message(message)
 
     def _watchdog(self, call_id: int, lasted: float, idle: float) -> str | None:
-        if self._options.under and not self._options.timeout:
-            return None
-        self._on_progress(call_id)
-        return default_watchdog(self._trace, self._options.timeout, _IDLE_SECONDS)(
-            call_id, lasted, idle
-        )
+        if not self._options.under:  # a progress bar would draw over a debugger
+            self._on_progress(call_id)
+        return self._limits(call_id, lasted, idle)
 
-    def _breakdown(self, ending: Ending) -> Mismatch:
-        what, call_id = ending.breakdown, ending.heartbeat[CURRENT_CALL]
-        if call_id == STARTING:
-            raise OfftraceError(f"the driver {what} as it started; see `offtrace devices`")
-        call = self._trace.call(call_id)
+    def _breakdown(self, ending: Ending) -> Mismatch | Skipped:
+        what, call_id = ending.breakdown or "", ending.heartbeat[words.CURRENT_CALL]
+        if call_id == words.STARTING:
+            suspect = self._options.under[0] if self._options.under else "a driver"
+            raise OfftraceError(
+                f"the replay {what} before its first call; {suspect} may be at fault, see "
+                "`offtrace devices`"
+            )
+        call, advice = self._trace.call(call_id), ""
         kernel = f", kernel {call.kernel}" if call.kernel else ""
-        launch = f" (launch {call.launch}{kernel})" if call.launch is not None else ""
-        advice = self._hazards.get(call.kernel, "")
-        if not (advice or self._options.sync) and ending.heartbeat[LAUNCHES]:
+        where = call.function + f" (launch {call.launch}{kernel})" * (call.launch is not None)
+        is_excused = ending.is_inconclusive
+        if cause := self._hazards.get(call.kernel):
+            advice = f". Likely cause: {cause}"
+            is_excused |= call.duration_ns is not None  # unless the program died here too
+        elif self._first_gap is not None:
+            advice, is_excused = f", which may follow from call {self._first_gap}", True
+        elif ending.heartbeat[words.LAUNCHES] and not (self._options.sync or is_excused):
             advice = "; if an earlier launch is the cause, --sync names it"
-        where = call.function + launch
-        return Mismatch.of(call_id, Breakdown(what=what or "", where=where, advice=advice))
+        breakdown = kinds.Breakdown(what=what, where=where, advice=advice)
+        return (Skipped if is_excused else Mismatch).of(call_id, breakdown)
 
     def concluded(self) -> Report:
         report, index = self._report, self._trace.index
         report.device = ", ".join(self._devices)
         last = max(0, index.calls - 1)
-        said = {each.fields["text"] for each in report.skipped if each.kind == Gap.kind}
-        gaps = [fact["text"] for fact in self._trace.facts("gap") if fact["text"] not in said]
-        if self._trace.truncated:
-            gaps.append("the trace is truncated: the calls after this one are missing")
-        elif not index.calls:
-            gaps.append("the trace holds no call, so there is nothing to replay")
-        report.skipped += [Skipped.of(last, Gap(text=gap)) for gap in gaps]
-        if index.signal and index.signal in signal.valid_signals():
-            death = f"the program died of signal {index.signal} ({signal.strsignal(index.signal)})"
-            outcome = "came again" if self._crashed else "did not come again"
-            crash = "the crash" if index.signal in _FAULTS or self._crashed else "a crash"
-            report.notes.append(f"{death}, and {crash} {outcome}")
-        for capsule in self._trace.facts("capsule"):
-            if capsule["outputs"]:
-                report.notes.append(f"the expected outputs come from {capsule['outputs']}")
-        if report.status == "match" and not report.checks:
-            report.notes.append(
-                f"no output was compared: none came back from {counted(report.calls, 'call')}, "
-                "so only their return codes were checked"
-            )
+        report.skipped += [Skipped.of(last, kinds.Gap(text=gap)) for gap in self._unreported_gaps()]
+        if report.status == "match" and report.launches and not self._results:
+            launches = counted(report.launches, "launch", "launches")
+            report.skipped.append(Skipped.of(last, kinds.NothingCompared(launches=launches)))
+        _unify_tolerances(report)
+        report.notes += self._remarks()
         report.mismatches.sort(key=lambda mismatch: mismatch.call)
         report.skipped.sort(key=lambda skipped: skipped.call)
         return report
+
+    def _unreported_gaps(self) -> list[str]:
+        said = {each.fields["text"] for each in self._report.skipped if each.kind == kinds.Gap.kind}
+        gaps = [fact["text"] for fact in self._trace.facts("gap") if fact["text"] not in said]
+        if self._trace.truncated:
+            gaps.append("the trace is truncated: the calls after this one are missing")
+        elif not len(self._trace):
+            gaps.append("the trace holds no call, so there is nothing to replay")
+        return gaps
+
+    def _remarks(self) -> Iterator[str]:
+        report, number = self._report, self._trace.index.signal
+        is_told = any(each.kind == kinds.Died.kind for each in report.skipped)
+        if number and number in signal.valid_signals() and not is_told:
+            death = f"the program died of signal {number} ({signal.strsignal(number)})"
+            outcome = "came again" if self._crashed else "did not come again"
+            crash = "the crash" if number in _FAULTS or self._crashed else "a crash"
+            yield f"{death}, and {crash} {outcome}"
+        for capsule in self._trace.facts("capsule"):
+            if capsule["outputs"]:
+                yield f"the expected outputs come from {capsule['outputs']}"
+        if report.status == "match" and not (report.checks or report.launches):
+            yield (
+                f"no output was compared: none came back from {counted(report.calls, 'call')}, "
+                "so only their return codes were checked"
+            )
+
+
+def _unify_tolerances(report: Report) -> None:
+    """Each finding of rounding gets the one tolerance with which all of them would pass."""
+    found = {i: each for i, each in enumerate(report.skipped) if each.kind == kinds.Rounding.kind}
+    rtol, atol = (max((f.fields[k] for f in found.values()), default=0) for k in ("rtol", "atol"))
+    for position, each in found.items():
+        rounding = kinds.Rounding(name=each.fields["name"], rtol=rtol, atol=atol)
+        report.skipped[position] = Skipped.of(each.call, rounding)

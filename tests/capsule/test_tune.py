@@ -3,10 +3,9 @@
 import pytest
 
 from offtrace.replay.backends.shared.changes import Changes
-from offtrace.replay.engine.job import Options
 from offtrace.replay.tools.tune.search import Search
 from offtrace.replay.tools.tune.tuner import tune
-from offtrace.tracer import OfftraceError, Trace
+from offtrace.tracer import OfftraceError
 from support.commands import offtrace, offtrace_json
 from support.editing import edited, replacing_source
 
@@ -51,8 +50,8 @@ def test_teams_and_threads_are_tried(capsule):
 
 def test_a_launch_that_writes_nothing_is_not_tuned(capsule, tmp_path):
     idle = edited(capsule("opencl", 0), tmp_path / "t", replacing_source("^= 0x5a5a5a5a", "+= 0"))
-    with Trace(idle) as trace, pytest.raises(OfftraceError, match="leaves its memory as it was"):
-        tune(trace, Options(), kernel=None, budget=1, defines={})
+    with pytest.raises(OfftraceError, match="leaves its memory as it was"):
+        tune(idle, budget=1)
 
 
 def test_the_search_reaches_a_far_optimum_early_and_ends_with_all():

@@ -37,10 +37,12 @@ def test_an_unedited_copy_matches(omp_trace, tmp_path):
         ("allocatable", 192, "grid"),
     ],
 )
-def test_a_changed_input_is_a_mismatch(omp_trace, tmp_path, name, size, variable):
+def test_a_changed_input_is_found(omp_trace, tmp_path, name, size, variable):
+    """Where the program had device addresses, a write that the trace lacks may be the cause."""
     report = replay(edited(omp_trace(name), tmp_path, spoiling("input", size)))
-    assert report.status == "mismatch"
-    assert report.mismatches[0].message.startswith(variable)
+    has_addresses = name in ("stored_device_address", "memcpy_rect")
+    assert report.status == ("incomplete" if has_addresses else "mismatch")
+    assert [*report.mismatches, *report.skipped][0].fields["name"].startswith(variable)
 
 
 def test_a_missing_launch_is_a_mismatch(omp_trace, tmp_path):
@@ -68,7 +70,7 @@ def test_a_lost_block_is_named_even_if_no_calls_are_seen_to_overlap(omp_trace, t
         return call.function != "__tgt_target_data_begin_mapper" and not call.depth
 
     trace = edited(omp_trace("verdicts/exit_during_launch"), tmp_path, without_enter)
-    assert "another thread unmapped" in replay(trace).mismatches[0].message
+    assert "another thread unmapped" in replay(trace).skipped[0].reason
 
 
 def test_cudas_parameters_are_not_guessed_in_any_version_of_the_arguments(omp_trace, tmp_path):
@@ -106,23 +108,23 @@ def test_a_tolerance_accepts_small_differences_and_no_others(omp_trace, tmp_path
     ],
 )
 def test_element_types_come_from_debug_information(omp_trace, tmp_path, name, size, unit):
-    [mismatch] = replay(edited(omp_trace(name), tmp_path, spoiling("output", size))).mismatches
-    assert f" {unit} differ" in mismatch.message
+    report = replay(edited(omp_trace(name), tmp_path, spoiling("output", size)))
+    [finding] = *report.mismatches, *report.skipped
+    assert f" {unit} differ" in finding.fields["detail"]
 
 
 @pytest.mark.parametrize(
     ("name", "status", "launches", "words"),
     [
-        ("foreign_write", "mismatch", 1, "Likely cause: use_device_ptr gave the program"),
-        ("unmapped_pointer", "mismatch", 0, "Likely cause: forgotten points to memory that is"),
-        ("exit_during_launch", "mismatch", 1, "Likely cause: another thread unmapped <0x"),
+        ("foreign_write", "incomplete", 1, "Likely cause: use_device_ptr gave the program"),
+        ("unmapped_pointer", "incomplete", 0, "Likely cause: forgotten points to memory that is"),
+        ("exit_during_launch", "incomplete", 1, "Likely cause: another thread unmapped <0x"),
         ("foreign_allocation", "incomplete", 1, "comes from no recorded call"),
         ("host_fallback", "incomplete", 0, "fell back to the host"),
         ("offload_disabled", "incomplete", 0, "fell back to the host"),
         ("task_in_kernel", "incomplete", 1, "ran one of the program's tasks"),
         ("unified_memory", "incomplete", 0, "requires unified_shared_memory"),
         ("unrepeatable_kernel", "incomplete", 1, "ticks is non-deterministic"),
-        ("unwritten_output", "incomplete", 1, "left 512 of 1,024 bytes unwritten"),
     ],
 )
 def test_the_cause_is_named(omp_trace, name, status, launches, words):

@@ -28,8 +28,8 @@ def test_a_death_inside_a_call_leaves_every_call(number, opencl_program, trace):
             ("clReleaseMemObject", len(opened) - 1)
         ]
     report = replay(trace)
-    assert (report.status, report.checks) == ("match", 1)
-    assert "did not come again" in report.notes[0]
+    assert (report.status, report.checks) == ("incomplete", 1)
+    assert report.skipped[0].reason.endswith("inside clReleaseMemObject, and the replay did not")
 
 
 def processes_using(folder):

@@ -53,7 +53,12 @@ def test_every_function_of_the_table_is_exercised(opencl_trace):
 )
 def test_each_way_of_reading_back_is_really_compared(name, opencl_trace, tmp_path):
     wrong = edited(opencl_trace(name), tmp_path / "wrong.offtrace", flipping_output(-1))
-    assert replay(wrong).status == "mismatch"
+    report = replay(wrong)
+    kinds = {each.kind for each in (*report.mismatches, *report.skipped)}
+    if name in ("svm_fine", "use_host_ptr"):  # the host can write those unseen
+        assert "uncaptured" in kinds
+    else:
+        assert report.status == "mismatch"
 
 
 @pytest.mark.parametrize(

@@ -89,7 +89,7 @@ def test_bytes_that_nobody_wrote_are_no_mismatch(opencl_trace):
 
 def test_the_written_half_of_a_buffer_is_compared(opencl_trace, tmp_path):
     trace = opencl_trace("verdicts/half_written")
-    assert replay(trace).mismatches == []
+    assert replay(trace).status == "match"
     [mismatch] = replay(edited(trace, tmp_path / "wrong.offtrace", flipping_output(8))).mismatches
     assert "at offset 8" in mismatch.message
     assert "1 of 1,024 uint32 elements" in mismatch.message
@@ -171,7 +171,7 @@ def test_a_command_that_ran_out_of_memory_is_not_repeated(floats, tmp_path):
             call.return_notes = ()
 
     report = replay(edited(floats, tmp_path / "full.offtrace", edit))
-    assert (report.status, report.checks) == ("match", 0)
+    assert (report.mismatches, report.checks) == ([], 0)
     assert "were not re-issued" in report.notes[0]
 
 

@@ -5,11 +5,13 @@ from offtrace.tracer.trace.call import ENTERS, Aside
 from offtrace.tracer.trace.composer import composing
 
 
-def edited(source, target, edit, facts=None):
+def edited(source, target, edit, facts=None, more_facts=()):
     """`edit` may change a call in place, or return False to drop it. `facts` changes each fact."""
     with Trace(source) as trace:
         kept = [facts(dict(fact)) for fact in trace.index.facts] if facts else None
         with composing(target, trace, facts=kept) as new:
+            for fact in more_facts:
+                new.add_fact(fact)
             dropped = set()
             for point, item in trace.steps():
                 if not isinstance(item, Aside) and point & ENTERS and edit(item) is False:

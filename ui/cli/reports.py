@@ -25,6 +25,8 @@ def print_report(report: "Report", *, named: bool, said: Sequence[str] = ()) -> 
         f"{counted(report.calls, 'call')}, {counted(report.launches, 'launch', 'launches')}, "
         f"{counted(report.checks, 'read-back')} checked ({size_text(report.bytes_checked)})"
     )
+    if report.bytes_not_compared:
+        work += f", {size_text(report.bytes_not_compared)} unwritten and not compared"
     name = f"{printable(report.file)}: " if named else ""
     print(f"{name}{verdict}: {work}" + (f" on {printable(report.device)}" if report.device else ""))
     print_findings("mismatch", "red", [(m.call, m.message) for m in report.mismatches])

@@ -1,32 +1,25 @@
-import dataclasses
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from offtrace.tracer.analysis.text import counted, printable, shell_words
-from offtrace.ui.cli.common import FILE, json_option, open_trace, print_fields, print_json
-from offtrace.ui.cli.comparing import options_from
+from offtrace.ui.cli.common import FILE, Seconds, json_option, print_fields, print_json
 from offtrace.ui.cli.editing import times_text
 from offtrace.ui.cli.progress import progress_bar
 
 if TYPE_CHECKING:
-    from offtrace.replay.tools.tune.trials import Entrant
     from offtrace.replay.tools.tune.tuner import Tuning
 
 _REJECTIONS_SHOWN = 5
-_SECONDS = click.FloatRange(0, 1e6, min_open=True)
+_SECONDS = Seconds(most=1e6)
 
 
 def _defines(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, list[str]]:
     defines: dict[str, list[str]] = {}
     for text in given:
-        name, _equals, listed = (part.strip() for part in text.partition("="))
-        values = [value.strip() for value in listed.split(",")]
-        if not re.fullmatch(r"[A-Za-z_]\w*", name) or not all(len(v.split()) == 1 for v in values):
-            raise click.BadParameter(f"{text!r} lists no values of a macro; write it as TILE=8,16")
-        defines[name] = list(dict.fromkeys(defines.get(name, []) + values))
+        name, _equals, listed = text.partition("=")
+        defines.setdefault(name.strip(), []).extend(listed.split(","))
     return defines
 
 
@@ -68,10 +61,9 @@ def command(
     """
     from offtrace.replay.tools.tune.tuner import tune
 
-    options = options_from(flags)
-    with open_trace(file) as trace, progress_bar("Tuning", 1) as advance:
+    with progress_bar("Tuning", 1) as advance:
         tuning = tune(
-            trace, options, kernel=kernel, budget=budget, defines=defines, on_progress=advance
+            file, kernel=kernel, budget=budget, defines=defines, on_progress=advance, **flags
         )
     given = {"kernel": kernel, **{key: flags[key] for key in ("device", "rtol", "atol", "dtype")}}
     same = [
@@ -79,34 +71,15 @@ def command(
     ]
     check = ["offtrace", "replay", file, *same, *tuning.changes.words, "--repeat", 20]
     if as_json:
-        print_json(_as_object(tuning))
+        print_json(tuning.to_plain())
     else:
         _print(tuning, shell_words(check))
-
-
-def _as_object(tuning: "Tuning") -> dict[str, Any]:
-    def entrant(each: "Entrant") -> dict[str, Any]:
-        return {"time_ns": each.times.median_ns, **each.settings, **dataclasses.asdict(each.times)}
-
-    return {
-        "kernel": tuning.launch.kernel,
-        "device": tuning.device,
-        "baseline": entrant(tuning.baseline),
-        "best": entrant(tuning.best) | {"defines": tuning.defines},
-        "speedup": round(tuning.speedup, 3),
-        "improved": bool(tuning.changes),
-        "advice": tuning.best.advice,
-        "tried": tuning.tried,
-        "rejected": len(tuning.rejections),
-        "untried": tuning.untried,
-        "rejections": [{"flags": c.words, "reason": why} for c, why in tuning.rejections.items()],
-    }
 
 
 def _print(tuning: "Tuning", check: str) -> None:
     more = f"; {tuning.untried:,} more need a larger --budget" if tuning.untried else ""
     fields = [
-        ("kernel", f"{tuning.launch.kernel}, launch {tuning.launch.launch}, on {tuning.device}"),
+        ("kernel", f"{tuning.kernel}, launch {tuning.launch}, on {tuning.device}"),
         ("tried", f"{counted(tuning.tried, 'setting')}, {len(tuning.rejections):,} rejected{more}"),
         *(
             ("rejected", f"{changes.text}: {' '.join(why.splitlines()[:2])}")
@@ -120,7 +93,9 @@ def _print(tuning: "Tuning", check: str) -> None:
         )
     print_fields(fields)
     if tuning.changes:
-        print(f"\n{tuning.speedup:.2f} times as fast, with the same outputs. In the program:")
+        inputs = "recorded and on random inputs" if tuning.other_inputs else "recorded inputs only"
+        print(f"\n{tuning.speedup:.2f} times as fast, with the same outputs on the {inputs}.")
+        print("In the program:")
         for step in tuning.best.advice:
             print(f"  {printable(step)}")
         print(f"To check it:\n  {check}")

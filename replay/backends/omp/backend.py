@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterator, Sequence
 
     from offtrace.replay.backends import protocols
     from offtrace.replay.backends.shared.changes import SourceFile
@@ -41,6 +41,11 @@ class OmpBackend:
         from offtrace.replay.backends.omp.variants import defines
 
         return defines(source, kernel)
+
+    def is_unordered(self, code: Sequence[str | bytes], kernel: str) -> bool | None:
+        from offtrace.replay.backends.omp.unordered import is_unordered
+
+        return is_unordered(code, kernel)
 
     def code_files(self, trace: Trace) -> Iterator[File]:
         from offtrace.replay.backends.omp.code import files_in

@@ -48,6 +48,8 @@ class Numbers:
             device = self._choose(recorded)
             self._live[recorded] = device.index
             self._run.findings.ran_on(device.title)
+            if device.index != recorded:
+                self._run.conditions.change("the device")
         return self._live[recorded]
 
     def _choose(self, recorded: int) -> Device:

@@ -55,6 +55,10 @@ class Replayer:
             except UnreplayableError as error:
                 run.findings.skip(call.id, NotReplayed(function=call.function, why=str(error)))
 
+    def outstanding(self) -> Call | None:
+        """While it is recorded, even a `nowait` call waits for its work."""
+        return None
+
     def _in_use(self) -> Iterator[Region]:
         yield from self._s.memory.in_use()
         for call in self._due:

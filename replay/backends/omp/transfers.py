@@ -35,6 +35,7 @@ def check(s: State, call: Call, note: Note, name: str, block: Block | None) -> N
         lambda position: f"offset {recorded.offset_of(position)}",
         all_written=not (writer or (block and block.began_undefined)),
         cause=_likely_cause(s),
+        is_uncaptured=bool(s.lost or (s.exposure and s.memory.exposed and not s.is_capsule)),
     )
     if block:
         provenance = block.provenance

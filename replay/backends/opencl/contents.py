@@ -127,35 +127,44 @@ def _staging_buffer(s: State, memory: Memory, data: Bytes | None) -> Iterator[in
         s.cl.clReleaseMemObject(buffer)
 
 
+def _plain(memory: Memory) -> Memory:
+    """For an image that is one row of a buffer, the buffer: PoCL 3.1 crashes copying the image."""
+    parent, pixels = memory.parent, memory.pixels
+    return parent if parent and pixels and not parent.pixels and pixels.extent[1] == 1 else memory
+
+
 def upload(
     s: State, queue: int, memory: Memory, data: Bytes, events: Sequence[object] = NO_EVENTS
 ) -> None:
     """Enqueues a write of all of it. `events` are the command's last three arguments."""
-    cl, target = s.cl, memory.handle
+    cl, target = s.cl, _plain(memory)
     if len(data) != memory.size:
         raise RefusedError(CL["CL_INVALID_VALUE"], f"{memory.name} has another size here")
     if memory.is_svm:
-        check(cl.clEnqueueSVMMemcpy(queue, True, target, data.ctypes.data, len(data), *events))
+        check(
+            cl.clEnqueueSVMMemcpy(queue, True, target.handle, data.ctypes.data, len(data), *events)
+        )
         return
     with _staging_buffer(s, memory, data) as staging:
-        if memory.pixels:
-            region = words(memory.pixels.extent)
-            check(cl.clEnqueueCopyBufferToImage(queue, staging, target, 0, ORIGIN, region, *events))
+        ends = queue, staging, target.handle
+        if target.pixels:
+            region = words(target.pixels.extent)
+            check(cl.clEnqueueCopyBufferToImage(*ends, 0, ORIGIN, region, *events))
         else:
-            check(cl.clEnqueueCopyBuffer(queue, staging, target, 0, 0, len(data), *events))
+            check(cl.clEnqueueCopyBuffer(*ends, 0, 0, len(data), *events))
 
 
 def download(s: State, memory: Memory) -> Bytes:
     """All of it, now, whatever the program's queues are doing."""
     touch(s, memory)
     cl, queue, data = s.cl, memory.context.own_queue, np.empty(memory.size, np.uint8)
-    source, start = memory.handle, data.ctypes.data
+    source, pixels, start = _plain(memory).handle, _plain(memory).pixels, data.ctypes.data
     if memory.is_svm:
         check(cl.clEnqueueSVMMemcpy(queue, True, start, source, len(data), *NO_EVENTS))
         return data
     with _staging_buffer(s, memory, None) as staging:
-        if memory.pixels:
-            box = ORIGIN, words(memory.pixels.extent)
+        if pixels:
+            box = ORIGIN, words(pixels.extent)
             check(cl.clEnqueueCopyImageToBuffer(queue, source, staging, *box, 0, *NO_EVENTS))
         else:
             check(cl.clEnqueueCopyBuffer(queue, source, staging, 0, 0, len(data), *NO_EVENTS))

@@ -85,6 +85,8 @@ class DeviceChoice:
         self.same_driver = self.same_device and all(
             fact["driver"] == live.about.driver for fact, live in pairs
         )
+        if not self.same_driver:
+            run.conditions.change("the driver" if self.same_device else "the device")
         for device in self.used:
             run.findings.ran_on(device.about.title)
         for fact, live in pairs:

@@ -79,6 +79,8 @@ def _create(s: State, call: Call) -> None:
         touch(s, parent)
     handle = s.issue(call, function, host_ptr=live)
     memory = register(s, call, handle, s.objects[args["context"]], fresh=not host_ptr)
+    if in_place:
+        s.run.conditions.allow_for(f"the host wrote the memory behind {memory.name} without a map")
     if parent:
         memory.store, memory.start, memory.parent = parent.store, parent.start, parent
     elif in_place and svm:

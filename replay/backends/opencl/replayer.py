@@ -23,6 +23,7 @@ from offtrace.replay.backends.opencl import (
 )
 from offtrace.replay.backends.opencl.driver import FUNCTIONS, RefusedError
 from offtrace.replay.backends.opencl.objects import Object
+from offtrace.replay.backends.opencl.outstanding import first_outstanding
 from offtrace.replay.backends.opencl.references import count_reference
 from offtrace.replay.backends.opencl.state import Handler, OwnEvent, State
 from offtrace.replay.backends.opencl.sync import synchronise
@@ -138,6 +139,9 @@ class Replayer:
 
     def aside(self, aside: Aside) -> None:
         completions.take(self.s, aside.notes)
+
+    def outstanding(self) -> Call | None:
+        return first_outstanding(self.s.run.trace, self.s.run.process)
 
     def finish(self) -> None:
         s = self.s

@@ -48,6 +48,8 @@ def _allocate(s: State, call: Call) -> None:
     memory = Memory(live, f"SVM at {call.result:#x}", context, Store(fresh=True), size, is_svm=True)
     memory.key, memory.maker = call.result, call
     s.svm[call.result] = memory
+    if call.args["flags"] & CL["CL_MEM_SVM_FINE_GRAIN_BUFFER"]:
+        s.run.conditions.allow_for("the host wrote fine-grained SVM after a launch was enqueued")
     s.host.pointers.add(Span(call.result, size, live))
     contents.touch(s, memory)  # at once: the host and stored pointers can reach it unseen
 

@@ -5,14 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from offtrace.replay.backends.protocols import Variant
-from offtrace.replay.engine.compare import Difference
-from offtrace.replay.engine.launch import Launch, title_of
+from offtrace.replay.engine.launch import Launch
 from offtrace.replay.engine.region import Bytes
 from offtrace.replay.engine.run import Run
 
 _WARM_UPS = 2
 
 Contents = dict[int, Bytes]  # by the operands' keys
+
+
+def differing_keys(one: Contents, other: Contents) -> list[int]:
+    return [key for key, data in one.items() if not np.array_equal(data, other[key])]
 
 
 class Bench:
@@ -27,51 +30,42 @@ class Bench:
     def contents(self) -> Contents:
         return {key: operand.read() for key, operand in self.operands.items()}
 
-    def restore(self) -> None:
+    def load(self, contents: Contents) -> None:
+        for key, data in contents.items():
+            self.operands[key].write(data)
+
+    def outputs_of(self, variant: Variant, inputs: Contents | None = None) -> Contents:
+        self.load(inputs or self.inputs)
+        self._run.beat()
+        variant.run()
+        return self.contents()
+
+    def time(self, variant: Variant) -> int:
+        """Restores only what the kernel is declared to write: the other inputs must be loaded."""
         for key, operand in self.operands.items():
-            operand.write(self.inputs[key])
-
-    def is_as_before(self) -> bool:
-        return all(np.array_equal(op.read(), self.inputs[k]) for k, op in self.operands.items())
-
-    def run(self, variant: Variant) -> int:
-        self.restore()
+            if operand.declared_access != "read":
+                operand.write(self.inputs[key])
         self._run.beat()
         return variant.run()
 
     def race(self, variants: Sequence[Variant], runs: int) -> list[list[int]]:
-        """They take turns, and change places, so that what else the machine does hits all alike."""
+        """They take turns in alternating order, so that the machine's other load hits all alike."""
+        self.load(self.inputs)
         times: list[list[int]] = [[] for _ in variants]
         for round_ in range(_WARM_UPS + runs):
             for taken, variant in [*zip(times, variants, strict=True)][:: -1 if round_ % 2 else 1]:
-                taken.append(self.run(variant))
+                taken.append(self.time(variant))
         return [taken[_WARM_UPS:] for taken in times]
 
-    def difference(self, expected: Contents) -> str | None:
-        """Of what is on the device now, beyond the tolerance."""
-        tolerance = self._run.options.tolerance
-        for key, operand in self.operands.items():
-            if not np.array_equal(found := operand.read(), expected[key]):
-                difference = Difference(tolerance.dtype or operand.dtype())
-                difference.add(0, expected[key], found, tolerance)
-                if difference.count:
-                    where = difference.text(len(found), "offset {}".format, ("expected", "found"))
-                    return f"{title_of(operand)} differs {where}"
-        return None
-
     def scrub(self, original: Variant, key: int) -> bool:
-        """For a launch that finds its results already there: taints the bytes that it rewrites.
+        """For a launch that finds its results in place: inverts the input bytes that it overwrites.
 
         Says whether there are any. If the kernel reads this operand, that may crash it.
         """
-        self.run(original)
-        results, kept = self.contents(), self.inputs[key]
-        self.inputs[key] = ~kept
-        self.run(original)
-        rewritten = self.operands[key].read() == results[key]
-        self.inputs[key] = np.where(rewritten, ~kept, kept)
-        self.run(original)
-        if all(np.array_equal(now, results[each]) for each, now in self.contents().items()):
-            return not np.array_equal(self.inputs[key], results[key])
-        self.inputs[key] = kept
-        return False
+        results, intact = self.outputs_of(original), self.inputs[key]
+        overwritten = self.outputs_of(original, self.inputs | {key: ~intact})[key] == results[key]
+        scrubbed = self.inputs | {key: np.where(overwritten, ~intact, intact)}
+        if differing_keys(results, self.outputs_of(original, scrubbed)):
+            return False
+        self.inputs = scrubbed
+        return not np.array_equal(scrubbed[key], results[key])

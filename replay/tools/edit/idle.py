@@ -1,7 +1,7 @@
 """Launches that leave their memory as it was, as in a loop that repeats the same work.
 
-A kernel that does nothing would match there, unless the results are spoilt beforehand. Finding
-which memory can be spoilt may crash the kernel, so that has workers of its own.
+A kernel that does nothing would match there, unless the results are scrubbed beforehand. Finding
+which memory can be scrubbed may crash the kernel, so that runs in workers of its own.
 """
 
 from dataclasses import dataclass, replace

@@ -12,7 +12,7 @@ from offtrace.replay.backends.shared import c_text as c
 from offtrace.replay.backends.shared.c_program import Program
 from offtrace.replay.backends.shared.survey import Survey, Surveyor
 from offtrace.replay.engine.job import Options
-from offtrace.replay.engine.kinds import Unwritten
+from offtrace.replay.engine.kinds import Died, Uncaptured, Unwritten
 from offtrace.replay.engine.printed_text import TextNotCompared
 from offtrace.replay.engine.report import Report, Skipped
 from offtrace.replay.engine.run import UnreplayableError
@@ -22,7 +22,7 @@ from offtrace.tracer.trace.call import Aside
 from offtrace.tracer.trace.frames import DamagedTraceError
 from offtrace.tracer.trace.reader import Trace
 
-_INHERITED = {kind.kind for kind in (TextNotCompared, Unwritten)}
+_INHERITED = {kind.kind for kind in (Died, TextNotCompared, Uncaptured, Unwritten)}
 _MAKEFILE = """\
 # `make run` builds the program, runs it and checks its results.
 # It takes DEVICE=<number>, RTOL=<relative tolerance> and ATOL=<absolute tolerance>.

@@ -2,17 +2,21 @@
 
 import statistics
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from offtrace.replay.backends.protocols import Variant
 from offtrace.replay.backends.shared.changes import Changes, UnfitError
-from offtrace.replay.engine.launch import Launch
+from offtrace.replay.engine.compare import Difference
+from offtrace.replay.engine.floats import guessed_dtype
+from offtrace.replay.engine.judging import Drift
+from offtrace.replay.engine.launch import Launch, title_of
 from offtrace.replay.engine.run import Probe, Run, Stop, UnreplayableError
+from offtrace.replay.engine.settings import Tolerance
 from offtrace.replay.engine.timings import Times
-from offtrace.replay.tools.edit.bench import Bench, Contents
-from offtrace.replay.tools.edit.idle import Idle
+from offtrace.replay.tools.edit.bench import Bench, Contents, differing_keys
 from offtrace.replay.tools.edit.variant_builders import VariantBuilders
+from offtrace.replay.tools.tune.inputs import VARIATIONS, varied_inputs
 from offtrace.replay.tools.tune.search import Point, Search
 from offtrace.tracer.errors import OfftraceError
 
@@ -25,6 +29,16 @@ _HOPELESS = 3  # times the best: one run is then enough
 
 class Ready(NamedTuple):
     shapes: list[Changes]
+    other_inputs: int  # how many sets of them a setting must pass
+
+
+class Varying(NamedTuple):
+    """The recorded setting is about to run on other inputs. If the worker dies, they are unfit."""
+
+    variation: str
+
+
+class Measured(NamedTuple):
     seconds: float  # of one run as recorded, with the restoring of its inputs
 
 
@@ -52,13 +66,22 @@ class Final(NamedTuple):
     winner: Entrant | None
 
 
+class _Case(NamedTuple):
+    """Inputs, and what the recorded setting makes of them."""
+
+    title: str
+    inputs: Contents
+    expected: Contents
+    tolerances: dict[int, Tolerance]  # by operand, where the user's is not enough
+
+
 @dataclass
 class Trials(Probe):
     call: int
     search: Search
     deadline: float | None  # on the monotonic clock; None until the first worker is ready
     budget: float
-    spoilable: list[int] | None = None
+    unfit: set[str] = field(default_factory=set)  # variations that the kernel does not survive
 
     def before(self, run: Run, launch: Launch) -> None:
         if launch.call.id != self.call:
@@ -69,9 +92,19 @@ class Trials(Probe):
             self._bench = Bench(run, launch)
         except UnreplayableError as error:
             raise OfftraceError(f"launch {launch.call.launch} cannot run alone: {error}") from None
-        self._fixed = [(each, each.read()) for each in launch.operands() if not each.writable]
         self._original = self._builders.variant(launch, Changes())
-        self._expected = self._baseline()
+        self._recorded = self._recorded_case()
+        self._last_inputs = self._bench.inputs
+        self._others = [*filter(None, map(self._other_case, VARIATIONS))]
+        if not any(differing_keys(c.inputs, c.expected) for c in (self._recorded, *self._others)):
+            raise OfftraceError(
+                f"launch {launch.call.launch} leaves its memory as it was, so a setting that does "
+                "nothing would win; extract a launch that writes something"
+            )
+        self.search.shapes = self.search.shapes or self._builders.shapes(launch)
+        run.send(Ready(self.search.shapes, len(self._others)))
+        if self.search.defines:  # fails now, not for each value, where nothing can be built
+            self._builders.variant(launch, Changes(build_options="-DOFFTRACE"))
         deadline = self.deadline or time.monotonic() + self.budget
         while (point := self.search.next()) and (
             not self.search.tried or time.monotonic() < deadline
@@ -80,28 +113,61 @@ class Trials(Probe):
         self._final()
         raise Stop
 
-    def _baseline(self) -> Contents:
-        bench, name = self._bench, self._launch.call.kernel
-        for key in self.spoilable or ():
-            bench.scrub(self._original, key)
-        bench.run(self._original)
-        if bench.is_as_before():
-            self._run.send(Idle(self.call))
-            raise Stop
-        expected, start = bench.contents(), time.monotonic()
-        bench.run(self._original)
+    def _recorded_case(self) -> _Case:
+        case = _Case("", self._bench.inputs, self._bench.outputs_of(self._original), {})
+        start = time.monotonic()
+        difference = self._difference(self._original, case)
         self._seconds = time.monotonic() - start
+        self._run.send(Measured(self._seconds))
         self._runs = _TRIAL_RUNS if self._seconds < _QUICK_SECONDS else 1
-        if difference := bench.difference(expected):
+        if difference:
             raise OfftraceError(
-                f"{name} gives other results each time, even as recorded: {difference}. If that is "
-                "rounding, allow it with --rtol"
+                f"{self._launch.call.kernel} gives other results each time, even as recorded: "
+                f"{difference}. If that is rounding, allow it with --rtol"
             )
-        self.search.shapes = self.search.shapes or self._builders.shapes(self._launch)
-        if self.search.defines:  # fails now, not for each value, where nothing can be built
-            self._builders.variant(self._launch, Changes(build_options="-DOFFTRACE"))
-        self._run.send(Ready(self.search.shapes, self._seconds))
-        return expected
+        return case
+
+    def _other_case(self, variation: str) -> _Case | None:
+        """None unless the recorded setting gives repeatable results on such inputs."""
+        bench, tolerance = self._bench, self._run.options.tolerance
+        inputs = varied_inputs(bench, variation, tolerance.dtype)
+        if variation in self.unfit or not differing_keys(inputs, self._last_inputs):
+            return None
+        self._last_inputs = inputs
+        self._run.send(Varying(variation))
+        try:
+            first, second = (bench.outputs_of(self._original, inputs) for _ in range(2))
+        except UnfitError:
+            raise Stop from None  # the device may be unusable now
+        if self._difference(self._original, self._recorded):
+            raise Stop  # the inputs made it write elsewhere
+        case = _Case(f"with random {variation} as input, ", inputs, first, {})
+        for key in differing_keys(first, second):
+            dtype = tolerance.dtype or bench.operands[key].dtype()
+            dtype = dtype if dtype and "float" in dtype else guessed_dtype(first[key])
+            noise = Drift.between(first[key], second[key], dtype)
+            if noise.size > 1:
+                return None
+            rtol, atol = map(max, noise.bounds, (tolerance.rtol, tolerance.atol))
+            case.tolerances[key] = Tolerance(rtol, atol, dtype)
+        return case
+
+    def _difference(self, variant: Variant, case: _Case) -> str | None:
+        found = self._bench.outputs_of(variant, case.inputs)
+        for key in differing_keys(case.expected, found):
+            operand = self._bench.operands[key]
+            tolerance = case.tolerances.get(key, self._run.options.tolerance)
+            difference = Difference(tolerance.dtype or operand.dtype())
+            difference.add(0, case.expected[key], found[key], tolerance)
+            if difference.count:
+                where = difference.text(operand.size, "offset {}".format, ("expected", "found"))
+                return f"{case.title}{title_of(operand)} differs {where}"
+        return None
+
+    def _fault_of(self, variant: Variant, rounds: int = 1) -> str | None:
+        """A setting that brings a race may be right most of the time, hence the rounds."""
+        cases = [self._recorded, *self._others] * rounds
+        return next(filter(None, (self._difference(variant, case) for case in cases)), None)
 
     def _variant(self, point: Point) -> Variant:
         self._run.beat()
@@ -112,12 +178,11 @@ class Trials(Probe):
         self._run.send(Trying(point))
         try:
             variant = self._variant(point)
-            bench.run(variant)
-            rejection, taken = bench.difference(self._expected), list[int]()
+            rejection, taken = self._fault_of(variant), list[int]()
             limit = _HOPELESS * min(search.times.values(), default=float("inf"))
+            bench.load(bench.inputs)
             while not rejection and len(taken) < self._runs and min(taken, default=0) <= limit:
-                taken.append(bench.run(variant))
-            rejection = rejection or bench.difference(self._expected)
+                taken.append(bench.time(variant))
         except UnfitError as error:
             rejection = str(error)
         self._note(point, 0 if rejection else round(statistics.median(taken)), rejection)
@@ -125,13 +190,8 @@ class Trials(Probe):
     def _note(self, point: Point, time_ns: int, rejection: str | None) -> None:
         self.search.note(point, time_ns, rejection)
         self._run.send(Tried(point, time_ns, rejection))
-        if rejection:  # it may have written where it should not
-            for operand, data in self._fixed:
-                if (operand.read() != data).any():
-                    operand.write(data)
-            self._bench.run(self._original)
-            if self._bench.difference(self._expected):
-                raise Stop  # the next worker starts afresh
+        if rejection and self._difference(self._original, self._recorded):
+            raise Stop  # it wrote where it should not; the next worker starts afresh
 
     def _final(self) -> None:
         """The least of many noisy times flatters, so the winner is measured afresh."""
@@ -146,7 +206,7 @@ class Trials(Probe):
                 best = medians.index(min(medians))
                 points, variants = [points[best]], [variants[best]]
             times = [*map(Times.of, bench.race([self._original, *variants], runs))]
-            rejection = self._fault_of(variants[0]) if variants else None
+            rejection = self._fault_of(variants[0], self._runs) if variants else None
             if not rejection:
                 break
             self._note(points[0], 0, rejection)
@@ -155,11 +215,3 @@ class Trials(Probe):
             for each, variant in zip(times, [self._original, *variants], strict=True)
         )
         self._run.send(Final(baseline, next(iter(points), None), next(iter(winner), None)))
-
-    def _fault_of(self, variant: Variant) -> str | None:
-        """A setting that brings a race may be right most of the time."""
-        for _ in range(self._runs):
-            self._bench.run(variant)
-            if difference := self._bench.difference(self._expected):
-                return difference
-        return None

@@ -67,6 +67,9 @@ int main(void)
                QUERY(cl_ulong, clGetEventProfilingInfo, done[i], CL_PROFILING_COMMAND_START),
                QUERY(cl_ulong, clGetEventProfilingInfo, done[i], CL_PROFILING_COMMAND_END));
 
+    cl_uint result;
+    read_buffer(&dev, buffer, sizeof result, &result);
+
     release_events(COUNT(done), done);
     release_events(1, &gate);
     CHECK(clReleaseCommandQueue(profiled.queue));

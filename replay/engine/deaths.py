@@ -1,0 +1,30 @@
+"""Reports a program that died of something that its replay survived."""
+
+import signal
+from collections.abc import Iterable
+
+from offtrace.replay.engine.kinds import Died
+from offtrace.replay.engine.run import Replayer, Run
+
+_SHELL_SIGNAL_BASE = 128  # a shell exits with this plus the signal that killed its child
+
+
+def report_death(run: Run, replayers: Iterable[Replayer]) -> None:
+    """Call it once the replay of a process has reached its end."""
+    index = run.trace.index
+    if index.ending not in ("exit", "signal"):
+        return
+    status = index.exit_status or 0
+    how = f" of signal {index.signal}" if index.signal else ""
+    if index.signal in signal.valid_signals():
+        how += f" ({signal.strsignal(index.signal or 0)})"
+    for call in map(run.trace.call, index.unfinished):
+        # A clean exit may leave other threads inside calls, but not the main one.
+        if call.process == run.process and (index.signal or status or call.tid == call.pid):
+            run.findings.skip(call.id, Died(how=how, when=f"inside {call.function}"))
+            return
+    for replayer in replayers if index.signal or status > _SHELL_SIGNAL_BASE else ():
+        if command := replayer.outstanding():
+            what = f"launch {command.launch} ({command.kernel})" if command.kernel else None
+            when = f"while {what or command.function} may have been running"
+            run.findings.skip(command.id, Died(how=how, when=when))
