@@ -4,6 +4,7 @@ import os
 import shlex
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgpack
@@ -14,10 +15,8 @@ from offtrace.tracer.api.registry import APIS
 from offtrace.tracer.api.table import Table
 
 HERE = Path(__file__).parent
-FLAGS = (
-    "-std=gnu11 -D_GNU_SOURCE -O2 -Wall -Wextra -shared -fPIC -pthread -fvisibility=hidden"
-    " -Wl,-z,defs,-z,now,-z,nodelete"
-)
+COMPILE_FLAGS = "-std=gnu11 -D_GNU_SOURCE -O2 -Wall -Wextra -fPIC -pthread -fvisibility=hidden"
+LINK_FLAGS = "-shared -pthread -Wl,-z,defs,-z,now,-z,nodelete"
 
 
 def build(destination: Path) -> None:
@@ -27,10 +26,10 @@ def build(destination: Path) -> None:
         scratch = Path(folder)
         for name, text in generate.c_sources(APIS).items():
             (scratch / name).write_text(text)
-        agent_sources = [scratch / "wrappers.c", *_sources("core", *(api.name for api in APIS))]
-        _compile(scratch / agent.AGENT_LIBRARY, agent_sources)
+        folders = [scratch, HERE / "core", *(HERE / api.name for api in APIS)]
+        _build_library(scratch / agent.AGENT_LIBRARY, folders)
         # Without initfirst, the constructors of the program's libraries would run before the gate.
-        _compile(scratch / agent.GATE_LIBRARY, _sources("gate"), "-Wl,-z,initfirst")
+        _build_library(scratch / agent.GATE_LIBRARY, [HERE / "gate"], "-Wl,-z,initfirst")
         (scratch / agent.HOOKS_SCRIPT).write_text(generate.hooks_script(APIS))
         (scratch / agent.TABLE_FILE).write_bytes(msgpack.packb(Table.of(APIS).to_plain()))
         # Renamed into place, since a running program may have the old libraries mapped.
@@ -38,15 +37,23 @@ def build(destination: Path) -> None:
             (scratch / name).replace(destination / name)
 
 
-def _sources(*folders: str) -> list[Path]:
-    return [path for folder in folders for path in sorted(HERE.glob(f"{folder}/*.c"))]
+def _build_library(output: Path, folders: list[Path], *link_flags: str) -> None:
+    includes = ("-iquote", HERE, "-iquote", HERE / "core", "-iquote", output.parent)
+
+    def compiled(source: Path) -> Path:
+        result = output.with_name(f"{source.parent.name}-{source.stem}.o")
+        _run_compiler(COMPILE_FLAGS, *includes, "-c", source, "-o", result)
+        return result
+
+    sources = [source for folder in folders for source in sorted(folder.glob("*.c"))]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        objects = list(pool.map(compiled, sources))
+    _run_compiler(LINK_FLAGS, *link_flags, *objects, "-ldl", "-o", output)
 
 
-def _compile(output: Path, sources: list[Path], *flags: str) -> None:
-    command = [*shlex.split(os.environ.get("CC", "cc")), *FLAGS.split(), *flags]
-    command += shlex.split(os.environ.get("CFLAGS", ""))
-    command += ["-iquote", str(HERE), "-iquote", str(HERE / "core"), "-iquote", str(output.parent)]
-    subprocess.run([*command, *map(str, sources), "-ldl", "-o", str(output)], check=True)
+def _run_compiler(flags: str, *words: str | Path) -> None:
+    command = f"{os.environ.get('CC', 'cc')} {flags} {os.environ.get('CFLAGS', '')}"
+    subprocess.run([*shlex.split(command), *words], check=True)
 
 
 if __name__ == "__main__":

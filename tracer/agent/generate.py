@@ -2,7 +2,8 @@
 
 import ctypes
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -13,6 +14,8 @@ from offtrace.tracer.api.table import Table
 from offtrace.tracer.api.vocabulary import Api, Function, Type
 from offtrace.tracer.trace import records
 
+_WRAPPERS_IN_A_FILE = 24
+
 
 def c_sources(apis: Sequence[Api]) -> dict[str, str]:
     """By file name. The wrappers need no header of the API's: the table says all."""
@@ -22,7 +25,8 @@ def c_sources(apis: Sequence[Api]) -> dict[str, str]:
         "layout.h": _layout_header(table),
         "table.h": _table_header(table),
         "markers.h": iter([f"#define MARKERS {markers}"]),
-        "wrappers.c": _wrappers(apis, table),
+        "hookables.c": _hookables(table),
+        **{name: lines for api in apis for name, lines in _wrapper_files(api)},
     }
     return {name: "\n".join(lines) + "\n" for name, lines in sources.items()}
 
@@ -90,15 +94,25 @@ def _real_function(function: Function) -> str:
     return f"#define real_{name} (({cast})any_real(FUNCTION_{name}))"
 
 
-def _wrappers(apis: Sequence[Api], table: Table) -> Lines:
-    yield '#include "table.h"'
-    for api in apis:
-        if Path(__file__).with_name(api.name).is_dir():
-            yield f'#include "{api.name}/rules.h"'
-        for function in api.functions:
-            yield from wrappers.wrapper(function, api)
-    yield "const Hookable hookables[FUNCTION_COUNT] = {"
-    for function in table.functions:
-        slots = ", ".join(f"wrap_{function.name}_{slot}" for slot in range(wrappers.SLOTS))
-        yield f'    {{"{function.name}", {{{slots}}}}},'
-    yield "};"
+def _wrapper_files(api: Api) -> Iterator[tuple[str, Lines]]:
+    """Several for an API, so that they compile in parallel."""
+    for hot, prefix in (True, []), (False, ["#define OUTLINE_HELPERS"]):
+        functions = [function for function in api.functions if wrappers.is_hot(function) == hot]
+        for start in range(0, len(functions), _WRAPPERS_IN_A_FILE):
+            some = functions[start : start + _WRAPPERS_IN_A_FILE]
+            yield f"{some[0].name}.c", chain(prefix, _wrappers(api, some))
+
+
+def _wrappers(api: Api, functions: Iterable[Function]) -> Lines:
+    has_rules = Path(__file__).with_name(api.name).is_dir()
+    yield f'#include "{api.name}/rules.h"' if has_rules else '#include "table.h"'
+    for function in functions:
+        yield from wrappers.wrapper(function, api)
+
+
+def _hookables(table: Table) -> Lines:
+    names = [function.name for function in table.functions]
+    yield '#include "agent.h"'
+    yield from (f"extern void *const wrappers_of_{name}[SLOTS];" for name in names)
+    rows = ", ".join(f'{{"{name}", wrappers_of_{name}}}' for name in names)
+    yield f"const Hookable hookables[FUNCTION_COUNT] = {{{rows}}};"

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from offtrace.tracer.api.vocabulary import Api, Function, Type
 
 SLOTS = 6
+_WORD_KINDS = ("number", "enum", "flags", "address")
 
 Lines = Iterator[str]
 
@@ -41,6 +42,12 @@ def pointer_type(function: Function, name: str = "") -> str:
     return f"{c_type(function.result)} (*{name})({params})"
 
 
+def is_hot(function: Function) -> bool:
+    """Whether launch loops call it: to launch, set an argument, query or count references."""
+    counts = any(type_.effect in ("retain", "release") for type_ in function.params.values())
+    return counts or bool(function.label) or function.role in ("launch", "query")
+
+
 def wrapper(function: Function, api: Api) -> Lines:
     """The recording function, and for each slot an entry point that passes it the real one."""
     name, result = function.name, c_type(function.result)
@@ -57,6 +64,8 @@ def wrapper(function: Function, api: Api) -> Lines:
             yield f"if ({function.tally})"
             yield f"    return (({pointer_type(function)}){real})({', '.join(names)});"
         yield f"return record_{name}({', '.join([*names, real])}); }}"
+    entries = ", ".join(f"wrap_{name}_{slot}" for slot in range(SLOTS))
+    yield f"void *const wrappers_of_{name}[SLOTS] = {{{entries}}};"
 
 
 def _body(function: Function, api: Api) -> Lines:
@@ -200,7 +209,7 @@ def _put(type_: Type, value: str) -> Lines:
         case "address" | "callback":
             yield f"put_address(t, {value});"
         case "handle":
-            yield f"put_uint(t, id_of({value}, {kind_constant(type_.names)}));"
+            yield f"put_handle(t, {value}, {kind_constant(type_.names)});"
         case "string":
             yield f"put_program_string(t, {value}, {type_.count or 0});"
         case "bytes":
@@ -219,6 +228,10 @@ def _put(type_: Type, value: str) -> Lines:
             yield f"if (can_follow(t, {value}, 1, sizeof *{value})) {{"
             yield from _put(type_.element, f"*{value}")
             yield "}"
+        case "array" if type_.element.kind == "handle":
+            yield f"put_handles(t, {value}, {type_.count}, {kind_constant(type_.element.names)});"
+        case "array" if type_.element.kind in _WORD_KINDS and type_.element.size == 8:
+            yield f"put_words(t, {value}, {type_.count}, {int(type_.element.signed)});"
         case "array":
             yield f"if (can_follow(t, {value}, {type_.count}, sizeof *{value})) {{"
             yield f"put_array(t, {type_.count});"

@@ -1,6 +1,7 @@
 /* All of the agent and the gate that depends on the processor. */
 #pragma once
 #include <stdint.h>
+#include <sys/syscall.h>
 
 enum { PAGE = 4096 };
 
@@ -22,6 +23,9 @@ static inline long system_call(long number, long a, long b, long c, long d)
                      : "rcx", "r11", "memory");
     return number;
 }
+
+/* glibc has `gettid` only from 2.30 on. */
+static inline int thread_id(void) { return system_call(SYS_gettid, 0, 0, 0, 0); }
 
 /* Defines `name`, which stands in for a function of any signature. It calls
  *     void *decide(void *first_argument, void *return_address, long number)

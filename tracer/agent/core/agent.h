@@ -18,6 +18,14 @@
 #define NEXT(counter) __atomic_add_fetch(&(counter), 1, __ATOMIC_RELAXED)
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
 
+/* Marks a helper that nearly every wrapper uses. Inlining them all takes most of the build's time,
+ * so only the wrappers of hot functions do: see `is_hot` in wrappers.py. */
+#ifdef OUTLINE_HELPERS
+#define HELPER static __attribute__((noinline, flatten, unused))
+#else
+#define HELPER static inline
+#endif
+
 enum { KNOWN_PAGES = 256 };
 
 /* The innermost call that a thread is in. */

@@ -4,7 +4,7 @@
 
 typedef struct {
     const char *name;
-    void *wrappers[SLOTS];
+    void *const *wrappers; /* one for each slot */
 } Hookable;
 
 typedef struct {

@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "arch/x86_64.h"
+
 enum { MOST_THREADS = 1024 };
 
 typedef struct {
@@ -59,7 +61,7 @@ static inline void *exit_after_last_thread(void *fridas_threads)
         list_threads(&left, fridas_threads);
         bool is_over = left.count > 0;
         for (const pid_t *id = left.ids; is_over && id < left.ids + left.count; id++)
-            is_over = *id == getpid() || *id == gettid() || has_fridas_mask(*id);
+            is_over = *id == getpid() || *id == thread_id() || has_fridas_mask(*id);
         if (is_over)
             exit(0);
     }

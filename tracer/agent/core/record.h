@@ -58,7 +58,7 @@ static inline Thread *recording_thread(uint16_t function, void *real, bool chose
 }
 
 /* Opens the entry record, or returns NULL if the call is to pass through unrecorded. */
-static inline Thread *enter(Frame *frame, uint16_t function, void *real, bool chosen)
+HELPER Thread *enter(Frame *frame, uint16_t function, void *real, bool chosen)
 {
     Thread *t = unlikely(real == pretend) ? this_thread : recording_thread(function, real, chosen);
     if (!t)
@@ -75,7 +75,7 @@ static inline bool is_mid_run(const Thread *t)
     return unlikely(t->session->mid_run) && !t->nesting.in_runtime;
 }
 
-static inline void entered(Thread *t, Frame *frame, void *real, uint32_t label, bool layer)
+HELPER void entered(Thread *t, Frame *frame, void *real, uint32_t label, bool layer)
 {
     bool inner = frame->outer.in_runtime;
     frame->entered_ns = now_ns(t->session);
@@ -91,7 +91,7 @@ static inline void returned(Thread *t, Frame *frame)
     t->writing = true;
 }
 
-static inline void leave(Thread *t, const Frame *frame, int32_t status)
+HELPER void leave(Thread *t, const Frame *frame, int32_t status)
 {
     Head head = {.time = frame->returned_ns, .value = status, .function = frame->function,
                  .flags = RETURN | (frame->outer.in_runtime ? INNER : 0)};

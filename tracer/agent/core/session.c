@@ -96,7 +96,7 @@ Thread *claim_ring(void)
     t->at = t->stop = payload_of(t);
     t->control.process = this_process;
     t->control.pid = getpid();
-    t->control.tid = gettid();
+    t->control.tid = thread_id();
     STORE(t->control.state, RING_OPEN);
     refill(t);
     if (parent_process) {

@@ -18,7 +18,7 @@ static inline void put_tagged(Thread *t, uint8_t tag, uint64_t value, unsigned s
     t->at = at + 1 + size;
 }
 
-static inline void put_uint(Thread *t, uint64_t value)
+static inline void encode_uint(Thread *t, uint64_t value)
 {
     if (value < 0x80)
         put_byte(t, value);
@@ -28,10 +28,14 @@ static inline void put_uint(Thread *t, uint64_t value)
         put_tagged(t, 0xcf, value, 8);
 }
 
-static inline void put_int(Thread *t, int64_t value)
+HELPER void put_uint(Thread *t, uint64_t value) { encode_uint(t, value); }
+
+HELPER void put_handle(Thread *t, const void *handle, unsigned kind) { encode_uint(t, id_of(handle, kind)); }
+
+HELPER void put_int(Thread *t, int64_t value)
 {
     if (value >= 0)
-        put_uint(t, value);
+        encode_uint(t, value);
     else
         put_tagged(t, 0xd3, value, 8);
 }
@@ -77,11 +81,13 @@ static inline bool readable(Thread *t, const void *start, size_t size)
 
 static inline bool are_readable(Thread *t, const void *items, size_t count, size_t item_size)
 {
-    return count <= LARGEST_ARRAY_BYTES / item_size && readable(t, items, count * item_size);
+    size_t size;
+    return !__builtin_mul_overflow(count, item_size, &size) && size <= LARGEST_ARRAY_BYTES
+           && readable(t, items, size);
 }
 
 /* True if the items can be read. Otherwise writes nil for NULL and false for a bad pointer. */
-static inline bool can_follow(Thread *t, const void *items, size_t count, size_t item_size)
+HELPER bool can_follow(Thread *t, const void *items, size_t count, size_t item_size)
 {
     if (!items)
         put_nil(t);
@@ -90,6 +96,34 @@ static inline bool can_follow(Thread *t, const void *items, size_t count, size_t
     else
         return true;
     return false;
+}
+
+HELPER void put_handles(Thread *t, void *const *handles, size_t count, unsigned kind)
+{
+    if (!can_follow(t, handles, count, sizeof *handles))
+        return;
+    put_array(t, count);
+    for (size_t i = 0; i < count; i++) {
+        put_handle(t, handles[i], kind);
+        make_room(t);
+    }
+}
+
+/* An array of addresses or of 64-bit numbers. */
+HELPER void put_words(Thread *t, const void *words, size_t count, bool is_signed)
+{
+    if (!can_follow(t, words, count, sizeof(int64_t)))
+        return;
+    put_array(t, count);
+    for (size_t i = 0; i < count; i++) {
+        int64_t word;
+        memcpy(&word, (const int64_t *)words + i, sizeof word);
+        if (is_signed && word < 0)
+            put_int(t, word);
+        else
+            encode_uint(t, word);
+        make_room(t);
+    }
 }
 
 /* An output that was not written: nil for NULL, otherwise true. */

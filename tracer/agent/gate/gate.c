@@ -53,7 +53,7 @@ static void wait_for_hooks(void)
     prctl(PR_SET_PTRACER, recorder);
     list_threads(&before, &none);
     char done;
-    send_all(channel, gettid() == getpid() ? "H" : "T", 1);
+    send_all(channel, thread_id() == getpid() ? "H" : "T", 1);
     (void)!TEMP_FAILURE_RETRY(read(channel, &done, 1));
     close(channel);
     list_threads(&fridas_threads, &before);
