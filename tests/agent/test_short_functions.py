@@ -20,3 +20,13 @@ def test_two_names_for_one_function_are_reported_whatever_the_path(tmp_path):
         assert len(trace) == 4
         (gap,) = trace.facts("gap")
     assert "functions that could not be hooked: clF" in gap["text"]
+
+
+def test_a_patch_never_covers_the_next_function_or_a_loop(tmp_path):
+    loader = compile_c(tmp_path / "libcramped.so", "-DLOADER", "-DCRAMPED", "-shared", SOURCE)
+    program = compile_c(tmp_path / "program", "-DCRAMPED", SOURCE, loader)
+    with Trace(record(tmp_path / "run.offtrace", program)) as trace:
+        assert [(call.function, call.result) for call in trace.calls()] == [("clRetainKernel", -48)]
+        (gap,) = trace.facts("gap")
+    refused = set(gap["text"].rpartition(": ")[2].split())
+    assert refused == {"clUnloadCompiler", "clRetainProgram", "clRetainSampler"}

@@ -161,8 +161,8 @@ def test_a_process_still_ends_with_its_last_thread(opencl_program, trace):
     program = opencl_program("running/main_thread_ends")
     with in_rounds(program) as job:
         offtrace("attach", "--idle", job.pid)
-        job.finish()
-    offtrace("record", "-o", trace, program, input="")
+        assert job.finish() == "flushed by exit"
+    assert "flushed by exit" in offtrace("record", "-o", trace, program, input="").stderr
 
 
 def test_the_live_line_and_the_duration(opencl_program, trace):

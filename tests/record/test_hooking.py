@@ -7,30 +7,22 @@ import sys
 
 import pytest
 
-from offtrace.tracer import attach, record
+from offtrace.tracer import Trace, attach, record
 from offtrace.tracer.recorder import injector, park_frida, procfs
 from offtrace.tracer.recorder.ptrace import Stopped, mask_of
-from support.commands import OFFTRACE
-from support.running import in_rounds, started, wait_until
-
-PAUSE, FUTEX, OUR_WATCHERS_SLEEP, NO_TIME_LIMIT = "34", "202", "230", "0x0"
+from support.commands import OFFTRACE, run
+from support.running import in_rounds, started
 
 
-def assert_nothing_can_wake_frida(pid, own_threads):
-    def is_at_rest(tid):
-        call = procfs.read(tid, "syscall").split()
-        return call[0] in (PAUSE, OUR_WATCHERS_SLEEP) or call[:5:4] == [FUTEX, NO_TIME_LIMIT]
-
-    threads = procfs.threads(pid) - {pid}
-    assert len(threads) > own_threads
-    wait_until(lambda: all(map(is_at_rest, procfs.threads(pid) & threads)))
+def assert_frida_has_left(pid, own_threads):
+    assert len(procfs.threads(pid)) == own_threads
     assert not park_frida.sockets_of(pid)
 
 
 def test_a_recorded_process_can_fork_at_any_moment(opencl_program, trace):
     words = ("record", "--idle", "-o", trace, opencl_program("running/forks_and_setgid"))
     with in_rounds(OFFTRACE, *words) as job:
-        assert_nothing_can_wake_frida(int(job.process.stderr.readline().split()[-1]), 1)
+        assert_frida_has_left(int(job.process.stderr.readline().split()[-1]), 2)
         job.do(3)
         job.finish()
 
@@ -38,7 +30,7 @@ def test_a_recorded_process_can_fork_at_any_moment(opencl_program, trace):
 def test_an_attached_process_can_fork_and_change_its_group(opencl_program):
     with in_rounds(opencl_program("running/forks_and_setgid")) as job:
         attach(job.pid, os.devnull, duration=0)
-        assert_nothing_can_wake_frida(job.pid, 2)
+        assert_frida_has_left(job.pid, 2)
         job.do(3)
         job.finish()
 
@@ -69,13 +61,45 @@ def test_a_step_leaves_signals_as_they_were():
     assert int(after["ShdPnd"], 16) == mask_of([signal.SIGUSR1, signal.SIGUSR2])
 
 
-@pytest.mark.parametrize("is_owner", [True, False])
-def test_only_its_own_user_can_ask_the_injector(is_owner, monkeypatch):
-    asked = []
-    monkeypatch.setattr(injector, "place_hooks", lambda pid, *_: asked.append(pid))
-    monkeypatch.setattr(os, "geteuid", lambda: procfs.user_of(os.getpid()) + (not is_owner))
+@pytest.mark.parametrize("asker", ["owner", "child of another user", "stranger"])
+def test_the_injector_hooks_only_its_own_user_and_names_other_children(asker, monkeypatch):
+    hooked, told = [], []
+    monkeypatch.setattr(injector, "place_hooks", lambda pid, *_: hooked.append(pid))
+    monkeypatch.setattr(injector, "_tell", lambda *line: told.append(line))
+    monkeypatch.setattr(os, "geteuid", lambda: procfs.user_of(os.getpid()) + (asker != "owner"))
+    if asker == "stranger":
+        monkeypatch.setattr(os, "getppid", lambda: -1)
     ours, theirs = socket.socketpair()
     with ours:
-        ours.sendall(b"H")
+        ours.sendall(b"Hsolver\n")
         injector.answer(theirs)
-    assert asked == [os.getpid()] * is_owner
+    assert hooked == [os.getpid()] * (asker == "owner")
+    assert [
+        (kind, "solver are missing: it runs as another user" in text) for kind, text in told
+    ] == ([("gap", True)] * (asker == "child of another user"))
+
+
+@pytest.mark.parametrize(
+    "tool", ["gdb -batch -nx -ex run --args", "strace -o /dev/null", "valgrind -q --tool=none"]
+)
+def test_under_a_debugger_the_program_runs_and_the_user_is_told_at_once(
+    tool, opencl_program, trace
+):
+    words = ("record", "-o", trace, "--", *tool.split(), opencl_program("jobs/children"), "waits")
+    with started(OFFTRACE, *words) as job:
+        said = next(line for line in job.stderr if line.startswith("offtrace:"))
+        assert f"calls of children are missing: it runs under {tool.split()[0]}" in said
+        printed, later = job.communicate("")
+    assert (job.returncode, "round" in printed, "missing" in later) == (0, True, False)
+    with Trace(trace) as opened:
+        assert len(opened.facts("gap")) == 1
+
+
+def test_hooks_leave_the_program_its_address_space(opencl_program, trace):
+    """Of 2,000 MB, it takes 1,800."""
+    limited = ("sh", "-c", 'ulimit -v 2048000 && exec "$@"', "sh")
+    words = (OFFTRACE, "record", "-o", trace, opencl_program("jobs/children"), "allocates")
+    done = run(*limited, *words)
+    assert done.returncode == 0, done.stderr
+    with Trace(trace) as opened:
+        assert len(opened) == 2

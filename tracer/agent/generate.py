@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from offtrace.tracer.agent import layout, wrappers
+from offtrace.tracer.agent.arch import cpu
 from offtrace.tracer.agent.wrappers import Lines, c_type
 from offtrace.tracer.api.table import Table
 from offtrace.tracer.api.vocabulary import Api, Function, Type
@@ -37,7 +38,8 @@ def hooks_script(apis: Sequence[Api]) -> str:
         names = [function.name for function in api.functions]
         described.append({"libraries": api.libraries, "functions": names, "first": first})
         first += len(names)
-    script = Path(__file__).with_name("hooks.js").read_text()
+    parts = ("elf.js", f"arch/{cpu.MACHINE}.js", "hooks.js")
+    script = "\n".join((Path(__file__).parent / part).read_text() for part in parts)
     return f"const APIS = {json.dumps(described)};\n{script}"
 
 

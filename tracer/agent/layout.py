@@ -15,7 +15,8 @@ from ctypes import Structure, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_u
 
 KIB, MIB = 1 << 10, 1 << 20
 
-SESSION_BYTES = 8 * KIB
+RING_COUNT = 1024
+SESSION_BYTES = 128 * KIB
 CONTROL_BYTES = 16 * KIB  # `Control`, then the thread's private state
 HEAD_COUNT = 128 * KIB
 PAYLOAD_BYTES = 2 * MIB
@@ -24,10 +25,12 @@ BULK_BYTES = 8 * MIB
 INLINE_BYTES = 4 * KIB
 
 RING_FREE, RING_CLAIMED, RING_OPEN = 0, 1, 2
+RECORDER_STOPPED, RECORDER_STALLED = 1, 2
+STALL_SECONDS = 120  # how long a program waits for a recorder that runs but makes no progress
 
-# A robust mutex, which the kernel marks when its owner ends. That tells either side of the
-# other's death without a heartbeat, and whatever the process ids mean where they are read.
-Life = c_uint32 * 16
+# A "life" is a robust mutex, which the kernel marks when its owner ends. So each side learns of the
+# other's death without a heartbeat, and across pid namespaces.
+LIFE_WORDS = 16
 
 
 class Session(Structure):
@@ -35,7 +38,7 @@ class Session(Structure):
         ("active", c_uint32),  # calls that begin now are recorded
         ("calls_only", c_uint32),
         ("use_cycle_counter", c_uint32),
-        ("ring_count", c_uint32),
+        ("abandoned", c_uint32),  # why the program stopped waiting for the recorder, if it did
         ("origin_ns", c_int64),  # CLOCK_MONOTONIC at time zero
         ("clock_scale", c_uint64),  # the first process sets these two for all
         ("clock_offset", c_int64),
@@ -45,7 +48,7 @@ class Session(Structure):
         ("armed", c_uint32),  # launches are counted, since a window is open or still to come
         ("keep_outputs", c_uint32),
         ("invitations", c_uint64),  # raised when `invitation` has been written
-        ("recorder_life", Life),
+        ("recorder_life", c_uint32 * LIFE_WORDS),
         ("doorbell", c_uint32),
         ("rings_used", c_uint32),
         ("processes", c_uint32),
@@ -60,20 +63,20 @@ class Session(Structure):
         ("end_launch", c_uint64),
         ("kernel_glob", c_uint8 * 1024),
         ("invitation", c_uint8 * 64),  # the socket of a later recorder
+        ("ring_states", c_uint32 * RING_COUNT),
+        ("ring_lives", c_uint32 * (RING_COUNT * LIFE_WORDS)),  # each held by the ring's thread
     )
 
 
 class Control(Structure):
     _fields_ = (
-        ("life", Life),
-        ("state", c_uint32),
         ("process", c_uint32),
         ("pid", c_uint32),
         ("tid", c_uint32),
         ("heads_written", c_uint64),
         ("payload_written", c_uint64),  # kept up only while a record outgrows the ring
         ("bulk_written", c_uint64),
-        ("writer_end", c_uint64 * 3),
+        ("padding", c_uint64 * 3),  # the reader gets a cache line of its own
         ("heads_read", c_uint64),
         ("payload_read", c_uint64),
         ("bulk_read", c_uint64),

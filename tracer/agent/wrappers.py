@@ -44,8 +44,9 @@ def pointer_type(function: Function, name: str = "") -> str:
 
 def is_hot(function: Function) -> bool:
     """Whether launch loops call it: to launch, set an argument, query or count references."""
-    counts = any(type_.effect in ("retain", "release") for type_ in function.params.values())
-    return counts or bool(function.label) or function.role in ("launch", "query")
+    effects = {type_.effect for type_ in function.params.values() if type_.kind == "handle"}
+    is_frequent = function.label or function.role in ("launch", "query") or effects - {"use"}
+    return bool(effects and is_frequent)
 
 
 def wrapper(function: Function, api: Api) -> Lines:
@@ -85,6 +86,7 @@ def _body(function: Function, api: Api) -> Lines:
     yield "forget_object(result);" if function.result.effect == "new" else ""
     yield from (function.idle_after, *finish, "}")
     yield from _snapshot(function, api)
+    yield function.expand
     yield from _entry(function)
     layer = "true" if function.role == "layer" else "false"
     yield f"entered(t, &frame, real, {function.label or 0}, {layer});"

@@ -10,6 +10,7 @@ from typing import Unpack
 
 from offtrace.tracer.errors import OfftraceError, RecordError
 from offtrace.tracer.recorder import preflight, procfs
+from offtrace.tracer.recorder.descendants import GATE_VARIABLE, Descendants
 from offtrace.tracer.recorder.hooking import Injector
 from offtrace.tracer.recorder.meta import describe_run
 from offtrace.tracer.recorder.options import Options
@@ -20,8 +21,7 @@ from offtrace.tracer.recorder.shared_memory import SharedMemory
 from offtrace.tracer.recorder.signals import handling
 from offtrace.tracer.recorder.target import Target
 
-# Ctrl-Z too: a recorder that is stopped would hold the program up.
-_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGTSTP)
+_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 # New hooks only keep track at first, so that a launch whose arguments were half set is over.
 _SETTLING_SECONDS = 0.05
 
@@ -46,16 +46,19 @@ def attach(
             # A script's `offtrace attach PID &` starts with SIGINT ignored, yet ends with it.
             stack.enter_context(handling(_ENDING_SIGNALS, signals.append, always=[signal.SIGINT]))
         try:
-            target, recorder, follows_exec = _connect(stack, pid, output, options)
+            target, recorder, gate = _connect(stack, pid, output, options)
         except RecordError as error:
             raise OfftraceError(str(error)) from None
         except (FileNotFoundError, ProcessLookupError):
             raise OfftraceError(f"process {pid} ended during the attach; start it again") from None
+        descendants = Descendants(gate, recorder.add_gap)
+        stack.callback(descendants.stop)
+        descendants.watch(pid)
         recorder.publish(pid)
         deadline = time.monotonic() + (math.inf if duration is None else duration)
 
         def is_lost() -> bool:
-            return target.was_replaced and not follows_exec
+            return target.was_replaced and not gate
 
         def is_over() -> bool:
             if progress:
@@ -66,6 +69,7 @@ def attach(
         if not target.has_ended():
             recorder.await_last_launch()
         if target.has_ended():
+            recorder.await_children(descendants.running)
             recorder.end(target.exit_code())
             return recorder.recording(target.exit_code())
         lost = f"process {pid} has become another program by exec; attach to it again"
@@ -75,8 +79,8 @@ def attach(
 
 def _connect(
     stack: contextlib.ExitStack, pid: int, output: str | os.PathLike[str] | None, options: Options
-) -> tuple[Target, Recorder, bool]:
-    """Also says whether the process's hooks will survive an exec."""
+) -> tuple[Target, Recorder, str | None]:
+    """Also gives the gate's variable, if `record` runs the process: then an exec is followed."""
     mailbox = preflight.reach(pid)
     if mailbox:
         stack.callback(mailbox.close)
@@ -84,11 +88,11 @@ def _connect(
     command, environment = procfs.command(pid), procfs.environment(pid)
     destination = Output(output, command, environment, pid=pid, force=options.get("force", False))
     stack.callback(destination.close)
-    memory = SharedMemory(options, mid_run=True, is_home=not mailbox, limited_like=pid)
+    memory = SharedMemory(options, mid_run=True, is_home=not mailbox)
     stack.callback(memory.close)
     service = Service(memory.descriptor, family=pid)
     stack.callback(service.stop)
-    injector = None if mailbox else Injector(service.name, apart=True)
+    injector = None if mailbox else Injector(service.name, lambda _gap: None, apart=True)
     if injector:
         stack.callback(injector.stop)
     meta = describe_run(command, environment, os.readlink(f"/proc/{pid}/cwd"), memory)
@@ -100,7 +104,8 @@ def _connect(
     memory.start_recording()
     if mailbox:
         mailbox.invite(service.name)
-    return target, recorder, bool(mailbox and mailbox.is_recorders)
+    is_gated = mailbox and mailbox.is_recorders
+    return target, recorder, environment.get(GATE_VARIABLE) if is_gated else None
 
 
 def _place_hooks(injector: Injector, target: Target) -> None:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
+from offtrace.tracer.agent.arch import cpu
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.recorder import preflight
 from offtrace.tracer.recorder.attach import attach
@@ -20,12 +21,12 @@ class Result(NamedTuple):
 
 
 def check_up(pid: int | None) -> Iterator[Result]:
-    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+    if (sys.platform, platform.machine()) != ("linux", cpu.MACHINE):
         yield Result("problem", "system", "recording needs Linux on x86-64; record there")
         return
     yield _tried("record", _try_record)
-    if obstacle := preflight.scope_obstacle():
-        yield Result("note", "attach", obstacle)
+    if refusal := preflight.yama_refusal():
+        yield Result("note", "attach", refusal)
     else:
         yield _tried("attach", _try_attach)
     if pid:

@@ -8,14 +8,14 @@ import numpy as np
 
 from offtrace.tracer.agent import layout
 from offtrace.tracer.recorder.ring import Batch, Ring
-from offtrace.tracer.recorder.shared_memory import SharedMemory, has_ended
+from offtrace.tracer.recorder.shared_memory import SharedMemory
 from offtrace.tracer.recorder.size_limit import SizeLimit
 from offtrace.tracer.trace.columns import Column, Columns
 from offtrace.tracer.trace.limits import BLOCK_RECORDS
 from offtrace.tracer.trace.writer import Writer
 
 _LEAST_SHARE, _LARGEST_SHARE = 1 << 11, 1 << 16  # of a block's records, for one thread
-_PATIENCE_SECONDS = 0.2  # the most that a killed recorder loses, or a live view lags
+_FLUSH_SECONDS = 0.2  # the most that a killed recorder loses, or a live view lags
 
 
 class Drain:
@@ -26,7 +26,7 @@ class Drain:
         self._rings: dict[int, Ring] = {}
         self._thread_numbers = itertools.count()
 
-    def run(self, finished: Callable[[], bool], pace: float = _PATIENCE_SECONDS) -> None:
+    def run(self, finished: Callable[[], bool], pace: float = _FLUSH_SECONDS) -> None:
         """Drains until `finished`, and then all that had been published by then."""
         due = time.monotonic() + pace
         while not finished():
@@ -37,7 +37,7 @@ class Drain:
                     self.is_full = True
                     return
                 ring.relieve_payload()
-            crowded = len(rings) > self._memory.session.ring_count // 2
+            crowded = len(rings) > layout.RING_COUNT // 2
             if any(ring.is_filling for ring in rings):
                 self._write_block()
                 continue
@@ -48,14 +48,15 @@ class Drain:
         self._write_backlog()
 
     def running_pids(self) -> set[int]:
-        return {ring.thread.pid for ring in self._open_rings() if not has_ended(ring.control)}
+        self._open_rings()
+        ended = self._memory.thread_has_ended
+        return {ring.thread.pid for index, ring in self._rings.items() if not ended(index)}
 
     def _open_rings(self) -> list[Ring]:
-        for index in range(self._memory.session.rings_used):
-            if index not in self._rings:
-                memory = self._memory.ring(index)
-                if layout.Control.from_buffer(memory).state == layout.RING_OPEN:
-                    self._rings[index] = Ring(memory, next(self._thread_numbers))
+        session = self._memory.session
+        for index in range(session.rings_used):
+            if index not in self._rings and session.ring_states[index] == layout.RING_OPEN:
+                self._rings[index] = Ring(self._memory.ring(index), next(self._thread_numbers))
         return list(self._rings.values())
 
     def _write_backlog(self) -> None:
@@ -64,8 +65,9 @@ class Drain:
             self._write_block()
         self._writer.flush()
         for index, ring in list(self._rings.items()):
-            if has_ended(ring.control) and not ring.backlog:
-                self._rings.pop(index).free()
+            if self._memory.thread_has_ended(index) and not ring.backlog:
+                del self._rings[index]
+                self._memory.free_ring(index)
 
     def _write_block(self) -> None:
         """Writes the records up to some moment, so that none comes before its cause.

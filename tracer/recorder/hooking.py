@@ -6,47 +6,66 @@ import signal
 import socket
 import subprocess
 import sys
-import tempfile
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from offtrace.tracer import agent
+from offtrace.tracer.agent.layout import STALL_SECONDS
+from offtrace.tracer.recorder.descendants import GATE_VARIABLE
 from offtrace.tracer.recorder.service import listen
 
-GATE_VARIABLE = "OFFTRACE_GATE"
-_EXIT_PATIENCE_SECONDS = 10
+_EXIT_SECONDS = 10
+_SIGNAL_SECONDS = 2
 _ENVIRONMENT = {
     # Frida looks for phones: it would ask an adb server, and leave a daemon and its files behind.
     "TMPDIR": os.devnull,
     "ADB_SERVER_SOCKET": f"localfilesystem:{os.devnull}",
     # It lays its agent out in 37 MB of fresh memory for each process, which huge pages speed up.
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+    # An arena for each of its threads would not fit under a job's `ulimit -v`.
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.arena_max=1",
 }
 
 
 class Injector:
-    def __init__(self, recorder_name: str, *, apart: bool = False) -> None:
+    def __init__(
+        self, recorder_name: str, report_gap: Callable[[str], None], *, apart: bool = False
+    ) -> None:
         """`apart` takes it out of our process group, and so out of reach of a SIGKILL to that."""
         listener, self._name = listen()
+        self.gate = f"{os.getpid()}:{self._name}:{os.urandom(8).hex()}"  # only the name is public
         script = Path(__file__).with_name("injector.py")
         files = (agent.BUILT / agent.HOOKS_SCRIPT, agent.BUILT / agent.AGENT_LIBRARY)
         arguments = (str(listener.fileno()), *map(os.path.realpath, files), recorder_name)
-        self._output = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `stop`
         # It inherits the mask, and so survives whatever is sent to the job as a whole.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - {signal.SIGCHLD})
         try:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", script, *arguments],
-                env={**os.environ, **_ENVIRONMENT},
+                env={**os.environ, **_ENVIRONMENT, GATE_VARIABLE: self.gate},
                 stdin=subprocess.PIPE,
-                stdout=self._output,
-                stderr=self._output,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
                 pass_fds=[listener.fileno()],
                 start_new_session=apart,
             )
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             listener.close()
+        self._failures: list[str] = []
+        self._last_line = ""
+        self._reader = threading.Thread(target=self._read, args=(report_gap,), daemon=True)
+        self._reader.start()
+
+    def _read(self, report_gap: Callable[[str], None]) -> None:
+        assert self._process.stdout
+        with self._process.stdout as lines:
+            for line in lines:
+                if line.startswith((b'["gap"', b'["failure"')):
+                    kind, text = json.loads(line)
+                    (report_gap if kind == "gap" else self._failures.append)(text)
+                else:
+                    self._last_line = line.decode(errors="replace").strip()
 
     def gate_environment(self, environment: Mapping[str, str]) -> dict[str, str]:
         gated = dict(environment)
@@ -60,11 +79,12 @@ class Injector:
         else:
             put_first("LD_PRELOAD", agent.BUILT / agent.GATE_LIBRARY)
         put_first("ASAN_OPTIONS", "verify_asan_link_order=0")
-        gated[GATE_VARIABLE] = f"{os.getpid()}:{self._name}"
+        gated[GATE_VARIABLE] = self.gate
         return gated
 
-    def _ask(self, request: bytes) -> bytes:
+    def _ask(self, request: bytes, seconds: float) -> bytes:
         with socket.socket(socket.AF_UNIX) as channel:
+            channel.settimeout(seconds)
             try:
                 channel.connect(f"\0{self._name}")
                 channel.sendall(request)
@@ -74,11 +94,11 @@ class Injector:
 
     def also_received(self, number: int) -> bool:
         """Whether a signal that we got reached the injector too, and so the whole group."""
-        return self._ask(b"S" + bytes([number])) == b"1"
+        return self._ask(b"S%d" % number, _SIGNAL_SECONDS) == b"1"
 
     def hook(self, pid: int) -> str:
         """Hooks a process that is running, and ends. Returns the cause if that failed."""
-        answer = self._ask(b"A%d" % pid)
+        answer = self._ask(b"A%d" % pid, STALL_SECONDS)
         failures = self.stop()
         if answer:
             return answer[1:].decode(errors="replace")
@@ -86,24 +106,15 @@ class Injector:
 
     def stop(self) -> list[str]:
         """Ends the injector, and says what it failed to do."""
-        if self._output.closed:
-            return []
+        assert self._process.stdin
+        self._process.stdin.close()
         try:
-            self._process.communicate(timeout=_EXIT_PATIENCE_SECONDS)
+            self._process.wait(_EXIT_SECONDS)
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()
-        with self._output:
-            self._output.seek(0)
-            lines = self._output.read().decode(errors="replace").splitlines()
-        failures = [
-            "process {pid} could not be hooked, so its calls are missing: {error}".format(
-                **json.loads(line)
-            )
-            for line in lines
-            if line.startswith('{"pid"')
-        ]
-        if self._process.returncode:
-            cause = lines[-1] if lines else f"status {self._process.returncode}"
-            failures.append(f"the process that places the hooks ended early ({cause})")
-        return failures
+        self._reader.join(_EXIT_SECONDS)
+        if not self._process.returncode:
+            return self._failures
+        cause = self._last_line or f"status {self._process.returncode}"
+        return [*self._failures, f"the process that places the hooks ended early ({cause})"]

@@ -1,11 +1,17 @@
 """Hosts Frida, and places the hooks in each process that asks. It is run as a script.
 
 It is a sibling of the program, not its parent: in the parent, Frida and `waitpid` would take each
-other's events. It ends when its input does, so it never outlives the recorder. Each line that it
-prints is a failure, in JSON.
+other's events. It ends when its input does, so it never outlives the recorder. It prints each
+failure and each gap as a line of JSON.
 
-A request is one letter. H: hook me, my main thread is waiting. T: the same from another thread.
-A and a pid: hook that process. S and a signal's number: did you get it too?
+A request begins with a letter:
+    F                am I the first program?
+    H NAME\\n         hook me; my main thread is waiting
+    T NAME\\n         the same, from another thread
+    G CAUSE\\nNAME    I am starting a program that cannot be followed
+    A PID            hook that process
+    S NUMBER         did you get this signal too?
+A gate that stops waiting for its answer sends "!".
 """
 
 import contextlib
@@ -21,6 +27,9 @@ import threading
 from pathlib import Path
 from types import ModuleType
 
+from offtrace.tracer.recorder import procfs
+from offtrace.tracer.recorder.descendants import GATE_VARIABLE, belongs_to_job
+
 # With Frida's defaults, a SIGSEGV sent to the program is swallowed and closefrom(3) hangs it.
 _UNOBTRUSIVE = {
     "exceptor": "off",
@@ -28,13 +37,15 @@ _UNOBTRUSIVE = {
     "unwind_broker": False,
     "thread_suspend_monitor": False,
 }
-_SIGNAL_PATIENCE_SECONDS = 0.05
+_SIGNAL_WAIT_SECONDS = 0.05
+_first_program = threading.Lock()
 
 
-def place_hooks(pid: int, running: bool, script_path: str, agent_path: str, recorder: str) -> None:
+def place_hooks(pid: int, kind: str, script_path: str, agent_path: str, recorder: str) -> None:
     import frida
 
-    older = set(map(int, os.listdir(f"/proc/{pid}/task")))
+    running = kind != "H"
+    earlier = procfs.threads(pid)
     with contextlib.ExitStack() as stack:
         # A running program is held for all of it, or it could fork while Frida holds a lock.
         if running:
@@ -49,20 +60,21 @@ def place_hooks(pid: int, running: bool, script_path: str, agent_path: str, reco
         if error := exports.start(agent_path, recorder, running):
             raise OSError(error, f"cannot share memory with the recorder: {os.strerror(error)}")
 
-        from offtrace.tracer.recorder import park_frida, procfs
+        from offtrace.tracer.recorder import park_frida
 
         sockets = park_frida.sockets_of(pid)
         threads, descriptors = exports.own([*procfs.threads(pid)], [*sockets])
-        resting_place = int(exports.resting_place(), 16)
+        ending = int(exports.thread_ending(), 16)
 
         def finish() -> None:
             if running:
                 exports.commit()
-                exports.outlast(threads)
+            if kind == "A":
+                exports.watch_main_thread()
             # Taking the hooks out again could crash a thread that is inside one.
             script.eternalize()
             park_frida.hang_up(pid, session, {each: sockets[each] for each in descriptors})
-            park_frida.retire_threads(pid, older, {*threads}, resting_place)
+            park_frida.end_threads(pid, earlier, {*threads}, ending)
 
         if running:
             functions = [int(address, 16) for address in exports.waiting()]
@@ -71,26 +83,66 @@ def place_hooks(pid: int, running: bool, script_path: str, agent_path: str, reco
             finish()
 
 
+def _refusal(pid: int, uid: int) -> str:
+    """Why a process that waits at the gate must run on without hooks, if it must."""
+    if uid != os.geteuid():
+        return f"it runs as another user (uid {uid}); run offtrace as that user"
+    if tracer := int(procfs.status(pid)["TracerPid"]):
+        return (
+            f"it runs under {procfs.name(tracer)}, and offtrace needs ptrace to place its hooks; "
+            "record the program itself, and attach the debugger once it runs"
+        )
+    if "/vgpreload_core-" in procfs.read(pid, "maps"):
+        return (
+            "it runs under valgrind, where Frida does not work; record the program itself, and use "
+            "`offtrace replay --under valgrind`"
+        )
+    return ""
+
+
+def _tell(kind: str, text: str) -> None:
+    os.write(sys.stdout.fileno(), f"{json.dumps([kind, text])}\n".encode())
+
+
+def _hook(pid: int, kind: str, *hook_arguments: str) -> str:
+    """Returns the cause if it fails."""
+    try:
+        place_hooks(pid, kind, *hook_arguments)
+    except Exception as error:  # Frida's errors share no base class
+        return str(getattr(error, "strerror", None) or error)
+    return ""
+
+
 def answer(channel: socket.socket, *hook_arguments: str) -> None:
     with channel, contextlib.suppress(OSError):
         credentials = channel.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
         pid, uid, _ = struct.unpack("3i", credentials)
-        request = channel.recv(16) if uid == os.geteuid() else b""
-        kind, failure = request[:1], ""
-        if kind == b"S" and signal.sigtimedwait([request[1]], _SIGNAL_PATIENCE_SECONDS):
-            channel.sendall(b"1")
-        if kind not in (b"H", b"T", b"A"):
+        is_owner = uid == os.geteuid()
+        if not is_owner and not belongs_to_job(pid, os.getppid(), os.getenv(GATE_VARIABLE)):
             return
-        try:
-            place_hooks(int(request[1:] or pid), kind != b"H", *hook_arguments)
-        except Exception as error:  # Frida's errors share no base class
-            failure = str(getattr(error, "strerror", None) or error)
-        if failure and kind != b"A" and _is_waiting(channel):
-            print(json.dumps({"pid": pid, "error": failure}), flush=True)
-        channel.sendall(b"0" + failure.encode() if failure else b"1")
+        match (request := os.fsdecode(channel.recv(512)))[:1], request[1:]:
+            case "S", number if is_owner:
+                channel.sendall(
+                    b"%d" % bool(signal.sigtimedwait([int(number)], _SIGNAL_WAIT_SECONDS))
+                )
+            case "A", target if is_owner:
+                channel.sendall(b"A" + _hook(int(target), "A", *hook_arguments).encode())
+            case "F", _:
+                channel.sendall(b"%d" % _first_program.acquire(blocking=False))
+            case "G", text:
+                cause, _, program = text.partition("\n")
+                _tell("gap", f"any calls of {program} are missing: {cause}")
+            case "H" | "T", text if text.endswith("!"):
+                _tell("gap", f"the calls of process {pid} are missing: offtrace was stopped")
+            case "H" | "T" as kind, name:
+                if refusal := _refusal(pid, uid):
+                    _tell("gap", f"any calls of {name.strip()} are missing: {refusal}")
+                elif (error := _hook(pid, kind, *hook_arguments)) and _has_survived(channel):
+                    text = f"process {pid} could not be hooked, so its calls are missing: {error}"
+                    _tell("failure", text)
 
 
-def _is_waiting(channel: socket.socket) -> bool:
+def _has_survived(channel: socket.socket) -> bool:
     """A process that was killed at the gate made no call, so nothing of it is missed."""
     try:
         return bool(channel.recv(1, socket.MSG_DONTWAIT))
@@ -123,9 +175,8 @@ def main() -> None:
     listener = socket.socket(fileno=int(descriptor))
     server = threading.Thread(target=serve, args=(listener, *hook_arguments))
     server.start()
-    importlib.import_module(
-        "offtrace.tracer.recorder.park_frida"
-    )  # while the first attach is at work
+    # Loaded while the first attach is at work.
+    importlib.import_module("offtrace.tracer.recorder.park_frida")
     sys.stdin.read()
     listener.shutdown(socket.SHUT_RDWR)
     server.join()

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NoReturn, Unpack
 
 from offtrace.tracer.errors import RecordError
+from offtrace.tracer.recorder.descendants import Descendants
 from offtrace.tracer.recorder.hooking import Injector
 from offtrace.tracer.recorder.meta import describe_run
 from offtrace.tracer.recorder.options import Options
@@ -33,6 +34,7 @@ def record(
     idle: bool = False,
     env: Mapping[str, str] | None = None,
     started: Callable[[int], None] | None = None,
+    on_gap: Callable[[str], None] | None = None,
     forward_signals: bool = False,
     **options: Unpack[Options],
 ) -> Recording:
@@ -40,7 +42,8 @@ def record(
 
     The default is PROGRAM.offtrace, and an older trace of that name is kept, as .old.
     Raises RecordError if the program was not started. With `idle` and no window, it only prepares
-    the program for `attach`. `started` is given the program's pid. `forward_signals` passes on
+    the program for `attach`. `started` is given the program's pid. `on_gap` is told at once,
+    from another thread, of a process that cannot be recorded. `forward_signals` passes on
     those that are sent to this process alone; it works in the main thread only.
     """
     arguments = [os.fspath(word) for word in command]
@@ -52,7 +55,12 @@ def record(
         stack.callback(memory.close)
         service = Service(memory.descriptor)
         stack.callback(service.stop)
-        injector = Injector(service.name)
+
+        def report_gap(text: str) -> None:
+            if recorder.add_gap(text) and on_gap:
+                on_gap(text)
+
+        injector = Injector(service.name, report_gap)
         stack.callback(injector.stop)
         meta = describe_run(arguments, environment, os.getcwd(), memory)
         recorder = Recorder(destination, memory, meta, options)
@@ -62,8 +70,11 @@ def record(
 
         forwarder = _Forwarder(injector)
         stack.enter_context(handling(_FORWARDED if forward_signals else (), forwarder.forward))
+        descendants = Descendants(injector.gate, report_gap)
+        stack.callback(descendants.stop)
         program = _start(arguments, injector.gate_environment(environment))
         forwarder.begin(program)
+        descendants.watch(program.pid)
         recorder.publish(program.pid)
         if started:
             started(program.pid)
@@ -78,6 +89,8 @@ def record(
         if program.returncode is None:
             recorder.detach()
         waiter.join()
+        recorder.await_children(descendants.running)
+        descendants.stop()
         failures = injector.stop()
         recorder.end(program.returncode, failures)
         return recorder.recording(program.returncode, failures)

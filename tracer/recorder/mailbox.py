@@ -9,7 +9,7 @@ from pathlib import Path
 from offtrace.tracer.agent import layout
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.recorder import procfs
-from offtrace.tracer.recorder.hooking import GATE_VARIABLE
+from offtrace.tracer.recorder.descendants import GATE_VARIABLE
 from offtrace.tracer.recorder.shared_memory import HOME, home_name, is_held
 
 
@@ -64,6 +64,6 @@ def job_mailbox(pid: int) -> Mailbox | None:
 def own_mailbox(pid: int) -> Mailbox | None:
     """Of a process whose first recorder may be long gone."""
     for mapping in procfs.mappings(pid):
-        if _is_home(mapping.path, pid):
+        if _is_home(mapping.path, pid) and not mapping.offset:
             return Mailbox(Path(f"/proc/{pid}/mem"), mapping.addresses.start)
     return None

@@ -1,8 +1,8 @@
-"""Puts Frida's threads to rest for good, once the hooks are in.
+"""Ends Frida's threads once the hooks are in.
 
-Left alone they wake on timers later, and take Frida's locks. A child that is forked at
-such a moment would hang in its first dlopen. Nothing needs them: the script runs in the thread that
-loads a library.
+Nothing needs them: the script runs in the thread that loads a library. Left alone, they would make
+`unshare` and `setns` fail, and wake on timers and take Frida's locks, so that a child forked at
+such a moment would hang in its first dlopen. Each is ended where it sleeps with no lock held.
 """
 
 import contextlib
@@ -12,13 +12,14 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from offtrace.tracer.agent.arch import cpu
 from offtrace.tracer.recorder import procfs
 from offtrace.tracer.recorder.ptrace import Stopped, mask_of
 
-_PATIENCE_SECONDS = 5
+_TIMEOUT_SECONDS = 5
 _PAUSE_SECONDS = 0.0005
 _ALL_SIGNALS = mask_of(range(1, 65))
-_TELLING_SIGNALS = mask_of({*range(1, 32)} - {signal.SIGTRAP})
+_COMPARED_SIGNALS = mask_of({*range(1, 32)} - {signal.SIGTRAP})
 _ALWAYS_OPEN = mask_of([signal.SIGKILL, signal.SIGSTOP])
 _FRIDAS_OPEN = mask_of([signal.SIGSEGV, signal.SIGSTKFLT])  # see agent/core/last_thread.h
 _SET_ID_SIGNAL = 33  # glibc's own: setuid waits until every thread has taken it
@@ -56,15 +57,15 @@ def _unblocked(tid: int) -> int:
 
 
 def has_fridas_mask(tid: int) -> bool:
-    return _unblocked(tid) & _TELLING_SIGNALS == _FRIDAS_OPEN
+    return _unblocked(tid) & _COMPARED_SIGNALS == _FRIDAS_OPEN
 
 
-def retire_threads(pid: int, older: set[int], known: set[int], resting_place: int) -> None:
-    """`older` are the threads from before Frida came, and `known` those that it has named as its
-    own. Its later ones are told by their signal mask."""
-    resting: set[int] = set()
+def end_threads(pid: int, earlier: set[int], known: set[int], ending: int) -> None:
+    """Sends them to the address `ending`. `earlier` are the threads from before Frida came, and
+    `known` those that it has named as its own. Its later ones are told by their signal mask."""
+    sent: set[int] = set()
 
-    def is_settled(tid: int) -> bool:
+    def is_idle(tid: int, is_last_pass: bool) -> bool:
         if not _unblocked(tid):  # glibc is making it, or another from it
             return False
         if tid not in known and not has_fridas_mask(tid):
@@ -72,26 +73,33 @@ def retire_threads(pid: int, older: set[int], known: set[int], resting_place: in
         thread = Stopped(tid)
         try:
             thread.mask &= ~mask_of([_SET_ID_SIGNAL])
-            if thread.awaits_event:
-                thread.divert(resting_place)
-                resting.add(tid)
-                return False  # it may have woken one that has been looked at
-            return thread.awaits_thread  # and so for ever, once the others rest
+            if thread.awaits_event or (is_last_pass and thread.awaits_work):
+                thread.divert(ending)
+                sent.add(tid)
+                return is_last_pass  # else it may have woken one that has been looked at
+            return thread.awaits_work
         finally:
             thread.release()
 
-    def are_settled() -> bool:
-        threads = procfs.threads(pid) - older
+    def are_idle(is_last_pass: bool) -> bool:
+        threads = procfs.threads(pid) - earlier
         with contextlib.suppress(FileNotFoundError, ProcessLookupError, PermissionError):  # it ends
-            verdicts = [is_settled(tid) for tid in threads - resting]
-            return all(verdicts) and procfs.threads(pid) - older <= threads
+            verdicts = [is_idle(tid, is_last_pass) for tid in threads - sent]
+            return all(verdicts) and procfs.threads(pid) - earlier <= threads
         return False
 
-    _wait_until(are_settled)
+    def has_left(tid: int) -> bool:
+        with contextlib.suppress(OSError):  # under a sanitizer, it pauses instead of ending
+            return procfs.read(tid, "syscall").startswith(f"{cpu.SYS_PAUSE} ")
+        return True
+
+    # Only when no other thread of Frida's runs is a wait on its futex sure not to be for a lock.
+    _wait_until(lambda: are_idle(False) and are_idle(True))
+    _wait_until(lambda: all(map(has_left, sent)))
 
 
 def _wait_until(condition: Callable[[], bool]) -> None:
     """The hooks work either way, so it is no failure if the time runs out."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     while not condition() and time.monotonic() < deadline:
         time.sleep(_PAUSE_SECONDS)

@@ -1,4 +1,4 @@
-"""What keeps `attach` from a process, each with its remedy. `doctor` asks the same."""
+"""Checks whether a process can be hooked. Each refusal has its remedy. `doctor` asks the same."""
 
 import os
 import re
@@ -67,7 +67,7 @@ def _is_in_container(pid: int) -> bool:
     return library.exists() and not Path(f"/proc/{pid}/root{library}").exists()
 
 
-def scope_obstacle() -> str:
+def yama_refusal() -> str:
     """Why Yama forbids attaching, if it does."""
     scope = int(SCOPE_FILE.read_text()) if SCOPE_FILE.exists() else 0
     if scope >= 3:
@@ -83,7 +83,7 @@ def scope_obstacle() -> str:
 def why_forbidden(pid: int) -> str:
     if os.geteuid() not in (0, user := procfs.user_of(pid)):
         return f"it belongs to another user (uid {user}); run offtrace as that user, or with sudo"
-    return scope_obstacle() or (
+    return yama_refusal() or (
         "permission to trace it is denied; in a container add `--cap-add SYS_PTRACE`, and for a "
         "program that is set-uid or forbids tracing use sudo"
     )

@@ -8,6 +8,7 @@ from typing import NamedTuple
 class Mapping(NamedTuple):
     addresses: range
     permissions: str
+    offset: int
     path: str
 
 
@@ -34,6 +35,23 @@ def environment(pid: int) -> dict[str, str]:
     return dict(entry.split("=", 1) for entry in entries if "=" in entry[1:])
 
 
+def name(pid: int) -> str:
+    return read(pid, "comm").rstrip("\n")
+
+
+def is_running(pid: int) -> bool:
+    """This one does not raise. A main thread that has ended is a zombie while the others run."""
+    try:
+        about = status(pid)
+    except OSError:
+        return False
+    return about["State"][0] not in "ZX" or int(about["Threads"]) > 1
+
+
+def processes() -> list[int]:
+    return [int(entry) for entry in os.listdir("/proc") if entry.isdecimal()]
+
+
 def threads(pid: int) -> set[int]:
     return set(map(int, os.listdir(f"/proc/{pid}/task")))
 
@@ -42,9 +60,9 @@ def mappings(pid: int) -> list[Mapping]:
     found = []
     for line in read(pid, "maps").rstrip("\n").split("\n"):
         if line:
-            span, permissions, _, _, _, *path = line.split(maxsplit=5)
+            span, permissions, offset, _, _, *path = line.split(maxsplit=5)
             start, end = (int(address, 16) for address in span.split("-"))
-            found.append(Mapping(range(start, end), permissions, "".join(path)))
+            found.append(Mapping(range(start, end), permissions, int(offset, 16), "".join(path)))
     return found
 
 

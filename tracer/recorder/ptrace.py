@@ -1,6 +1,6 @@
 """Stops another process's threads, and lets them go on as if nothing had happened.
 
-This is all of the recorder that depends on the processor. Use a `Stopped` from one thread only.
+Use a `Stopped` from one thread only.
 """
 
 import ctypes
@@ -10,39 +10,24 @@ import signal
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from offtrace.tracer.agent.arch import cpu
+
 _CONTINUE, _STEP, _DETACH = 7, 9, 17
 _GET_SET, _PUT_SET, _SEIZE, _INTERRUPT, _GET_MASK, _PUT_MASK = (
     0x4204, 0x4205, 0x4206, 0x4207, 0x420A, 0x420B,
 )  # fmt: skip
-_GENERAL, _EXTENDED = 1, 0x202  # sets of registers
+_GENERAL, _EXTENDED = 1, cpu.EXTENDED_REGISTERS  # sets of registers
 _ALL_CHILDREN = 0x40000000
 _RESTART, _RESTART_UNLESS_HANDLED, _RESTART_WITH_TIME_LEFT = -512, -514, -516
-_POLL, _PAUSE, _FUTEX, _RESTARTED_CALL, _PPOLL = 7, 34, 202, 219, 271
-_MEMORY_CALLS = (9, 10, 11, 12, 25, 28)  # mmap and its kin, which an allocator makes with its lock
-_RED_ZONE_BYTES = 128
+_FUTEX_WAIT = 0
 _STATE_BYTES = 1 << 14
-
-SYSTEM_CALL = b"\x0f\x05"
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.ptrace.argtypes = (ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)
 
 
-class _Registers(ctypes.Structure):
-    _fields_ = (
-        ("r15_to_r8", ctypes.c_int64 * 10),
-        ("rax", ctypes.c_int64),
-        ("rcx_to_rdi", ctypes.c_int64 * 4),
-        ("system_call", ctypes.c_int64),
-        ("rip", ctypes.c_uint64),
-        ("cs_and_flags", ctypes.c_int64 * 2),
-        ("rsp", ctypes.c_uint64),
-        ("segments", ctypes.c_int64 * 7),
-    )
-
-
 class Context(NamedTuple):
-    general: _Registers
+    general: cpu.Registers
     extended: bytes
     mask: int
 
@@ -63,8 +48,8 @@ class Stopped:
             self._ask(_INTERRUPT)
         registers = self._registers()
         # Some calls, such as epoll_wait, fail when their thread is stopped.
-        if registers.system_call >= 0 and registers.rax == -errno.EINTR:
-            registers.rax = _RESTART_UNLESS_HANDLED
+        if registers.system_call >= 0 and registers.result == -errno.EINTR:
+            registers.result = _RESTART_UNLESS_HANDLED
             self._transfer(_PUT_SET, _GENERAL, registers)
         self._held_signal = 0
 
@@ -84,32 +69,34 @@ class Stopped:
         self._ask(request, kind, span)
         return int(span[1])
 
-    def _registers(self) -> _Registers:
-        registers = _Registers()
+    def _registers(self) -> cpu.Registers:
+        registers = cpu.Registers()
         self._transfer(_GET_SET, _GENERAL, registers)
         return registers
 
     @property
-    def place(self) -> int:
-        return int(self._registers().rip)
+    def pc(self) -> int:
+        return int(self._registers().pc)
 
     @property
     def is_waiting(self) -> bool:
-        """Whether it is in a system call that is not about memory."""
+        """Whether it is in a system call other than those that an allocator makes with its lock."""
         number = self._registers().system_call
-        return bool(number >= 0 and number not in _MEMORY_CALLS)
+        return bool(number >= 0 and number not in cpu.MEMORY_CALLS)
 
     @property
     def awaits_event(self) -> bool:
         """Whether it polls, or sleeps with a time limit. Neither is how one waits for a lock."""
         registers = self._registers()
-        is_asleep = registers.rax in (_RESTART_UNLESS_HANDLED, _RESTART_WITH_TIME_LEFT)
-        return is_asleep and registers.system_call in (_POLL, _PPOLL, _FUTEX, _RESTARTED_CALL)
+        is_asleep = registers.result in (_RESTART_UNLESS_HANDLED, _RESTART_WITH_TIME_LEFT)
+        return is_asleep and registers.system_call in cpu.SLEEPING_CALLS
 
     @property
-    def awaits_thread(self) -> bool:
+    def awaits_work(self) -> bool:
+        """Whether it waits on a futex of Frida's. The C library's locks use private futexes."""
         registers = self._registers()
-        return (registers.system_call, registers.rax) == (_FUTEX, _RESTART)
+        call = registers.system_call, registers.second_argument, registers.result
+        return call == (cpu.SYS_FUTEX, _FUTEX_WAIT, _RESTART)
 
     @property
     def mask(self) -> int:
@@ -146,13 +133,12 @@ class Stopped:
     def put_to_sleep(self, system_call_at: int, unblocked: Iterable[int]) -> None:
         """Until `restore`, it pauses with all other signals blocked."""
         self.mask = ~mask_of(unblocked)
-        self.divert(system_call_at, rax=_PAUSE)
+        self.divert(system_call_at, cpu.SYS_PAUSE)
 
-    def divert(self, place: int, rax: int = 0) -> None:
+    def divert(self, address: int, system_call: int = 0) -> None:
         """It leaves its system call, and goes there as if called."""
         registers = self._registers()
-        registers.rip, registers.rax, registers.system_call = place, rax, -1
-        registers.rsp = (registers.rsp - _RED_ZONE_BYTES & ~15) - 8
+        registers.jump(address, system_call)
         self._transfer(_PUT_SET, _GENERAL, registers)
 
     def release(self) -> None:

@@ -1,12 +1,15 @@
 """One recording, from its shared memory to its finished file, however the program was reached."""
 
+import contextlib
 import functools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from offtrace.tracer.agent import layout
+from offtrace.tracer.recorder import procfs
 from offtrace.tracer.recorder.options import Options
 from offtrace.tracer.recorder.output import Output
 from offtrace.tracer.recorder.shared_memory import SharedMemory
@@ -17,9 +20,14 @@ if TYPE_CHECKING:
     from offtrace.tracer.recorder.drain import Drain
     from offtrace.tracer.trace.writer import Writer
 
-_LAST_LAUNCH_PATIENCE_SECONDS = 0.3
-_RETURN_PATIENCE_SECONDS = 0.5
+_LAST_LAUNCH_SECONDS = 0.3
+_LAST_RETURN_SECONDS = 0.5
+_LAST_CHILD_SECONDS = 1
 _CLOSING_PACE_SECONDS = 0.01
+_ABANDONED = {
+    layout.RECORDER_STOPPED: "offtrace was stopped, as by Ctrl-Z",
+    layout.RECORDER_STALLED: f"offtrace could not write for {layout.STALL_SECONDS} s",
+}
 
 
 @dataclass(frozen=True)
@@ -54,6 +62,7 @@ class Recorder:
         except OSError as error:
             raise output.failure(error) from None
         self._failures: list[str] = []
+        self._gaps: list[str] = []
         self.is_finished = False
         memory.listen()
 
@@ -87,12 +96,19 @@ class Recorder:
             self.is_finished = True
             self._memory.stop_listening()
 
+    def add_gap(self, text: str) -> bool:
+        """Any thread may call this. False if the gap is known already."""
+        if is_new := text not in self._gaps:
+            self._gaps.append(text)
+        return is_new
+
     def publish(self, pid: int) -> None:
         self._writing(lambda: self._output.publish(pid))
 
     @property
     def _is_complete(self) -> bool:
-        return self._drain.is_full or self._memory.window_has_closed
+        has_closed = self._memory.window_has_closed or bool(self._memory.session.abandoned)
+        return self._drain.is_full or has_closed
 
     def follow(self, is_over: Callable[[], bool]) -> None:
         """Records until `is_over`, or until the window has closed or the file is full."""
@@ -103,7 +119,18 @@ class Recorder:
         session = self._memory.session
         if session.active and session.launches:
             session.end_launch = min(session.end_launch, session.launches + 1)
-            self._drain_while(lambda: bool(session.active), _LAST_LAUNCH_PATIENCE_SECONDS)
+            self._drain_while(lambda: bool(session.active), _LAST_LAUNCH_SECONDS)
+
+    def await_children(self, running: Callable[[], Iterable[int]]) -> None:
+        """Gives them a moment to end after the program. A daemon might never, so it is a gap."""
+        if not self._is_complete and (self._memory.session.active or self._memory.session.armed):
+            self._drain_while(lambda: bool(running()), _LAST_CHILD_SECONDS)
+            for pid in sorted({*running(), *self._drain.running_pids()}):
+                with contextlib.suppress(OSError):
+                    self.add_gap(
+                        f"process {pid} ({procfs.name(pid)}) outlived the program, so any later "
+                        "calls of it are missing; have the program wait for it"
+                    )
 
     def _drain_while(self, condition: Callable[[], bool], seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -117,7 +144,7 @@ class Recorder:
         """Finishes the file while the program runs on."""
         self._memory.stop_recording()
         self._drain_while(lambda: False, 0)
-        self._drain_while(lambda: bool(self._writer.index.unfinished), _RETURN_PATIENCE_SECONDS)
+        self._drain_while(lambda: bool(self._writer.index.unfinished), _LAST_RETURN_SECONDS)
         self._finish(gaps, "detach")
 
     def end(self, code: int | None, gaps: Sequence[str] = ()) -> None:
@@ -126,20 +153,21 @@ class Recorder:
         if self._is_complete:
             self.detach(gaps)
             return
-        outliving = [
-            f"process {pid} outlived the program, and its later calls are missing"
-            for pid in sorted(self._drain.running_pids() if self._memory.session.active else ())
-        ]
         killed_by = -code if code and code < 0 else None
         ending = "signal" if killed_by else "exit"
-        self._finish([*gaps, *outliving], ending, exit_status_of(code), killed_by)
+        self._finish(gaps, ending, exit_status_of(code), killed_by)
 
     def _finish(self, gaps: Sequence[str], ending: str, *status: int | None) -> None:
         if self.is_finished:
             return
         if lost := self._memory.session.lost_calls:
-            gaps = [*gaps, f"{lost} calls are missing: too many threads made calls at once"]
-        for text in gaps:
+            self.add_gap(
+                f"{lost} calls are missing: over {layout.RING_COUNT} threads made calls, or "
+                "`ulimit -v` left no room for a thread's buffer"
+            )
+        if cause := _ABANDONED.get(self._memory.session.abandoned):
+            self.add_gap(f"the program's later calls are missing: {cause}, and it ran on")
+        for text in [*gaps, *self._gaps]:
             self._writer.index.add_fact({"fact": "gap", "text": text})
         self._writing(lambda: self._writer.finish(ending, *status))
         self.is_finished = True
@@ -148,7 +176,8 @@ class Recorder:
     def recording(self, code: int | None = None, failures: Sequence[str] = ()) -> Recording:
         """As things stand."""
         index, failures = self._writer.index, [*failures, *self._failures]
-        warnings = [text for text in warnings_of(index.facts) if text not in failures]
+        found = dict.fromkeys([*warnings_of(index.facts), *self._gaps])
+        warnings = [text for text in found if text not in failures]
         if self._drain.is_full:
             warnings.append("the recording ended early, at the size that was allowed")
         elif self.is_finished and not index.calls:

@@ -1,6 +1,5 @@
 """Reads one thread's ring."""
 
-import ctypes
 import struct
 from collections import deque
 from dataclasses import dataclass, field
@@ -129,11 +128,3 @@ class Ring:
 
     def release(self, batch: Batch) -> None:
         self.control.heads_read += len(batch.heads)
-
-    def free(self) -> None:
-        """Hands the ring to the next thread. Its state changes last."""
-        start, state = ctypes.addressof(self.control), layout.Control.state
-        ctypes.memset(start, 0, state.offset)
-        after = state.offset + state.size
-        ctypes.memset(start + after, 0, layout.CONTROL_BYTES - after)
-        self.control.state = layout.RING_FREE

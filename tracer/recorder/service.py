@@ -47,12 +47,14 @@ class Service:
         with channel, contextlib.suppress(OSError):
             credentials = channel.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
             pid, user, group = struct.unpack("3i", credentials)
-            if user != self._user:
+            # A hooked process that has dropped root still gets services, run with its own rights.
+            if user != self._user and not procfs.descends_from(pid, self._family or os.getpid()):
                 return
             with channel.makefile("rb") as request:
                 name, *words = request.read().decode(errors="surrogateescape").split("\0")
             if name == "memory":
-                if not self._family or procfs.descends_from(pid, self._family):
+                is_family = not self._family or procfs.descends_from(pid, self._family)
+                if user == self._user and is_family:
                     socket.send_fds(channel, [b"1"], [self._memory])
             elif name:
                 question = dict(zip(words[::2], words[1::2], strict=False))

@@ -4,20 +4,20 @@ import ctypes
 import functools
 import mmap
 import os
-import re
 import time
 import zlib
 from pathlib import Path
 
 from offtrace.tracer import agent, linux
 from offtrace.tracer.agent import layout
+from offtrace.tracer.agent.arch import cpu
 from offtrace.tracer.errors import RecordError
-from offtrace.tracer.recorder import procfs
 from offtrace.tracer.recorder.options import Options
 
 HOME = "offtrace-home"
 _NEVER = 1 << 63
-_SYS_FUTEX, _FUTEX_WAIT, _FUTEX_WAKE = 202, 0, 1
+_RINGS_IN_A_MAPPING = 8  # each mapping takes address space, and a descriptor
+_FUTEX_WAIT, _FUTEX_WAKE = 0, 1
 _FUTEX_OWNER_DIED = 0x40000000
 _PROCESS_SHARED = _ROBUST = 1
 _CLOCK_SOURCES = Path("/sys/devices/system/clocksource/clocksource0/available_clocksource")
@@ -37,25 +37,19 @@ def home_name() -> str:
 class SharedMemory:
     """It has no path, so it is gone when the last process that maps it is."""
 
-    def __init__(
-        self, options: Options, *, mid_run: bool, is_home: bool = True, limited_like: int = 0
-    ) -> None:
-        """`limited_like` is the process whose `ulimit -v` counts, if not this one."""
-        # Only touched pages take memory, but all of them count against that limit.
-        limits = procfs.read(limited_like or os.getpid(), "limits")
-        ring_count = 32 if re.search(r"Max address space +\d", limits) else 1024
+    def __init__(self, options: Options, *, mid_run: bool, is_home: bool = True) -> None:
         name = home_name() if is_home else "offtrace-guest"
         try:
             self.descriptor = linux.memfd_create(name)
             os.fchmod(self.descriptor, 0o600)
-            os.ftruncate(self.descriptor, layout.SESSION_BYTES + ring_count * layout.RING_BYTES)
-            self._mapping = mmap.mmap(self.descriptor, 0)
+            os.ftruncate(self.descriptor, _ring_offset(layout.RING_COUNT))
+            header = mmap.mmap(self.descriptor, layout.SESSION_BYTES)
         except OSError as error:
             raise RecordError(
-                f"cannot set up shared memory: {error.strerror}; raise `ulimit -f` and `ulimit -v`"
+                f"cannot set up shared memory: {error.strerror}; raise `ulimit -f`"
             ) from None
-        self.session = layout.Session.from_buffer(self._mapping)
-        self.session.ring_count = ring_count
+        self.session = layout.Session.from_buffer(header)
+        self._mappings: dict[int, mmap.mmap] = {}
         self.session.calls_only = options.get("calls_only", False)
         self.session.timing = options.get("timing", False)
         self.session.keep_outputs = options.get("keep_outputs", False)
@@ -74,8 +68,21 @@ class SharedMemory:
         self._doorbell = ctypes.byref(self.session, layout.Session.doorbell.offset)
 
     def ring(self, index: int) -> memoryview:
-        start = layout.SESSION_BYTES + index * layout.RING_BYTES
-        return memoryview(self._mapping)[start : start + layout.RING_BYTES]
+        group, place = divmod(index, _RINGS_IN_A_MAPPING)
+        if group not in self._mappings:
+            size, offset = _RINGS_IN_A_MAPPING * layout.RING_BYTES, _ring_offset(index - place)
+            self._mappings[group] = mmap.mmap(self.descriptor, size, offset=offset)
+        return memoryview(self._mappings[group])[place * layout.RING_BYTES :][: layout.RING_BYTES]
+
+    def thread_has_ended(self, index: int) -> bool:
+        """By its own end, its process's, or an exec."""
+        return bool(self.session.ring_lives[index * layout.LIFE_WORDS] & _FUTEX_OWNER_DIED)
+
+    def free_ring(self, index: int) -> None:
+        """Hands the ring to the next thread. Its state changes last."""
+        self.ring(index)[: layout.CONTROL_BYTES] = bytes(layout.CONTROL_BYTES)
+        self.session.ring_lives[index * layout.LIFE_WORDS] = 0
+        self.session.ring_states[index] = layout.RING_FREE
 
     def listen(self) -> None:
         """Until `stop_listening`, which this thread must call, wrappers wait for room."""
@@ -105,26 +112,25 @@ class SharedMemory:
         self.stop_recording()
         self.session.listening = self.session.timing = 0
         _libc.pthread_mutex_unlock(self._life)  # harmless a second time
-        for index in range(self.session.rings_used):
-            start = layout.SESSION_BYTES + index * layout.RING_BYTES + layout.HEADS_AT
-            self._mapping.madvise(mmap.MADV_REMOVE, start, layout.RING_BYTES - layout.HEADS_AT)
+        for mapping in self._mappings.values():
+            for start in range(layout.HEADS_AT, len(mapping), layout.RING_BYTES):
+                mapping.madvise(mmap.MADV_REMOVE, start, layout.RING_BYTES - layout.HEADS_AT)
 
     def close(self) -> None:
         os.close(self.descriptor)
 
     def wait_for_doorbell(self, seconds: float) -> None:
         timeout = (ctypes.c_long * 2)(int(seconds), int(seconds % 1 * 1e9))
-        _libc.syscall(_SYS_FUTEX, self._doorbell, _FUTEX_WAIT, 0, timeout)
+        _libc.syscall(cpu.SYS_FUTEX, self._doorbell, _FUTEX_WAIT, 0, timeout)
         self.session.doorbell = 0
 
     def ring_doorbell(self) -> None:
         self.session.doorbell = 1
-        _libc.syscall(_SYS_FUTEX, self._doorbell, _FUTEX_WAKE, 1)
+        _libc.syscall(cpu.SYS_FUTEX, self._doorbell, _FUTEX_WAKE, 1)
 
 
-def has_ended(control: layout.Control) -> bool:
-    """Whether the ring's thread is gone: by its own end, its process's, or an exec."""
-    return bool(control.life[0] & _FUTEX_OWNER_DIED)
+def _ring_offset(index: int) -> int:
+    return layout.SESSION_BYTES + index * layout.RING_BYTES
 
 
 def is_held(life: "ctypes.Array[ctypes.c_uint32]") -> bool:
@@ -133,4 +139,4 @@ def is_held(life: "ctypes.Array[ctypes.c_uint32]") -> bool:
 
 def _cycle_counter_is_sound() -> bool:
     """The kernel withdraws the counter if it drifts, or differs between cores."""
-    return _CLOCK_SOURCES.exists() and "tsc" in _CLOCK_SOURCES.read_text().split()
+    return _CLOCK_SOURCES.exists() and cpu.CYCLE_COUNTER in _CLOCK_SOURCES.read_text().split()

@@ -9,18 +9,18 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
 from pathlib import PurePath
 
+from offtrace.tracer.agent.arch import cpu
 from offtrace.tracer.recorder import procfs
 from offtrace.tracer.recorder.park_frida import has_fridas_mask
-from offtrace.tracer.recorder.ptrace import SYSTEM_CALL, Stopped
+from offtrace.tracer.recorder.ptrace import Stopped
 
-_PATCHED_BYTES = 32  # a landing pad and a long jump, rounded up to whole instructions
 _C_LIBRARY = re.compile(r"lib(c|pthread)(\.so|-\d)")
 _DYNAMIC_LINKER = re.compile(r"ld-(linux|\d)")
 _ALLOCATOR = re.compile(r"lib\w*malloc")
 # A thread that is never seen outside the C library is in a long copy, which holds no lock.
-_CHOOSY_SECONDS = 0.5
-_PATIENCE_SECONDS = 20
-_STOP_PATIENCE_SECONDS = 2
+_AVOID_LIBC_SECONDS = 0.5
+_TIMEOUT_SECONDS = 20
+_LONGEST_STOP_SECONDS = 2
 _ENDING = (FileNotFoundError, ProcessLookupError, PermissionError)  # what a thread's end causes
 # Frida's calls end in a fault, and the kernel drops the handler of one that is blocked.
 # SIGSTKFLT marks Frida's threads: see agent/core/last_thread.h.
@@ -46,11 +46,11 @@ def _holds_linker_lock(pid: int) -> bool:
 
 def _stop_without_locks(pid: int) -> Stopped:
     started = time.monotonic()
-    while (waited := time.monotonic() - started) < _PATIENCE_SECONDS:
+    while (waited := time.monotonic() - started) < _TIMEOUT_SECONDS:
         thread = Stopped(pid)
-        names = [_DYNAMIC_LINKER, _ALLOCATOR, *[_C_LIBRARY] * (waited < _CHOOSY_SECONDS)]
-        place = thread.place
-        may_hold_lock = any(place in code for code in _mappings_of(pid, "r-x", *names))
+        names = [_DYNAMIC_LINKER, _ALLOCATOR, *[_C_LIBRARY] * (waited < _AVOID_LIBC_SECONDS)]
+        pc = thread.pc
+        may_hold_lock = any(pc in code for code in _mappings_of(pid, "r-x", *names))
         is_waiting = thread.is_waiting and bool(_mappings_of(pid, "r-x", _C_LIBRARY))
         if (is_waiting or not may_hold_lock) and not _holds_linker_lock(pid):
             return thread
@@ -70,7 +70,8 @@ def main_thread_lent(pid: int) -> Iterator[Callable[[], Stopped]]:
     try:
         context = thread.save()
         code = _mappings_of(pid, "r-x", _DYNAMIC_LINKER)[0]
-        thread.put_to_sleep(code.start + procfs.memory(pid, code).index(SYSTEM_CALL), _UNBLOCKED)
+        offset = procfs.memory(pid, code).index(cpu.SYSTEM_CALL)
+        thread.put_to_sleep(code.start + offset, _UNBLOCKED)
     finally:
         thread.release()
     is_lent = True
@@ -90,7 +91,7 @@ def main_thread_lent(pid: int) -> Iterator[Callable[[], Stopped]]:
 
 def _stop_once_free(pid: int) -> Stopped:
     """After a failure, Frida lets go of the thread in its own time."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     while procfs.status(pid)["TracerPid"] != "0" and time.monotonic() < deadline:
         time.sleep(0.001)
     return Stopped(pid)
@@ -102,7 +103,7 @@ def run_while_stopped(
     with futures.ThreadPoolExecutor(1) as pool:
         with _threads_clear_of(main, functions, fridas_threads):
             working = pool.submit(work)
-            futures.wait([working], _STOP_PATIENCE_SECONDS)  # it may need a stopped thread's lock
+            futures.wait([working], _LONGEST_STOP_SECONDS)  # it may need a stopped thread's lock
         working.result()
 
 
@@ -111,11 +112,11 @@ def _threads_clear_of(
     main: Stopped, functions: Iterable[int], fridas_threads: Iterable[int]
 ) -> Iterator[None]:
     """Holds the program's threads, none of them inside the first bytes of these functions."""
-    patched = {start + offset for start in functions for offset in range(1, _PATCHED_BYTES)}
+    patched = {start + offset for start in functions for offset in range(1, cpu.PATCHED_BYTES)}
     seen, stopped = {main.tid, *fridas_threads}, [main]
 
     def step_clear(thread: Stopped) -> None:
-        while thread.place in patched:
+        while thread.pc in patched:
             thread.step()
 
     try:

@@ -15,7 +15,7 @@ from offtrace.ui.cli.recording import Ranks, is_chosen, recording_options, repor
 _OWN_FAILURE = 125
 _NO_CALL = (
     "no OpenCL or OpenMP offload call was seen, so {path} is empty. The program may not have used "
-    "a device, be linked statically, or have cleared LD_PRELOAD for the process that does"
+    "a device, or be linked statically"
 )
 
 
@@ -65,16 +65,25 @@ def command(
     _point_out_late_options(program)
     tune_process()
     has_window = options["launches"] or options["kernel"]
+    said: set[str] = set()
+
+    def warn(text: str) -> None:
+        said.add(text)
+        say(f"warning: {text}")
+
     recording = record(
         program,
         output,
         idle=idle,
         env=environment,
         started=_offer_attach if idle and not has_window else None,
+        on_gap=warn,
         forward_signals=True,
         **options,
     )
-    why_empty = "no call was recorded, so {path} is empty" if idle or has_window else _NO_CALL
+    recording.warnings[:] = [text for text in recording.warnings if text not in said]
+    is_explained = idle or has_window or said
+    why_empty = "no call was recorded, so {path} is empty" if is_explained else _NO_CALL
     report(recording, calls_only=options["calls_only"], why_empty=why_empty)
     # Everything is closed. Python's own clean-up would add a tenth to a short run.
     os._exit(recording.exit_status or (_OWN_FAILURE if recording.failures else 0))

@@ -1,4 +1,4 @@
-/* All of the agent and the gate that depends on the processor. */
+/* The agent's and the gate's code for x86-64. */
 #pragma once
 #include <stdint.h>
 #include <sys/syscall.h>

@@ -8,8 +8,9 @@
 #include <string.h>
 #include <time.h>
 
+#include "arch/arch.h"
 #include "layout.h"
-#include "arch/x86_64.h"
+#include "timeout.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
@@ -52,20 +53,32 @@ typedef struct Thread {
     uintptr_t pretended; /* the result of that call */
     uintptr_t known_pages[KNOWN_PAGES];
     char missing[256];
+    uint32_t ring;   /* its index in the session */
+    bool is_private; /* see `make_ring_private` */
 } Thread;
 
 _Static_assert(sizeof(Thread) <= CONTROL_BYTES && sizeof(Session) <= SESSION_BYTES, "layout");
+_Static_assert(offsetof(Session, ring_lives) % 8 == 0 && sizeof(pthread_mutex_t) <= 4 * LIFE_WORDS, "layout");
 _Static_assert(sizeof(Head) == HEAD_BYTES, "layout");
+
+/* threads.c */
+extern __thread Thread *this_thread __attribute__((tls_model("initial-exec")));
+Thread *claim_ring(void);
+/* From now on the thread writes to memory that nobody reads. The recorder keeps what it had. */
+void make_ring_private(Thread *t);
+
+/* clock.c */
+void calibrate_clock(Session *s);
 
 /* session.c */
 extern Session *session, *home;
 extern uint64_t invitations_seen;
+extern uint32_t this_process, parent_process;
 void accept_invitation(void);
 void nap(long nanoseconds);
-extern __thread Thread *this_thread __attribute__((tls_model("initial-exec")));
-Thread *claim_ring(void);
 void ring_doorbell(Session *s);
-bool wait_for_recorder(Session *s);
+/* Sleeps briefly. False once the recorder has finished, has died, or has been given up. */
+bool wait_for_recorder(Session *s, Timeout *timeout);
 /* One lock for all the agent's state. Never call a driver with it held. */
 void lock_state(void);
 void unlock_state(void);
@@ -76,13 +89,6 @@ static inline void heed_invitation(void)
 {
     if (unlikely(home->invitations != invitations_seen))
         accept_invitation();
-}
-
-static inline int64_t monotonic_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
 static inline int64_t scale_cycles(uint64_t cycles, uint64_t scale)

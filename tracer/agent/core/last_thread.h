@@ -1,48 +1,21 @@
-/* A process whose main thread calls pthread_exit ends with its last thread, and Frida's never end.
- * The gate and the agent each make up for that, in the processes that they have had hooked. */
+/* After `pthread_exit` in the main thread, the C library calls `exit` when the last thread ends. It
+ * still counts Frida's threads, which were ended behind its back, so a watcher does that instead. */
 #pragma once
 #include <dirent.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "arch/x86_64.h"
+#include "arch/arch.h"
 
-enum { MOST_THREADS = 1024 };
-
-typedef struct {
-    int count;
-    pid_t ids[MOST_THREADS];
-} Threads;
-
-static inline bool has_thread(const Threads *threads, pid_t id)
-{
-    for (int i = 0; i < threads->count; i++)
-        if (threads->ids[i] == id)
-            return true;
-    return false;
-}
-
-static inline void list_threads(Threads *threads, const Threads *except)
-{
-    DIR *folder = opendir("/proc/self/task");
-    threads->count = 0;
-    for (struct dirent *entry; folder && (entry = readdir(folder));) {
-        pid_t id = atoi(entry->d_name);
-        if (id && !has_thread(except, id) && threads->count < MOST_THREADS)
-            threads->ids[threads->count++] = id;
-    }
-    if (folder)
-        closedir(folder);
-}
-
-/* Frida starts more threads when it likes. They inherit the mask that it was given, which is
- * marked by letting SIGSTKFLT through: nothing sends that, and no program spares it. */
+/* For threads of Frida's that could not be ended. They inherit the mask that Frida was given, which
+ * is marked by leaving SIGSTKFLT unblocked: nothing sends that, and no program singles it out. */
 static inline bool has_fridas_mask(pid_t id)
 {
-    enum { UNTOLD = 1 << (SIGKILL - 1) | 1 << (SIGSTOP - 1) | 1 << (SIGTRAP - 1) };
+    enum { IGNORED = 1 << (SIGKILL - 1) | 1 << (SIGSTOP - 1) | 1 << (SIGTRAP - 1) };
     char line[128];
     unsigned long long blocked = 0;
     snprintf(line, sizeof line, "/proc/self/task/%d/status", id);
@@ -51,19 +24,46 @@ static inline bool has_fridas_mask(pid_t id)
         sscanf(line, "SigBlk: %llx", &blocked);
     if (status)
         fclose(status);
-    return (~(blocked | UNTOLD) & 0x7fffffff) == (1 << (SIGSEGV - 1) | 1 << (SIGSTKFLT - 1));
+    return (~(blocked | IGNORED) & 0x7fffffff) == (1 << (SIGSEGV - 1) | 1 << (SIGSTKFLT - 1));
 }
 
-/* The body of a thread, for when the main one has ended. */
-static inline void *exit_after_last_thread(void *fridas_threads)
+static inline bool program_has_threads(void)
 {
-    for (Threads left;; usleep(20000)) {
-        list_threads(&left, fridas_threads);
-        bool is_over = left.count > 0;
-        for (const pid_t *id = left.ids; is_over && id < left.ids + left.count; id++)
-            is_over = *id == getpid() || *id == thread_id() || has_fridas_mask(*id);
-        if (is_over)
-            exit(0);
+    DIR *folder = opendir("/proc/self/task");
+    bool found = !folder;
+    for (struct dirent *entry; !found && (entry = readdir(folder));) {
+        pid_t id = atoi(entry->d_name);
+        found = id && id != getpid() && id != thread_id() && !has_fridas_mask(id);
     }
-    return NULL;
+    if (folder)
+        closedir(folder);
+    return found;
+}
+
+/* The link goes when the main thread has run its destructors and ended. */
+static inline bool main_thread_runs(void) { return readlink("/proc/self/exe", &(char){0}, 1) == 1; }
+
+static inline void *exit_after_last_thread(void *unused)
+{
+    (void)unused;
+    while (main_thread_runs() || program_has_threads())
+        usleep(20000);
+    exit(0);
+}
+
+/* The destructor of a thread-specific value of the main thread's. */
+static inline void start_exit_watcher(void *unused)
+{
+    pthread_t watcher;
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, NULL);
+    pthread_create(&watcher, NULL, exit_after_last_thread, unused);
+}
+
+static inline void when_this_thread_ends(void (*destructor)(void *))
+{
+    static pthread_key_t key;
+    if (pthread_key_create(&key, destructor) == 0)
+        pthread_setspecific(key, &key);
 }

@@ -1,14 +1,20 @@
-/* The slow paths of a ring's three streams. A full one waits: nothing is dropped. Once the
- * recorder is gone, writing goes on into the void until the open call is over. */
+/* The slow paths of a ring's three streams. A full one waits for the recorder: nothing is dropped.
+ * If the recording ends first, the rest of the open call is written to private memory. */
 #include "agent.h"
 
 /* Waits until the reader is at most `backlog` behind, and wakes it well before that. */
 static void await_reader(Thread *t, uint64_t written, uint64_t *read, uint64_t backlog)
 {
-    if (written - LOAD(*read) >= backlog / 4)
+    uint64_t seen = LOAD(*read);
+    if (written - seen >= backlog / 4)
         ring_doorbell(t->session);
-    while (written - LOAD(*read) > backlog && wait_for_recorder(t->session))
-        continue;
+    for (Timeout timeout = {0}; written - seen > backlog && !t->is_private;) {
+        if (!wait_for_recorder(t->session, &timeout))
+            return make_ring_private(t);
+        if (LOAD(*read) != seen)
+            timeout = (Timeout){0};
+        seen = LOAD(*read);
+    }
 }
 
 void make_room_for_head(Thread *t)
@@ -49,9 +55,11 @@ void put_bulk(Thread *t, const void *data, size_t size)
 {
     enum { STRIDE = BULK_BYTES / 8 };
     uint64_t written = t->control.bulk_written;
-    for (size_t done = 0, part; done < size && t->session->listening; done += part) {
+    for (size_t done = 0, part; done < size; done += part) {
         if (written % STRIDE == 0)
             await_reader(t, written, &t->control.bulk_read, BULK_BYTES - STRIDE);
+        if (!t->session->listening)
+            return make_ring_private(t);
         part = LESSER(size - done, STRIDE - written % STRIDE);
         memcpy((uint8_t *)t + BULK_AT + written % BULK_BYTES, (const uint8_t *)data + done, part);
         STORE(t->control.bulk_written, written += part);

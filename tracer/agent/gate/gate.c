@@ -7,42 +7,68 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 
 #include "channel.h"
-#include "foresee.h"
+#include "gate.h"
 #include "last_thread.h"
 #include "markers.h"
-#include "arch/x86_64.h"
 
-static char injector_name[100];
+static char injector_name[100], program_name[64];
 static pid_t recorder;
 static bool hooked, being_hooked;
 static pthread_mutex_t hooking = PTHREAD_MUTEX_INITIALIZER;
 
-static Threads fridas_threads;
-
 static void on_main_thread_exit(void *unused)
 {
-    (void)unused;
-    pthread_t watcher;
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, NULL);
     if (hooked)
-        pthread_create(&watcher, NULL, exit_after_last_thread, &fridas_threads);
+        start_exit_watcher(unused);
+}
+
+/* The requests are listed in recorder/injector.py. */
+static Channel reach_injector(void)
+{
+    Channel channel = open_channel(injector_name);
+    channel.timeout.peer = 0; /* that is the recorder; the injector works on while it is stopped */
+    return channel;
+}
+
+static void await_answer(Channel *channel)
+{
+    if (receive(channel, &(char){0}, 1) < 0)
+        send_all(channel, "!", 1);
+    close(channel->socket);
+}
+
+void report_gap(const char *program, const char *cause)
+{
+    char request[512];
+    snprintf(request, sizeof request, "G%s\n%s", cause, program);
+    Channel channel = reach_injector();
+    send_all(&channel, request, strlen(request));
+    await_answer(&channel);
+}
+
+/* Each of Frida's threads would get a malloc arena, with 64 MB of address space that never comes
+ * back. Under a limit where that matters, threads share arenas instead; glibc cannot undo this. */
+static void spare_address_space(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur < 16ull << 30)
+        mallopt(M_ARENA_MAX, 1);
 }
 
 static void wait_for_hooks(void)
 {
-    static Threads before, none;
-    int channel = open_channel(injector_name);
-    if (channel < 0)
+    Channel channel = reach_injector();
+    if (channel.socket < 0)
         return;
     /* Frida's threads inherit this mask. Without it they take signals meant for sigwait. */
     sigset_t all, mask;
@@ -51,12 +77,11 @@ static void wait_for_hooks(void)
     sigdelset(&all, SIGSTKFLT); /* see `has_fridas_mask` */
     pthread_sigmask(SIG_SETMASK, &all, &mask);
     prctl(PR_SET_PTRACER, recorder);
-    list_threads(&before, &none);
-    char done;
-    send_all(channel, thread_id() == getpid() ? "H" : "T", 1);
-    (void)!TEMP_FAILURE_RETRY(read(channel, &done, 1));
-    close(channel);
-    list_threads(&fridas_threads, &before);
+    spare_address_space();
+    char request[100];
+    snprintf(request, sizeof request, "%c%s\n", thread_id() == getpid() ? 'H' : 'T', program_name);
+    send_all(&channel, request, strlen(request));
+    await_answer(&channel);
     prctl(PR_SET_PTRACER, 0);
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
 }
@@ -126,23 +151,32 @@ static bool links_traced_library(void)
     return found;
 }
 
+/* What the first program goes on to exec is treated as a child. */
+static bool is_first_program(void)
+{
+    if (getppid() != recorder)
+        return false;
+    char answer = 0;
+    Channel channel = reach_injector();
+    send_all(&channel, "F", 1);
+    receive(&channel, &answer, 1);
+    close(channel.socket);
+    return answer == '1';
+}
+
 /* Another thread may have been waiting for the hooks. */
 static void become_child(void) { hooking = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER; }
 
 /* This runs before libc's own constructor, when getenv does not work yet. */
 __attribute__((constructor)) static void open_gate(int argc, char **argv, char **environment)
 {
-    (void)argc, (void)argv;
-    static const char variable[] = "OFFTRACE_GATE=";
-    for (char **entry = environment; *entry; entry++)
-        if (strncmp(*entry, variable, sizeof variable - 1) == 0)
-            sscanf(*entry + sizeof variable - 1, "%d:%99s", &recorder, injector_name);
+    snprintf(program_name, sizeof program_name, "%s", argc ? basename(argv[0]) : "");
+    sscanf(read_environment(environment), "%d:%99[^:]", &recorder, injector_name);
+    find_exec_functions();
     if (!environ)
         environ = environment;
     pthread_atfork(NULL, NULL, become_child);
-    pthread_key_t key;
-    if (pthread_key_create(&key, on_main_thread_exit) == 0)
-        pthread_setspecific(key, &key);
-    if (getppid() == recorder || links_traced_library())
+    when_this_thread_ends(on_main_thread_exit);
+    if (links_traced_library() || is_first_program())
         ensure_hooked();
 }

@@ -5,11 +5,13 @@
 static void *linger(void *main_thread)
 {
     join_thread((pthread_t)main_thread);
+    fputs("flushed by exit", stderr);
     return NULL;
 }
 
 int main(void)
 {
+    setvbuf(stderr, NULL, _IOFBF, 0);
     start_thread(linger, (void *)pthread_self());
     while (next_round())
         continue;

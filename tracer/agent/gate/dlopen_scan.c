@@ -1,6 +1,6 @@
-/* Reads ahead what a dlopen will load, since a process cannot be hooked from inside one.
- * Whatever is in doubt counts as a traced library: that costs time, and loses nothing. */
-#include "foresee.h"
+/* Works out what a dlopen will load before it runs, since a process cannot be hooked inside one.
+ * A library that cannot be examined counts as traced: that costs time, but loses no call. */
+#include "gate.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -69,15 +69,15 @@ static uintptr_t value_of(const ElfW(Dyn) *entries, size_t count, long tag)
 static bool has_suspect_contents(Search *search, File file)
 {
     /* A library that calls dlopen may do so from its constructor. */
-    static const char *const telling[] = {MARKERS, "dlopen", "dlmopen"};
+    static const char *const markers[] = {MARKERS, "dlopen", "dlmopen"};
     size_t count = 0;
     const ElfW(Dyn) *entries = dynamic_section(file, &count);
     size_t size = entries ? value_of(entries, count, DT_STRSZ) : 0;
     const char *names = size ? bytes_at(file, value_of(entries, count, DT_STRTAB), size) : NULL;
     if (!names || names[size - 1])
         return true;
-    for (size_t i = 0; i < sizeof telling / sizeof *telling; i++)
-        if (memmem(names, size, telling[i], strlen(telling[i]) + 1))
+    for (size_t i = 0; i < sizeof markers / sizeof *markers; i++)
+        if (memmem(names, size, markers[i], strlen(markers[i]) + 1))
             return true;
     size_t folders = value_of(entries, count, DT_RUNPATH) ?: value_of(entries, count, DT_RPATH);
     for (size_t i = 0; i < count; i++) {
@@ -91,7 +91,7 @@ static bool has_suspect_contents(Search *search, File file)
 
 static bool exists(char *path, int length) { return length < MOST_PATH && access(path, F_OK) == 0; }
 
-/* Close to the dynamic linker's way: libraries of one name are taken to be alike. */
+/* Approximates the dynamic linker's search. Libraries of one name are assumed to be alike. */
 static bool locate(const Search *search, const char *name, const char *folders, const char *needed_by,
                    char *path)
 {
