@@ -1,4 +1,4 @@
-"""The failures that are the user's to mend. Each message gives the cause and the remedy."""
+"""Failures that the user can fix. Each message gives the cause and the remedy."""
 
 
 class OfftraceError(Exception):
@@ -16,9 +16,9 @@ class RecordError(OfftraceError):
 
 
 def unexpected(error: Exception, where: str = "") -> OfftraceError:
-    """Calls that fit the format but not each other can trip any code that follows them."""
+    """An exception that nothing handled: a bug, or a trace whose calls contradict each other."""
     return OfftraceError(
         f"unexpected error{where} ({error!r}). If the trace was changed after it was recorded, it "
-        "contradicts itself: `offtrace info --verify` may say how, and recording again mends it. "
+        "contradicts itself: check it with info --verify, or record it again. "
         "Otherwise this is a bug in offtrace, and OFFTRACE_DEBUG=1 shows where"
     )
