@@ -138,7 +138,8 @@ class Rebuilder:
 
     def _includes(self, text: str, folder: Path, build: Call, changes: Changes) -> Note:
         """Files beside the source come first, then those of -I folders, then the trace's."""
-        options, then = build.args["options"], self._s.run.trace.meta.get("directory", "")
+        options = build.args["options"]
+        then = self._s.run.trace.meta.get("directory", Path.cwd())  # a capsule has none
         for base, given in ((Path.cwd(), changes.build_options), (Path(then), options)):
             for found in _FOLDER.findall(given):
                 options += ' -I "{}"'.format(base / found.replace('"', ""))
