@@ -28,6 +28,10 @@ class Conditions:
         """Says that a part of the set-up is not as recorded, such as "the device"."""
         self._changes.append(what)
 
+    def expect_variable(self, name: str, value: str) -> None:
+        """Says that this value stands for the recording's, such as a default of its machine."""
+        self._recorded_variables[name] = value
+
     def allow_for(self, hidden_input: str) -> None:
         """A capsule has all its inputs."""
         if not (self.hidden_input or self._trace.facts(notes.CAPSULE)):

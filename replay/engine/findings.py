@@ -44,9 +44,14 @@ class Findings:
             text = f"only the first {_MOST_OF_A_KIND:,} {kind} of a process are listed"
             self.send(Note.of(Remark(text=text)))
 
+    def taint(self, call: int) -> None:
+        """From this call on, results may still match, but a difference is no mismatch."""
+        if self.first_gap is None:
+            self.first_gap = call
+            self.send(Tainted(call))
+
     def _add(self, finding: Mismatch | Skipped, taints: bool) -> None:
-        if taints and self.first_gap is None:
-            self.first_gap = finding.call
-            self.send(Tainted(finding.call))
+        if taints:
+            self.taint(finding.call)
         if not self._silent:
             self.report(finding)

@@ -112,6 +112,14 @@ class Device(TypedDict):
     object: NotRequired[Unsigned]
 
 
+class Process(TypedDict):
+    stack: Unsigned
+    thread_stack: Unsigned
+    float_mode: Unsigned
+    cpus: Annotated[int, range(1 << 31)]
+    machine_cpus: Count
+
+
 class Fork(TypedDict):
     process: Count
     parent: Count
@@ -165,6 +173,7 @@ LABEL = Fact("label", Label)
 HOOKED = Fact("hooked", Hooked)
 DEVICE = Fact("device", Device)
 DEVICE_SEEN = Fact("device seen", Device)
+PROCESS = Fact("process", Process)
 FORK = Fact("fork", Fork)
 UNKNOWN_FUNCTION = Fact("unknown function", Named)
 GAP = Fact("gap", Caveat)

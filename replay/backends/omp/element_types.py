@@ -4,14 +4,14 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from offtrace.replay.backends.omp.blocks import Block, Use
 from offtrace.replay.backends.omp.state import State
 from offtrace.replay.engine.settings import DTYPES
-from offtrace.tracer.analysis.omp.constructs import variable_of
-from offtrace.tracer.analysis.omp.items import Item
 from offtrace.tracer.api.omp.constants import MapType
+from offtrace.tracer.model.omp.items import Item
+from offtrace.tracer.model.omp.names import variable_of
 
 if TYPE_CHECKING:
     from elftools.dwarf.die import DIE
@@ -20,6 +20,11 @@ _STEMS = {0x3: "complex", 0x4: "float", 0x5: "int", 0x6: "int", 0x7: "uint", 0x8
 _RECORDS = ("DW_TAG_structure_type", "DW_TAG_class_type")
 _POINTERS = ("DW_TAG_pointer_type", "DW_TAG_reference_type")
 _MOST_USES = 16
+
+
+class Parameter(NamedTuple):
+    name: str
+    type: tuple[object, ...] | None  # only to be compared
 
 
 def note_uses(s: State, key: int, items: Sequence[Item], device: int) -> None:
@@ -47,22 +52,40 @@ def dtype_of(block: Block | None, address: int | None = None) -> str | None:
 
 
 def _dtype_in(use: Use) -> str | None:
-    for image in use.images:
-        kernels = _kernels_in(image)
+    params = _declared(use.images, use.kernel) or []
+    root, *members = path_of(variable_of(use.item) or "")
+    fitting = [entry for name, entry in params if name == root]
+    fitting += [entry for position, (_, entry) in enumerate(params) if position == use.position]
+    found = next(iter(fitting), None)
+    for member in members:
+        found = _children(_innermost(found), "DW_TAG_member").get(member)
+    return _scalar(_innermost(found))
+
+
+def parameters_of(files: Sequence[bytes], kernel: str) -> list[Parameter] | None:
+    """From the first of these ELF files that declares them."""
+    declared = _declared(files, kernel)
+    return None if declared is None else [Parameter(name, _type_of(e)) for name, e in declared]
+
+
+def _type_of(entry: "DIE") -> tuple[object, ...]:
+    """What decides how a parameter's bytes are read. Typedefs and qualifiers do not."""
+    pointers = sum(layer.tag in _POINTERS for layer in _layers(entry))
+    attributes = inner.attributes if (inner := _innermost(entry)) else {}
+    size = attributes["DW_AT_byte_size"].value if "DW_AT_byte_size" in attributes else None
+    return pointers, size, "float" in (_scalar(inner) or "")
+
+
+def _declared(files: Sequence[bytes], kernel: str) -> "list[tuple[str, DIE]] | None":
+    for kernels in map(_kernels_in, files):
         # Clang keeps the declared types in a second function.
-        if kernel := kernels.get(f"{use.kernel}_debug__") or kernels.get(use.kernel):
-            params = _children(kernel, "DW_TAG_formal_parameter")
-            params.pop("dyn_ptr", None)
-            root, *members = _path(variable_of(use.item) or "")
-            by_position = [*params.values()][use.position :][:1] if use.position >= 0 else []
-            found = params.get(root) or next(iter(by_position), None)
-            for member in members:
-                found = _children(_innermost(found), "DW_TAG_member").get(member)
-            return _scalar(_innermost(found))
+        found = kernels.get(f"{kernel}_debug__") or kernels.get(kernel)
+        if params := [*_named_children(found, "DW_TAG_formal_parameter")]:
+            return [(name, entry) for name, entry in params if name != "dyn_ptr"]
     return None
 
 
-def _path(expression: str) -> list[str]:
+def path_of(expression: str) -> list[str]:
     """The names in `s->rows[i].data[0:n]` or `f%values(1:n)`."""
     while (shorter := re.sub(r"\[[^\[\]]*\]|(?<=\w)\([^()]*\)", "", expression)) != expression:
         expression = shorter
@@ -87,11 +110,13 @@ def _kernels_in(image: bytes) -> "dict[str, DIE]":
 
 
 def _children(parent: "DIE | None", tag: str) -> "dict[str, DIE]":
-    return {
-        child.attributes["DW_AT_name"].value.decode(errors="replace"): child
-        for child in (parent.iter_children() if parent else ())
-        if child.tag == tag and "DW_AT_name" in child.attributes
-    }
+    return dict(_named_children(parent, tag))
+
+
+def _named_children(parent: "DIE | None", tag: str) -> "Iterator[tuple[str, DIE]]":
+    for child in parent.iter_children() if parent else ():
+        if child.tag == tag and "DW_AT_name" in child.attributes:
+            yield child.attributes["DW_AT_name"].value.decode(errors="replace"), child
 
 
 def _layers(entry: "DIE | None") -> "Iterator[DIE]":

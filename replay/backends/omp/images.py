@@ -3,16 +3,16 @@
 import ctypes
 import struct
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from offtrace.replay.backends.omp.runtime import Runtime
+from offtrace.replay.backends.omp.runtime import Runtime, unknown_layout
 from offtrace.replay.engine.host_memory import HostMemory
 from offtrace.replay.engine.run import UnreplayableError
-from offtrace.tracer.api.omp.constants import EntryFlag
-from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.api.omp.constants import USES_HOST_MEMORY, EntryFlag
+from offtrace.tracer.api.omp.notes import IMAGES
 from offtrace.tracer.trace.call import Call
 
-OLD_LAYOUT = 32
+_OLD_LAYOUT = 32  # the size of an entry up to LLVM 19
 
 
 class Entry(NamedTuple):
@@ -36,8 +36,27 @@ class Library:
     images: list[bytes]
     targets: list[str]
     call: int  # that registers it
+    has_old_layout: bool
     descriptor: int = 0
     _kept: list[object] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, call: Call) -> Self:
+        if not (note := call.note(IMAGES)):
+            raise unknown_layout(call, "offload entries")
+        entries = [Entry(address, name or "", *rest) for address, name, *rest in note["entries"]]
+        images = [*map(bytes, note["images"])]
+        return cls(entries, images, note["targets"], call.id, note["layout"] == _OLD_LAYOUT)
+
+    @property
+    def uses_host_memory(self) -> bool:
+        required = (each.data for each in self.entries if each.flags & EntryFlag.REQUIRES)
+        return any(bits & USES_HOST_MEMORY for bits in required)
+
+    @property
+    def functions(self) -> list[int]:
+        """The host addresses of its `declare target indirect` functions."""
+        return [each.address for each in self.entries if each.flags & EntryFlag.INDIRECT]
 
     @property
     def is_for_host_plugin(self) -> bool:
@@ -61,15 +80,8 @@ class Images:
         self._kernels: dict[int, tuple[Entry, Library]] = {}
 
     def register(self, call: Call) -> Library:
-        note = call.note("images")
-        if not note:
-            raise OfftraceError(
-                f"call {call.id} registers offload entries of a layout that offtrace does not "
-                "know, so nothing can be replayed; it knows those of LLVM 16 to 22"
-            )
-        entries = [Entry(*row) for row in note["entries"]]
-        library = Library(entries, [*map(bytes, note["images"])], note["targets"], call.id)
-        packed = b"".join(self._packed(entry, library, note["layout"]) for entry in library.entries)
+        library = Library.of(call)
+        packed = b"".join(self._packed(entry, library) for entry in library.entries)
         table = library.span(packed)
         images = b"".join(struct.pack("4Q", *library.span(i), *table) for i in library.images)
         descriptor = struct.pack("i3Q", len(library.images), library.keep(images), *table)
@@ -79,10 +91,10 @@ class Images:
         self._kernels |= {e.address: (e, library) for e in library.entries if not e.size}
         return library
 
-    def _packed(self, entry: Entry, library: Library, layout: int) -> bytes:
+    def _packed(self, entry: Entry, library: Library) -> bytes:
         address = self._host.shadow(entry.address, entry.size) if entry.is_global else entry.address
         name = library.keep(entry.name.encode(errors="surrogateescape"))
-        if layout == OLD_LAYOUT:
+        if library.has_old_layout:
             return struct.pack("3Q2I", address, name, entry.size, entry.flags, entry.data)
         head = struct.pack("Q2HI", 0, 1, entry.kind, entry.flags)
         return head + struct.pack("5Q", address, name, entry.size, entry.data, entry.auxiliary)

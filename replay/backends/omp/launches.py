@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,10 @@ from offtrace.replay.engine.launch import Value
 from offtrace.replay.engine.messages import Hazard
 from offtrace.replay.engine.region import Region
 from offtrace.replay.engine.run import UnreplayableError
-from offtrace.tracer.analysis.omp.constructs import variable_names, variable_of
-from offtrace.tracer.analysis.omp.items import Item, kernel_args_of
 from offtrace.tracer.api.omp.constants import KernelFlag, MapType
 from offtrace.tracer.api.omp.directives import DIM3, KERNEL_ARGS
+from offtrace.tracer.model.omp.items import Item, kernel_args_of
+from offtrace.tracer.model.omp.names import variable_names, variable_of
 from offtrace.tracer.trace.call import Call
 
 _Dim3, _KernelArgs = ffi.c_type(DIM3), ffi.c_type(KERNEL_ARGS)
@@ -89,6 +90,7 @@ def launch(s: State, call: Call, items: list[Item], live_device: int, device: in
     args = {**call.args, "Loc": location_of(call), "DeviceId": live_device}
     blocks = _reached(s, items, device)
     this = Launch(s, call, items, blocks, live_device, args, kernel_args_of(call))
+    s.threads.restore(call)
     element_types.note_uses(s, this.key, items, device)
     _warn_of_stray_pointers(s, call, items, device)
     entering, leaving = map_lists.entering_runs(items), map_lists.leaving_runs(items)
@@ -108,6 +110,7 @@ def _warn_of_stray_pointers(s: State, call: Call, items: list[Item], device: int
         if (
             passed
             and item.begin in _LIKELY_ADDRESSES
+            and item.begin not in s.memory.functions
             and not s.memory.block_on_device(item.begin)
             and (item.is_value or not s.memory.block_at(device, item.begin))
         ):
@@ -147,8 +150,8 @@ def _reached(s: State, items: list[Item], device: int) -> list[Block]:
 
 
 def _issue(s: State, this: Launch, lists: Lists) -> None:
-    if s.is_capsule and kernel_replay.chosen_for(this):
-        status = kernel_replay.issue(this)
+    if s.is_capsule and kernel_replay.is_usable(s, s.images.kernel(this.key)[1], this.kernel_args):
+        status = kernel_replay.issue(s, this.args, this.kernel_args, this.items)
     else:
         status = prepared(s, this, lists)()
     if status:
@@ -171,7 +174,7 @@ def prepared(s: State, this: Launch, lists: Lists) -> Callable[[], int]:
         values = s.run.host.pointers.translated(np.frombuffer(bytes(data or b""), np.uint8))
         args["args"], args["kept"] = words([size, values.ctypes.data if data else 0, 0]), values
         args |= {key: _Dim3(*args[key]) for key in ("gridDim", "blockDim")} | {"stream": None}
-    return lambda: int(s.runtime.call(name, args))
+    return partial(s.threads.run, partial(s.runtime.call, name, args))
 
 
 def _kernel_args(recorded: dict[str, Any], lists: Lists) -> Any:

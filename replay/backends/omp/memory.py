@@ -22,12 +22,13 @@ class Memory:
         self.exposed: dict[Block, None] = {}  # mapped ones whose device address the program has
         self._by_span: dict[Span, Block] = {}
         self.locked: dict[int, Region] = {}
+        self.functions: dict[int, Span | None] = {}  # indirect ones, by their host address
         self._recorded_pointers: dict[int, int] = {}  # by the live value put in their place
 
     def on_host(self, address: int, size: int = 0) -> int:
         """The live address of host memory, with `size` usable bytes behind it."""
-        if not address:
-            return 0
+        if not address or address in self.functions:  # the runtime knows those by this address
+            return address
         span = self._host.pointers.find(address, size or 1)  # a shared allocation
         if span and span.size:
             return span.live + address - span.recorded

@@ -7,12 +7,10 @@ import numpy as np
 from offtrace.replay.backends.omp.blocks import Block
 from offtrace.replay.backends.omp.element_types import dtype_of
 from offtrace.replay.backends.omp.elf import symbols_of
-from offtrace.replay.backends.omp.map_lists import words
 from offtrace.replay.backends.omp.state import State
 from offtrace.replay.engine.launch import Access
 from offtrace.replay.engine.provenance import Provenance
 from offtrace.replay.engine.region import Bytes
-from offtrace.tracer.api.omp.constants import MapType
 
 
 @dataclass
@@ -83,14 +81,6 @@ class Operand:
         self._s.runtime["omp_target_memcpy"](to, source, self.block.size, 0, 0, *devices)
 
     def address(self) -> int:
-        """As use_device_ptr finds it: LLVM 16 has no omp_get_mapped_ptr."""
         if not self.block.is_mapped:
             return self._s.memory.on_device(self.block.start)
-        on_host = self._s.memory.on_host(self.block.start)
-        bases, rest = (
-            words([on_host]),
-            (words([on_host]), words([0]), words([MapType.RETURN_PARAM])),
-        )
-        for name in ("__tgt_target_data_begin", "__tgt_target_data_end"):
-            self._s.runtime[name](self._live_device, 1, bases, *rest)
-        return int(bases[0])
+        return self._s.runtime.look_up(self._live_device, self._s.memory.on_host(self.block.start))

@@ -6,14 +6,17 @@ import struct
 
 from elftools.common.exceptions import ELFError
 
-from offtrace.replay.backends.omp import elf
+from offtrace.replay.backends.omp import elf, parameters
 from offtrace.replay.backends.omp.blocks import Block
+from offtrace.replay.backends.omp.element_types import parameters_of
 from offtrace.replay.backends.omp.images import Entry, Library
 from offtrace.replay.backends.omp.launches import Launch
 from offtrace.replay.backends.omp.operands import Operand
 from offtrace.replay.backends.omp.state import State
 from offtrace.replay.backends.shared.changes import SourceFile, UnfitError
-from offtrace.tracer.analysis.omp.items import device_of
+from offtrace.replay.engine.kinds import Adapted
+from offtrace.replay.engine.messages import Hazard
+from offtrace.tracer.model.omp.items import Item, device_of
 from offtrace.tracer.trace.composer import made_up
 
 _KERNEL = re.compile(r"__omp_offloading_[\da-f]+_[\da-f]+_(.*)_l(\d+)(?:_(\d+))?")
@@ -29,12 +32,14 @@ class Rebuilt:
 
     def __init__(self, s: State, library: Library, source: SourceFile) -> None:
         self._source, self._shift = source, _ELSEWHERE * next(_serials)
+        self._orders: dict[int, list[int] | None] = {}  # of each kernel's parameters
         machines = {image[_MACHINE] for image in library.images}
         images = [image for image in _images_of(source) if image[_MACHINE] in machines]
         if not images:
             raise UnfitError(
                 f"{source.path} has no code for {', '.join(library.targets)}; compile it for that"
             )
+        self._image = images[0]
         symbols, names = elf.symbols_of(images[0]), [each.name for each in library.entries]
         self._kernels = {
             each.address: each._replace(name=name)
@@ -64,6 +69,31 @@ class Rebuilt:
                 "function, and that function's target regions as many as they were"
             )
         return launch.key ^ self._shift
+
+    def items_for(self, launch: Launch) -> list[Item]:
+        """In the order of the new kernel's parameters."""
+        if launch.key not in self._orders:
+            self._orders[launch.key] = self._order(launch)
+        order = self._orders[launch.key]
+        return launch.items if order is None else parameters.reordered(launch.items, order)
+
+    def _order(self, launch: Launch) -> list[int] | None:
+        entry, library = launch.s.images.kernel(launch.key)
+        kernel, findings = launch.call.kernel or entry.name, launch.s.run.findings
+        declared = parameters_of(library.images, entry.name)
+        old = parameters.recorded_parameters(launch.items, declared)
+        # An optimized GPU image declares nothing, but the program has a copy of the kernel.
+        new = parameters_of([self._image, self._source.data], self._kernels[launch.key].name)
+        if old is not None and new is not None:
+            return parameters.order_of(new, old, kernel)
+        cause = (
+            f"no debug information names the parameters of {kernel}, so they are passed in the "
+            "recorded order, which an edit can change; build both programs with -g"
+        )
+        findings.note(Adapted(how=cause))
+        findings.taint(launch.call.id)
+        launch.s.run.send(Hazard(launch.call.kernel, cause))
+        return None
 
     def globals_for(self, launch: Launch) -> list[tuple[Operand, Operand]]:
         """Each recorded one, and the new image's."""

@@ -9,7 +9,6 @@ from functools import partial
 
 from offtrace.replay.backends.omp import runtime, transfers
 from offtrace.replay.backends.omp.constructs import Construct
-from offtrace.replay.backends.omp.images import Library
 from offtrace.replay.backends.omp.routines import FREES, LIFE_CYCLE, ROUTINES
 from offtrace.replay.backends.omp.state import State
 from offtrace.replay.engine.heartbeat import CURRENT_CALL
@@ -17,8 +16,7 @@ from offtrace.replay.engine.kinds import Gap, NotReplayed
 from offtrace.replay.engine.region import Region
 from offtrace.replay.engine.run import Run, UnreplayableError
 from offtrace.tracer.analysis.omp.items import KINDS, device_of
-from offtrace.tracer.api.omp.constants import EntryFlag, Requires
-from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.api.omp.constants import USES_HOST_MEMORY
 from offtrace.tracer.trace.call import ENTERS, RETURNS, Aside, Call
 
 
@@ -84,7 +82,7 @@ class Replayer:
             if library := s.images.unregister(call):
                 s.forget_globals(library)
         elif name == "__tgt_register_requires":
-            s.unified_memory |= bool(call.args["Flags"] & Requires.UNIFIED_SHARED_MEMORY)
+            s.unified_memory |= bool(call.args["Flags"] & USES_HOST_MEMORY)
             if not s.runtime.offers("__tgt_rtl_init"):  # newer ones only print a complaint
                 s.runtime.call(name, call.args)
         elif name in LIFE_CYCLE:
@@ -96,14 +94,10 @@ class Replayer:
         library = s.images.register(call)
         s.started = True
         s.numbers.targets |= dict.fromkeys(library.targets)
-        s.unified_memory |= _requires_unified_memory(library)
 
     def _enter_construct(self, call: Call) -> None:
         if not call.note("placement"):
-            raise OfftraceError(
-                f"call {call.id} passes launch arguments that offtrace does not know, so they "
-                "cannot be replayed; it knows those of LLVM 16 to 22"
-            )
+            raise runtime.unknown_layout(call, "launch arguments")
         if device_of(call) is not None and not call.status:
             self._prepare(call)
             construct = self._constructs[call.tid] = Construct(self._s, call)
@@ -127,8 +121,3 @@ class Replayer:
             runtime.remove_image_copies()
         if not self._due:
             self._s.run.host.trim()
-
-
-def _requires_unified_memory(library: Library) -> bool:
-    required = (entry.data for entry in library.entries if entry.flags & EntryFlag.REQUIRES)
-    return any(bits & Requires.UNIFIED_SHARED_MEMORY for bits in required)

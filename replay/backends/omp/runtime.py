@@ -3,26 +3,22 @@
 import ctypes
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from offtrace.replay.engine import ffi
+from offtrace.tracer.api import notes
 from offtrace.tracer.api.omp import OMP
+from offtrace.tracer.api.omp.constants import KNOWN_LLVM, MEMBER_SHIFT, MapType
 from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
 
 FUNCTIONS = {function.name: function for function in OMP.functions}
-
-# Those that shape a kernel's run. Others could write files or load code.
-REPLAYED_VARIABLES = (
-    "OMP_NUM_THREADS", "OMP_NUM_TEAMS", "OMP_THREAD_LIMIT", "OMP_TEAMS_THREAD_LIMIT",
-    "OMP_DYNAMIC", "OMP_SCHEDULE", "OMP_STACKSIZE", "OMP_MAX_ACTIVE_LEVELS", "OMP_WAIT_POLICY",
-    "KMP_DEVICE_THREAD_LIMIT", "KMP_TEAMS_THREAD_LIMIT", "KMP_BLOCKTIME",
-    "KMP_DETERMINISTIC_REDUCTION", "LIBOMP_NUM_HIDDEN_HELPER_THREADS", "LIBOMPTARGET_STACK_SIZE",
-    "LIBOMPTARGET_HEAP_SIZE", "LIBOMPTARGET_SHARED_MEMORY_SIZE",
-    "LIBOMPTARGET_MIN_THREADS_FOR_LOW_TRIP_COUNT", "LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS",
-)  # fmt: skip
+_LOOK_UP = MapType.RETURN_PARAM | 1 << MEMBER_SHIFT  # a member changes no reference count
+_KNOWN = f"it knows those of LLVM {KNOWN_LLVM[0]} to {KNOWN_LLVM[-1]}"
+_REBUILD = "Build the program with one of those, and record it again"
 
 
 class Runtime:
@@ -32,7 +28,7 @@ class Runtime:
         beside = sorted(path.parent.glob("libomp.so*")) if path.is_absolute() else []
         ctypes.CDLL(str(beside[-1] if beside else "libomp.so.5"), ctypes.RTLD_GLOBAL)
         self._library = ctypes.CDLL(str(path), ctypes.RTLD_GLOBAL)
-        self.name = path.name
+        self.name, self.llvm = path.name, llvm_of(path.name)
         self._bound: dict[str, Callable[..., Any]] = {}
 
     def offers(self, name: str) -> bool:
@@ -49,6 +45,16 @@ class Runtime:
         """Takes the function's parameters from `args`, which may hold more."""
         return self[name](*(args[param] for param in FUNCTIONS[name].params))
 
+    def look_up(self, device: int, on_host: int) -> int:
+        """The device address that a kernel gets for a host pointer; the same if it is not mapped.
+
+        This asks as use_device_ptr does, since LLVM 16 has no omp_get_mapped_ptr.
+        """
+        base, begin = ctypes.c_uint64(on_host), ctypes.c_uint64(on_host)
+        item = map(ctypes.byref, (base, begin, ctypes.c_int64(), ctypes.c_uint64(_LOOK_UP)))
+        self["__tgt_target_data_begin"](device, 1, *item)
+        return base.value or on_host
+
     @property
     def device_count(self) -> int:
         """Also the number that stands for the host."""
@@ -60,10 +66,23 @@ def installed() -> list[Path]:
     return sorted(Path("/usr/lib").glob("llvm-*/lib/libomptarget.so.*"))
 
 
+def llvm_of(library: str) -> int | None:
+    """The major version in a runtime's file name. Intel's has none."""
+    found = re.match(r"libomptarget\.so\.(\d+)", library)
+    return int(found[1]) if found else None
+
+
 def recorded_path(trace: Trace) -> Path:
-    for fact in trace.facts("hooked"):
+    """Refuses an unknown runtime, whose replay could crash, spin or give wrong results."""
+    for fact in trace.facts(notes.HOOKED):
         if "__tgt_register_lib" in fact["functions"].split():
-            return Path(fact["library"])
+            path = Path(fact["library"])
+            if not llvm_of(path.name):  # it may be a link to the real one
+                used = (each for each in trace.facts(notes.DEVICE) if each["api"] == "omp")
+                path = next((path.parent / Path(each["driver"]).name for each in used), path)
+            if llvm_of(path.name) not in KNOWN_LLVM:
+                raise _unusable(trace, path, f"is unknown to offtrace ({_KNOWN})", _REBUILD)
+            return path
     raise OfftraceError(f"{trace.path} does not say which libomptarget it needs; record it again")
 
 
@@ -76,21 +95,22 @@ def needed_by(trace: Trace) -> Runtime:
     try:
         return Runtime(next(filter(os.path.exists, places), Path(recorded.name)))
     except OSError as error:
-        version = re.search(r"\.so\.(\d+)", recorded.name)
-        needed = recorded.name + (f" (LLVM {version[1]})" if version else "")
-        others = ", ".join(path.name for path in installed() if path.name != recorded.name)
-        raise OfftraceError(
-            f"{trace.path} needs {needed}, which cannot be loaded here ({error})"
-            f"{f'; this machine has {others}' if others else ''}. "
-            "Install that version, or name its folder in LD_LIBRARY_PATH"
-        ) from None
+        remedy = "Install that version, or name its folder in LD_LIBRARY_PATH"
+        raise _unusable(trace, recorded, f"cannot be loaded here ({error})", remedy) from None
 
 
-def adopt_environment(recorded: Mapping[str, str]) -> Iterator[str]:
-    """Must run before the runtime loads. The user's own values win, and it says where."""
-    for name in REPLAYED_VARIABLES:
-        if name in recorded and os.environ.setdefault(name, recorded[name]) != recorded[name]:
-            yield f"{name} is {os.environ[name]} here, and was {recorded[name]} in the recording"
+def _unusable(trace: Trace, path: Path, why: str, remedy: str) -> OfftraceError:
+    needed = path.name + (f" (LLVM {llvm})" if (llvm := llvm_of(path.name)) else "")
+    others = ", ".join(each.name for each in installed() if each.name != path.name)
+    here = f"; this machine has {others}" if others else ""
+    return OfftraceError(f"{trace.path} needs {needed}, which {why}{here}. {remedy}")
+
+
+def unknown_layout(call: Call, what: str) -> OfftraceError:
+    return OfftraceError(
+        f"call {call.id} passes {what} of a layout that is unknown to offtrace ({_KNOWN}). "
+        + _REBUILD
+    )
 
 
 def remove_image_copies() -> None:

@@ -20,8 +20,8 @@ from offtrace.replay.backends.omp.reach import WORD, Pointers, Reach, Target
 from offtrace.replay.backends.shared.capsule_calls import STAGING, copy_of, memory_note
 from offtrace.replay.engine.addresses import AddressMap, Span
 from offtrace.replay.engine.region import Bytes
-from offtrace.tracer.analysis.omp.items import Item
 from offtrace.tracer.api.omp.constants import Effect, KernelFlag, MapType
+from offtrace.tracer.model.omp.items import Item
 from offtrace.tracer.trace.call import Call, Note
 from offtrace.tracer.trace.composer import made_up
 from offtrace.tracer.trace.data import Data
@@ -64,9 +64,10 @@ class Snapshotter:
         for block in reach.blocks:
             if _identity(block) not in self._places:
                 yield from self._new_place(block, is_global=block in reach.globals)
+        functions = filter(None, self._s.memory.functions.values())
         self._outward = AddressMap(
-            Span(reach.live[block], block.size, self._place(block).address)
-            for block in reach.blocks
+            [Span(reach.live[b], b.size, self._place(b).address) for b in reach.blocks]
+            + [Span(each.live, 0, each.recorded) for each in functions]
         )
         for block, offsets in reach.blocks.items():
             place = self._place(block)
@@ -159,7 +160,7 @@ class Snapshotter:
         if args.get("args"):
             values = self._outward.translated(self._reach.packed_parameters()).tobytes()
             changed["args"] = [args["args"][0], values, 0]
-        itself = copy_of(call, "placement", **changed)
+        itself = copy_of(call, "placement", "thread", **changed)
         privates = [
             memory_note("input", item.begin, self._portable(*self._reach.private(item)).tobytes())
             for item in items
@@ -177,6 +178,8 @@ class Snapshotter:
             type_ = item.type & (MapType.PRIVATE | MapType.TO) | _PARAMETER
             effects = Effect.SENT * bool(type_ & MapType.TO)
             return Item(item.base, item.begin, item.size, type_, item.name, effects)
+        if not item.is_value and item.begin in self._s.memory.functions:
+            return Item(item.base, item.begin, 0, _PARAMETER, item.name, Effect.FOUND)
         target = self._reach.target(item)
         if target and target.block.is_mapped:
             block, offset = target
@@ -205,7 +208,8 @@ class Snapshotter:
         return results
 
     def facts(self) -> list[Note]:
-        return [fact for fact in self._s.run.trace.facts("device") if fact["api"] == "omp"]
+        facts = self._s.run.trace.facts
+        return [*(fact for fact in facts("device") if fact["api"] == "omp"), *facts("process")]
 
 
 def _identity(block: Block) -> tuple[int, bool, int, int]:

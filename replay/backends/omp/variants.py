@@ -17,9 +17,9 @@ from offtrace.replay.backends.omp.launches import Launch
 from offtrace.replay.backends.shared.changes import Changes, SourceFile, UnfitError
 from offtrace.replay.backends.shared.values import value_bytes
 from offtrace.replay.engine.region import Bytes, Region
-from offtrace.tracer.analysis.omp.constructs import place_of, variable_of
-from offtrace.tracer.analysis.omp.items import Item
 from offtrace.tracer.api.omp.constants import NO_TEAMS, MapType
+from offtrace.tracer.model.omp.items import Item
+from offtrace.tracer.model.omp.names import place_of, variable_of
 
 if TYPE_CHECKING:
     from offtrace.replay.backends.omp.rebuilt import Rebuilt
@@ -138,10 +138,12 @@ class VariantBuilder:
             elif number:
                 changes.refuse((flag,), f"{launch.call.function} passes no such number")
         rebuilt = self._load(launch, changes.source) if changes.source else None
-        if rebuilt:
-            args["HostPtr" if "HostPtr" in args else "func"] = rebuilt.key_for(launch)
         changed = replace(launch, items=list(launch.items), args=args, kernel_args=fields)
         privates = [each for which, text in changes.args for each in _set(changed, which, text)]
+        if rebuilt:
+            key = rebuilt.key_for(launch)
+            changed.items = rebuilt.items_for(changed)
+            args["HostPtr" if "HostPtr" in args else "func"] = key
         return Variant(launch, changed, changes, privates, rebuilt)
 
     def _load(self, launch: Launch, source: SourceFile) -> "Rebuilt":

@@ -3,9 +3,11 @@
 import ctypes
 from array import array
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 from offtrace.replay.engine.ffi import address_in, bound
+from offtrace.replay.engine.process_state import in_float_mode
 from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.api.opencl import OPENCL
 from offtrace.tracer.api.opencl.constants import CL, CONSTANTS
@@ -49,6 +51,7 @@ class Driver:
         # Names resolve as in a linked program, so a preloaded library such as Oclgrind's wins.
         ctypes.CDLL("libOpenCL.so.1", ctypes.RTLD_GLOBAL)
         self._library = ctypes.CDLL(None)
+        self.float_mode: int | None = None  # for the functions that are first used from now on
         # The commonest call. Without types to convert to, ctypes makes it three times as fast.
         self.set_argument_bytes = self._library.clSetKernelArg
 
@@ -56,7 +59,10 @@ class Driver:
         address = address_in(self._library, name)
         if address is None:
             raise UnreplayableError(f"this machine's OpenCL loader lacks {name}")
-        setattr(self, name, function := bound(FUNCTIONS[name], address))
+        function = bound(FUNCTIONS[name], address)
+        if self.float_mode is not None:
+            function = partial(in_float_mode, self.float_mode, function)
+        setattr(self, name, function)
         return function
 
     def create(self, name: str, *arguments: Any) -> int:

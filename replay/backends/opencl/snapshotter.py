@@ -202,7 +202,7 @@ class Snapshotter:
         return {}
 
     def facts(self) -> list[Note]:
-        facts = []
+        facts = self._s.run.trace.facts("process")[:]
         for device in dict.fromkeys(each for ids in self._devices.values() for each in ids):
             about = self._s.devices[device].about
             names = {key: getattr(about, key) for key in ("name", "platform", "version", "driver")}

@@ -10,9 +10,11 @@ from offtrace.replay.backends.opencl.arguments import Arguments
 from offtrace.replay.backends.opencl.devices import DeviceChoice, open_driver
 from offtrace.replay.backends.opencl.driver import FUNCTIONS, Driver, RefusedError
 from offtrace.replay.backends.opencl.objects import Event, Gates, Memory, Objects, Queue
+from offtrace.replay.engine.process_state import restore_stacks
 from offtrace.replay.engine.read_backs import Source
 from offtrace.replay.engine.region import Region, RegionSet
 from offtrace.replay.engine.run import Run
+from offtrace.tracer.api import notes
 from offtrace.tracer.trace.call import Call
 
 _MOST_NOTIFIED = 1024
@@ -43,8 +45,13 @@ class Pending(NamedTuple):
 class State:
     def __init__(self, run: Run) -> None:
         self.run, self.findings, self.host = run, run.findings, run.host
+        restore_stacks(run.trace)
         self.cl = open_driver()
         self.devices = DeviceChoice(self.cl, run)
+        # Oclgrind computes in its caller's floating-point mode. Real drivers set their own.
+        inherits = self.devices.same_platform and self.devices.used[0].about.platform == "Oclgrind"
+        for fact in run.trace.facts(notes.PROCESS) if inherits else ():
+            self.cl.float_mode = fact["float_mode"]
         self.objects = Objects(run.trace.table, self.devices)
         self.arguments = Arguments(self.objects, run.host)
         self.duds: set[int] = set()  # handles that came with an error

@@ -14,6 +14,7 @@ from offtrace.replay.backends.shared.survey import Survey, runs_in
 from offtrace.replay.engine.addresses import AddressMap, Span
 from offtrace.replay.engine.floats import guessed_dtype
 from offtrace.replay.engine.kinds import Finding
+from offtrace.replay.engine.process_state import recorded_stacks
 from offtrace.replay.engine.region import Mask, Region
 from offtrace.replay.engine.report import Skipped
 from offtrace.replay.engine.settings import Tolerance
@@ -68,6 +69,8 @@ class Program:
         self.caveats: list[str] = []  # other reasons why a run without a difference is no pass
         self.checks = self.kernel_checks = 0
         self.set_up: list[str] = []  # before any call
+        if any(stacks := recorded_stacks(trace)):
+            self.set_up.append(f"allow_stacks({', '.join(map(c.number, stacks))});")
         self._variables: dict[str, str] = {}  # their types, by name
         self._serials: Counter[str] = Counter()
         self._processes: list[list[str]] = []

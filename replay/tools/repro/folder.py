@@ -28,6 +28,7 @@ _MAKEFILE = """\
 # It takes DEVICE=<number>, RTOL=<relative tolerance> and ATOL=<absolute tolerance>.
 
 CFLAGS ?= -g -Wall
+LDLIBS += -lm -pthread
 {libraries}
 
 repro: repro.c support.c support.h {headers}

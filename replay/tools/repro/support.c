@@ -1,10 +1,13 @@
-#define _DEFAULT_SOURCE
+#define _GNU_SOURCE
 #include "support.h"
 
 #include <fcntl.h>
+#include <fenv.h>
 #include <math.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -105,6 +108,29 @@ void start(size_t input_bytes, size_t expected_bytes, double rtol, double atol)
     relative = bound("RTOL", rtol);
     absolute = bound("ATOL", atol);
     results = mapped(NULL, sizeof *results, MAP_SHARED | MAP_ANONYMOUS, -1);
+}
+
+void allow_stacks(uint64_t own, uint64_t of_threads)
+{
+    struct rlimit limit;
+    if (!getrlimit(RLIMIT_STACK, &limit) && limit.rlim_cur < own) {
+        limit.rlim_cur = own < limit.rlim_max ? own : limit.rlim_max;
+        setrlimit(RLIMIT_STACK, &limit);
+    }
+    pthread_attr_t defaults;
+    size_t size;
+    if (!pthread_getattr_default_np(&defaults) && !pthread_attr_getstacksize(&defaults, &size)
+        && size < of_threads && !pthread_attr_setstacksize(&defaults, of_threads))
+        pthread_setattr_default_np(&defaults);
+}
+
+void set_float_mode(uint64_t mode)
+{
+    union {
+        uint64_t recorded;
+        femode_t live;
+    } both = {mode};
+    fesetmode(&both.live);
 }
 
 void run(void (*calls)(void), int alone)

@@ -25,6 +25,10 @@ extern char *inputs, *expected; /* inputs.bin and expected.bin */
 /* RTOL and ATOL in the environment overrule the tolerance. */
 void start(size_t input_bytes, size_t expected_bytes, double rtol, double atol);
 
+/* Kernels on a CPU inherit these. The sizes are for this thread and for new ones; neither shrinks. */
+void allow_stacks(uint64_t own, uint64_t of_threads);
+void set_float_mode(uint64_t mode);
+
 /* Runs the calls of one recorded process. With `alone`, in a process of its own. */
 void run(void (*calls)(void), int alone);
 

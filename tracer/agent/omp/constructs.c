@@ -84,6 +84,8 @@ void begin_construct(Thread *t, Construct *c, int64_t device, Lists lists, void 
             doubt_blocks();
         return;
     }
+    if (c->kind == LAUNCH)
+        note_thread_state(t);
     if (keeps_outputs(t))
         begin_keeping(t, c);
     c->certainty = certainty(t);

@@ -39,7 +39,7 @@ typedef struct {
     Session *labelled_in;
 } Kernel;
 
-bool unified_memory;
+bool unified_memory, has_host_plugin_image;
 static Ranges kernels, globals;
 static char targets[128];
 
@@ -97,6 +97,7 @@ static void remember_target(const char *target)
 {
     lock_state();
     size_t used = strlen(targets);
+    has_host_plugin_image |= !!strstr(target, HOST_PLUGIN);
     if (!strstr(targets, target))
         snprintf(targets + used, sizeof targets - used, "%s%s", used ? " or " : "", target);
     unlock_state();

@@ -15,6 +15,10 @@ enum { ON_HOST = -1 };
 /* Then its calls are recorded, but what they did to memory is not worked out. */
 extern bool runtime_is_unknown;
 
+/* Of libomptarget, or of a library that it uses. */
+void *runtime_symbol(const char *name);
+/* True once in each recording. */
+bool is_first_time(const Thread *t, const Session **done_in);
 /* Reports a runtime that is not known. */
 void check_runtime(Thread *t);
 /* The device address that a kernel gets for this pointer, or 0 if it finds no block. */
@@ -31,8 +35,11 @@ void finish_nowait(void);
 char *demangle(const char *name);
 void warn_of_foreign_queue(Thread *t);
 
+/* threads.c: writes the "thread" note of a launch that may run on the host plugin. */
+void note_thread_state(Thread *t);
+
 /* images.c */
-extern bool unified_memory;
+extern bool unified_memory, has_host_plugin_image;
 
 void capture_images(Thread *t, const void *descriptor);
 void forget_images(Thread *t, const void *descriptor);

@@ -20,31 +20,39 @@ bool runtime_is_unknown;
 
 __thread unsigned tally;
 
-/* As the runtime itself is bound: to the program's symbols first, then to its own libraries'. */
-static void *symbol(void *library, const char *name)
-{
-    return dlsym(RTLD_DEFAULT, name) ?: dlsym(library, name);
-}
-
-static void find_runtime(void)
+static const char *runtime_path(void)
 {
     Dl_info about = {.dli_fname = ""};
     for (int slot = 0; slot < SLOTS; slot++)
         if (slots[FUNCTION___tgt_register_lib][slot].target)
             dladdr(slots[FUNCTION___tgt_register_lib][slot].target, &about);
-    snprintf(runtime.version, sizeof runtime.version, "%s", basename(about.dli_fname));
+    return about.dli_fname;
+}
+
+/* As the runtime itself is bound: to the program's symbols first, then to its own libraries'. */
+void *runtime_symbol(const char *name)
+{
+    void *library = dlopen(runtime_path(), RTLD_LAZY | RTLD_NOLOAD);
+    void *symbol = dlsym(RTLD_DEFAULT, name) ?: dlsym(library, name);
+    if (library)
+        dlclose(library);
+    dlerror();
+    return symbol;
+}
+
+static void find_runtime(void)
+{
+    char *path = realpath(runtime_path(), NULL); /* a link's name may lack the version */
+    snprintf(runtime.version, sizeof runtime.version, "%s", basename(path ?: runtime_path()));
+    free(path);
     int llvm = 0;
     sscanf(runtime.version, "libomptarget.so.%d", &llvm);
     runtime.is_known = OLDEST_LLVM <= llvm && llvm <= NEWEST_LLVM;
     runtime_is_unknown |= !runtime.is_known;
-    void *library = dlopen(about.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-    runtime.default_device = symbol(library, "omp_get_default_device");
-    runtime.thread_number = symbol(library, "__kmpc_global_thread_num");
-    runtime.async_handle = symbol(library, "__kmpc_omp_get_target_async_handle_ptr");
-    runtime.demangle = symbol(library, "__cxa_demangle");
-    if (library)
-        dlclose(library);
-    dlerror();
+    runtime.default_device = runtime_symbol("omp_get_default_device");
+    runtime.thread_number = runtime_symbol("__kmpc_global_thread_num");
+    runtime.async_handle = runtime_symbol("__kmpc_omp_get_target_async_handle_ptr");
+    runtime.demangle = runtime_symbol("__cxa_demangle");
     STORE(found, true);
 }
 
@@ -76,7 +84,7 @@ static bool is_zero_copy(int device)
     return base == begin;
 }
 
-static bool is_first_time(const Thread *t, const Session **done_in)
+bool is_first_time(const Thread *t, const Session **done_in)
 {
     return LOAD(*done_in) != t->session
            && __atomic_exchange_n(done_in, t->session, __ATOMIC_RELAXED) != t->session;

@@ -1,5 +1,6 @@
 /* Notes what an object is when it first appears. */
 #include "rules.h"
+#include "process_state.h"
 
 static void key_answer(Thread *t, const char *key, char *answer)
 {
@@ -66,6 +67,7 @@ void describe_context(Thread *t, Object *context)
         bool known = is_known(devices[i], KIND_DEVICE);
         put_device(t, "device", known ? find_object(devices[i]) : new_object(devices[i], KIND_DEVICE));
     }
+    put_process_fact(t, 0, 0);
     begin_note(t, "context", 1);
     put_text(t, "devices");
     put_array(t, count);

@@ -1,6 +1,6 @@
 """OpenMP's own notes. docs/format.md says what each one means."""
 
-from typing import TypedDict
+from typing import Annotated, TypedDict
 
 from offtrace.tracer.api.notes import Count, Data, Kind, Unsigned, kinds_in
 
@@ -51,6 +51,12 @@ class Exposed(Placed):
     size: Unsigned
 
 
+class Thread(TypedDict):
+    float_mode: Unsigned
+    stack: Unsigned
+    controls: Annotated[list[int], 7]
+
+
 IMAGES = Kind("images", Images)
 PLACEMENT = Kind("placement", Placement)
 LOOKUP = Kind("lookup", Lookup)
@@ -59,5 +65,6 @@ MAPPER = Kind("mapper", Mapper)
 STRIDED = Kind("strided", Strided)
 BLOCK = Kind("block", Placed)
 EXPOSED = Kind("exposed", Exposed)
+THREAD = Kind("thread", Thread)
 
 KINDS = kinds_in(globals())

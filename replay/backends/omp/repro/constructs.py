@@ -7,9 +7,10 @@ from offtrace.replay.backends.omp import map_lists
 from offtrace.replay.backends.omp.repro.places import Places
 from offtrace.replay.backends.shared import c_text as c
 from offtrace.replay.engine.run import UnreplayableError
-from offtrace.tracer.analysis.omp.constructs import construct_of, variable_names
-from offtrace.tracer.analysis.omp.items import KINDS, Item, items_of, kernel_args_of
+from offtrace.tracer.analysis.omp.constructs import construct_of
 from offtrace.tracer.api.omp.constants import MEMBER_SHIFT, Effect, KernelFlag, MapType
+from offtrace.tracer.model.omp.items import KINDS, Item, items_of, kernel_args_of
+from offtrace.tracer.model.omp.names import variable_names
 from offtrace.tracer.trace.call import Call
 
 _WORD = 8
@@ -74,6 +75,8 @@ def _row(places: Places, item: Item) -> str:
     pointer = places.program.pointer
     if item.is_value:
         base, begin = places.value(item.base), places.value(item.begin)
+    elif item.begin in places.functions:
+        base = begin = f"(void *){item.begin:#x}"
     elif item.type & MapType.NON_CONTIG:
         base, begin = pointer(item.base), pointer(item.begin, item.size * map_lists.DIMENSION_BYTES)
     else:

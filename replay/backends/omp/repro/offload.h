@@ -42,7 +42,9 @@ void __tgt_push_mapper_component(void *handle, void *base, void *begin, int64_t 
                                  void *name);
 void __tgt_register_lib(void *descriptor), __tgt_unregister_lib(void *descriptor);
 void __tgt_rtl_init(void), __tgt_rtl_deinit(void), __tgt_init_all_rtls(void);
-int omp_get_num_devices(void);
+int omp_get_num_devices(void), omp_get_num_procs(void);
+void omp_set_num_threads(int), omp_set_num_teams(int), omp_set_teams_thread_limit(int),
+    omp_set_dynamic(int), omp_set_max_active_levels(int), omp_set_schedule(int, int);
 void *omp_target_alloc(size_t, int), *llvm_omp_target_alloc_device(size_t, int),
     *llvm_omp_target_alloc_host(size_t, int), *llvm_omp_target_alloc_shared(size_t, int);
 void omp_target_free(void *, int), llvm_omp_target_free_device(void *, int),
@@ -57,6 +59,12 @@ void *llvm_omp_target_lock_mem(void *, size_t, int), llvm_omp_target_unlock_mem(
 
 #define HOST omp_get_num_devices()
 #define REQUIRE(...) ((__VA_ARGS__) ? (void)0 : fail("repro.c:%d: %s", __LINE__, #__VA_ARGS__))
+
+/* A value of your own overrules the recording's. */
+static inline int is_as_recorded(const char *variable, const char *recorded)
+{
+    return !strcmp(getenv(variable) ? getenv(variable) : "", recorded);
+}
 
 /* Devices are numbered from DEVICE on, in the order of their first use. */
 static inline int choose_offload_device(int rank)

@@ -1,5 +1,6 @@
 """The C that stands for the recording's devices, kernels and device addresses."""
 
+from offtrace.replay.backends.omp.images import Library
 from offtrace.replay.backends.shared import c_text as c
 from offtrace.replay.backends.shared.c_program import Program, pointed_to
 from offtrace.replay.engine.addresses import AddressMap, Span
@@ -11,6 +12,8 @@ class Places:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.kernels: dict[int, str] = {}  # variables, by the address of their entry
+        self.functions: set[int] = set()  # the host addresses of indirect ones
+        self._unlocated: list[int] = []  # those of them that data may point to, on the host plugin
         self._devices: dict[int, str] = {}
         self._windows: dict[Span, int] = {}  # the address that frees each
         self._placed: dict[Span, str] = {}  # device address, size and host address; and the device
@@ -25,7 +28,16 @@ class Places:
             name = self.program.declare("int", f"offload_device{len(self._devices)}")
             self.program.add(f"{name} = choose_offload_device({len(self._devices)})")
             self._devices[recorded] = name
+        while self._unlocated:
+            address, name = self._unlocated.pop(), self.program.new_name("char *", "function")
+            found = f"omp_get_mapped_ptr((void *){address:#x}, {self._devices[recorded]})"
+            self.program.add(f"{name} = {found}")
+            self.learn(address, 0, name, address)
         return self._devices[recorded]
+
+    def add_functions(self, library: Library) -> None:
+        self.functions.update(library.functions)
+        self._unlocated += library.functions if library.is_for_host_plugin else []
 
     def kernel(self, key: int) -> str:
         if key not in self.kernels:

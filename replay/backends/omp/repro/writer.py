@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from offtrace.replay.backends.omp import runtime
-from offtrace.replay.backends.omp.images import OLD_LAYOUT, Entry
+from offtrace.replay.backends.omp import runtime, threads
+from offtrace.replay.backends.omp.images import Entry, Library
 from offtrace.replay.backends.omp.repro.constructs import title_of, write_construct
 from offtrace.replay.backends.omp.repro.places import Places
 from offtrace.replay.backends.omp.routines import FREES, LIFE_CYCLE, ROUTINES
@@ -14,8 +14,9 @@ from offtrace.replay.backends.shared import c_text as c
 from offtrace.replay.backends.shared.c_program import Program, shape_of
 from offtrace.replay.engine.region import Region
 from offtrace.replay.engine.run import Probe, UnreplayableError
-from offtrace.tracer.analysis.omp.items import KINDS, device_of
-from offtrace.tracer.api.omp.constants import EntryFlag, Requires
+from offtrace.tracer.api.omp.constants import USES_HOST_MEMORY
+from offtrace.tracer.api.omp.notes import THREAD
+from offtrace.tracer.model.omp.items import KINDS, device_of
 from offtrace.tracer.trace.call import ENTERS, RETURNS, Aside, Call
 
 _PLAIN_PATH = re.compile(r"[\w/.+-]+", re.ASCII)  # that make and the shell leave alone
@@ -32,9 +33,10 @@ class Writer:
         self._by_thread: dict[int, Call] = {}
         self._libraries: dict[int, str] = {}
         self._is_unified = False
-        recorded = program.trace.meta.get("environment", {})
-        for name in filter(recorded.__contains__, runtime.REPLAYED_VARIABLES):
-            if (line := f'setenv("{name}", {c.string(recorded[name])}, 0);') not in program.set_up:
+        self._environment = threads.recorded_environment(program.trace)
+        self._settings: set[str] = set()  # the statements that the last launch needed
+        for name, value in self._environment.items():
+            if (line := f'setenv("{name}", {c.string(value)}, 0);') not in program.set_up:
                 program.set_up.append(line)
 
     def libraries(self) -> str:
@@ -44,7 +46,7 @@ class Writer:
         return (
             "# The images need the runtime that they were built for. LLVM_LIB is its folder.\n"
             f"LLVM_LIB ?= {folder}\n"
-            f"LDLIBS += -L$(LLVM_LIB) -Wl,-rpath,$(LLVM_LIB) -l:{name}"
+            f"LDLIBS += -L$(LLVM_LIB) -Wl,-rpath,$(LLVM_LIB) -l:{name} -l:libomp.so.5"
         )
 
     def step(self, step: int, call: Call) -> None:
@@ -72,6 +74,8 @@ class Writer:
         program, name = self._program, call.function
         if missing := call.note("missing"):
             raise UnreplayableError(missing["text"])
+        if name in KINDS and not call.note("placement"):
+            raise runtime.unknown_layout(call, "launch arguments")
         if name in KINDS and (call.status or device_of(call) is None):
             if KINDS[name] == "launch":
                 raise UnreplayableError(f"kernel {call.kernel} fell back to the host")
@@ -95,6 +99,8 @@ class Writer:
         elif name == "__tgt_unregister_lib" and call.args["Desc"] in self._libraries:
             self.finish()
             program.add(f"{name}({self._libraries.pop(call.args['Desc'])})")
+        elif name == "__tgt_register_requires":
+            self._is_unified |= bool(call.args["Flags"] & USES_HOST_MEMORY)
         elif name in LIFE_CYCLE:
             program.add(f"{name}()")
 
@@ -107,6 +113,7 @@ class Writer:
     def _issue(self, call: Call) -> None:
         first_words, program, name = self._due.pop(call), self._program, call.function
         if name in KINDS:
+            self._restore_thread(call)
             write_construct(self._places, call, first_words)
         elif "alloc" in name or name == "omp_get_mapped_ptr":
             self._learn_address(call)
@@ -116,6 +123,25 @@ class Writer:
                 program.add(f"REQUIRE(!{text})" if runtime.FUNCTIONS[name].status else text)
             for note in call.notes("output"):
                 self._places.compare(call, note)
+
+    def _restore_thread(self, launch: Call) -> None:
+        if not (thread := launch.note(THREAD)):
+            return
+        statements = [
+            f"set_float_mode({thread['float_mode']:#x})",
+            f"allow_stacks({c.number(thread['stack'])}, 0)",
+        ]
+        for each in threads.settings_for(
+            launch, thread, threads.recorded_cpus(self._program.trace)
+        ):
+            value = c.string(self._environment.get(each.variable, ""))
+            test = f'is_as_recorded("{each.variable}", {value})'
+            test += f" && omp_get_num_procs() != {each.unless_cpus}" * bool(each.unless_cpus)
+            statements.append(f"if ({test}) {each.function}({', '.join(map(str, each.arguments))})")
+        for statement in statements:
+            if statement not in self._settings:
+                self._program.add(statement)
+        self._settings = set(statements)
 
     def _learn_address(self, call: Call) -> None:
         if not call.result or device_of(call) is None:  # on the host it is malloc
@@ -153,28 +179,26 @@ class Writer:
         )
 
     def _register(self, call: Call) -> None:
-        program = self._program
-        if not (note := call.note("images")):
-            raise UnreplayableError("its entries have a layout that offtrace does not know")
+        program, library = self._program, Library.of(call)
+        self._is_unified |= library.uses_host_memory
+        self._places.add_functions(library)
         images = [
-            f"{{{program.file(f'image{call.id}-{number}.bin', bytes(image))}, {len(image)}}}"
-            for number, image in enumerate(note["images"])
+            f"{{{program.file(f'image{call.id}-{number}.bin', image)}, {len(image)}}}"
+            for number, image in enumerate(library.images)
         ]
-        is_old = note["layout"] == OLD_LAYOUT
-        entries = [self._entry(Entry(*row), is_old=is_old) for row in note["entries"]]
+        is_old = library.has_old_layout
+        entries = [self._entry(entry, is_old=is_old) for entry in library.entries]
         listed = (
             f"LIST({'OldEntry' if is_old else 'Entry'}, {','.join(entries)})"
             if entries
             else '"", 0'
         )
         name = self._libraries[call.args["Desc"]] = program.declare("void *", f"library{call.id}")
-        program.remark(f"Code for {', '.join(note['targets'])}", apart=True)
+        program.remark(f"Code for {', '.join(library.targets)}", apart=True)
         program.add(f"{name} = register_images(LIST(Image, {', '.join(images)}), {listed})")
 
     def _entry(self, entry: Entry, *, is_old: bool) -> str:
         program, kernels = self._program, self._places.kernels
-        if entry.flags & EntryFlag.REQUIRES:
-            self._is_unified |= bool(entry.data & Requires.UNIFIED_SHARED_MEMORY)
         if entry.is_global:
             address = program.pointer(entry.address, entry.size)
         elif entry.size or not entry.address:  # never followed, but kernels may compare it
