@@ -1,4 +1,4 @@
-"""Compares bytes as the elements that they are, and says how they differ."""
+"""Compares memory element by element, and describes the differences."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -56,7 +56,7 @@ class Sample(NamedTuple):
 
 @dataclass
 class Difference:
-    """Sums up the chunks of one block of memory."""
+    """Accumulates the differences in one block of memory, a chunk at a time."""
 
     dtype: str | None
     count: int = 0

@@ -1,7 +1,7 @@
-"""Stands in for the program's memory.
+"""A shadow of the program's host memory.
 
 Every recorded address has its shadow a fixed distance away, so ranges overlap and adjoin as they
-did in the program. Memory that a driver hands out takes the shadow's place while it exists.
+did in the program. Mapped device memory and SVM replace the shadow while they exist.
 """
 
 import ctypes
@@ -16,7 +16,7 @@ from offtrace.replay.engine.region import Region
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.data import CHUNK_BYTES, Data
 
-# Half the address space: Linux puts nothing of ours opposite a program's image, heap or maps.
+# Half the address space. Linux maps nothing of ours that far from a program's image, heap or maps.
 _DISTANCE, _SPACE = 1 << 46, 1 << 47
 _GRANULE = 1 << 21
 _KEPT_GRANULES = 64
@@ -34,15 +34,17 @@ def reserve(size: int, protection: int, address: int = 0) -> int:
 
 
 def opposite(address: int) -> int:
-    """Where the address has its shadow, whether or not any memory is there yet."""
+    """The address of the shadow, which may not be mapped yet."""
     return (address + _DISTANCE) % _SPACE
 
 
 class HostMemory:
     def __init__(self) -> None:
-        self.mapped = AddressMap()  # windows on a device's memory
-        self.pointers = AddressMap()  # allocations whose addresses data may hold
-        self.users: list[Callable[[], Iterable[Region]]] = []  # each gives live regions to keep
+        self.mapped = AddressMap()  # device memory that is mapped to the host
+        self.pointers = AddressMap()  # allocations that stored pointers may point to
+        self.users: list[
+            Callable[[], Iterable[Region]]
+        ] = []  # each lists the regions it still needs
         self._granules: set[int] = set()
         self._trim_at = _KEPT_GRANULES
 
@@ -52,21 +54,21 @@ class HostMemory:
         return recorded.at(live or self.shadow(address, extent))
 
     def shadow(self, address: int, size: int) -> int:
-        """The live address, with that many bytes usable behind it."""
+        """The live address, with `size` bytes mapped there."""
         live = opposite(address)
         for granule in _granules_of(live, size):
             if granule not in self._granules:
                 wanted = granule * _GRANULE
                 if reserve(_GRANULE, mmap.PROT_READ | mmap.PROT_WRITE, wanted) != wanted:
                     raise OfftraceError(
-                        f"no room to stand in for the program's memory at {address:#x}; "
+                        f"no address space is left to shadow the program's memory at {address:#x}; "
                         "raise `ulimit -v`"
                     )
                 self._granules.add(granule)
         return live
 
     def trim(self) -> None:
-        """Forgets the shadow that no user needs, once it has grown large."""
+        """Unmaps the shadow that no user needs, once it has grown large."""
         if len(self._granules) <= self._trim_at:
             return
         in_use = (region for user in self.users for region in user())
@@ -77,7 +79,7 @@ class HostMemory:
         self._trim_at = len(self._granules) + _KEPT_GRANULES
 
     def write(self, live: Region, data: Data, spared: Collection[Region] = ()) -> None:
-        """Puts recorded bytes in place, except in the `spared` regions."""
+        """Writes recorded bytes, except in the `spared` regions."""
         if not live.size:
             return
         target, busy = live.view(), live.covered_by(spared)

@@ -10,16 +10,12 @@ from offtrace.tracer.trace.call import Call
 Access = Literal["read", "write", "both"]
 
 
-class Operand(Protocol):
-    """Device memory that a launch can reach."""
+class DeviceMemory(Protocol):
+    """A buffer, an image or an allocation. Read or write it only after `Launch.wait`."""
 
     @property
     def name(self) -> str:
         """As `dump` calls it, such as "buffer#3"."""
-
-    @property
-    def argument(self) -> str:
-        """How the kernel gets it, such as "argument 1 (out)"."""
 
     @property
     def key(self) -> int:
@@ -41,10 +37,6 @@ class Operand(Protocol):
         """False only if it lies in read-only memory."""
 
     @property
-    def declared_access(self) -> Access:
-        """What flags and `const` promise. Faulty programs break that, so it is only a hint."""
-
-    @property
     def provenance(self) -> Provenance: ...
 
     def dtype(self) -> str | None: ...
@@ -52,6 +44,18 @@ class Operand(Protocol):
     def read(self) -> Bytes: ...
 
     def write(self, data: Bytes) -> None: ...
+
+
+class Operand(DeviceMemory, Protocol):
+    """Device memory that a launch can reach."""
+
+    @property
+    def argument(self) -> str:
+        """How the kernel gets it, such as "argument 1 (out)"."""
+
+    @property
+    def declared_access(self) -> Access:
+        """What flags and `const` promise. Faulty programs break that, so it is only a hint."""
 
 
 def title_of(operand: Operand) -> str:
@@ -72,7 +76,7 @@ class Launch(Protocol):
     def call(self) -> Call: ...
 
     def wait(self) -> None:
-        """Until all that was issued so far is done, after which operands may be read and written.
+        """Waits until all the work that was issued so far is done.
 
         Raises UnreplayableError if the launch is held back by something that comes later.
         """

@@ -1,4 +1,4 @@
-"""Checks what each launch wrote against what `record --keep-outputs` kept of it."""
+"""Checks what each launch wrote against the outputs that `record --keep-outputs` saved."""
 
 from collections.abc import Iterable
 
@@ -31,7 +31,7 @@ def attached_mask(operand: Operand) -> Mask:
 
 
 class LaunchOutputs(Probe):
-    alters_results = True  # it adds read-backs, which the second replay must judge
+    alters_results = True  # it adds read-backs, which the confirmation pass must judge
 
     def waits_for(self, call: Call) -> bool:
         return bool(launch_memory_in(call.return_notes))
@@ -44,26 +44,26 @@ class LaunchOutputs(Probe):
         launch.wait()
         writer = f"kernel {call.kernel} (launch {call.launch}, call {call.id})"
         for operand in launch.operands():
-            if (kept := after.pop(operand.key, None)) is None:
+            if (saved := after.pop(operand.key, None)) is None:
                 continue
-            if not operand.writable and before.get(operand.key) == kept:
+            if not operand.writable and before.get(operand.key) == saved:
                 continue
             name = title_of(operand)
-            if len(kept) != operand.size:
+            if len(saved) != operand.size:
                 resized = NotCompared(what=name, why="it has another size here")
                 run.findings.skip(call.id, resized, taints=False)
                 continue
-            found, expected, hidden = operand.read(), as_bytes(kept), None
+            found, expected, hidden = operand.read(), as_bytes(saved), None
             if not np.array_equal(found, expected):
                 hidden = attached_mask(operand)
-                if operand.key in before:  # what nobody has written yet holds anything
-                    as_it_was = as_bytes(before[operand.key]) == expected
-                    hidden |= as_it_was & (found == run.poison) & (found != expected)
+                if operand.key in before:  # memory that nobody has written may hold anything
+                    unchanged = as_bytes(before[operand.key]) == expected
+                    hidden |= unchanged & (found == run.poison) & (found != expected)
             source = Source(name, writer, operand.dtype, depends_on=operand.provenance.launches)
             run.read_backs.check(
-                ReadBack(call.id, operand.key, kept, found, source, hidden, run.host.pointers)
+                ReadBack(call.id, operand.key, saved, found, source, hidden, run.host.pointers)
             )
-        if any(before.get(key) != kept for key, kept in after.items()):
+        if any(before.get(key) != saved for key, saved in after.items()):
             what = "memory that this launch wrote in the recording"
             reason = NotCompared(what=what, why="it is out of the launch's reach here")
             run.findings.skip(call.id, reason, taints=False)

@@ -1,4 +1,4 @@
-"""Ties the results in a trace's notes to the read-backs of its replay."""
+"""Matches the results in a trace's notes with the read-backs of its replay."""
 
 from offtrace.replay.engine.read_backs import ReadBack
 from offtrace.tracer.trace.call import Note
@@ -11,21 +11,21 @@ def key_of(read_back: ReadBack) -> Key:
 
 
 class OutputKeys:
-    """Show it every note, in order."""
+    """It must be given every note, in order."""
 
     def __init__(self) -> None:
-        self._askers: dict[int, int] = {}  # the call of each pending command
+        self._pending_calls: dict[int, int] = {}  # the call of each pending command
 
     def of(self, call_id: int, note: Note, *, returning: bool) -> Key | None:
         """None unless the note holds a result."""
         if note.get("note") == "kept" and returning:
             return call_id, note.get("object") or note["address"], len(note["data"])
         if note.get("note") == "pending":
-            self._askers[note["command"]] = call_id
+            self._pending_calls[note["command"]] = call_id
         if note.get("note") != "output":
             return None
         return (
-            self._askers.pop(note.get("command", -1), call_id),
+            self._pending_calls.pop(note.get("command", -1), call_id),
             note["address"],
             len(note["data"]),
         )

@@ -61,7 +61,7 @@ class Kernels(NamedTuple):
 
 
 def launches_in(trace: Trace, first: int, end: int | None, kernel: str | None) -> list[Call]:
-    """With a kernel's name, the numbers count its launches alone."""
+    """If a kernel is given, the numbers count only its launches."""
     ids = launch_ids(trace, first, end, kernel)
     return list(trace.calls(int(ids[0]), int(ids[-1]) + 1, where=lambda c: np.isin(c.id, ids)))
 

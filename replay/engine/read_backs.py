@@ -1,7 +1,7 @@
 """Checks what came back to the host.
 
-A difference may be a wrong result, bytes that nobody wrote, or a race. To tell which, the process
-is replayed a second time, with another value in its unwritten memory.
+A difference may be a wrong result, bytes that nobody wrote, rounding or a race. To tell which, a
+confirmation pass replays the process again, with another poison in its unwritten memory.
 """
 
 from collections.abc import Callable, Iterator

@@ -1,7 +1,6 @@
 """Rows of bytes in the worker's memory."""
 
 import ctypes
-from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Self
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from offtrace.tracer.model.ranges import Range, RangeMap
 from offtrace.tracer.trace.call import Note
 
 Bytes = NDArray[np.uint8]
@@ -30,7 +30,7 @@ class Region(NamedTuple):
 
     @classmethod
     def of(cls, note: Note) -> Self:
-        """At the recorded address, so it must be moved before it is touched."""
+        """It has the recorded address: relocate it before reading or writing it."""
         return cls(note["address"], *note["shape"])
 
     def at(self, address: int) -> "Region":
@@ -47,7 +47,7 @@ class Region(NamedTuple):
 
     @property
     def padded_extent(self) -> int:
-        """With the gaps behind the last row and slice, which a driver may copy too."""
+        """Includes the padding after the last row and slice, which a driver may copy too."""
         return max(self.extent, self.slices * self.slice_pitch)
 
     def offset_of(self, position: int) -> int:
@@ -70,7 +70,7 @@ class Region(NamedTuple):
         return self.view().reshape(-1)
 
     def covered_by(self, others: Iterable["Region"]) -> Mask | None:
-        """Which packed bytes lie in the others. None if they are nowhere near."""
+        """Which packed bytes lie in the others. None if no extents overlap."""
         near = {other for other in others if self.overlaps(other)}
         if not near:
             return None
@@ -87,29 +87,27 @@ class Region(NamedTuple):
 
 
 class RegionSet:
-    """Counts regions, and finds those near another without looking at all of them."""
+    """A multiset of regions that finds overlaps in logarithmic time."""
 
     def __init__(self) -> None:
         self._counts: Counter[Region] = Counter()
-        self._sorted: list[Region] = []
-        self._longest = 0
+        self._ranges: RangeMap[Region] = RangeMap()
 
     def __iter__(self) -> Iterator[Region]:
-        return iter(self._sorted)
+        return iter(self._counts)
 
     def add(self, region: Region) -> None:
         self._counts[region] += 1
         if self._counts[region] == 1:
-            insort(self._sorted, region)
-            self._longest = max(self._longest, region.extent)
+            self._ranges.add(region.address, region.extent, region)
 
     def remove(self, region: Region) -> None:
         self._counts[region] -= 1
         if not self._counts[region]:
-            del self._counts[region], self._sorted[bisect_left(self._sorted, region)]
-            self._longest *= bool(self._sorted)
+            del self._counts[region]
+            self._ranges.remove(Range(region.address, region.extent, region))
 
     def overlapping(self, region: Region) -> list[Region]:
-        first = bisect_left(self._sorted, (region.address - self._longest,))
-        last = bisect_left(self._sorted, (region.address + region.extent,))
-        return [other for other in self._sorted[first:last] if other.overlaps(region)]
+        if not self._counts:
+            return []
+        return [each.value for each in self._ranges.overlapping(region.address, region.extent)]

@@ -1,4 +1,4 @@
-"""One replay of one process, as the APIs' replayers see it."""
+"""One replay of one process, as replayers and probes see it."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -76,9 +76,9 @@ class Run:
 
 
 class Probe:
-    """It is pickled into the worker, and tells the parent what it finds through `run.send`."""
+    """Watches or changes launches. It is pickled into the worker, and reports by `run.send`."""
 
-    alters_results = False  # then the second replay, which judges differences, needs it too
+    alters_results = False  # if so, it runs in the confirmation pass too
 
     @property
     def replaces_code(self) -> bool:
@@ -86,7 +86,7 @@ class Probe:
         return False
 
     def waits_for(self, call: Call) -> bool:
-        """Whether to be shown this launch only when it can run, if something holds it back."""
+        """Whether to defer `before` and `after` until a launch that is held back can run."""
         return False
 
     def before(self, run: Run, launch: Launch) -> None:
@@ -96,7 +96,7 @@ class Probe:
         """The launch has been issued, and may still be running."""
 
     def came_back(self, run: Run, read_back: ReadBack) -> None:
-        """It is about to be checked."""
+        """Called just before the read-back is checked."""
 
     def finish(self, run: Run) -> None:
         pass

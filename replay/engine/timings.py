@@ -26,7 +26,7 @@ class Times:
         return max(other.median_ns, 1) / max(self.median_ns, 1)
 
     def is_level_with(self, other: "Times") -> bool:
-        """Then any difference between them may be noise."""
+        """Whether the difference between them may be noise."""
         ratio, gap = self.speedup_over(other), abs(self.median_ns - other.median_ns)
         return (
             self.runs < _FEWEST_RUNS

@@ -1,4 +1,4 @@
-"""The child process in which drivers run. It does one task and tells its parent as it goes."""
+"""The child process in which drivers run. It does one task and reports to its parent."""
 
 import ctypes
 import errno
@@ -47,7 +47,7 @@ def main() -> None:
 
 def _explained(error: Exception, call: int) -> Exception:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return error  # the parent knows the folder; here tempfile would pass over a full one
+        return error  # the parent names the folder: here, tempfile would skip a full one
     return unexpected(error, f" in the replay of call {call}" * (call != STARTING))
 
 

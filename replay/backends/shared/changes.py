@@ -1,4 +1,4 @@
-"""What a user may change about a launch, and what each API does with that."""
+"""What a user may change about a launch."""
 
 import os
 import shlex
@@ -69,7 +69,7 @@ class Changes:
         return self != Changes()
 
     def flags(self) -> dict[str, list[str]]:
-        """Those of `replay` that make these changes, with their values."""
+        """The flags of `replay` that make these changes, with their values."""
         values = {
             "--source": [str(self.source.path)] if self.source else [],
             "--build-options": [self.build_options] * bool(self.build_options),

@@ -18,7 +18,7 @@ from offtrace.replay.tools.edit.variant_builders import VariantBuilders
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
 
-_PATIENCE_SECONDS = 20
+_HANG_SECONDS = 20
 
 
 class Idle(NamedTuple):
@@ -54,7 +54,7 @@ def rewritten_by(trace: Trace, launch: Call, options: Options) -> list[int]:
             tried[message.key] = message.is_rewritten
 
     probed = replace(options, probes=(_Scrubber(launch.id, tried),))
-    watchdog = default_watchdog(trace, options.timeout or _PATIENCE_SECONDS)
+    watchdog = default_watchdog(trace, options.timeout or _HANG_SECONDS)
     while True:
         known = len(tried)
         ending = run_probes(trace, launch.process, probed, receive, watchdog)

@@ -7,7 +7,7 @@ from offtrace.replay.engine.launch import Launch
 
 
 class VariantBuilders:
-    """One for each API, which keeps what it has built."""
+    """Opens each API's builder at its first launch."""
 
     def __init__(self) -> None:
         self._opened: dict[object, VariantBuilder] = {}

@@ -47,7 +47,7 @@ class Search:
         return sorted(self.times, key=self.times.__getitem__)
 
     def next(self) -> Point | None:
-        """Mostly a step from the best so far; now and then the likeliest shape not yet seen."""
+        """Usually a neighbour of the best so far; every few turns, the likeliest untried shape."""
         positions = [range(len(values)) for values in self.defines.values()]
         everything = itertools.product(range(not self.defines, len(self.shapes)), *positions)
         choices = [filter(self._is_new, everything)]
@@ -69,7 +69,7 @@ class Search:
         return point not in self.times and point not in self.rejected and point != (0,)
 
     def _gap(self, one: int, other: int) -> float:
-        """In doublings. Those with no sizes to compare keep their order of likelihood."""
+        """The distance between two shapes, in doublings; 0 if either has no sizes."""
         sizes, others = (
             shape.local_size or (shape.teams or 1, shape.threads or 0)
             for shape in (self.shapes[one], self.shapes[other])

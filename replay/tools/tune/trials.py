@@ -23,8 +23,8 @@ from offtrace.tracer.errors import OfftraceError
 _TRIAL_RUNS, _FINAL_RUNS, _FEWEST_FINAL_RUNS = 5, 31, 5
 _FINALISTS = 3
 _FINAL_SECONDS = 2
-_QUICK_SECONDS = 0.2  # a run that takes longer is repeated only where that decides
-_HOPELESS = 3  # times the best: one run is then enough
+_QUICK_SECONDS = 0.2  # a longer run is timed only once in the search
+_HOPELESS = 3  # a setting this many times slower than the best is timed only once
 
 
 class Ready(NamedTuple):
@@ -43,7 +43,7 @@ class Measured(NamedTuple):
 
 
 class Trying(NamedTuple):
-    """If the worker now dies, this is why. None if no setting is to blame."""
+    """The setting to blame if the worker now dies, or None."""
 
     point: Point | None
 
@@ -194,7 +194,7 @@ class Trials(Probe):
             raise Stop  # it wrote where it should not; the next worker starts afresh
 
     def _final(self) -> None:
-        """The least of many noisy times flatters, so the winner is measured afresh."""
+        """The minimum of many noisy times is biased low, so the winner is measured again."""
         bench, runs = self._bench, round(_FINAL_SECONDS / max(self._seconds, 1e-6) / 2)
         runs = min(max(runs, _FEWEST_FINAL_RUNS), _FINAL_RUNS)
         while True:

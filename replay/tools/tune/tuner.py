@@ -1,4 +1,4 @@
-"""Keeps a search going through crashes and hangs, each of which costs a worker."""
+"""`tune`: runs the search, and restarts the worker when a setting crashes or hangs."""
 
 import math
 import os
@@ -32,7 +32,8 @@ from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
 
-_HANG_SECONDS = 10  # time enough to compile; and a multiple of the recorded setting's run
+# A setting hangs after time enough to compile, plus this many runs of the recorded setting.
+_HANG_SECONDS = 10
 _HANG_RUNS = 30
 
 
