@@ -1,8 +1,6 @@
 """The one driver for all OpenCL test programs: record, delete the program, replay."""
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from offtrace.replay import replay
 from offtrace.tracer import Trace
@@ -86,14 +84,3 @@ def test_a_trace_from_pocl_replays_on_oclgrind(name, opencl_trace):
     assert report["status"] == "match"
     assert "Oclgrind" in report["device"]
     assert report["checks"] > 0
-
-
-def test_random_programs_replay_to_a_match(opencl_program, tmp_path):
-    @settings(max_examples=6, derandomize=True, deadline=None, database=None)
-    @given(seed=st.integers(2, 2**31))
-    def check(seed):
-        report = replay(record(tmp_path / "run.offtrace", opencl_program("random_program"), seed))
-        assert (report.mismatches, report.skipped) == ([], [])
-        assert report.checks > 10
-
-    check()

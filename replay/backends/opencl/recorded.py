@@ -38,6 +38,9 @@ def input_of(trace: Trace, call: Call) -> Note:
         return note
     pending = captured(call.note("pending"))
     later = later_contents(trace).get(pending["command"])
+    if later is None and call.synthetic and trace.index.ending == "detach":
+        # The window closed while it waited for a user event, so no result depends on its bytes.
+        later = bytes(pending["shape"][0])
     return captured(None if later is None else {**pending, "data": later})
 
 

@@ -1,18 +1,23 @@
-/* A random but valid and race-free program: random_program [SEED]. The seed chooses the commands;
- * the data is new in every run. Any trace of it must replay to a match.
+/* A random but valid and race-free program: random_program [SEED [rounds]]. The seed chooses the
+ * commands and the data, so two runs do the same. Any trace of it must replay to a match.
  *
  * Each command waits for the last one on the same allocation, whichever queue that was on. So the
  * device's result is that of running them in the order enqueued, as the host's model does.
  */
 #include "support.h"
+#include "../rounds.h"
 
-enum { SIZE = 4 * PAGE, ROOTS = 5, VIEWS = 12, COMMANDS = 200, MAX_PENDING = 32, GROUP = 16 };
+enum { SIZE = 4 * PAGE, ROOTS = 5, VIEWS = 12, PICTURES = 7, PIXELS = SIZE / 4 };
+enum { COMMANDS = 200, COMMANDS_IN_A_ROUND = 40, MAX_PENDING = 32, GROUP = 16 };
 
 /* An allocation, with what it will hold once all commands so far have run. */
 typedef struct { unsigned char model[SIZE]; cl_event last; } Root;
 
 /* A buffer or a sub-buffer. */
 typedef struct { Root *root; cl_mem buffer; unsigned char *model; size_t size; } View;
+
+/* An image with pixels of four bytes. It may lie in a buffer. */
+typedef struct { View view; size_t extent[3]; } Picture;
 
 typedef struct { size_t at, size; } Span;
 
@@ -25,14 +30,20 @@ static const char *source =
     "kernel void blend(global uchar *out, global const uchar *in, uint key) {\n"
     "    size_t i = get_global_id(0);\n"
     "    out[i] = out[i] * 3 + in[i] + key;\n"
+    "}\n"
+    "kernel void paint(write_only image2d_t out, read_only image1d_buffer_t in) {\n"
+    "    int i = get_global_id(0);\n"
+    "    write_imageui(out, (int2)(i % 64, i / 64), read_imageui(in, i));\n"
     "}\n";
 
 static Device dev;
-static cl_kernel kernel;
+static cl_kernel blend, paint;
 static cl_command_queue queues[3];
 static size_t queue_count, pending_count;
-static Root roots[ROOTS];
+static Root roots[ROOTS + PICTURES];
 static View views[VIEWS];
+static Picture pictures[PICTURES]; /* the first is 2D, and the last two lie in buffers */
+static Root *const hidden = &roots[ROOTS - 1]; /* the host has no access to it */
 static Pending pending[MAX_PENDING];
 static cl_event gate; /* a user event that has not been set yet */
 static uint64_t state;
@@ -52,6 +63,18 @@ static size_t below(size_t limit)
 static View *any_view(void)
 {
     return &views[below(VIEWS)];
+}
+
+static void fill_seeded(void *data, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        ((unsigned char *)data)[i] = below(256);
+}
+
+static View *host_view(void)
+{
+    View *view = any_view();
+    return view->root != hidden ? view : host_view();
 }
 
 static View *view_apart_from(const View *other)
@@ -110,7 +133,7 @@ static Pending new_transfer(size_t size, int reading)
 {
     Pending transfer = {malloc(size), reading ? malloc(size) : NULL, size};
     EXPECT(transfer.host && (transfer.wanted || !reading));
-    fill_random(transfer.host, size);
+    fill_seeded(transfer.host, size);
     if (reading)
         memcpy(transfer.wanted, transfer.host, size);
     return transfer;
@@ -131,7 +154,7 @@ static void settle(void)
     size_t route = below(3);
     for (size_t i = 0; route == 0 && i < queue_count; i++)
         CHECK(clFinish(queues[i]));
-    for (int i = 0; route != 0 && i < ROOTS; i++) {
+    for (int i = 0; route != 0 && i < ROOTS + PICTURES; i++) {
         cl_event last = roots[i].last;
         if (last && route == 1)
             CHECK(clWaitForEvents(1, &last));
@@ -156,7 +179,7 @@ static void end_transfer(Pending transfer, cl_bool blocking)
 
 static void transfer_span(void)
 {
-    View *view = any_view();
+    View *view = host_view();
     Span span = any_span(view->size, 1);
     cl_bool blocking = below(4) == 0, reading = below(2);
     Pending transfer = new_transfer(span.size, reading);
@@ -206,7 +229,7 @@ static void copy_rows(unsigned char *to, Layout to_layout, const unsigned char *
 
 static void transfer_rectangle(void)
 {
-    View *view = any_view();
+    View *view = host_view();
     size_t region[3];
     choose_region(region);
     Layout device = any_layout(region), host = any_layout(region);
@@ -257,7 +280,7 @@ static void copy_rectangle(void)
 static void fill_span(View *view, Span span, size_t unit)
 {
     _Alignas(128) unsigned char pattern[128];
-    fill_random(pattern, unit);
+    fill_seeded(pattern, unit);
     for (size_t i = 0; i < span.size; i++)
         view->model[span.at + i] = pattern[i % unit];
     begin(CL_FALSE, view, NULL);
@@ -276,7 +299,7 @@ static void map(void)
 {
     static const cl_map_flags kinds[] = {CL_MAP_READ, CL_MAP_WRITE, CL_MAP_READ | CL_MAP_WRITE,
                                          CL_MAP_WRITE_INVALIDATE_REGION};
-    View *view = any_view();
+    View *view = host_view();
     Span span = any_span(view->size, 1);
     cl_map_flags flags = kinds[below(COUNT(kinds))];
     cl_bool blocking = below(2);
@@ -295,7 +318,7 @@ static void map(void)
         changed = any_span(span.size, 1);
     }
     if (flags != CL_MAP_READ) {
-        fill_random(mapped + changed.at, changed.size);
+        fill_seeded(mapped + changed.at, changed.size);
         memcpy(view->model + span.at, mapped, span.size);
     }
     begin(CL_FALSE, view, NULL);
@@ -303,20 +326,120 @@ static void map(void)
     end();
 }
 
-static void run_kernel(void)
+/* One group size, since PoCL compiles a kernel again for each. */
+static void enqueue_span(cl_kernel kernel, Span span)
+{
+    CHECK(clEnqueueNDRangeKernel(next.queue, kernel, 1, &span.at, &span.size, &(size_t){GROUP}, EVENTS));
+}
+
+static void prepare_blend(View *out, View *in, Span span)
+{
+    cl_uint key = below(256);
+    for (size_t i = span.at; i < span.at + span.size; i++)
+        out->model[i] = out->model[i] * 3 + in->model[i] + key;
+    SET_ARG(blend, 0, out->buffer);
+    SET_ARG(blend, 1, in->buffer);
+    SET_ARG(blend, 2, key);
+}
+
+static void run_blend(void)
 {
     View *out = any_view(), *in = view_apart_from(out);
     Span span = any_span(in->size < out->size ? in->size : out->size, GROUP);
-    cl_uint key = random_uint();
-    for (size_t i = span.at; i < span.at + span.size; i++)
-        out->model[i] = out->model[i] * 3 + in->model[i] + key;
-    SET_ARG(kernel, 0, out->buffer);
-    SET_ARG(kernel, 1, in->buffer);
-    SET_ARG(kernel, 2, key);
-    /* One group size, since PoCL compiles the kernel again for each. */
-    size_t group = GROUP;
+    prepare_blend(out, in, span);
     begin(CL_FALSE, out, in);
-    CHECK(clEnqueueNDRangeKernel(next.queue, kernel, 1, &span.at, &span.size, &group, EVENTS));
+    enqueue_span(blend, span);
+    end();
+}
+
+/* Two queues work on the halves of one buffer, with no order between them. */
+static void run_halves(void)
+{
+    View *out = any_view(), *in = view_apart_from(out);
+    size_t half = (in->size < out->size ? in->size : out->size) / 2;
+    prepare_blend(out, in, (Span){0, 2 * half});
+    begin(CL_TRUE, out, in);
+    cl_event halves[2];
+    for (int i = 0; i < 2; i++) {
+        next.queue = queues[i];
+        enqueue_span(blend, (Span){i * half, half});
+        CHECK(clFlush(next.queue));
+        halves[i] = next.done;
+    }
+    CHECK(clEnqueueMarkerWithWaitList(next.queue, 2, halves, &next.done));
+    release_events(2, halves);
+    end();
+}
+
+static void run_paint(void)
+{
+    View *out = &pictures[0].view, *in = &pictures[PICTURES - 1 - below(2)].view;
+    Span span = any_span(in->size / 4, GROUP);
+    memcpy(out->model + 4 * span.at, in->model + 4 * span.at, 4 * span.size);
+    SET_ARG(paint, 0, out->buffer);
+    SET_ARG(paint, 1, in->buffer);
+    begin(CL_FALSE, out, in);
+    enqueue_span(paint, span);
+    end();
+}
+
+/* A box of at most a page, in pixels and in bytes, with its layouts in the image and packed. */
+typedef struct { size_t at[3], region[3], bytes[3], size; Layout image, packed; } Box;
+
+static Box any_box(const Picture *picture)
+{
+    static const size_t largest[3] = {40, 6, 3};
+    Box box;
+    for (int i = 0; i < 3; i++) {
+        Span span = any_span(picture->extent[i], 1);
+        box.at[i] = span.at;
+        box.region[i] = box.bytes[i] = span.size < largest[i] ? span.size : largest[i];
+    }
+    box.bytes[0] *= 4;
+    box.size = box.bytes[0] * box.bytes[1] * box.bytes[2];
+    size_t row = 4 * picture->extent[0];
+    box.image = (Layout){{4 * box.at[0], box.at[1], box.at[2]}, row, row * picture->extent[1]};
+    box.packed = (Layout){{0, 0, 0}, box.bytes[0], box.bytes[0] * box.bytes[1]};
+    return box;
+}
+
+static void transfer_pixels(void)
+{
+    Picture *picture = &pictures[below(PICTURES)];
+    View *view = &picture->view;
+    Box box = any_box(picture);
+    cl_bool blocking = below(4) == 0, reading = below(2);
+    Pending transfer = new_transfer(box.size, reading);
+    begin(blocking, view, NULL);
+    if (reading) {
+        copy_rows(transfer.wanted, box.packed, view->model, box.image, box.bytes);
+        CHECK(clEnqueueReadImage(next.queue, view->buffer, blocking, box.at, box.region, 0, 0,
+                                 transfer.host, EVENTS));
+    } else {
+        copy_rows(view->model, box.image, transfer.host, box.packed, box.bytes);
+        CHECK(clEnqueueWriteImage(next.queue, view->buffer, blocking, box.at, box.region, 0, 0,
+                                  transfer.host, EVENTS));
+    }
+    end_transfer(transfer, blocking);
+}
+
+/* Not with an image that lies in a buffer: PoCL 3.1 crashes on that. */
+static void copy_pixels(void)
+{
+    Picture *picture = &pictures[below(PICTURES - 2)];
+    View *image = &picture->view, *buffer = &views[below(ROOTS)];
+    Box box = any_box(picture);
+    size_t at = 4 * below((SIZE - box.size) / 4);
+    begin(CL_FALSE, image, buffer);
+    if (below(2)) {
+        copy_rows(buffer->model + at, box.packed, image->model, box.image, box.bytes);
+        CHECK(clEnqueueCopyImageToBuffer(next.queue, image->buffer, buffer->buffer, box.at,
+                                         box.region, at, EVENTS));
+    } else {
+        copy_rows(image->model, box.image, buffer->model + at, box.packed, box.bytes);
+        CHECK(clEnqueueCopyBufferToImage(next.queue, buffer->buffer, image->buffer, at, box.at,
+                                         box.region, EVENTS));
+    }
     end();
 }
 
@@ -329,12 +452,43 @@ static void create_root(int index)
     Root *root = &roots[index];
     cl_mem_flags flags = kinds[below(COUNT(kinds))];
     int has_data = (flags & (CL_MEM_COPY_HOST_PTR | CL_MEM_USE_HOST_PTR)) != 0;
-    fill_random(root->model, SIZE);
+    fill_seeded(root->model, SIZE);
     memcpy(host[index], root->model, SIZE);
-    cl_mem buffer = CREATE(clCreateBuffer, dev.context, flags, SIZE, has_data ? host[index] : NULL);
+    cl_mem buffer = CREATE(clCreateBuffer, dev.context,
+                           flags | (root == hidden ? CL_MEM_HOST_NO_ACCESS : 0), SIZE,
+                           has_data ? host[index] : NULL);
     views[index] = (View){root, buffer, root->model, SIZE};
     if (!has_data)
         fill_span(&views[index], (Span){0, SIZE}, 16);
+}
+
+static void create_pictures(void)
+{
+    static const cl_image_desc shapes[PICTURES] = {
+        {CL_MEM_OBJECT_IMAGE2D, 64, .image_height = 64},
+        {CL_MEM_OBJECT_IMAGE1D, .image_width = PIXELS},
+        {CL_MEM_OBJECT_IMAGE1D_ARRAY, 128, .image_array_size = 32},
+        {CL_MEM_OBJECT_IMAGE2D_ARRAY, 32, 16, .image_array_size = 8},
+        {CL_MEM_OBJECT_IMAGE3D, 32, 16, .image_depth = 8},
+        {CL_MEM_OBJECT_IMAGE1D_BUFFER, .image_width = PIXELS},
+        {CL_MEM_OBJECT_IMAGE1D_BUFFER, .image_width = PIXELS / 2},
+    };
+    for (int i = 0; i < PICTURES; i++) {
+        cl_image_desc shape = shapes[i];
+        View *in = shape.image_type == CL_MEM_OBJECT_IMAGE1D_BUFFER ? &views[below(ROOTS - 1)] : NULL;
+        Root *root = in ? in->root : &roots[ROOTS + i];
+        if (in)
+            shape.buffer = in->buffer;
+        else
+            fill_seeded(root->model, SIZE);
+        cl_mem image = CREATE(clCreateImage, dev.context, in ? 0 : CL_MEM_COPY_HOST_PTR,
+                              &(cl_image_format){CL_RGBA, CL_UNSIGNED_INT8}, &shape,
+                              in ? NULL : root->model);
+        size_t rows = shape.image_height ?: shape.image_array_size ?: 1;
+        size_t slices = shape.image_height ? shape.image_depth ?: shape.image_array_size ?: 1 : 1;
+        pictures[i] = (Picture){{root, image, root->model, 4 * shape.image_width * rows * slices},
+                                {shape.image_width, rows, slices}};
+    }
 }
 
 static View new_sub_buffer(void)
@@ -359,11 +513,15 @@ int main(int argc, char **argv)
 {
     static void (*const commands[])(void) = {
         transfer_span, transfer_span, transfer_span, transfer_rectangle, transfer_rectangle,
-        copy_span,     copy_rectangle, fill,         map,                run_kernel, run_kernel};
+        copy_span,     copy_rectangle, fill,         map,                run_blend, run_blend,
+        run_halves,    run_paint,     transfer_pixels, transfer_pixels,    copy_pixels};
     state = argc > 1 ? strtoull(argv[1], NULL, 0) : 1;
     below(1);
     dev = open_device();
-    kernel = build_kernel(&dev, source, "blend", NULL);
+    cl_program program = build_source(&dev, source, NULL);
+    blend = CREATE(clCreateKernel, program, "blend");
+    paint = CREATE(clCreateKernel, program, "paint");
+    CHECK(clReleaseProgram(program));
     cl_command_queue_properties unordered =
         QUERY(cl_command_queue_properties, clGetDeviceInfo, dev.id, CL_DEVICE_QUEUE_PROPERTIES) &
         CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
@@ -374,26 +532,34 @@ int main(int argc, char **argv)
         create_root(i);
     for (int i = ROOTS; i < VIEWS; i++)
         views[i] = new_sub_buffer();
+    create_pictures();
 
-    for (int i = 0; i < COMMANDS; i++) {
-        commands[below(COUNT(commands))]();
-        if (below(30) == 0)
-            replace_sub_buffer();
-    }
+    do {
+        for (int i = 0; i < (argc > 2 ? COMMANDS_IN_A_ROUND : COMMANDS); i++) {
+            commands[below(COUNT(commands))]();
+            if (below(30) == 0)
+                replace_sub_buffer();
+        }
+    } while (argc > 2 && next_round());
     settle();
 
     for (int i = 0; i < ROOTS; i++) {
         static unsigned char result[SIZE];
-        read_buffer(&dev, views[i].buffer, SIZE, result);
+        if (&roots[i] == hidden)
+            CHECK(clEnqueueCopyBuffer(dev.queue, views[i].buffer, views[0].buffer, 0, 0, SIZE, NO_EVENTS));
+        read_buffer(&dev, views[&roots[i] == hidden ? 0 : i].buffer, SIZE, result);
         EXPECT(memcmp(result, roots[i].model, SIZE) == 0);
         if (roots[i].last)
             CHECK(clReleaseEvent(roots[i].last));
     }
+    for (int i = 0; i < PICTURES; i++)
+        CHECK(clReleaseMemObject(pictures[i].view.buffer));
     for (int i = VIEWS - 1; i >= 0; i--)
         CHECK(clReleaseMemObject(views[i].buffer));
     for (size_t i = 0; i < queue_count; i++)
         CHECK(clReleaseCommandQueue(queues[i]));
-    CHECK(clReleaseKernel(kernel));
+    CHECK(clReleaseKernel(blend));
+    CHECK(clReleaseKernel(paint));
     close_device(&dev);
     return 0;
 }

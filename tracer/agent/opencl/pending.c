@@ -252,6 +252,24 @@ void settle_unrecorded(void)
     }
 }
 
+void finish_snapshot_reads(Thread *t)
+{
+    if (!is_mid_run(t) || is_synthetic(t) || !LOAD(pending_count))
+        return;
+    size_t count;
+    Pending **all = hold_all(&count);
+    bool is_stuck = false;
+    for (size_t i = 0; i < count; i++) {
+        if (all[i]->purpose == AWAIT_CONTENTS && !all[i]->object && !is_stuck) {
+            void *queue = ASK(void *, clGetEventInfo, all[i]->event, CL_EVENT_COMMAND_QUEUE);
+            is_stuck = await_event(queue, all[i]->event) > CL_COMPLETE;
+        }
+        let_go(all[i]);
+    }
+    free(all);
+    settle(t, NULL);
+}
+
 void give_up_outputs(void)
 {
     lock_state();

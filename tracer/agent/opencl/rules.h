@@ -102,6 +102,8 @@ bool is_awaited(Region region);
 void saw_event_info(Thread *t, void *event, unsigned name, void *answer);
 /* The same outside a window, where only a snapshot's reads are still of interest. */
 void settle_unrecorded(void);
+/* After a user event is set: the window may close before the program next waits for anything. */
+void finish_snapshot_reads(Thread *t);
 void give_up_outputs(void);
 /* From now on, lets go of each event as it completes. */
 void settle_promptly(void);

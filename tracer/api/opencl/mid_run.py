@@ -85,6 +85,8 @@ def with_mid_run(function: Function) -> Function:
     name, kept, after = function.name, _KEPT.get(function.name, ""), function.after
     if kept:
         after += f"\nif (!is_synthetic(t)) {{ {kept.format(t='t')} }}"
+    if name == "clSetUserEventStatus":
+        after += "\nfinish_snapshot_reads(t);"
     if "host_ptr" in function.params:  # coarse shared memory is not captured as an input
         after += "\nif (result && is_coarse_svm(host_ptr)) find_object(result)->born = UINT64_MAX;"
     prepare = _preparation(function)
