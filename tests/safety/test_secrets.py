@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from offtrace.replay.backends.omp.runtime import REPLAYED_VARIABLES
+from offtrace.replay.backends.omp.threads import REPLAYED_VARIABLES
 from offtrace.tracer import Trace, record
 from offtrace.tracer.trace.privacy import DEVICE_VARIABLES, masked_command
 

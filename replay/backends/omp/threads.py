@@ -15,7 +15,7 @@ from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
 
 # Those that shape a kernel's run. Others could write files or load code.
-_REPLAYED_VARIABLES = (
+REPLAYED_VARIABLES = (
     "OMP_NUM_THREADS", "OMP_NUM_TEAMS", "OMP_THREAD_LIMIT", "OMP_TEAMS_THREAD_LIMIT",
     "OMP_DYNAMIC", "OMP_SCHEDULE", "OMP_STACKSIZE", "OMP_MAX_ACTIVE_LEVELS", "OMP_WAIT_POLICY",
     "OMP_CANCELLATION", "KMP_DEVICE_THREAD_LIMIT", "KMP_TEAMS_THREAD_LIMIT", "KMP_BLOCKTIME",
@@ -43,7 +43,7 @@ def recorded_environment(trace: Trace) -> dict[str, str]:
         values["KMP_TEAMS_THREAD_LIMIT"] = str(fact["machine_cpus"])
         values["OMP_STACKSIZE"] = f"{fact['thread_stack']}B"
     recorded = trace.meta.get("environment", {})
-    return values | {name: recorded[name] for name in _REPLAYED_VARIABLES if name in recorded}
+    return values | {name: recorded[name] for name in REPLAYED_VARIABLES if name in recorded}
 
 
 def settings_for(launch: Call, thread: Thread, cpus: int) -> Iterator[Setting]:
