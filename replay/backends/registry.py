@@ -1,5 +1,6 @@
 """The backend of each API."""
 
+from offtrace.replay.backends.cuda.backend import CudaBackend
 from offtrace.replay.backends.omp.backend import OmpBackend
 from offtrace.replay.backends.opencl.backend import OpenclBackend
 from offtrace.replay.backends.protocols import Backend
@@ -8,7 +9,11 @@ from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
 
-BACKENDS: dict[str, Backend] = {"opencl": OpenclBackend(), "omp": OmpBackend()}
+BACKENDS: dict[str, Backend] = {
+    "opencl": OpenclBackend(),
+    "omp": OmpBackend(),
+    "cuda": CudaBackend(),
+}
 
 # A library above an API, such as clFFT, has no backend: the calls that it made are replayed.
 API_OF = {f.name: api.name for api in APIS for f in api.functions if f.role != "layer"}

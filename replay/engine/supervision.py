@@ -24,6 +24,7 @@ from offtrace.tracer.files import no_room_for_scratch
 
 _TICK_SECONDS = 0.2
 _KILL_SECONDS = 10
+_RETRIES = 7
 _STANDARD_ERROR = 2
 # Sent by a user, a scheduler, a limit or a lack of memory, and never by a faulty kernel.
 _OUTSIDE_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGXCPU)
@@ -31,6 +32,10 @@ _OUTSIDE_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGXCP
 Task = Callable[[Send, memoryview], None]  # must pickle
 # Given the current call and for how long it has lasted and been idle, says why to give up, if so.
 Watchdog = Callable[[int, float, float], str | None]
+
+
+class TryNewProcessError(OfftraceError):
+    """Raised before a worker's first finding, if another layout of its memory may do better."""
 
 
 class MayBeSlow(str):
@@ -55,6 +60,15 @@ def supervise(
     task: Task, receive: Send, watchdog: Watchdog, *, quiet: bool = False, under: Sequence[str] = ()
 ) -> Ending:
     """What the worker prints goes to standard error, since standard output may be JSON."""
+    for _ in range(_RETRIES):
+        with contextlib.suppress(TryNewProcessError):
+            return _supervise(task, receive, watchdog, quiet, under)
+    return _supervise(task, receive, watchdog, quiet, under)
+
+
+def _supervise(
+    task: Task, receive: Send, watchdog: Watchdog, quiet: bool, under: Sequence[str]
+) -> Ending:
     pickled = pickle.dumps(task)
     with (
         _standard_output(quiet) as output,

@@ -21,6 +21,7 @@ def parse_arguments():
     add("--build", type=Path, metavar="DIR", help="only build, into DIR; needs no GPU")
     add("--programs", type=Path, metavar="DIR", help="run what --build made, on any machine")
     add("--omp-cc", default="clang -fopenmp --offload-arch=native", help="default: %(default)s")
+    add("--nvcc", default="nvcc -arch=native", help="default: %(default)s")
     add("--device-type", default="GPU", help="of the OpenCL device; default: %(default)s")
     add("--steps", type=lambda text: text.split(","), default=STEPS, help=",".join(STEPS))
     add("--jobs", type=int, default=os.cpu_count())
@@ -40,7 +41,7 @@ def opencl_platform(device_type):
 
 def build(programs, folder, arguments):
     def build_one(program):
-        if complaint := program.build(folder, arguments.omp_cc):
+        if complaint := program.build(folder, arguments.omp_cc, arguments.nvcc):
             print(f"{program.name} does not build:\n{complaint[-600:]}")
 
     with ThreadPoolExecutor(arguments.jobs) as pool:

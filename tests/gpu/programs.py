@@ -7,6 +7,8 @@ from pathlib import Path
 from support import opencl, openmp
 from support.commands import run
 
+CUDA_PROGRAMS = opencl.PROGRAMS.with_name("cuda")
+
 
 @dataclass(frozen=True)
 class Program:
@@ -19,19 +21,21 @@ class Program:
 
     @property
     def environment(self):
-        if self.api == "opencl":
+        if self.api != "openmp":
             return {}
         return {"OMP_TARGET_OFFLOAD": "MANDATORY"} | openmp.own_environment(self.source)
 
     def executable(self, folder):
         return folder / self.name / self.source.stem
 
-    def build(self, folder, omp_cc):
+    def build(self, folder, omp_cc, nvcc):
         """Gives the compiler's complaint, or None."""
         output = self.executable(folder)
         output.parent.mkdir(parents=True, exist_ok=True)
         if self.api == "opencl":
             commands = [["cc", "-O1", "-g", self.source, *opencl.LIBRARIES, "-o", output]]
+        elif self.api == "cuda":
+            commands = [[*shlex.split(nvcc), "-g", self.source, "-lcuda", "-o", output]]
         else:
             compiler = [*shlex.split(omp_cc), "-O1", "-g"]
             compiler += ["--driver-mode=g++"] if self.source.suffix == ".cpp" else []
@@ -48,5 +52,6 @@ def all_programs():
         *(("opencl", source) for source in sorted(opencl.PROGRAMS.glob("*.c"))),
         *(("openmp", source) for source in sorted(openmp.PROGRAMS.glob("*.c*"))),
         ("openmp", openmp.SAMPLES / "heat.c"),
+        *(("cuda", source) for source in sorted(CUDA_PROGRAMS.glob("*.cu"))),
     ]
     return [Program(api, source) for api, source in sources]

@@ -1,0 +1,57 @@
+"""CUDA, as the tools see it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from offtrace.tracer.errors import OfftraceError
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+
+    from offtrace.replay.backends import protocols
+    from offtrace.replay.backends.shared.changes import SourceFile
+    from offtrace.replay.backends.shared.devices import Device
+    from offtrace.replay.backends.shared.files import File
+    from offtrace.replay.engine.run import Replayer, Run
+    from offtrace.tracer.trace.call import Call
+    from offtrace.tracer.trace.reader import Trace
+
+
+def _refusal(what: str) -> OfftraceError:
+    return OfftraceError(f"{what} does not work on CUDA traces; `offtrace replay` does")
+
+
+class CudaBackend:
+    def devices(self) -> list[Device]:
+        from offtrace.replay.backends.cuda.driver import found
+
+        return found()
+
+    def replayer(self, run: Run) -> Replayer:
+        from offtrace.replay.backends.cuda.replayer import Replayer
+
+        return Replayer(run)
+
+    def snapshotter(self, launch: Any) -> protocols.Snapshotter:
+        raise _refusal("extracting a launch")
+
+    def variant_builder(self, launch: Any) -> protocols.VariantBuilder:
+        raise _refusal("changing or timing a kernel")
+
+    def defines(self, source: SourceFile, kernel: str) -> bool:
+        raise _refusal("--source")
+
+    def is_unordered(self, code: Sequence[str | bytes], kernel: str) -> bool | None:
+        return None
+
+    def code_files(self, trace: Trace) -> Iterator[File]:
+        raise _refusal("unpack")
+
+    def launch_config(self, trace: Trace, launch: Call) -> protocols.LaunchConfig:
+        from offtrace.replay.backends.protocols import LaunchConfig
+
+        return LaunchConfig([], [])
+
+    def repro_writer(self) -> type[protocols.ReproWriter]:
+        raise _refusal("repro")

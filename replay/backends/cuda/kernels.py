@@ -1,0 +1,99 @@
+"""Loads the recorded code, and finds its kernels and globals."""
+
+import ctypes
+from dataclasses import dataclass
+
+from offtrace.replay.backends.cuda.driver import STATUS, Driver, DriverError, status_name
+from offtrace.replay.backends.shared.devices import Device
+from offtrace.replay.engine.run import Run, UnreplayableError
+from offtrace.tracer.api import notes as shared_notes
+from offtrace.tracer.api.cuda import notes
+from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.trace.data import Data
+
+_MOST_SHARED_BYTES, _CLUSTER_WIDTH, _ANY_CLUSTER_SIZE = 8, 11, 14
+_CANNOT_RUN = {
+    STATUS[f"CUDA_ERROR_{name}"]
+    for name in ("NO_BINARY_FOR_GPU", "UNSUPPORTED_PTX_VERSION", "INVALID_SOURCE", "INVALID_PTX")
+}
+
+
+@dataclass(slots=True)
+class Kernel:
+    about: notes.Function
+    handle: int
+    shared_bytes: int = 0  # the most that it has been allowed
+    allows_any_cluster: bool = False
+
+
+class Kernels:
+    """A module is loaded once for each recorded context, since each had its own globals."""
+
+    def __init__(self, run: Run, driver: Driver, device: Device) -> None:
+        self._run, self._driver, self._device = run, driver, device
+        self.images: dict[int, Data] = {}
+        self._functions: dict[int, notes.Function] = {}
+        self._modules: dict[tuple[int, int], int] = {}
+        self._kernels: dict[tuple[int, str, int], Kernel] = {}
+
+    def describe(self, function: notes.Function) -> None:
+        self._functions[function["kernel"]] = function
+
+    def _module(self, module: int, context: int) -> int:
+        if not module:
+            raise UnreplayableError(
+                "its code was loaded before the recording, or by a private function of the driver"
+            )
+        if (module, context) not in self._modules:
+            if module not in self.images:  # another thread's record, which comes later, has it
+                self.images |= {n["module"]: n["data"] for n in self._run.trace.notes(notes.CODE)}
+            self._modules[module, context] = self.load(bytes(self.images[module]))
+        return self._modules[module, context]
+
+    def load(self, image: bytes) -> int:
+        try:
+            return self._driver.ask("cuModuleLoadData", image)
+        except DriverError as error:
+            if error.status not in _CANNOT_RUN:
+                raise
+            devices = self._run.trace.facts(shared_notes.DEVICE)
+            kinds = ", ".join(dict.fromkeys(f"{d['name']}, {d['version']}" for d in devices))
+            raise OfftraceError(
+                f"{self._device.name} ({self._device.version}) cannot run the code in "
+                f"{self._run.trace.path}: {status_name(error.status)}. Replay it on a GPU like "
+                f"the recorded one ({kinds}), with a driver that is at least as new"
+            ) from None
+
+    def global_address(self, about: notes.Global) -> int:
+        module = self._module(about["module"], about["context"])
+        return self._driver.ask("cuModuleGetGlobal_v2", None, module, about["name"].encode())
+
+    def get(self, recorded: int, context: int) -> Kernel:
+        about = self._functions[recorded]
+        key = about["module"], about["name"], context
+        if key not in self._kernels:
+            self._kernels[key] = self.find(self._module(about["module"], context), about)
+        return self._kernels[key]
+
+    def find(self, module: int, about: notes.Function) -> Kernel:
+        handle = self._driver.ask("cuModuleGetFunction", module, about["name"].encode())
+        for axis, blocks in enumerate(about["cluster"]):
+            attribute = _CLUSTER_WIDTH + axis
+            if blocks and not self._driver.ask("cuFuncGetAttribute", attribute, handle):
+                self._driver.cuFuncSetAttribute(handle, attribute, blocks)
+        return Kernel(about, handle)
+
+    def allow(self, kernel: Kernel, shared_bytes: int, *, has_clusters: bool) -> None:
+        """The recorded launch succeeded, so the program had raised these limits."""
+        if shared_bytes > kernel.shared_bytes:
+            self._driver.cuFuncSetAttribute(kernel.handle, _MOST_SHARED_BYTES, shared_bytes)
+            kernel.shared_bytes = shared_bytes
+        if (has_clusters or any(kernel.about["cluster"])) and not kernel.allows_any_cluster:
+            self._driver.cuFuncSetAttribute(kernel.handle, _ANY_CLUSTER_SIZE, 1)
+            kernel.allows_any_cluster = True
+
+
+def pointers_to(arguments: int, kernel: Kernel) -> "ctypes.Array[ctypes.c_void_p]":
+    """`kernelParams` for packed arguments at this address."""
+    offsets = kernel.about["offsets"]
+    return (ctypes.c_void_p * len(offsets))(*(arguments + offset for offset in offsets))

@@ -1,0 +1,139 @@
+"""Gives the device the host's recorded bytes, and checks what comes back."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from offtrace.replay.backends.cuda.memory import Allocation
+from offtrace.replay.backends.cuda.state import State
+from offtrace.replay.engine.kinds import NotCompared
+from offtrace.replay.engine.read_backs import ReadBack, Source
+from offtrace.replay.engine.region import Bytes, Region
+from offtrace.replay.engine.run import UnreplayableError
+from offtrace.tracer.api import notes as shared_notes
+from offtrace.tracer.api.cuda import notes
+from offtrace.tracer.trace.call import Call
+from offtrace.tracer.trace.data import Data
+
+_LARGEST_TABLE_BYTES = 1 << 16  # larger uploads are taken to hold no pointers, as in the agent
+
+
+class _Result(NamedTuple):
+    """Bytes that the replay has produced, and whose recorded twin may come later."""
+
+    call: int
+    found: Bytes
+    source: Source
+    before: Bytes | None = None  # of memory that the host could write too
+
+
+def region_of(note: shared_notes.Region) -> Region:
+    return Region(note["address"], *note["shape"])
+
+
+class Transfers:
+    def __init__(self, s: State) -> None:
+        self._s = s
+        self._pending: dict[int, _Result] = {}  # by command
+
+    @cached_property
+    def _held_inputs(self) -> dict[int, Data]:
+        """A stream's host function captures these, in a record of its own."""
+        inputs = self._s.run.trace.notes(shared_notes.INPUT)
+        return {each["command"]: each["data"] for each in inputs if "command" in each}
+
+    def inputs_of(self, call: Call) -> list[tuple[Region, Bytes]]:
+        inputs = [(region_of(each), each["data"]) for each in call.notes(shared_notes.INPUT)]
+        for held in call.notes(shared_notes.HELD):
+            if held["command"] not in self._held_inputs:
+                raise UnreplayableError("the recording ended before this command had begun")
+            inputs.append((region_of(held), self._held_inputs[held["command"]]))
+        return [(region, np.frombuffer(bytes(data), np.uint8)) for region, data in inputs]
+
+    def upload(self, target: Region, data: Bytes) -> None:
+        memory = self._s.memory
+        self._overwrite(target, None)
+        if len(data) <= _LARGEST_TABLE_BYTES:
+            for allocation in memory.pointed_to(data).values():
+                allocation.is_pointed_to = True
+        memory.write(target, memory.globals.translated(data))
+
+    def _overwrite(self, target: Region, source: Allocation | None) -> None:
+        for allocation in self._s.memory.under(target):
+            if target.size >= allocation.size and allocation is not source:
+                allocation.writer, allocation.provenance.launches = None, 0
+            if source:
+                allocation.writer = self._writer_of(source) or allocation.writer
+                allocation.provenance.launches |= source.provenance.launches
+
+    def _writer_of(self, allocation: Allocation) -> str | None:
+        return self._s.last_writer if allocation.is_pointed_to else allocation.writer
+
+    def copy(self, call: Call, copy: notes.Copy) -> None:
+        source, target, memory = (
+            region_of(copy["source"]),
+            region_of(copy["target"]),
+            self._s.memory,
+        )
+        match copy["source"]["on_host"], copy["target"]["on_host"]:
+            case True, False:
+                if not (inputs := self.inputs_of(call)):
+                    raise UnreplayableError("the bytes that it sent were not captured")
+                self.upload(target, inputs[0][1])
+            case False, True:
+                memory.under(source)
+                self.expect(call, target, source, memory.read(source))
+            case False, False:
+                self._overwrite(target, memory.under(source)[0])
+                memory.copy(target, source)
+
+    def fill(self, fill: notes.Fill) -> None:
+        if not fill["on_host"]:
+            self._overwrite(region_of(fill), None)
+            self._s.memory.fill(region_of(fill), fill["pattern"])
+
+    def expect(
+        self, call: Call, host: Region, device: Region, found: Bytes, before: Bytes | None = None
+    ) -> None:
+        """`found` was read from `device`, and the recording has or will have it at `host`."""
+        allocation = self._s.memory.under(device)[0]
+        start = device.address - allocation.address
+        is_unchanged = before is not None and np.array_equal(found, before)
+        source = Source(
+            allocation.name,
+            None if is_unchanged else self._writer_of(allocation),
+            place=lambda position: f"offset {start + device.offset_of(position)}",
+            all_written=before is not None,
+            provenance=allocation.provenance,
+            depends_on=allocation.provenance.launches,
+            extent=allocation.size,
+        )
+        result = _Result(call.id, found, source, before)
+        for pending in call.notes(shared_notes.PENDING):
+            if pending["address"] == host.address:
+                self._pending[pending["command"]] = result
+        for output in call.notes(shared_notes.OUTPUT):
+            if output["address"] == host.address:
+                self._check(result, output)
+
+    def arrived(self, output: shared_notes.HostBytes) -> None:
+        if result := self._pending.pop(output.get("command", 0), None):
+            self._check(result, output)
+
+    def _check(self, result: _Result, output: shared_notes.HostBytes) -> None:
+        run, hidden = self._s.run, None
+        if result.before is not None:
+            # The host may write parts of it while the kernel runs.
+            expected = np.frombuffer(bytes(output["data"]), np.uint8)
+            hidden = (result.found == result.before) & (expected != result.before)
+            if hidden.any() and (change := run.conditions.changed_set_up):
+                why = f"it changed only in the recording, and {change} is not as recorded"
+                part = NotCompared(what=f"part of {result.source.name}", why=why)
+                run.findings.skip(result.call, part, taints=False)
+        address, pointers = output["address"], self._s.memory.globals
+        run.read_backs.check(
+            ReadBack(
+                result.call, address, output["data"], result.found, result.source, hidden, pointers
+            )
+        )

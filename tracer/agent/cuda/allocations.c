@@ -1,0 +1,183 @@
+/* Device memory, and the pinned and managed memory that kernels share with the host. */
+#include "rules.h"
+
+#include "ranges.h"
+
+typedef struct HostMemory {
+    struct HostMemory *next_escaped;
+    Region region;
+    CudaPlace place;
+    bool escaped; /* any kernel may reach it, whatever its arguments */
+    bool is_global;
+    int64_t described_in;
+} HostMemory;
+
+/* Each tag is a HostMemory. They change under the state lock. */
+static Ranges host_memory;
+static HostMemory *escaped;
+static uintptr_t lowest = UINTPTR_MAX, highest;
+
+/* Larger uploads are data rather than tables of pointers, and would take long to search. */
+enum { LARGEST_TABLE_BYTES = 1 << 16 };
+
+CudaPlace cuda_place_of(const void *address)
+{
+    enum { MEMORY_TYPE = 2, IS_MANAGED = 8 };
+    uint32_t type = 0, is_managed = 0, questions[] = {MEMORY_TYPE, IS_MANAGED};
+    void *answers[] = {&type, &is_managed};
+    real_cuPointerGetAttributes(2, questions, answers, (void *)address);
+    return is_managed                     ? CUDA_MANAGED
+           : type == CU_MEMORYTYPE_DEVICE ? CUDA_DEVICE
+           : type == CU_MEMORYTYPE_HOST   ? CUDA_PINNED
+                                          : CUDA_PAGEABLE;
+}
+
+static void put_range(Thread *t, const char *note, const void *address, size_t size)
+{
+    begin_note(t, note, 2);
+    key_uint(t, "address", (uintptr_t)address);
+    key_uint(t, "size", size);
+}
+
+void cuda_allocated(Thread *t, void *address, size_t size)
+{
+    if (cuda_program(t)) {
+        cuda_context(t);
+        put_range(t, "allocation", address, size);
+    }
+}
+
+static void escape(HostMemory *memory)
+{
+    if (!memory->escaped) {
+        memory->escaped = true;
+        memory->next_escaped = escaped;
+        escaped = memory;
+    }
+}
+
+static void forget_host_memory(Range range)
+{
+    for (Range old; (old = find_range(&host_memory, range)).size; free((void *)old.tag)) {
+        remove_ranges(&host_memory, old);
+        for (HostMemory **link = &escaped; *link; link = &(*link)->next_escaped)
+            if (*link == (HostMemory *)old.tag) {
+                *link = (*link)->next_escaped;
+                break;
+            }
+    }
+}
+
+static HostMemory *add_host_memory(void *address, size_t size, CudaPlace place)
+{
+    HostMemory *memory = allocate(sizeof *memory);
+    *memory = (HostMemory){.region = span(address, size), .place = place};
+    forget_host_memory(range_of(address, size));
+    add_range(&host_memory, (Range){(uintptr_t)address, size, (uintptr_t)memory});
+    lowest = LESSER(lowest, (uintptr_t)address);
+    highest = highest > (uintptr_t)address + size ? highest : (uintptr_t)address + size;
+    return memory;
+}
+
+/* It gets its "allocation" note when a kernel first reaches it. Most is only ever copied. */
+void cuda_host_allocated(Thread *t, void *address, size_t size, CudaPlace place)
+{
+    if (!size || (t && !cuda_program(t)))
+        return;
+    lock_state();
+    add_host_memory(address, size, place);
+    unlock_state();
+}
+
+void cuda_managed_global(Thread *t, void *address, size_t size)
+{
+    if (!size || (t && !cuda_program(t)))
+        return;
+    lock_state();
+    HostMemory *memory = add_host_memory(address, size, CUDA_MANAGED);
+    memory->is_global = true;
+    escape(memory);
+    unlock_state();
+}
+
+void cuda_free(Thread *t, void *address, size_t size)
+{
+    lock_state();
+    forget_host_memory(range_of(address, size));
+    unlock_state();
+    if (address && cuda_program(t))
+        put_range(t, "free", address, size);
+}
+
+void cuda_free_in_stream(Thread *t, void *address, void *stream)
+{
+    if (!cuda_is_capturing(stream))
+        cuda_free(t, address, 1);
+    cuda_begin_command(t, stream);
+}
+
+static HostMemory *pointed_to(const uint8_t *bytes)
+{
+    uintptr_t word;
+    memcpy(&word, bytes, sizeof word);
+    if (word < lowest || word >= highest)
+        return NULL;
+    return (HostMemory *)find_range(&host_memory, (Range){word, 1, 0}).tag;
+}
+
+void cuda_pointers_escape(Thread *t, Region upload)
+{
+    if (!highest || upload.width > LARGEST_TABLE_BYTES || !readable(t, upload.start, upload.width))
+        return;
+    lock_state();
+    for (size_t at = 0; at + sizeof(void *) <= upload.width; at += sizeof(void *)) {
+        HostMemory *memory = pointed_to(upload.start + at);
+        if (memory)
+            escape(memory);
+    }
+    unlock_state();
+}
+
+static void reach(Thread *t, CudaRegions *reached, HostMemory *memory)
+{
+    for (size_t i = 0; i < reached->count; i++)
+        if (reached->regions[i].start == memory->region.start)
+            return;
+    /* A managed global goes with its module, and registered memory may be unmapped. */
+    if (!is_mapped(memory->region.start))
+        return;
+    if (memory->described_in != cuda_recording(t) && !memory->is_global)
+        put_range(t, "allocation", memory->region.start, memory->region.width);
+    memory->described_in = cuda_recording(t);
+    if (!(reached->regions = realloc(reached->regions, ++reached->count * sizeof(Region))))
+        abort();
+    reached->regions[reached->count - 1] = memory->region;
+}
+
+static void reach_from(Thread *t, CudaRegions *reached, const uint8_t *bytes, size_t size)
+{
+    for (size_t at = 0; at + sizeof(void *) <= size; at += sizeof(void *)) {
+        HostMemory *memory = pointed_to(bytes + at);
+        if (!memory)
+            continue;
+        reach(t, reached, memory);
+        /* The kernel may leave the pointer in device memory, for a later one. */
+        if (memory->place == CUDA_MANAGED)
+            escape(memory);
+    }
+}
+
+CudaRegions cuda_host_memory_reached(Thread *t, const uint8_t *arguments, size_t size)
+{
+    CudaRegions reached = {0};
+    if (!highest)
+        return reached;
+    lock_state();
+    reach_from(t, &reached, arguments, size);
+    for (HostMemory *memory = escaped; memory; memory = memory->next_escaped)
+        reach(t, &reached, memory);
+    for (size_t i = 0; i < reached.count; i++)
+        reach_from(t, &reached, reached.regions[i].start, reached.regions[i].width);
+    unlock_state();
+    return reached;
+}

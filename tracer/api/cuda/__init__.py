@@ -1,0 +1,21 @@
+"""CUDA's driver API, which its runtime and libraries call too. The rules are in agent/cuda."""
+
+from offtrace.tracer.api.cuda import code, launches, memory, plain, streams
+from offtrace.tracer.api.cuda.constants import CONSTANTS
+from offtrace.tracer.api.vocabulary import Api
+
+CUDA = Api(
+    name="cuda",
+    title="CUDA",
+    replays_on="on an NVIDIA GPU that can run the recorded code",
+    libraries=(("cuGetExportTable", "cuInit", "cuLaunchKernel"),),
+    functions=tuple(
+        function
+        for subject in (streams, memory, code, launches, plain)
+        for function in subject.FUNCTIONS
+    ),
+    constants=CONSTANTS,
+    objects=dict.fromkeys(
+        ("context", "stream", "event", "module", "kernel", "graph", "physical"), ""
+    ),
+)

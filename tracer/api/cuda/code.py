@@ -1,0 +1,88 @@
+"""Modules and libraries, and the kernels and globals in them."""
+
+from offtrace.tracer.api.cuda.types import DEVICE_POINTER, KERNEL, MODULE, function, tracked
+from offtrace.tracer.api.vocabulary import (
+    ADDRESS,
+    SIZE,
+    STRING,
+    U32,
+    Function,
+    found,
+    new,
+    out,
+    released,
+)
+
+_MODULE = {"module": out(new(MODULE))}
+_LIBRARY = {"library": out(new(MODULE))}
+_LIBRARY_OPTIONS = {
+    "jitOptions": ADDRESS, "jitOptionsValues": ADDRESS, "numJitOptions": U32,
+    "libraryOptions": ADDRESS, "libraryOptionValues": ADDRESS, "numLibraryOptions": U32,
+}  # fmt: skip
+
+
+def _global(name: str, module: str) -> Function:
+    params = {"dptr": out(DEVICE_POINTER, spare="true"), "bytes": out(SIZE, spare="true")}
+    rule = f"if (dptr && bytes) cuda_found_global(t, {module}, name, *dptr, *bytes);"
+    return tracked(name, params | {module: MODULE, "name": STRING}, rule)
+
+
+def _unload(name: str, module: str) -> Function:
+    rule = f"cuda_unload({module});"
+    return function(name, {module: released(MODULE)}, before=rule, idle_before=rule)
+
+
+FUNCTIONS = (
+    tracked(
+        "cuModuleLoad", _MODULE | {"fname": STRING}, "cuda_loaded_file(*module, fname, false);"
+    ),
+    tracked(
+        "cuModuleLoadData", _MODULE | {"image": ADDRESS}, "cuda_loaded(*module, image, false);"
+    ),
+    tracked(
+        "cuModuleLoadDataEx",
+        _MODULE
+        | {"image": ADDRESS, "numOptions": U32, "options": ADDRESS, "optionValues": ADDRESS},
+        "cuda_loaded(*module, image, false);",
+    ),
+    tracked(
+        "cuModuleLoadFatBinary",
+        _MODULE | {"fatCubin": ADDRESS},
+        "cuda_loaded(*module, fatCubin, false);",
+    ),
+    tracked(
+        "cuLibraryLoadData",
+        _LIBRARY | {"code": ADDRESS} | _LIBRARY_OPTIONS,
+        "cuda_loaded(*library, code, true);",
+    ),
+    tracked(
+        "cuLibraryLoadFromFile",
+        _LIBRARY | {"fileName": STRING} | _LIBRARY_OPTIONS,
+        "cuda_loaded_file(*library, fileName, true);",
+    ),
+    _unload("cuModuleUnload", "hmod"),
+    _unload("cuLibraryUnload", "library"),
+    tracked(
+        "cuLibraryGetModule",
+        {"pMod": out(found(MODULE)), "library": MODULE},
+        "cuda_same_module(*pMod, library);",
+    ),
+    tracked(
+        "cuModuleGetFunction",
+        {"hfunc": out(found(KERNEL)), "hmod": MODULE, "name": STRING},
+        "cuda_found_kernel(*hfunc, hmod, name, false);",
+    ),
+    tracked(
+        "cuLibraryGetKernel",
+        {"pKernel": out(found(KERNEL)), "library": MODULE, "name": STRING},
+        "cuda_found_kernel(*pKernel, library, name, true);",
+    ),
+    tracked(
+        "cuKernelGetFunction",
+        {"pFunc": out(found(KERNEL)), "kernel": KERNEL},
+        "cuda_same_kernel(*pFunc, kernel);",
+    ),
+    _global("cuModuleGetGlobal_v2", "hmod"),
+    _global("cuLibraryGetGlobal", "library"),
+    _global("cuLibraryGetManaged", "library"),
+)

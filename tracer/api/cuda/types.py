@@ -1,0 +1,38 @@
+"""CUDA's types, and the helpers with which its rows are written."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+from offtrace.tracer.api.vocabulary import ADDRESS, I32, U32, Function, Type, enum, handle
+
+STATUS = enum("CUresult", U32)
+DEVICE = I32
+DEVICE_POINTER = ADDRESS
+CONTEXT, STREAM, EVENT = handle("context"), handle("stream"), handle("event")
+MODULE = handle("module")  # a CUmodule or a CUlibrary
+KERNEL = handle("kernel")  # a CUfunction or a CUkernel
+GRAPH = handle("graph")  # a CUgraphExec; the graphs that are still being built are only addresses
+PHYSICAL = handle("physical")  # the memory of cuMemCreate
+
+Suffix = Literal["ptds", "ptsz"]
+
+
+def function(name: str, params: dict[str, Type], **rules: Any) -> Function:
+    return Function(name, STATUS, params, status="result", **rules)
+
+
+def tracked(name: str, params: dict[str, Type], rule: str, **rules: Any) -> Function:
+    """`rule` follows each call that succeeds. If the call is not recorded, `t` is NULL there."""
+    after = f"if (!result) {{ {rule} }}"
+    return function(name, params, after=after, idle_after=after, **rules)
+
+
+def with_per_thread_form(plain: Function, suffix: Suffix = "ptsz") -> tuple[Function, Function]:
+    """In its rules, `STREAM(s)` is the stream that `s` stands for in each form."""
+
+    def form(name: str, stream: str) -> Function:
+        rules = ("expand", "before", "after", "idle_before", "idle_after", "prepare", "conclude")
+        changed: dict[str, Any] = {r: getattr(plain, r).replace("STREAM(", stream) for r in rules}
+        return replace(plain, name=name, **changed)
+
+    return form(plain.name, "("), form(f"{plain.name}_{suffix}", "cuda_per_thread(")
