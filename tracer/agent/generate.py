@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from offtrace.tracer.agent import layout, wrappers
+from offtrace.tracer.agent import layout, plain_wrappers, wrappers
 from offtrace.tracer.agent.arch import cpu
 from offtrace.tracer.agent.wrappers import Lines, c_type
 from offtrace.tracer.api.table import Table
@@ -87,7 +87,9 @@ def _table_header(table: Table) -> Lines:
         fields = " ".join(f"{c_type(field)} {key};" for key, field in struct.fields.items())
         yield f"struct {name} {{ {fields} }};"
     yield from map(_real_function, table.functions)
-    yield from (f"{next(wrappers.synthetic_call(function))};" for function in table.functions)
+    for function in table.functions:
+        if not plain_wrappers.is_plain(function):
+            yield f"{next(wrappers.synthetic_call(function))};"
 
 
 def _real_function(function: Function) -> str:
@@ -98,8 +100,13 @@ def _real_function(function: Function) -> str:
 
 def _wrapper_files(api: Api) -> Iterator[tuple[str, Lines]]:
     """Several for an API, so that they compile in parallel."""
+    plain = [function for function in api.functions if plain_wrappers.is_plain(function)]
+    if plain:
+        includes = ['#include "table.h"', '#include "plain.h"']
+        yield f"{plain[0].name}.c", chain(includes, *map(plain_wrappers.wrapper, plain))
+    others = [function for function in api.functions if not plain_wrappers.is_plain(function)]
     for hot, prefix in (True, []), (False, ["#define OUTLINE_HELPERS"]):
-        functions = [function for function in api.functions if wrappers.is_hot(function) == hot]
+        functions = [function for function in others if wrappers.is_hot(function) == hot]
         for start in range(0, len(functions), _WRAPPERS_IN_A_FILE):
             some = functions[start : start + _WRAPPERS_IN_A_FILE]
             yield f"{some[0].name}.c", chain(prefix, _wrappers(api, some))

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from offtrace.tracer.api.vocabulary import Api, Function, Type
 
 _PLAIN_FIELDS = ("size", "signed", "names", "effect", "out", "by")
+_SIMPLE_KEYS = {"kind", *_PLAIN_FIELDS}
 _DEFAULTS = Type("void")
 
 
@@ -91,7 +93,15 @@ def _type_to_plain(type_: Type) -> dict[str, Any]:
     return plain
 
 
+@cache
+def _simple_type(*items: tuple[str, Any]) -> Type:
+    """A table repeats a few of them thousands of times."""
+    return Type(**dict(items))
+
+
 def _type_from_plain(plain: Mapping[str, Any]) -> Type:
+    if plain.keys() <= _SIMPLE_KEYS:
+        return _simple_type(*plain.items())
     return Type(
         kind=plain["kind"],
         item=_type_from_plain(plain["item"]) if "item" in plain else None,

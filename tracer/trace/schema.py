@@ -2,6 +2,7 @@
 
 import math
 import typing
+from collections.abc import Sequence
 from typing import Any
 
 from offtrace.tracer.api.vocabulary import Kind
@@ -76,7 +77,22 @@ def _table_is_whole(table: dict[str, Any]) -> bool:
     return len(names) == len(table["functions"]) and len(table["objects"]) <= 256
 
 
-_TYPE = _types(limits.NESTING)
+def _each_once(check: Check) -> Check:
+    """A table repeats a few simple types thousands of times."""
+
+    def checked(types: Sequence[Any]) -> bool:
+        distinct: dict[object, Any] = {}
+        for type_ in types:
+            try:
+                distinct[*type_.items(), *map(type, type_.values())] = type_
+            except (AttributeError, TypeError):  # it is nested, or no map
+                distinct[id(type_)] = type_
+        return check(list(distinct.values()))
+
+    return checked
+
+
+_TYPE = _each_once(_types(limits.NESTING))
 _FUNCTION = keyed(
     name=TEXT, api=TEXT, role=TEXT, status=TEXT, result=_TYPE, params=maps(TEXT, _TYPE)
 )
