@@ -15,7 +15,7 @@ def report_death(run: Run, replayers: Iterable[Replayer]) -> None:
     if index.ending not in ("exit", "signal"):
         return
     status = index.exit_status or 0
-    how = f" of signal {index.signal}" if index.signal else ""
+    how = f" of signal {index.signal}" if index.signal else f" with status {status}" * bool(status)
     if index.signal in signal.valid_signals():
         how += f" ({signal.strsignal(index.signal or 0)})"
     for call in map(run.trace.call, index.unfinished):
@@ -23,8 +23,10 @@ def report_death(run: Run, replayers: Iterable[Replayer]) -> None:
         if call.process == run.process and (index.signal or status or call.tid == call.pid):
             run.findings.skip(call.id, Died(how=how, when=f"inside {call.function}"))
             return
-    for replayer in replayers if index.signal or status > _SHELL_SIGNAL_BASE else ():
-        if command := replayer.outstanding():
+    is_killed = index.signal or status > _SHELL_SIGNAL_BASE
+    for replayer in replayers if index.signal or status else ():
+        # A launcher may turn a child's death into any status, but a program may also fail cleanly.
+        if (command := replayer.outstanding()) and (is_killed or command.kernel):
             what = f"launch {command.launch} ({command.kernel})" if command.kernel else None
             when = f"while {what or command.function} may have been running"
             run.findings.skip(command.id, Died(how=how, when=when))

@@ -1,4 +1,4 @@
-"""Tells the parent what a replay finds, as it finds it."""
+"""Sends a replay's findings to the parent as they are made."""
 
 from collections import Counter
 

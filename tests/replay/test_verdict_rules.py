@@ -8,7 +8,7 @@ from offtrace.replay.backends.opencl.unordered import is_unordered
 from offtrace.replay.engine.judging import Judge
 from offtrace.replay.engine.settings import Tolerance
 from support import opencl, openmp
-from support.commands import offtrace, offtrace_json
+from support.commands import offtrace, offtrace_json, record
 from support.editing import edited, flipping_output, replacing_source
 from support.once import made_once
 
@@ -49,6 +49,12 @@ def test_a_death_that_the_replay_survives_is_no_match(case, api, when):
     report = replay(case(api, "killed"))
     assert outcome(report) == ("incomplete", "died")
     assert when in report.skipped[0].reason
+
+
+def test_a_death_behind_a_launcher_is_no_match(opencl_program, tmp_path):
+    script = f"{opencl_program(RULES)} killed || exit 1"
+    trace = record(tmp_path / "t", "sh", "-c", script, expect=1)
+    assert outcome(replay(trace)) == ("incomplete", "died")
 
 
 @APIS
