@@ -7,8 +7,8 @@ three streams, each with a count of what was written and of what was read:
     payload   the records' msgpack
     bulk      a `BlobHeader` and its bytes, for data too large for the payload
 
-A process keeps the first session that it joins, its home, for life. A later `attach` needs no new
-hooks: it leaves an invitation there, and the process joins its session at the next call.
+A process keeps the first session that it joins, its home, mapped for life. A later `attach` needs
+no new hooks: it writes an invitation there, and the process joins the new session at its next call.
 """
 
 from ctypes import Structure, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64
@@ -58,7 +58,7 @@ class Session(Structure):
         ("commands", c_uint64),
         ("objects", c_uint64 * 256),
         ("launches", c_uint64),
-        ("launches_kept", c_uint64),
+        ("launches_selected", c_uint64),
         ("first_launch", c_uint64),
         ("end_launch", c_uint64),
         ("kernel_glob", c_uint8 * 1024),

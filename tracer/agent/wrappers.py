@@ -76,10 +76,10 @@ def _body(function: Function, api: Api) -> Lines:
     finish = ["return result;" if returns_value else "return;"]
     chosen = "false"
     if function.role == "launch":
-        chosen = "turn == LAST_OF_WINDOW"
+        chosen = "counted == LAST_OF_WINDOW"
         kernel = f"selects_kernels() ? {function.kernel_name or 'NULL'} : NULL"
-        yield f"const Turn turn = counts_launches() ? take_turn({kernel}) : UNCOUNTED;"
-        finish.insert(0, f"if (turn) end_turn(turn, {function.status or 'false'});")
+        yield f"const LaunchCount counted = counts_launches() ? count_launch({kernel}) : UNCOUNTED;"
+        finish.insert(0, f"if (counted) end_counted_launch(counted, {function.status or 'false'});")
     yield "Frame frame;"
     yield f"Thread *t = enter(&frame, FUNCTION_{function.name}, real, {chosen});"
     yield from ("if (!t) {", function.idle_before, call)
@@ -105,24 +105,26 @@ def _snapshot(function: Function, api: Api) -> Lines:
     """Before a call's own record, the synthetic ones that it depends on."""
     yield "bool missing = false;"
     yield "if (is_mid_run(t)) {"
-    if api.introduce:
-        yield "const uintptr_t pretended = t->pretended;"
+    if api.snapshot_handle:
+        yield "const uintptr_t synthetic_result = t->synthetic_result;"
         for name, type_ in function.params.items():
-            yield from () if type_.out else _introductions(type_, name, api.introduce)
-        yield "t->pretended = pretended;"
+            yield from () if type_.out else _snapshot_handles(type_, name, api.snapshot_handle)
+        yield "t->synthetic_result = synthetic_result;"
     if function.prepare:
         yield f"if (!is_synthetic(t)) {{ {function.prepare} missing = put_missing(t); }}"
     yield "}"
 
 
-def _introductions(type_: Type, value: str, rule: str) -> Lines:
+def _snapshot_handles(type_: Type, value: str, rule: str) -> Lines:
     match type_.kind:
         case "handle":
             yield f"{rule}(t, {value}, {kind_constant(type_.names)});"
         case "struct":
             for name, field in type_.fields.items():
-                yield from _introductions(field, f"({value}).{name}", rule)
-        case "pointer" | "array" if each := [*_introductions(type_.element, f"{value}[i]", rule)]:
+                yield from _snapshot_handles(field, f"({value}).{name}", rule)
+        case "pointer" | "array" if each := [
+            *_snapshot_handles(type_.element, f"{value}[i]", rule)
+        ]:
             count = type_.count or 1
             yield f"if ({value} && are_readable(t, {value}, {count}, sizeof *{value}))"
             yield f"for (size_t i = 0; i < (size_t)({count}); i++) {{"
@@ -132,7 +134,7 @@ def _introductions(type_: Type, value: str, rule: str) -> Lines:
 def synthetic_call(function: Function) -> Lines:
     """Its declaration, and then its body."""
     params = ", ".join(["Thread *t", "const void *result", *declared_params(function)])
-    arguments = ", ".join([*function.params, "(void *)pretend"])
+    arguments = ", ".join([*function.params, "(void *)return_synthetic_result"])
     yield f"void synthetic_{function.name}({params})"
     yield "{ begin_synthetic(t, (uintptr_t)result);"
     yield f"  record_{function.name}({arguments}); end_synthetic(t); }}"

@@ -85,7 +85,7 @@ class Api:
     functions: tuple[Function, ...]
     constants: Mapping[str, Mapping[str, int]]
     objects: Mapping[str, str]  # each kind of object, and the rule that describes a new one, if any
-    introduce: str = ""  # the rule that describes a handle which no recorded call has made
+    snapshot_handle: str = ""  # the rule that snapshots a handle which no recorded call made
     # Work that a capture rule hands to the recorder: each takes a question and gives a note.
     services: Mapping[str, Callable[[dict[str, Any]], dict[str, Any]]] = field(default_factory=dict)
 

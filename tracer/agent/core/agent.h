@@ -50,7 +50,7 @@ typedef struct Thread {
     struct Thread *spare; /* for a callback that interrupts an open record */
     uint8_t standing_flags; /* of every record, while a synthetic call is being written */
     unsigned synthetic_depth;
-    uintptr_t pretended; /* the result of that call */
+    uintptr_t synthetic_result; /* the result of that call */
     uintptr_t known_pages[KNOWN_PAGES];
     char missing[256];
     uint32_t ring;   /* its index in the session */
@@ -85,7 +85,7 @@ void unlock_state(void);
 /* Has the recorder work out a note: see `Api.services`. */
 void put_service_note(Thread *t, const char *service, const char *const *question);
 
-static inline void heed_invitation(void)
+static inline void check_for_invitation(void)
 {
     if (unlikely(home->invitations != invitations_seen))
         accept_invitation();

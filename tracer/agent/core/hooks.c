@@ -16,8 +16,8 @@ static int find_slot(unsigned function, const void *target)
     return -1;
 }
 
-/* Takes a slot and returns its wrapper, or NULL if none is left. Until told otherwise, the
- * wrapper calls the target. */
+/* Takes a slot and returns its wrapper, or NULL if none is left. Until `offtrace_bind`,
+ * the wrapper calls the target. */
 EXPORTED void *offtrace_reserve(unsigned function, void *target)
 {
     lock_state();
@@ -28,7 +28,7 @@ EXPORTED void *offtrace_reserve(unsigned function, void *target)
     return slot < 0 ? NULL : hookables[function].wrappers[slot];
 }
 
-/* Says what runs the target's original code now. NULL frees the slot. */
+/* Sets the address that runs the target's original code. NULL frees the slot. */
 EXPORTED void offtrace_bind(unsigned function, void *target, void *real)
 {
     int slot = find_slot(function, target);
@@ -142,8 +142,7 @@ static struct {
 __attribute__((used)) static void *notice_unknown_call(void *argument, void *caller, long number)
 {
     (void)argument, (void)caller;
-    bool by_program = !this_thread || !(this_thread->writing || this_thread->nesting.in_runtime);
-    Thread *t = by_program ? begin_aside() : NULL;
+    Thread *t = is_programs_call(NULL) ? begin_aside() : NULL;
     if (t) {
         put_gap(t, "the program called %s, which offtrace does not know", unknown[number].name);
         end_aside(t);

@@ -15,7 +15,7 @@ typedef struct {
 extern const Hookable hookables[FUNCTION_COUNT]; /* generated */
 extern Slot slots[FUNCTION_COUNT][SLOTS];
 
-/* Some copy of the function, for the capture rules' own questions. */
+/* Any copy of the function, for the capture rules' own queries. */
 static inline void *any_real(unsigned function)
 {
     for (int slot = 0; slot < SLOTS; slot++)
@@ -27,10 +27,11 @@ static inline void *any_real(unsigned function)
 /* A library was in use before it was hooked, so not all that it has made has been seen. */
 extern bool hooked_late;
 
-/* `hooked` is names with spaces between them, and `gap` says what is not. Either may be empty. */
+/* Records which of a library's functions are hooked, as names with spaces between them. `gap` says
+ * what could not be hooked. Either may be empty. */
 EXPORTED void offtrace_announce(const char *path, const char *hooked, const char *gap);
 
-/* Tells a new session the same. */
+/* Repeats those announcements for a new session. */
 void announce_all(void);
 
 /* What to give a program that asked for a function by name, so that its calls are seen.

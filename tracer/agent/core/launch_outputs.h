@@ -7,7 +7,7 @@ static inline bool keeps_outputs(const Thread *t)
 }
 
 /* `key` is "object" or "address". */
-static inline void put_kept(Thread *t, const char *key, uint64_t value, Region copy)
+static inline void put_launch_output(Thread *t, const char *key, uint64_t value, Region copy)
 {
     begin_note(t, "kept", 2);
     key_uint(t, key, value);
@@ -15,10 +15,10 @@ static inline void put_kept(Thread *t, const char *key, uint64_t value, Region c
     put_region_data(t, copy);
 }
 
-static inline void warn_of_unkept(Thread *t)
+static inline void warn_outputs_not_kept(Thread *t)
 {
     begin_fact(t, "warning", 1);
     key_text(t, "text",
-             "the outputs of some launches were not kept: they waited for a user event, ran for "
+             "the outputs of some launches were not kept: they waited for the host, ran for "
              "over 10 s, or their memory could not be read");
 }

@@ -14,6 +14,11 @@ static inline Region span(const void *start, size_t size)
 
 static inline size_t region_bytes(Region r) { return r.width * r.rows * r.slices; }
 
+static inline const uint8_t *end_of(Region r)
+{
+    return r.start + (r.slices - 1) * r.slice_pitch + (r.rows - 1) * r.row_pitch + r.width;
+}
+
 /* memory.c */
 /* The region's rows, back to back, as one value. */
 void put_region_data(Thread *t, Region region);

@@ -64,7 +64,7 @@ EXPORTED void offtrace_check_namespaces(void)
         STORE(has_reported, true);
         snprintf(gap, sizeof gap, "calls may be missing: %s was loaded by dlmopen, into a namespace "
                                   "that is not recorded; have the program load it with dlopen", name);
-        heed_invitation();
+        check_for_invitation();
         offtrace_announce(name, "", gap);
     }
     errno = error;

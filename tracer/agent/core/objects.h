@@ -29,9 +29,9 @@ Object *new_object(const void *address, unsigned kind);
 Object *track_object(const void *address, unsigned kind);
 /* Gives an id to a handle that no recorded call has made. */
 uint64_t number_object(const void *address, unsigned kind);
-/* An unrecorded call has made an object here. */
+/* Drops an address's state, since an unrecorded call has created another object there. */
 void forget_object(const void *address);
-/* A new trace begins, and has none of them. */
+/* Clears all ids, for a new trace. */
 void unnumber_objects(void);
 /* The number of a kernel's name. Heads carry it, so that readers can sort calls by kernel. */
 uint32_t intern_label(Thread *t, const char *text);
@@ -54,7 +54,7 @@ static inline Object *find_object(const void *address)
 static inline unsigned kind_of(const Object *object) { return object->id & 0xff; }
 static inline bool has_number(const Object *object) { return object->id >> 8; }
 
-/* A handle that no recorded call made gets an id too: replay then knows that it lacks it. */
+/* A handle that no recorded call made gets an id too: replay can then name it as missing. */
 static inline uint64_t id_of(const void *address, unsigned kind)
 {
     if (!address)

@@ -41,7 +41,7 @@ static inline void publish(Thread *t, Head head)
 /* The thread that is to record a call of the program's, if any. */
 static inline Thread *recording_thread(uint16_t function, void *real, bool chosen)
 {
-    heed_invitation();
+    check_for_invitation();
     Session *s = session;
     if (!s->active && !chosen)
         return NULL;
@@ -60,7 +60,7 @@ static inline Thread *recording_thread(uint16_t function, void *real, bool chose
 /* Opens the entry record, or returns NULL if the call is to pass through unrecorded. */
 HELPER Thread *enter(Frame *frame, uint16_t function, void *real, bool chosen)
 {
-    Thread *t = unlikely(real == pretend) ? this_thread : recording_thread(function, real, chosen);
+    Thread *t = unlikely(real == return_synthetic_result) ? this_thread : recording_thread(function, real, chosen);
     if (!t)
         return NULL;
     t->writing = true;
@@ -73,6 +73,14 @@ HELPER Thread *enter(Frame *frame, uint16_t function, void *real, bool chosen)
 static inline bool is_mid_run(const Thread *t)
 {
     return unlikely(t->session->mid_run) && !t->nesting.in_runtime;
+}
+
+/* Not the agent's own, nor a runtime's. `t` is NULL if the call is not being recorded. */
+static inline bool is_programs_call(const Thread *t)
+{
+    if (t)
+        return !is_synthetic(t);
+    return !this_thread || !(this_thread->writing || this_thread->nesting.in_runtime);
 }
 
 HELPER void entered(Thread *t, Frame *frame, void *real, uint32_t label, bool layer)
@@ -95,8 +103,8 @@ HELPER void leave(Thread *t, const Frame *frame, int32_t status)
 {
     Head head = {.time = frame->returned_ns, .value = status, .function = frame->function,
                  .flags = RETURN | (frame->outer.in_runtime ? INNER : 0)};
-    /* Notes may tell of what other threads did since, so they set the record's place in the
-     * order. The lag keeps their cost out of the call's duration. */
+    /* Notes may hold results of other threads' later calls, so the record is ordered by the time
+     * after them. The lag keeps their cost out of the call's duration. */
     if (unlikely(t->flags & HAS_NOTES)) {
         head.time = now_ns(t->session);
         head.lag = LESSER((head.time - frame->returned_ns) >> LAG_SHIFT, UINT32_MAX);
@@ -115,6 +123,6 @@ Callback begin_callback(void);
 void end_callback(Callback callback);
 /* A record of notes that belongs to no call. The thread is NULL if nothing is being recorded. */
 Thread *begin_aside(void);
-/* The same between the windows of a recording. */
+/* The same, but also between the windows of a recording. */
 Thread *open_aside(void);
 void end_aside(Thread *t);

@@ -4,15 +4,15 @@
 #include <stdio.h>
 
 uint64_t contents_epoch = 1;
-Session *lacked_in;
+Session *missing_in;
 
-static pthread_mutex_t describing = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static pthread_mutex_t snapshot_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 
-uintptr_t pretend(void) { return this_thread->pretended; }
+uintptr_t return_synthetic_result(void) { return this_thread->synthetic_result; }
 
 void begin_synthetic(Thread *t, uintptr_t result)
 {
-    t->pretended = result;
+    t->synthetic_result = result;
     t->synthetic_depth++;
     t->flags |= t->standing_flags = SYNTHETIC;
 }
@@ -24,24 +24,24 @@ void end_synthetic(Thread *t)
     t->writing = true;
 }
 
-/* The holder calls the driver, and a callback may come here with the driver's lock. A trace that
- * fails to replay is better than a program that hangs. */
+/* The holder calls the driver, and a callback may come here while it holds the driver's lock. The
+ * timeout breaks that deadlock, at the cost of a trace that may not replay. */
 void begin_snapshot(void)
 {
     struct timespec deadline = {.tv_sec = time(NULL) + 60};
-    pthread_mutex_timedlock(&describing, &deadline);
+    pthread_mutex_timedlock(&snapshot_lock, &deadline);
 }
 
-void end_snapshot(void) { pthread_mutex_unlock(&describing); }
+void end_snapshot(void) { pthread_mutex_unlock(&snapshot_lock); }
 
 static void become_child(void)
 {
-    describing = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    snapshot_lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 }
 
 __attribute__((constructor)) static void follow_forks(void) { pthread_atfork(NULL, NULL, become_child); }
 
-void lacks(Thread *t, const char *format, ...)
+void mark_missing(Thread *t, const char *format, ...)
 {
     va_list values;
     va_start(values, format);
@@ -57,7 +57,7 @@ bool put_missing(Thread *t)
     begin_note(t, "missing", 1);
     key_text(t, "text", t->missing);
     *t->missing = 0;
-    if (__atomic_exchange_n(&lacked_in, t->session, __ATOMIC_RELAXED) != t->session) {
+    if (__atomic_exchange_n(&missing_in, t->session, __ATOMIC_RELAXED) != t->session) {
         begin_fact(t, "warning", 1);
         key_text(t, "text",
                  "some calls depend on state from before the attach that cannot be asked for, so "

@@ -15,7 +15,7 @@ static bool page_is_readable(uintptr_t page)
 
 bool is_mapped(const void *address) { return page_is_readable((uintptr_t)address / PAGE); }
 
-/* Has the kernel add zero to the word. */
+/* Has the kernel add zero to the word, which fails if it is read-only. */
 bool is_writable(void *address)
 {
     int unused = 0;
@@ -23,7 +23,7 @@ bool is_writable(void *address)
                    FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0)) >= 0;
 }
 
-/* One system call for them all. It also fails for a device's memory, and before Linux 5.14. */
+/* Checks many pages with one system call. It also fails for a device's memory, and before Linux 5.14. */
 static bool pages_can_be_loaded(uintptr_t first, uintptr_t count)
 {
     enum { POPULATE_READ = 22 };

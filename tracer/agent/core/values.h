@@ -1,7 +1,7 @@
-/* Writes values as msgpack. Those of fixed size rely on the room that the others leave. */
+/* Writes values as msgpack. Fixed-size values do not check for room: see `make_room`. */
 #pragma once
 
-/* No real argument is larger. A count beyond it is an invalid call's. */
+/* No real argument is larger. A larger count comes from an invalid call. */
 enum { LARGEST_ARRAY_BYTES = 1 << 26 };
 
 static inline void put_byte(Thread *t, uint8_t byte) { *t->at++ = byte; }
@@ -144,7 +144,7 @@ static inline void put_small_data(Thread *t, const void *data, size_t size)
     t->at += size;
 }
 
-/* The object whose handle these bytes spell, if any. */
+/* The object whose handle is stored in these bytes, if any. */
 static inline Object *object_in(Thread *t, const void *data, size_t size)
 {
     const void *address;
@@ -189,7 +189,7 @@ FOR_LITERALS void begin_map(Thread *t, const char *kind, const char *name, unsig
     key_text(t, kind, name);
 }
 
-/* A note is a map that tells what a call's arguments do not. `keys` more follow its name. */
+/* A note is a map with what a call's arguments do not show. `keys` more follow its name. */
 FOR_LITERALS void begin_note(Thread *t, const char *name, unsigned keys)
 {
     begin_map(t, "note", name, keys);

@@ -19,7 +19,7 @@ static void close_window(Session *s)
     ring_doorbell(s);
 }
 
-Turn take_turn(const char *kernel)
+LaunchCount count_launch(const char *kernel)
 {
     Session *s = session;
     if (launching || (selects_kernels() && fnmatch((char *)s->kernel_glob, kernel ?: "", 0) != 0))
@@ -42,13 +42,13 @@ Turn take_turn(const char *kernel)
     return number + 1 == end ? LAST_OF_WINDOW : COUNTED;
 }
 
-void end_turn(Turn turn, bool failed)
+void end_counted_launch(LaunchCount counted, bool failed)
 {
     Session *s = session;
     launching = false;
     if (failed) /* a launch that is refused has no number */
         __atomic_sub_fetch(&s->launches, LOAD(s->launches) > 0, __ATOMIC_RELAXED);
-    else if (turn == LAST_OF_WINDOW && selects_kernels()
-             && NEXT(s->launches_kept) >= s->end_launch - s->first_launch)
+    else if (counted == LAST_OF_WINDOW && selects_kernels()
+             && NEXT(s->launches_selected) >= s->end_launch - s->first_launch)
         close_window(s);
 }

@@ -5,17 +5,17 @@ typedef enum {
     UNCOUNTED,
     COUNTED,
     LAST_OF_WINDOW, /* recorded even if no other call is, and its results are read back */
-} Turn;
+} LaunchCount;
 
 /* window.c. `kernel` may be NULL unless `selects_kernels`. */
-Turn take_turn(const char *kernel);
-void end_turn(Turn turn, bool failed);
+LaunchCount count_launch(const char *kernel);
+void end_counted_launch(LaunchCount counted, bool failed);
 
 static inline bool counts_launches(void)
 {
-    heed_invitation();
+    check_for_invitation();
     return unlikely(session->armed);
 }
 
-/* Then each window is one launch, and no other call of the program's is recorded. */
+/* With `--kernel`, each window is one launch, and none of the program's other calls is recorded. */
 static inline bool selects_kernels(void) { return session->kernel_glob[0]; }

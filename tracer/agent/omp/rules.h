@@ -186,7 +186,7 @@ void review_item(Thread *t, Construct *c, Map *map);
 void reach_stored_shared(Thread *t, Construct *c);
 void after_map(Thread *t, Construct *c, Map *map);
 
-/* kept.c */
+/* launch_outputs.c */
 void begin_keeping(Thread *t, Construct *c);
 void keep_reached(Thread *t, const Construct *c, bool is_before);
 void end_keeping(Thread *t, const Construct *c);

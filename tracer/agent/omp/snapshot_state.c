@@ -296,7 +296,7 @@ static bool is_known_address(const void *address)
 
 static void lacks_address(Thread *t, const void *address)
 {
-    lacks(t, "the device memory at %p was allocated before the attach, and OpenMP cannot be asked "
+    mark_missing(t, "the device memory at %p was allocated before the attach, and OpenMP cannot be asked "
              "for its extent", address);
 }
 

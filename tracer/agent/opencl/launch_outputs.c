@@ -20,7 +20,7 @@ static bool keep(Thread *t, const Place *place, void *memory, Extent extent, voi
         return false;
     int32_t status = await_event(place->queue, event);
     if (status == CL_COMPLETE)
-        put_kept(t, memory ? "object" : "address", memory ? find_object(memory)->id : extent.start,
+        put_launch_output(t, memory ? "object" : "address", memory ? find_object(memory)->id : extent.start,
                  span(copy, extent.size));
     if (status > CL_COMPLETE && pending)
         real_clRetainEvent(*pending = event);
@@ -68,5 +68,5 @@ void keep_outputs(Thread *t, const Command *launch, void *kernel, bool has_input
 {
     if (!has_inputs || await_event(launch->queue, *launch->event) != CL_COMPLETE
         || !keep_operands(t, &(Place){.queue = launch->queue}, kernel, NULL))
-        warn_of_unkept(t);
+        warn_outputs_not_kept(t);
 }

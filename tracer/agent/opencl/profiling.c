@@ -29,12 +29,12 @@ static void remember_queue(void *queue, bool hidden, const uint64_t *asked)
     if (!q) {
         TimedQueue **bucket = &buckets[first_slot(queue) % BUCKETS];
         q = allocate(sizeof *q);
-        *q = (TimedQueue){.same_bucket = *bucket, .address = queue, .last = &q->first};
+        *q = (TimedQueue){.same_bucket = *bucket, .address = queue, .commands.api = &opencl_events};
         STORE(*bucket, q);
     }
     q->device = device;
     q->references = 1;
-    q->in_order = !(flags & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
+    q->commands.in_order = !(flags & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
     q->profiles = flags & CL_QUEUE_PROFILING_ENABLE;
     q->hidden = hidden;
     q->asked_bytes = 0;
@@ -141,4 +141,31 @@ void switch_profiling(void *queue, uint64_t flags, bool enable, uint64_t *old_fl
         q->hidden = !enable;
         any_hidden |= q->hidden;
     }
+}
+
+void time_command(Thread *t, const Frame *frame, void *queue, void *event, void *own)
+{
+    TimedQueue *q = timed_queue(queue);
+    if (!q->profiles) {
+        if (own)
+            real_clReleaseEvent(own);
+        return;
+    }
+    if (!own)
+        real_clRetainEvent(event);
+    add_timed(t, &q->commands, frame, event, id_of(queue, KIND_QUEUE), id_of(q->device, KIND_DEVICE));
+}
+
+void hold_queue(void *queue)
+{
+    TimedQueue *q = known_queue(queue);
+    if (q)
+        NEXT(q->references);
+}
+
+void leave_queue(Thread *t, void *queue)
+{
+    TimedQueue *q = known_queue(queue);
+    if (q && __atomic_sub_fetch(&q->references, 1, __ATOMIC_RELAXED) <= 0)
+        finish_timing(t, &q->commands);
 }

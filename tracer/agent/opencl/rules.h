@@ -1,7 +1,8 @@
 /* OpenCL's capture rules, as its table names them. */
 #pragma once
 #include "table.h"
-#include "timing.h"
+#include "core/pending.h"
+#include "profiling.h"
 #include "snapshot.h"
 #include "kernels.h"
 
@@ -47,12 +48,9 @@ Region pixels_at(void *image, const void *start, const uint64_t *size, size_t ro
 void measure_image(void *image, uint64_t size[3]);
 Region whole_image_at(void *image, const void *start, size_t row_pitch, size_t slice_pitch);
 
-static inline const uint8_t *end_of(Region r)
-{
-    return r.start + (r.slices - 1) * r.slice_pitch + (r.rows - 1) * r.row_pitch + r.width;
-}
+/* events.c */
+extern const EventApi opencl_events;
 
-/* pending.c: host memory that commands in flight will read or write. */
 typedef struct {
     void *queue;
     bool blocking;
@@ -60,13 +58,6 @@ typedef struct {
     void **event;    /* where the driver puts the command's event, if anywhere */
     void *own_event; /* for when the program asks for none */
 } Command;
-
-typedef enum {
-    AWAIT_ONLY,
-    AWAIT_OUTPUT,   /* the region will hold a result */
-    AWAIT_CONTENTS, /* the region will hold a shared object's contents, which replay needs */
-    HELD_INPUT,     /* the command may wait for a user event, and the region change until then */
-} Purpose;
 
 static inline void **event_for(Command *command, void **event, bool needed)
 {
@@ -79,9 +70,6 @@ static inline void end_command(Command *command)
         real_clReleaseEvent(command->own_event);
 }
 
-/* A command gets its ticket once it is enqueued, so whatever is enqueued later is behind it. */
-extern uint64_t last_ticket;
-
 static inline void place_event(void *event, uint64_t ticket)
 {
     Object *object = ticket ? find_object(event) : NULL;
@@ -89,29 +77,17 @@ static inline void place_event(void *event, uint64_t ticket)
         object->follows = ticket;
 }
 
-/* Writes a "pending" note. With an `object`, the region is ours, and is freed afterwards. */
+/* `add_pending`, for a command that the driver has accepted. */
 void follow(Thread *t, const Command *command, Purpose purpose, Region region, uint64_t object);
-/* Captures the results of completed commands. Call it wherever the program can learn of one. */
-void settle(Thread *t, const void *known_complete);
-/* After `settle`: a command is complete, and so are those ahead of it on an ordered queue. */
-void settle_ahead(Thread *t, void *queue, uint64_t ticket);
+/* `settle_ahead`, for events that are complete. */
 void settle_ahead_of(Thread *t, void *const *events, size_t count);
-/* The region is about to stop being the program's: results in it are no longer captured. */
-void disown(Thread *t, Region region);
-bool is_awaited(Region region);
 void saw_event_info(Thread *t, void *event, unsigned name, void *answer);
-/* The same outside a window, where only a snapshot's reads are still of interest. */
-void settle_unrecorded(void);
 /* After a user event is set: the window may close before the program next waits for anything. */
 void finish_snapshot_reads(Thread *t);
-void give_up_outputs(void);
-/* From now on, lets go of each event as it completes. */
-void settle_promptly(void);
 /* A gate is a user event that has not been set, so commands may be waiting for it. */
 void close_gate(void *event);
 void open_gate(void *event);
 bool may_be_held_back(void);
-void recapture_held_writes(Thread *t);
 
 static inline void accepted(Thread *t, const Command *command)
 {

@@ -214,7 +214,7 @@ void save_contents(Thread *t, const Place *place, void *memory)
     } else if (is_in_trace(object, epoch) || save_whole(t, place, object)) {
         STORE(object->saved, epoch);
     } else {
-        lacks(t, "the contents of one of its %s could not be read before it",
+        mark_missing(t, "the contents of one of its %s could not be read before it",
               kind_of(object) == KIND_PIPE ? "pipes" : "memory objects");
     }
     end_snapshot();

@@ -38,7 +38,7 @@ static void set_again(Thread *t, void *kernel, unsigned index, Argument *argumen
 static bool can_replay(Thread *t, void *kernel, KernelState *state)
 {
     if (state->lacks_program) {
-        lacks(t, "the program of kernel %s was released before the attach, and this driver no "
+        mark_missing(t, "the program of kernel %s was released before the attach, and this driver no "
                  "longer gives its code", kernel_name(kernel));
         return false;
     }
@@ -46,7 +46,7 @@ static bool can_replay(Thread *t, void *kernel, KernelState *state)
         state->wanted = ASK(uint32_t, clGetKernelInfo, kernel, CL_KERNEL_NUM_ARGS);
     for (unsigned index = 0; index < state->wanted; index++) {
         if (index >= state->count || state->arguments[index].form == UNSET) {
-            lacks(t, "argument %u of kernel %s was set before the attach, and OpenCL cannot be "
+            mark_missing(t, "argument %u of kernel %s was set before the attach, and OpenCL cannot be "
                      "asked for it", index, kernel_name(kernel));
             return false;
         }

@@ -213,7 +213,7 @@ bool save_svm(Thread *t, const Place *place, const void *address)
         if (snapshot_extent(t, place, SAVE, (Extent){NULL, (size_t)a.start, a.size}))
             mark_saved(address, epoch);
         else
-            lacks(t, "the shared memory at %p could not be read before it", a.start);
+            mark_missing(t, "the shared memory at %p could not be read before it", a.start);
     }
     end_snapshot();
     return true;
@@ -222,7 +222,7 @@ bool save_svm(Thread *t, const Place *place, const void *address)
 void require_svm(Thread *t, const Place *place, const void *address)
 {
     if (address && !save_svm(t, place, inside(address)))
-        lacks(t, "the shared memory at %p is from before the attach or from malloc, so its extent "
+        mark_missing(t, "the shared memory at %p is from before the attach or from malloc, so its extent "
                  "is not known", address);
 }
 

@@ -32,6 +32,6 @@ OPENCL = Api(
         "kernel": "describe_kernel",
         "event": "",
     },
-    introduce="snapshot_handle",
+    snapshot_handle="snapshot_handle",
     services={"includes": find_includes},
 )

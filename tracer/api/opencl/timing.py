@@ -1,4 +1,4 @@
-"""What `--timing` adds to the table. The rules are in agent/opencl/timing.h."""
+"""What `--timing` adds to the table. The rules are in agent/opencl/profiling.h."""
 
 from dataclasses import replace
 from typing import NamedTuple

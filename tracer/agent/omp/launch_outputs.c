@@ -115,11 +115,11 @@ void keep_reached(Thread *t, const Construct *c, bool is_before)
         uint8_t *copy = malloc(row.size);
         if (!copy || real_omp_target_memcpy(copy, (void *)row.address, row.size, 0, 0,
                                             real_omp_get_num_devices(), row.device) != 0) {
-            warn_of_unkept(t);
+            warn_outputs_not_kept(t);
         } else {
             /* What the launch is about to send would make these bytes stale. */
             if (!is_before || !row.host || !(c->mappers || has_map_in(c, &row, EFFECT_SENT)))
-                put_kept(t, "address", row.host ?: row.address, span(copy, row.size));
+                put_launch_output(t, "address", row.host ?: row.address, span(copy, row.size));
             follow_words(t, &reach, row.host, copy, row.size);
         }
         free(copy);

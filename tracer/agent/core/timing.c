@@ -1,14 +1,11 @@
-/* Keeps each command's event until it is complete, and then writes its times.
- *
- * Nothing here waits or flushes. Times are collected where the program learns of a completion,
- * and now and then as it enqueues.
- */
-#include "rules.h"
+#include "agent.h"
+#include "timing.h"
 
 enum { COLLECT_EVERY = 512, ROWS_IN_A_NOTE = 128, CLOCK_SAMPLES = 16 /* of those */ };
 
 typedef struct Timed {
     struct Timed *next; /* first, so that the last link is the newest command */
+    const EventApi *api;
     void *event;
     uint64_t queue, device;
     int64_t tid, called_ns;
@@ -25,12 +22,12 @@ typedef struct {
     Row rows[ROWS_IN_A_NOTE];
 } Rows;
 
-static TimedQueue *used_queues;
+static TimedCommands *listed_queues;
 
 /* The parent's commands do not complete in a child. */
 static void forget_all(void)
 {
-    for (TimedQueue *q = used_queues; q; q = q->next_used) {
+    for (TimedCommands *q = listed_queues; q; q = q->next_listed) {
         q->first = NULL;
         q->last = &q->first;
         q->being_collected = false;
@@ -45,8 +42,8 @@ typedef struct Clock {
     int64_t offset;
 } Clock;
 
-/* What to add to a device's time to get the trace's. Each command bounds it, and it moves only as
- * far as it must: so it settles on the truth, and follows a clock that drifts. */
+/* What to add to a device's time to get the trace's. Each command gives bounds for it, and it moves
+ * only as far as they demand. So it converges, and follows a clock that drifts. */
 static int64_t clock_offset(uint64_t device, int64_t least, int64_t most)
 {
     static Clock *clocks;
@@ -82,16 +79,13 @@ static void put_rows(Thread *t, Rows *rows)
 
 static void add_row(Thread *t, Rows *rows, const Timed *c)
 {
-    int64_t start = ASK(int64_t, clGetEventProfilingInfo, c->event, CL_PROFILING_COMMAND_START);
-    int64_t end = ASK(int64_t, clGetEventProfilingInfo, c->event, CL_PROFILING_COMMAND_END);
+    /* Asking the driver is slow, so only a few commands are asked when they were queued. */
+    DeviceTimes times = c->api->times(c->event, rows->count < CLOCK_SAMPLES);
+    int64_t start = times.start, end = times.end;
     if (!start || end < start)
         return;
-    /* It was queued after its call began, though maybe not before that returned, and it has ended
-     * by now. Questions are dear, so most commands make do with their start. */
-    int64_t queued = 0;
-    if (rows->count < CLOCK_SAMPLES)
-        queued = ASK(int64_t, clGetEventProfilingInfo, c->event, CL_PROFILING_COMMAND_QUEUED);
-    int64_t least = c->called_ns - (queued && queued <= start ? queued : start);
+    /* It was queued after its call began, and it has ended by now. */
+    int64_t least = c->called_ns - (times.queued && times.queued <= start ? times.queued : start);
     int64_t offset = clock_offset(c->device, least, now_ns(t->session) - end);
     if (rows->count == ROWS_IN_A_NOTE || rows->queue != c->queue)
         put_rows(t, rows);
@@ -102,33 +96,30 @@ static void add_row(Thread *t, Rows *rows, const Timed *c)
 
 static void discard(Timed *c)
 {
-    real_clReleaseEvent(c->event);
+    c->api->release(c->event);
     free(c);
 }
 
-static int32_t status_of(const Timed *c)
-{
-    return ASK(int32_t, clGetEventInfo, c->event, CL_EVENT_COMMAND_EXECUTION_STATUS);
-}
+static int32_t status_of(const Timed *c) { return c->api->status(c->event); }
 
 /* Removes the list's complete commands, and gives the link at which it stopped. Threads that share
- * an ordered queue may be listed a little out of order, so one that is still to run is no end. */
-static Timed **sift(Thread *t, Timed **link, const Timed *newest, bool in_order)
+ * an ordered queue may be listed a little out of order, so it looks past a few that have not ended. */
+static Timed **take_complete(Thread *t, Timed **link, const Timed *newest, bool in_order)
 {
-    /* After a wait, one question answers for all that a thread has put in an ordered queue. */
-    int64_t finished_tid = in_order && *link != newest && status_of(newest) == CL_COMPLETE
+    /* In an ordered queue, if a thread's newest command is complete then so are its others. */
+    int64_t finished_tid = in_order && *link != newest && status_of(newest) == EVENT_COMPLETE
                                ? newest->tid : 0;
     Rows rows;
     rows.count = rows.queue = 0;
-    for (int patience = in_order ? 4 : 256; *link && patience;) {
+    for (int looks_left = in_order ? 4 : 256; *link && looks_left;) {
         Timed *c = *link;
-        int32_t status = c->tid == finished_tid ? CL_COMPLETE : status_of(c);
-        if (status > CL_COMPLETE) {
+        int32_t status = c->tid == finished_tid ? EVENT_COMPLETE : status_of(c);
+        if (status > EVENT_COMPLETE) {
             link = &c->next;
-            patience--;
+            looks_left--;
             continue;
         }
-        if (status == CL_COMPLETE)
+        if (status == EVENT_COMPLETE)
             add_row(t, &rows, c);
         *link = c->next;
         discard(c);
@@ -137,7 +128,7 @@ static Timed **sift(Thread *t, Timed **link, const Timed *newest, bool in_order)
     return link;
 }
 
-static Timed *take_commands(TimedQueue *q)
+static Timed *take_commands(TimedCommands *q)
 {
     Timed *taken = q->first;
     q->first = NULL;
@@ -146,7 +137,7 @@ static Timed *take_commands(TimedQueue *q)
     return taken;
 }
 
-static void collect(Thread *t, TimedQueue *q)
+static void collect(Thread *t, TimedCommands *q)
 {
     lock_state();
     q->look_again = true;
@@ -155,7 +146,7 @@ static void collect(Thread *t, TimedQueue *q)
         q->being_collected = true;
         Timed **last = q->last, *left = take_commands(q);
         unlock_state();
-        Timed **stopped = sift(t, &left, (Timed *)last, q->in_order);
+        Timed **stopped = take_complete(t, &left, (Timed *)last, q->in_order);
         last = *stopped ? last : stopped;
         lock_state();
         if (left) { /* they go before those that came meanwhile */
@@ -170,7 +161,7 @@ static void collect(Thread *t, TimedQueue *q)
 
 void collect_times(Thread *t)
 {
-    for (TimedQueue *q = LOAD(used_queues); q; q = q->next_used)
+    for (TimedCommands *q = LOAD(listed_queues); q; q = q->next_listed)
         if (LOAD(q->first) || LOAD(q->being_collected))
             collect(t, q);
 }
@@ -182,27 +173,19 @@ void put_times_aside(Thread *t)
     t->writing = true;
 }
 
-void time_command(Thread *t, const Frame *frame, void *queue, void *event, void *own)
+void add_timed(Thread *t, TimedCommands *q, const Frame *call, void *event, uint64_t queue, uint64_t device)
 {
-    TimedQueue *q = timed_queue(queue);
-    if (!q->profiles) {
-        if (own)
-            real_clReleaseEvent(own);
-        return;
-    }
-    if (!own)
-        real_clRetainEvent(event);
     Timed *c = allocate(sizeof *c);
-    *c = (Timed){NULL, event, id_of(queue, KIND_QUEUE), id_of(q->device, KIND_DEVICE),
-                 t->control.tid, frame->entered_ns};
+    *c = (Timed){NULL, q->api, event, queue, device, t->control.tid, call->entered_ns};
     lock_state();
+    if (!q->is_listed) {
+        q->is_listed = true;
+        q->last = &q->first;
+        q->next_listed = listed_queues;
+        STORE(listed_queues, q);
+    }
     *q->last = c;
     q->last = &c->next;
-    if (!q->used) {
-        q->used = true;
-        q->next_used = used_queues;
-        STORE(used_queues, q);
-    }
     bool due = ++q->uncollected >= COLLECT_EVERY;
     unlock_state();
     if (due)
@@ -213,18 +196,11 @@ bool is_being_timed(void *event)
 {
     bool found = false;
     lock_state();
-    for (TimedQueue *q = used_queues; q; q = q->next_used)
+    for (TimedCommands *q = listed_queues; q; q = q->next_listed)
         for (Timed *c = q->first; c && !found; c = c->next)
             found = c->event == event;
     unlock_state();
     return found;
-}
-
-void hold_queue(void *queue)
-{
-    TimedQueue *q = known_queue(queue);
-    if (q)
-        NEXT(q->references);
 }
 
 static void on_complete(void *event, int32_t status, void *command)
@@ -232,7 +208,7 @@ static void on_complete(void *event, int32_t status, void *command)
     (void)event;
     Callback callback = begin_callback();
     Thread *t = begin_aside();
-    if (t && status == CL_COMPLETE) {
+    if (t && status == EVENT_COMPLETE) {
         Rows rows = {0};
         add_row(t, &rows, command);
         put_rows(t, &rows);
@@ -243,13 +219,10 @@ static void on_complete(void *event, int32_t status, void *command)
     end_callback(callback);
 }
 
-/* Our events keep a queue and its context alive, and the program may wait for their end without
- * another call. So the last commands of a queue get callbacks, which cost too much for all. */
-void leave_queue(Thread *t, void *queue)
+/* Our events keep a queue and its context alive, and the program may wait for their destruction
+ * without another call. So a released queue's commands get callbacks, which are too slow for all. */
+void finish_timing(Thread *t, TimedCommands *q)
 {
-    TimedQueue *q = known_queue(queue);
-    if (!q || __atomic_sub_fetch(&q->references, 1, __ATOMIC_RELAXED) > 0)
-        return;
     if (t)
         collect(t, q);
     lock_state();
@@ -257,7 +230,7 @@ void leave_queue(Thread *t, void *queue)
     unlock_state();
     for (Timed *c; (c = left);) {
         left = c->next;
-        if (!t || real_clSetEventCallback(c->event, CL_COMPLETE, on_complete, c) != CL_SUCCESS)
+        if (!t || !c->api->on_end(c->event, on_complete, c))
             discard(c);
     }
 }

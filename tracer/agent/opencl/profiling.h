@@ -1,17 +1,8 @@
-/* `--timing`: device times of commands, from queues that profile without the program's knowing. */
+/* `--timing` for OpenCL: queues profile without the program's knowing. */
 #pragma once
+#include "core/timing.h"
 
 enum { MOST_QUEUE_WORDS = 32 };
-
-static inline bool is_timing(const Thread *t) { return unlikely(t->session->timing) && !is_synthetic(t); }
-
-/* Not the agent's own. `t` is NULL if the call is not being recorded. */
-static inline bool is_programs_call(const Thread *t)
-{
-    if (t)
-        return !is_synthetic(t);
-    return !this_thread || !(this_thread->writing || this_thread->nesting.in_runtime);
-}
 
 /* One for each address that a queue has had. They are never freed. */
 typedef struct TimedQueue {
@@ -20,16 +11,11 @@ typedef struct TimedQueue {
     void *device;
     bool known; /* the rest is about the queue that has the address now */
     int references; /* the program's */
-    bool in_order, profiles;
+    bool profiles;
     bool hidden; /* the program did not ask for profiling */
     size_t asked_bytes;
     uint64_t asked[MOST_QUEUE_WORDS];
-
-    /* The rest is timing.c's. */
-    struct TimedQueue *next_used;
-    struct Timed *first, **last;
-    unsigned uncollected;
-    bool used, being_collected, look_again;
+    TimedCommands commands;
 } TimedQueue;
 
 /* profiling.c: turns profiling on, and hides that. */
@@ -45,10 +31,7 @@ int32_t answer_without_profiling(void *queue, unsigned name, size_t room, void *
                                  uint64_t *size);
 void switch_profiling(void *queue, uint64_t flags, bool enable, uint64_t *old_flags);
 
-/* timing.c. `own` is the event again if the program did not ask for it. */
+/* `own` is the event again if the program did not ask for it. */
 void time_command(Thread *t, const Frame *frame, void *queue, void *event, void *own);
-void collect_times(Thread *t);
-void put_times_aside(Thread *t); /* between records of the agent's own */
-bool is_being_timed(void *event);
 void hold_queue(void *queue);
 void leave_queue(Thread *t, void *queue); /* `t` may be NULL */

@@ -1,13 +1,11 @@
-/* Follows non-blocking commands until they are complete.
- *
- * A result may be captured at any moment between its completion and the program's learning of
- * that. Every way to learn of it is a hooked call or a callback, and each calls `settle` first.
- */
-#include "rules.h"
+#include "agent.h"
+#include "pending.h"
+#include "timing.h"
 
 typedef struct Pending {
     struct Pending *next, *previous;
     uint64_t number, object, ticket;
+    const EventApi *api;
     void *event, *ordered_queue;
     Purpose purpose;
     Region region;
@@ -19,8 +17,7 @@ typedef struct Pending {
 } Pending;
 
 static Pending list = {.next = &list, .previous = &list};
-static size_t pending_count;
-static int unset_gates;
+size_t pending_count;
 static bool is_prompt;
 uint64_t last_ticket;
 
@@ -35,53 +32,21 @@ static void forget_all(void)
 
 __attribute__((constructor)) static void follow_forks(void) { pthread_atfork(NULL, NULL, forget_all); }
 
-static void count_off(void *marker)
-{
-    (void)marker;
-    __atomic_sub_fetch(&unset_gates, 1, __ATOMIC_RELAXED);
-}
+static void settle_at_end(const EventApi *api, void *event) { api->on_end(event, api->settling_callback, NULL); }
 
-void close_gate(void *event)
+void add_pending(Thread *t, PendingCommand c)
 {
-    Object *object = track_object(event, KIND_EVENT);
-    if (!__atomic_exchange_n(&object->free_state, count_off, __ATOMIC_RELAXED))
-        NEXT(unset_gates);
-}
-
-void open_gate(void *event)
-{
-    Object *object = find_object(event);
-    if (object && __sync_bool_compare_and_swap(&object->free_state, count_off, NULL))
-        count_off(NULL);
-}
-
-bool may_be_held_back(void) { return LOAD(unset_gates) > 0; }
-
-static void on_complete(void *event, int32_t status, void *unused)
-{
-    (void)unused;
-    Callback callback = begin_notification(status == CL_COMPLETE ? event : NULL, 0);
-    end_callback(callback);
-}
-
-void follow(Thread *t, const Command *command, Purpose purpose, Region region, uint64_t object)
-{
-    if (t->session->calls_only || !command->event)
-        return;
-    uint64_t properties = ASK(uint64_t, clGetCommandQueueInfo, command->queue, CL_QUEUE_PROPERTIES);
     Pending *p = allocate(sizeof *p);
     *p = (Pending){
-        .number = NEXT(t->session->commands), .object = object, .event = *command->event,
-        .ordered_queue = properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE ? NULL : command->queue,
-        .purpose = purpose, .region = region, .users = 1, .listed = true,
-        .owns_region = object || purpose == AWAIT_CONTENTS, .session = t->session,
+        .number = NEXT(t->session->commands), .object = c.object, .api = c.api, .event = c.event,
+        .ordered_queue = c.ordered_queue, .purpose = c.purpose, .region = c.region, .users = 1,
+        .listed = true, .owns_region = c.object || c.purpose == AWAIT_CONTENTS, .session = t->session,
     };
-    real_clRetainEvent(p->event);
-    begin_note(t, purpose == HELD_INPUT ? "held" : "pending", object ? 4 : 3);
+    begin_note(t, c.purpose == HELD_INPUT ? "held" : "pending", c.object ? 4 : 3);
     key_uint(t, "command", p->number);
-    key_region(t, region);
-    if (object)
-        key_uint(t, "object", object);
+    key_region(t, c.region);
+    if (c.object)
+        key_uint(t, "object", c.object);
     lock_state();
     p->next = &list;
     p->previous = list.previous;
@@ -91,7 +56,7 @@ void follow(Thread *t, const Command *command, Purpose purpose, Region region, u
     bool needs_callback = is_prompt;
     unlock_state();
     if (needs_callback)
-        real_clSetEventCallback(*command->event, CL_COMPLETE, on_complete, NULL);
+        settle_at_end(c.api, c.event);
 }
 
 static bool overlap(Region a, Region b) { return a.start < end_of(b) && b.start < end_of(a); }
@@ -128,20 +93,20 @@ static void finish(Thread *t, Pending *p, bool capture)
     pending_count--;
 }
 
-static void let_go(Pending *p)
+static void drop_user(Pending *p)
 {
     lock_state();
     bool last = --p->users == 0;
     unlock_state();
     if (!last)
         return;
-    real_clReleaseEvent(p->event);
+    p->api->release(p->event);
     if (p->owns_region)
         free((void *)p->region.start);
     free(p);
 }
 
-/* Each of them stays until `let_go`. The array has room for as many again. */
+/* Each of them stays until `drop_user`. The array has room for as many again. */
 static Pending **hold_all(size_t *count)
 {
     lock_state();
@@ -156,7 +121,7 @@ static Pending **hold_all(size_t *count)
 }
 
 /* Our events keep their context alive, and the program may wait for its destructor without another
- * call. Callbacks cost too much for programs that have none. */
+ * call. Callbacks are too slow to use for programs that set no destructor. */
 void settle_promptly(void)
 {
     if (__atomic_exchange_n(&is_prompt, true, __ATOMIC_SEQ_CST))
@@ -164,8 +129,8 @@ void settle_promptly(void)
     size_t count;
     Pending **all = hold_all(&count);
     for (size_t i = 0; i < count; i++) {
-        real_clSetEventCallback(all[i]->event, CL_COMPLETE, on_complete, NULL);
-        let_go(all[i]);
+        settle_at_end(all[i]->api, all[i]->event);
+        drop_user(all[i]);
     }
     free(all);
 }
@@ -185,19 +150,19 @@ void settle(Thread *t, const void *known_complete)
     void *busy_queue = NULL;
     for (size_t i = 0, run = 0; i < count; i++) {
         Pending *p = all[i];
-        int32_t status = CL_COMPLETE;
+        int32_t status = EVENT_COMPLETE;
         if (p->event != known_complete) {
             if (run >= LONG_RUN && busy_queue && p->ordered_queue == busy_queue)
                 continue;
-            status = ASK(int32_t, clGetEventInfo, p->event, CL_EVENT_COMMAND_EXECUTION_STATUS);
+            status = p->api->status(p->event);
         }
-        if (status > CL_COMPLETE && LOAD(p->has_run))
-            status = CL_COMPLETE;
+        if (status > EVENT_COMPLETE && LOAD(p->has_run))
+            status = EVENT_COMPLETE;
         if (status < 0 && p->purpose != HELD_INPUT)
             p->purpose = AWAIT_ONLY;
-        if (status <= CL_COMPLETE)
+        if (status <= EVENT_COMPLETE)
             complete[complete_count++] = p;
-        run = status > CL_COMPLETE && p->ordered_queue == busy_queue ? run + 1 : 0;
+        run = status > EVENT_COMPLETE && p->ordered_queue == busy_queue ? run + 1 : 0;
         busy_queue = p->ordered_queue;
     }
 
@@ -208,11 +173,11 @@ void settle(Thread *t, const void *known_complete)
             finish(t, complete[i], !is_overwritten(complete + i, complete_count - i));
     unlock_state();
     for (size_t i = 0; i < count; i++)
-        let_go(all[i]);
+        drop_user(all[i]);
     free(all);
 }
 
-/* Rusticl lets a wait return before the statuses of the commands ahead of it have caught up. */
+/* Some drivers, such as Rusticl, let a wait return before earlier commands are reported complete. */
 void settle_ahead(Thread *t, void *queue, uint64_t ticket)
 {
     if (!queue || !LOAD(pending_count))
@@ -225,16 +190,6 @@ void settle_ahead(Thread *t, void *queue, uint64_t ticket)
     unlock_state();
     if (lags)
         settle(t, NULL);
-}
-
-void settle_ahead_of(Thread *t, void *const *events, size_t count)
-{
-    for (size_t i = 0; i < count && LOAD(pending_count); i++) {
-        Object *object = find_object(events[i]);
-        if (object && object->follows)
-            settle_ahead(t, ASK(void *, clGetEventInfo, events[i], CL_EVENT_COMMAND_QUEUE),
-                         object->follows);
-    }
 }
 
 void settle_unrecorded(void)
@@ -252,7 +207,7 @@ void settle_unrecorded(void)
     }
 }
 
-void finish_snapshot_reads(Thread *t)
+void await_snapshot_reads(Thread *t, const EventApi *api, bool (*await)(void *event))
 {
     if (!is_mid_run(t) || is_synthetic(t) || !LOAD(pending_count))
         return;
@@ -260,11 +215,9 @@ void finish_snapshot_reads(Thread *t)
     Pending **all = hold_all(&count);
     bool is_stuck = false;
     for (size_t i = 0; i < count; i++) {
-        if (all[i]->purpose == AWAIT_CONTENTS && !all[i]->object && !is_stuck) {
-            void *queue = ASK(void *, clGetEventInfo, all[i]->event, CL_EVENT_COMMAND_QUEUE);
-            is_stuck = await_event(queue, all[i]->event) > CL_COMPLETE;
-        }
-        let_go(all[i]);
+        if (all[i]->api == api && all[i]->purpose == AWAIT_CONTENTS && !all[i]->object && !is_stuck)
+            is_stuck = !await(all[i]->event);
+        drop_user(all[i]);
     }
     free(all);
     settle(t, NULL);
@@ -296,18 +249,13 @@ bool is_awaited(Region region)
     return awaited;
 }
 
-void saw_event_info(Thread *t, void *event, unsigned name, void *answer)
+unsigned pending_references(const void *event)
 {
-    if (name == CL_EVENT_COMMAND_EXECUTION_STATUS && *(int32_t *)answer <= CL_COMPLETE) {
-        settle(t, NULL);
-        if (*(int32_t *)answer == CL_COMPLETE)
-            settle_ahead_of(t, &event, 1);
-    }
-    if (name != CL_EVENT_REFERENCE_COUNT)
-        return;
-    lock_state(); /* our own references are none of the program's business */
-    EACH(p) *(uint32_t *)answer -= p->event == event;
+    unsigned count = 0;
+    lock_state();
+    EACH(p) count += p->event == event;
     unlock_state();
+    return count;
 }
 
 void recapture_held_writes(Thread *t)
