@@ -27,7 +27,7 @@ def test_agrees_with_the_driver_and_stays_hidden(opencl_program, tmp_path):
     )
     own = [tuple(map(int, line.split())) for line in done.stdout.splitlines()]
     with Trace(tmp_path / "t") as trace:
-        runs = runs_in(trace)
+        runs = runs_in(trace)[:-1]  # the last is the read-back
         assert [call for call, _, _ in runs] == [
             c.id for c in trace.calls() if c.kernel and c.launch is not None
         ]
