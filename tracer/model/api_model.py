@@ -6,7 +6,7 @@ from typing import Any
 
 from offtrace.tracer.api import effects as declared
 from offtrace.tracer.api import notes
-from offtrace.tracer.model.declared import as_list, effects_of
+from offtrace.tracer.model.declared import as_list, functions_with
 from offtrace.tracer.model.effects import (
     FROM_DEVICE,
     ON_DEVICE,
@@ -20,11 +20,14 @@ from offtrace.tracer.model.effects import (
 from offtrace.tracer.model.memory import Blocks, Device, Memory, Objects, Section
 from offtrace.tracer.trace.batch import Batch
 from offtrace.tracer.trace.call import Call
-from offtrace.tracer.trace.data import Blob, Data
+from offtrace.tracer.trace.data import Data, Omitted
 from offtrace.tracer.trace.reader import Trace
 
 # It takes a call and one of its declarations, and changes the state as its result is iterated.
 Handler = Callable[[Call, Any], Iterable[Effect]]
+
+_ENQUEUES = functions_with(declared.Enqueue)
+_MAY_BE_HOST = declared.Host, declared.Pointer, declared.Volume
 
 
 class ApiModel:
@@ -94,21 +97,25 @@ class ApiModel:
 
     def copy(self, call: Call, effect: declared.Copy | declared.Fill) -> Iterable[Transfer]:
         origin = effect.source if isinstance(effect, declared.Copy) else None
-        source, target = origin and self.section(call, origin), self.section(call, effect.target)
+        source = (
+            self.section(call, origin) if origin and type(origin) is not declared.Host else None
+        )
+        target = None if type(effect.target) is declared.Host else self.section(call, effect.target)
         if source and target and source.size != target.size:  # one has no size of its own
             size = max(source.size, target.size)
             source, target = (_sized(each, size) for each in (source, target))
-        waited = call.duration_ns if _blocks(call) else None
-        if target and origin and not source and _may_be_host(origin):
+        enqueue = _ENQUEUES.get(call.function)
+        waited = call.duration_ns if not enqueue or call.args.get(enqueue.blocking) else None
+        if target and origin and not source and isinstance(origin, _MAY_BE_HOST):
             address = _address(call, origin)
             # A held write reads its source only once a user event is set.
-            data = None if call.note(notes.HELD) else data_at(call, notes.INPUT, address)
+            data = None if call.note(notes.HELD) else data_at(call, notes.INPUT)
             return [Transfer(call, TO_DEVICE, target, None, address, data, waited)]
         if target:
             return [Transfer(call, ON_DEVICE, target, source, waited_ns=waited)]
-        if source and _may_be_host(effect.target):
+        if source and isinstance(effect.target, _MAY_BE_HOST):
             address = _address(call, effect.target)
-            data = data_at(call, notes.OUTPUT, address)
+            data = data_at(call, notes.OUTPUT)
             return [Transfer(call, FROM_DEVICE, source, None, address, data, waited)]
         return ()
 
@@ -125,12 +132,12 @@ class ApiModel:
         return False
 
 
-def data_at(call: Call, kind: notes.Kind[notes.HostBytes], address: int) -> Data | None:
+def data_at(call: Call, kind: notes.Kind[notes.HostBytes]) -> Data | None:
     """The bytes of a transfer, if the call itself has them and they were not left out."""
-    own = [note for note in call.notes(kind) if "command" not in note]
-    found = own if len(own) == 1 else [note for note in own if note["address"] == address]
-    data = found[0]["data"] if found else None
-    return data if isinstance(data, bytes | Blob) else None
+    for note in call.notes(kind):
+        if "command" not in note:
+            return None if isinstance(note["data"], Omitted) else note["data"]
+    return None
 
 
 def _sized(section: Section, size: int) -> Section:
@@ -140,17 +147,6 @@ def _sized(section: Section, size: int) -> Section:
     return Section.span(section.memory, start, size)
 
 
-def _may_be_host(where: declared.Location) -> bool:
-    return isinstance(where, declared.Host | declared.Pointer | declared.Volume)
-
-
 def _address(call: Call, where: Any) -> int:
     offset = call.args.get(where.offset, 0) if isinstance(where, declared.Pointer) else 0
     return int(call.args[where.address] + offset)
-
-
-def _blocks(call: Call) -> bool:
-    for effect in effects_of(call.function):
-        if isinstance(effect, declared.Enqueue):
-            return bool(call.args.get(effect.blocking))
-    return True

@@ -106,6 +106,7 @@ class Blocks:
     def __init__(self, noun: str) -> None:
         self._noun = noun
         self._live: dict[Hashable, RangeMap[Memory]] = defaultdict(RangeMap)
+        self._by_start: dict[tuple[Hashable, int], Range[Memory]] = {}  # the usual look-up
         self._ever: dict[Hashable, Memory] = {}
 
     def add(
@@ -118,18 +119,19 @@ class Blocks:
             memory = self._ever[key] = Memory(0, name, size, device, kind, variable, start)
         for stale in live.overlapping(start, size):
             self.remove(space, stale.value)
-        live.add(start, size, memory)
+        self._by_start[space, start] = live.add(start, size, memory)
         memory.freed = False
         return memory
 
-    def find(self, space: Hashable, address: int, size: int = 1) -> Memory | None:
-        """With a size of 0, the address just past a block's end finds it too."""
-        found = self._live[space].find(address, size)
+    def find(self, space: Hashable, address: int, *, or_end: bool = False) -> Memory | None:
+        """With `or_end`, the address just past a block's end finds it too."""
+        size = 0 if or_end else 1
+        found = self._by_start.get((space, address)) or self._live[space].find(address, size)
         return found.value if found else None
 
     def overlapping(self, space: Hashable, address: int, size: int) -> list[Memory]:
         return [each.value for each in self._live[space].overlapping(address, size)]
 
     def remove(self, space: Hashable, memory: Memory) -> None:
-        self._live[space].remove(Range(memory.address, memory.size, memory))
+        self._live[space].remove(self._by_start.pop((space, memory.address)))
         memory.freed = True

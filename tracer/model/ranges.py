@@ -136,6 +136,10 @@ class RangeMap(Generic[T]):
     def overlapping(self, start: int, size: int) -> list[Range[T]]:
         """The ranges that share a byte with this one, by ascending start."""
         end = start + (size or 1)
+        if len(self._layers) == 1:
+            last = self._layers[0].last_from(end - 1)
+            if not last or last.start + (last.size or 1) <= start:
+                return []
         found = [each for layer in self._layers for each in layer.overlapping(start, end)]
         return sorted(found, key=_START) if len(self._layers) > 1 else found
 

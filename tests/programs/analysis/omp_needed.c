@@ -76,6 +76,21 @@ static void associated(void) {
   CHECK_EACH(N, fetched[i] == sent[i]);
 }
 
+// The second kernel finds the array through the address that the first one stored.
+static void stored_address(void) {
+  int stored[N], *address = NULL, seen = 0;
+  fill(stored, N);
+#pragma omp target data map(alloc : stored)
+  {
+#pragma omp target map(from : address)
+    address = stored;
+#pragma omp target update to(stored)
+#pragma omp target is_device_ptr(address) map(from : seen)
+    seen = address[1];
+  }
+  CHECK(seen == stored[1]);
+}
+
 // For `dump`: the NaN is made on the host, and comes in as a scalar.
 static void scalars(double zero) {
   double alpha = zero / zero, result;
@@ -91,5 +106,6 @@ int main(int argc, char **argv) {
   next_input();
   converge();
   associated();
+  stored_address();
   scalars(argc - 1);
 }

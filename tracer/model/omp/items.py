@@ -1,6 +1,6 @@
 """The list of maps that a data call or a launch passes, whichever entry point it uses."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -117,9 +117,6 @@ def is_nowait(call: Call) -> bool:
     return bool(directive and (directive.nowait or flags & KernelFlag.NOWAIT))
 
 
-def with_components(items: Sequence[Item]) -> Iterator[tuple[Item, Item]]:
+def with_components(items: Sequence[Item]) -> list[tuple[Item, Item]]:
     """Every map, after the item that it comes from."""
-    for item in items:
-        yield item, item
-        for run in item.runs:
-            yield from ((item, component) for component in run)
+    return [(item, part) for item in items for run in ([item], *item.runs) for part in run]

@@ -30,7 +30,7 @@ from offtrace.tracer.model.effects import (
 from offtrace.tracer.model.memory import Device, Memory, Section
 from offtrace.tracer.model.omp.items import Item, device_of, is_known, items_of, with_components
 from offtrace.tracer.model.omp.names import place_of, variable_of
-from offtrace.tracer.model.omp.table import MapTable, Space
+from offtrace.tracer.model.omp.table import MapTable, Space, UnusedSections
 from offtrace.tracer.trace.batch import Batch
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.data import Blob
@@ -44,6 +44,7 @@ class OmpModel(ApiModel):
     def __init__(self, trace: Trace, *, with_launches: bool) -> None:
         super().__init__(trace, with_launches=with_launches)
         self.table = MapTable()
+        self._unused = UnusedSections(self.table)
         self._launches: dict[Device, list[int]] = defaultdict(list)  # that `runs` has yet to give
         # Only the totals ask for `runs`.
         self._timing = bool(trace.meta.get("timing")) and not with_launches
@@ -90,11 +91,10 @@ class OmpModel(ApiModel):
         pace = None if is_launch or not moved else (call.duration_ns or 0) / moved
         yield from self._transfers(call, space, parts, Did.SENT, pace)
         if self.with_launches:
-            yield from self._expose(call, effect)
-            if is_launch:
-                yield Launched(call.id, self._operands(space, parts))
+            yield from self._launch(call, space, parts) if is_launch else self._expose(call, effect)
         yield from self._transfers(call, space, parts, Did.RECEIVED, pace)
         for block in self.table.leave(call, space, items):
+            self._unused.given.discard(block)
             yield Freed(call, block)
 
     def _transfers(
@@ -107,7 +107,7 @@ class OmpModel(ApiModel):
         )
         contents = {
             (note["address"], len(note["data"])): note["data"]
-            for note in call.notes(kind)
+            for note in (call.notes(kind) if self.with_launches else ())
             if isinstance(note["data"], bytes | Blob)
         }
         for part in parts:
@@ -116,6 +116,8 @@ class OmpModel(ApiModel):
             if part.parent is not None and part.type & _DESCRIPTOR_BITS == MapType.ALWAYS:
                 # Flang sends an array's descriptor by itself, and the program cannot prevent that.
                 memory.hidden_uses, memory.kind = True, None
+            if self.with_launches and did == Did.SENT and not memory.hidden_uses:
+                self._unused.add(space, memory, part.base)
             size = part.moved_size
             frame = None if part.strided_size is None else call.id  # its pieces are not known
             section = Section.span(memory, address - memory.address, size, frame)
@@ -137,7 +139,7 @@ class OmpModel(ApiModel):
             yield Used(call.id, memory, Access.WRITES)
             memory.hidden_uses = True
 
-    def _operands(self, space: Space, parts: Sequence[Item]) -> list[Operand]:
+    def _launch(self, call: Call, space: Space, parts: Sequence[Item]) -> Iterator[Effect]:
         # Any pointer that is stored on the device may lead to these.
         allocations = self.blocks.overlapping(space, 0, 1 << 64)
         reachable = (*self.table.globals_on(space), *self.table.attached[space], *allocations)
@@ -149,14 +151,19 @@ class OmpModel(ApiModel):
             table = self.blocks if part.is_value else self.table
             if not (block := table.find(space, part.begin)):
                 continue
-            for other in self.table.same_array(space, block, by_pointer=not part.size):
-                operands.setdefault(other, Operand(other, Access.MAY_WRITE))
+            for other in self._unused.take_near(space, block, part):
+                yield Used(call.id, other, Access.READS)
             is_own = part.effects & (Did.SENT | Did.ALLOCATED)
             motion = part.type & (MapType.TO | MapType.FROM) if is_own else 0
-            if motion or argument != NO_ARGUMENT:
-                argument = max(argument, operands[block].argument)
-                operands[block] = Operand(block, Access.MAY_WRITE, argument, motion == MapType.TO)
-        return list(operands.values())
+            if known := operands.get(block):  # as for the members of a struct
+                argument = max(argument, known.argument)
+            read_only = motion == MapType.TO if motion or not known else known.read_only
+            operands[block] = Operand(block, Access.MAY_WRITE, argument, read_only)
+        for block in self._unused.take_given(space):
+            if block not in operands:
+                yield Used(call.id, block, Access.READS)
+        self._unused.given.update(operands)
+        yield Launched(call.id, list(operands.values()))
 
     def runs(self, batch: Batch) -> Iterator[Runs]:
         """libomptarget offers no device clock, so these are the host's times."""

@@ -1,7 +1,7 @@
 """OpenMP's mapping table: which of the host's memory has a copy on which device."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from offtrace.tracer.api.omp.constants import Effect, MapType
@@ -31,8 +31,6 @@ class MapTable:
         self._loaded: dict[Space, dict[int, list[Memory]]] = defaultdict(dict)
         # Blocks that a pointer on the device leads to, with that pointer's host address.
         self.attached: dict[Space, dict[Memory, int]] = defaultdict(dict)
-        self._sections: dict[tuple[Space, int], dict[Memory, None]] = defaultdict(dict)
-        self._base_of: dict[Memory, int] = {}
 
     def register(self, call: Call, descriptor: int) -> None:
         entries = (entry for note in call.notes(IMAGES) for entry in note["entries"])
@@ -56,13 +54,11 @@ class MapTable:
     def enter(self, call: Call, space: Space, items: list[Item]) -> list[Memory]:
         """Gives the blocks that the directive maps."""
         self._load_globals(space)
-        parts, mapped = list(with_components(items)), []
+        parts, mapped = with_components(items), []
         for owner, part in parts:
             if part.effects & Effect.ALLOCATED:
                 name = variable_of(part) or _name_of(owner, items)
                 block = self._maps.add(space, part.begin, part.size, space.device, name)
-                self._sections[space, part.base][block] = None
-                self._base_of[block] = part.base
                 mapped.append(block)
         for _, part in parts:
             # Clang asks to attach even a local pointer, which has no copy on the device.
@@ -81,27 +77,8 @@ class MapTable:
             if part.effects & ends and (block := self._maps.find(space, part.begin)):
                 self._maps.remove(space, block)
                 self.attached[space].pop(block, None)
-                key = space, self._base_of.pop(block)
-                del self._sections[key][block]
-                if not self._sections[key]:
-                    del self._sections[key]
                 ended.append(block)
         return ended
-
-    def same_array(self, space: Space, block: Memory, *, by_pointer: bool) -> Sequence[Memory]:
-        """The blocks that may be sections of one array with this one. A kernel may index them all.
-
-        They share its base. Nothing bounds a bare pointer, so then adjacent blocks count too.
-        """
-        sections = self._sections.get((space, self._base_of.get(block, 0)), ())
-        found = {each: None for each in (block, *sections) if not each.freed}
-        waiting = list(found) if by_pointer else []
-        for each in waiting:
-            for other in self._maps.overlapping(space, each.address - 1, each.size + 2):
-                if other not in found:
-                    found[other] = None
-                    waiting.append(other)
-        return list(found)
 
     def _load_globals(self, space: Space) -> None:
         loaded, libraries = self._loaded[space], self._libraries[space.process]
@@ -110,6 +87,41 @@ class MapTable:
                 self._globals.add(space, address, size, space.device, name)
                 for address, size, name in libraries[descriptor]
             ]
+
+
+class UnusedSections:
+    """Blocks that were sent, and that no kernel has been near since.
+
+    A kernel may use a block that its launch does not name: another section of the array that it
+    was given, or a block whose address an earlier kernel stored. Sending those is no waste.
+    """
+
+    def __init__(self, table: MapTable) -> None:
+        self._table = table
+        self._base_of: dict[Memory, int] = {}
+        self._by_base: dict[tuple[Space, int], dict[Memory, None]] = defaultdict(dict)
+        self.given: set[Memory] = set()  # to a kernel, since they were mapped
+        self._given_before: dict[Space, dict[Memory, None]] = defaultdict(dict)
+
+    def add(self, space: Space, block: Memory, base: int) -> None:
+        if block in self.given:
+            self._given_before[space][block] = None
+        self._by_base[space, self._base_of.setdefault(block, base)][block] = None
+
+    def take_given(self, space: Space) -> list[Memory]:
+        return [each for each in self._given_before.pop(space, ()) if each in self.given]
+
+    def take_near(self, space: Space, block: Memory, item: Item) -> list[Memory]:
+        """Those that share its base. Nothing bounds a bare pointer, so then adjacent ones too."""
+        found = self._by_base.pop((space, self._base_of.get(block, item.base)), {})
+        waiting = [] if item.size else [block, *found]
+        for each in waiting:
+            for address in (each.address - 1, each.address + each.size):
+                other = self._table.find(space, address)
+                key = space, self._base_of.get(other, 0) if other else 0
+                waiting += (more := self._by_base.pop(key, {}))
+                found |= more
+        return [each for each in found if each is not block and not each.freed]
 
 
 def _name_of(item: Item, items: list[Item]) -> str:

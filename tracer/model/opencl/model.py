@@ -124,7 +124,7 @@ class OpenCLModel(ApiModel):
             memory.kind = ("memory", kind)
             yield Allocated(call, memory)
             if flags & CL["CL_MEM_COPY_HOST_PTR"]:
-                data = data_at(call, notes.INPUT, args["host_ptr"])
+                data = data_at(call, notes.INPUT)
                 yield Transfer(call, TO_DEVICE, self.whole(memory), None, args["host_ptr"], data)
 
     def _count(self, call: Call, effect: declared.Retain | declared.Release) -> Iterable[Freed]:
@@ -140,7 +140,7 @@ class OpenCLModel(ApiModel):
         return Section.span(memory, 0, memory.size)
 
     def section(self, call: Call, where: declared.Location) -> Section | None:
-        if not isinstance(where, declared.Rectangle | declared.Pixels):
+        if not isinstance(where, (declared.Rectangle, declared.Pixels)):
             return super().section(call, where)
         args = call.args
         if not (memory := self.objects.get(args[where.memory])):
@@ -195,7 +195,9 @@ class OpenCLModel(ApiModel):
             handle = argument.value[0] if isinstance(argument.value, list) else 0
             memories = [self.objects.get(handle)]
         else:
-            memories = [self.blocks.find(call.process, at, 0) for at in as_list(argument.value)]
+            memories = [
+                self.blocks.find(call.process, at, or_end=True) for at in as_list(argument.value)
+            ]
         index = call.args[effect.position] if isinstance(effect, declared.Bind) else NO_ARGUMENT
         argument.operands = [self._operand(call.args["kernel"], index, m) for m in memories if m]
         return ()

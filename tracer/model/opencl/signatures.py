@@ -17,11 +17,7 @@ class Parameter(NamedTuple):
     name: str
     type: str
     access: Access
-
-    @property
-    def read_only(self) -> bool:
-        """By its declaration. A cast can defeat `const`."""
-        return bool(_UNWRITABLE.search(self.type) or re.search(r"\bconst\b.*\*", self.type))
+    read_only: bool  # by its declaration; a cast can defeat `const`
 
     @property
     def dtype(self) -> str:
@@ -56,9 +52,7 @@ def signature_in(source: str, kernel: str) -> KernelSignature:
     return KernelSignature(
         line,
         tuple(
-            Parameter(part[2], " ".join(part[1].split()), _access(part[1], part[2], body, unseen))
-            for part in parts
-            if part
+            _parameter(" ".join(part[1].split()), part[2], body, unseen) for part in parts if part
         ),
     )
 
@@ -82,6 +76,11 @@ def _passed_to_macros(code: str, body: str) -> set[str] | None:
     for macro in {name for name, has_parameters, _ in definitions if has_parameters}:
         texts += (_enclosed(body, use.end(), "()") for use in re.finditer(rf"\b{macro}\s*\(", body))
     return set(re.findall(r"\w+", " ".join(texts)))
+
+
+def _parameter(type_: str, name: str, body: str, unseen: set[str] | None) -> Parameter:
+    read_only = bool(_UNWRITABLE.search(type_) or re.search(r"\bconst\b.*\*", type_))
+    return Parameter(name, type_, _access(type_, name, body, unseen), read_only)
 
 
 def _access(type_: str, name: str, body: str, unseen: set[str] | None) -> Access:
