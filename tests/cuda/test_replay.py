@@ -1,0 +1,72 @@
+"""Capture, order and verdicts, on the test driver."""
+
+import pytest
+
+from offtrace.replay import replay
+from offtrace.tracer import OfftraceError, Trace
+from support.commands import offtrace
+
+# Launches, and results that come back.
+CORRECT = {
+    "plain": (2, 1), "streams": (4, 4), "stored_pointer": (1, 1), "managed": (3, 4),
+    "global": (1, 1), "strided": (1, 1), "graph": (3, 3),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", CORRECT)
+def test_a_correct_program_matches(scene, name):
+    report = replay(scene(name))
+    assert (report.mismatches, report.skipped) == ([], [])
+    assert (report.launches, report.checks) == CORRECT[name]
+
+
+@pytest.mark.parametrize("name", ["plain", "streams", "managed", "graph"])
+def test_a_wrong_kernel_is_a_mismatch(scene, name, monkeypatch):
+    trace = scene(name)
+    monkeypatch.setenv("TEST_DRIVER_WRONG", "1")
+    monkeypatch.setenv("TEST_DRIVER_NAME", "Faulty GPU")
+    report = replay(trace)
+    assert report.status == "mismatch"
+    assert "offset 20" in report.mismatches[0].message
+    assert "kernel scale" in report.mismatches[0].message
+
+
+def test_a_captured_launch_counts_only_when_its_graph_runs(scene):
+    with Trace(scene("graph")) as trace:
+        launches = [(c.launch, c.synthetic) for c in trace.calls() if "LaunchKernel" in c.function]
+    assert launches == [(None, False), (0, True), (1, True), (2, True)]
+
+
+def test_an_illegal_access_is_pinned_on_its_launch(scene):
+    (fault,) = replay(scene("fault")).mismatches
+    assert "launch 1 (kernel scale) ended in CUDA_ERROR_ILLEGAL_ADDRESS" in fault.message
+
+
+@pytest.mark.parametrize(
+    ("name", "function"), [("texture", "cuTexObjectCreate"), ("future", "cuFromTheFuture")]
+)
+def test_a_function_that_is_not_modelled_is_named(scene, name, function):
+    report = replay(scene(name))
+    assert report.status == "incomplete"
+    assert function in report.skipped[0].reason
+
+
+def test_taken_addresses_are_tried_again_in_a_new_process(scene, tmp_path, monkeypatch):
+    trace, mark = scene("plain"), tmp_path / "miss"
+    mark.touch()
+    monkeypatch.setenv("TEST_DRIVER_MISS_ONCE", str(mark))
+    assert replay(trace).status == "match"
+    assert not mark.exists()
+
+
+def test_a_gpu_that_cannot_run_the_code_is_named(scene, monkeypatch):
+    trace = scene("plain")
+    monkeypatch.setenv("TEST_DRIVER_OTHER_GPU", "1")
+    with pytest.raises(OfftraceError, match=r"Test GPU 0 \(sm_10\) cannot run the code"):
+        replay(trace)
+
+
+def test_dump_names_kernels_and_objects(scene):
+    listing = offtrace("dump", scene("plain")).stdout
+    assert "cuLaunchKernel(f=kernel#1" in listing
+    assert "scale" in listing

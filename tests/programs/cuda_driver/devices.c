@@ -1,0 +1,77 @@
+#include "driver.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+
+static struct CUctx_st {
+    int unused;
+} primary;
+static __thread CUcontext current;
+
+/* Long enough to be hooked, like the real ones. */
+static CUresult answer(int *place, int value)
+{
+    if (!place)
+        return CUDA_ERROR_INVALID_VALUE;
+    *place = value;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuInit(unsigned flags) { return flags ? CUDA_ERROR_INVALID_VALUE : sticky_error; }
+CUresult cuDriverGetVersion(int *version) { return answer(version, 13000); }
+CUresult cuDeviceGetCount(int *count) { return answer(count, 1); }
+CUresult cuCtxGetDevice(CUdevice *device) { return answer(device, 0); }
+
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device)
+{
+    return answer(value, attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR && !device);
+}
+
+CUresult cuDeviceGetName(char *name, int size, CUdevice device)
+{
+    snprintf(name, size, "%s %d", getenv("TEST_DRIVER_NAME") ?: "Test GPU", device);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
+{
+    *context = &primary;
+    return device ? CUDA_ERROR_INVALID_DEVICE : CUDA_SUCCESS;
+}
+
+CUresult cuCtxSetCurrent(CUcontext context)
+{
+    current = context;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext *context)
+{
+    *context = current;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGetExportTable(const void **table, const CUuuid *id)
+{
+    *table = id;
+    return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+/* offtrace records this one, and does not model it. */
+CUresult cuTexObjectCreate(CUtexObject *object, const CUDA_RESOURCE_DESC *resource,
+                           const CUDA_TEXTURE_DESC *texture, const CUDA_RESOURCE_VIEW_DESC *view)
+{
+    *object = !resource + !texture + !view;
+    return CUDA_SUCCESS;
+}
+
+/* No table has this one. */
+CUresult cuFromTheFuture(int *place) { return answer(place, 7); }
+
+CUresult cuGetProcAddress(const char *symbol, void **address, int version, cuuint64_t flags,
+                          CUdriverProcAddressQueryResult *status)
+{
+    (void)version, (void)flags, (void)status;
+    *address = dlsym(RTLD_DEFAULT, symbol);
+    return *address ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+}

@@ -1,0 +1,237 @@
+/* Small programs for the test driver: `scenes IMAGE NAME`. Each checks its own results. */
+#include <cuda.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#define EXPECT(condition) ((condition) || (fprintf(stderr, "line %d failed\n", __LINE__), exit(1), 0))
+#define CHECK(call) (void)EXPECT((call) == CUDA_SUCCESS)
+#define EXPECT_EACH(condition)  \
+    for (int i = 0; i < N; i++) \
+    (void)EXPECT(condition)
+#define AT(pointer) ((CUdeviceptr)(pointer))
+
+enum { N = 2048, THREADS = 64, BYTES = N * sizeof(int) };
+
+static CUcontext context;
+static CUmodule module;
+static CUfunction scale_kernel;
+static int input[N], result[N];
+
+static CUdeviceptr uploaded(void)
+{
+    CUdeviceptr memory;
+    CHECK(cuMemAlloc(&memory, BYTES));
+    CHECK(cuMemcpy(memory, AT(input), BYTES));
+    return memory;
+}
+
+static void download(CUdeviceptr memory) { CHECK(cuMemcpy(AT(result), memory, BYTES)); }
+
+static void scale(CUdeviceptr out, CUdeviceptr in, int factor, CUstream stream)
+{
+    void *arguments[] = {&out, &in, &factor};
+    CHECK(cuLaunchKernel(scale_kernel, N / THREADS, 1, 1, THREADS, 1, 1, 0, stream, arguments, NULL));
+}
+
+static CUstream new_stream(void)
+{
+    CUstream stream;
+    CHECK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    return stream;
+}
+
+static void plain(void)
+{
+    CUdeviceptr in = uploaded(), out;
+    CHECK(cuMemAlloc(&out, BYTES));
+    scale(out, in, 2, NULL);
+    CHECK(cuMemFree(in));
+    CHECK(cuMemsetD32(out, 9, 1));
+    scale(out, out, 3, NULL);
+    download(out);
+    EXPECT_EACH(result[i] == (i ? 6 * input[i] : 27));
+}
+
+static void add_one(void *staging)
+{
+    usleep(20000);
+    for (int i = 0; i < N; i++)
+        ((int *)staging)[i]++;
+}
+
+/* A copy's source changes after the call, and its target just after the program has seen its end. */
+static void *through_staging(void *unused)
+{
+    int *staging;
+    CUevent staged;
+    CHECK(cuCtxSetCurrent(context));
+    CUdeviceptr a = uploaded(), b = uploaded();
+    CUstream first = new_stream(), second = new_stream();
+    CHECK(cuMemAllocHost((void **)&staging, BYTES));
+    CHECK(cuEventCreate(&staged, 0));
+    scale(a, a, 2, first);
+    CHECK(cuMemcpyAsync(AT(staging), a, BYTES, first));
+    CHECK(cuLaunchHostFunc(first, add_one, staging));
+    CHECK(cuEventRecord(staged, first));
+    CHECK(cuStreamWaitEvent(second, staged, 0));
+    CHECK(cuMemcpyAsync(b, AT(staging), BYTES, second));
+    scale(b, b, 3, second);
+    CHECK(cuMemcpyAsync(AT(staging), b, BYTES, second));
+    while (cuStreamQuery(second) == CUDA_ERROR_NOT_READY)
+        usleep(1000);
+    EXPECT_EACH(staging[i] == 3 * (2 * input[i] + 1));
+    memset(staging, 0, BYTES);
+    return unused;
+}
+
+static void streams(void)
+{
+    pthread_t other;
+    pthread_create(&other, NULL, through_staging, NULL);
+    through_staging(NULL);
+    pthread_join(other, NULL);
+}
+
+static void negate_indirectly(CUdeviceptr pointer)
+{
+    CUfunction kernel;
+    CUlaunchConfig config = {N / THREADS, 1, 1, THREADS, 1, 1, 0, NULL, NULL, 0};
+    CHECK(cuModuleGetFunction(&kernel, module, "negate_indirectly"));
+    CHECK(cuLaunchKernelEx(&config, kernel, (void *[]){&pointer}, NULL));
+}
+
+static void stored_pointer(void)
+{
+    CUdeviceptr values = uploaded(), table = uploaded();
+    CHECK(cuMemcpy(table, AT(&values), sizeof values));
+    negate_indirectly(table);
+    download(values);
+    EXPECT_EACH(result[i] == -input[i]);
+}
+
+static void managed(void)
+{
+    int *values, **pinned;
+    CHECK(cuMemAllocManaged((CUdeviceptr *)&values, BYTES, CU_MEM_ATTACH_GLOBAL));
+    CHECK(cuMemAllocHost((void **)&pinned, sizeof *pinned));
+    memcpy(*pinned = values, input, BYTES);
+    negate_indirectly(AT(pinned));
+    scale(AT(values), AT(values), 2, NULL);
+    CHECK(cuCtxSynchronize());
+    values[0] = -2;
+    scale(AT(values), AT(values), 3, NULL);
+    CHECK(cuCtxSynchronize());
+    EXPECT_EACH(values[i] == -6 * (i ? input[i] : 1));
+}
+
+static void global(void)
+{
+    CUdeviceptr bias, values = uploaded();
+    CHECK(cuModuleGetGlobal(&bias, NULL, module, "bias"));
+    CHECK(cuMemcpy(bias, AT(input), sizeof(int)));
+    scale(values, values, 2, NULL);
+    download(values);
+    EXPECT_EACH(result[i] == 2 * input[i] + input[0]);
+}
+
+static void strided(void)
+{
+    CUdeviceptr values = uploaded();
+    scale(values, values, 2, NULL);
+    CUDA_MEMCPY2D every_other = {
+        .srcMemoryType = CU_MEMORYTYPE_DEVICE, .srcDevice = values, .srcPitch = 2 * sizeof(int),
+        .dstMemoryType = CU_MEMORYTYPE_UNIFIED, .dstDevice = AT(result), .dstPitch = 4 * sizeof(int),
+        .WidthInBytes = sizeof(int), .Height = N / 4,
+    };
+    CHECK(cuMemcpy2DUnaligned(&every_other));
+    EXPECT_EACH(result[i] == (i % 4 ? 0 : 2 * input[i / 2]));
+}
+
+static void graph(void)
+{
+    int *staging, factor = 5;
+    size_t count;
+    CUgraph captured;
+    CUgraphExec executable;
+    CUgraphNode nodes[4];
+    CUdeviceptr values = uploaded();
+    CUstream stream = new_stream();
+    CHECK(cuMemAllocHost((void **)&staging, 2 * BYTES));
+    CHECK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    CHECK(cuMemcpyAsync(values, AT(staging), BYTES, stream));
+    CHECK(cuMemsetD32Async(values, 0, 1, stream));
+    scale(values, values, 2, stream);
+    CHECK(cuMemcpyAsync(AT(staging + N), values, BYTES, stream));
+    CHECK(cuStreamEndCapture(stream, &captured));
+    CHECK(cuGraphInstantiateWithFlags(&executable, captured, 0));
+    CHECK(cuGraphGetNodes(captured, nodes, &count));
+    for (int round = 0; round < 3; round++) {
+        CUDA_KERNEL_NODE_PARAMS changed = {
+            scale_kernel, N / THREADS, 1, 1, THREADS, 1, 1, .kernelParams = (void *[]){&values, &values, &factor},
+        };
+        if (round == 2)
+            CHECK(cuGraphExecKernelNodeSetParams(executable, nodes[1], &changed));
+        for (int i = 0; i < N; i++)
+            staging[i] = input[i] + round;
+        CHECK(cuGraphLaunch(executable, stream));
+        CHECK(cuStreamSynchronize(stream));
+        EXPECT_EACH(staging[N + i] == (i ? (round == 2 ? 5 : 2) * (input[i] + round) : 0));
+    }
+}
+
+static void fault(void)
+{
+    CUdeviceptr values = uploaded();
+    scale(values, values, 2, NULL);
+    scale(0, values, 2, NULL);
+    (void)EXPECT(cuCtxSynchronize() == CUDA_ERROR_ILLEGAL_ADDRESS);
+}
+
+static void texture(void)
+{
+    CUtexObject object;
+    CHECK(cuTexObjectCreate(&object, NULL, NULL, NULL));
+    plain();
+}
+
+static void future(void)
+{
+    int answer;
+    CUresult (*function)(int *);
+    CHECK(cuGetProcAddress("cuFromTheFuture", (void **)&function, 99000, 0, NULL));
+    CHECK(function(&answer));
+    plain();
+}
+
+#define SCENE(name) {#name, name}
+
+static const struct {
+    const char *name;
+    void (*run)(void);
+} SCENES[] = {
+    SCENE(plain), SCENE(streams), SCENE(stored_pointer), SCENE(managed), SCENE(global),
+    SCENE(strided), SCENE(graph), SCENE(fault), SCENE(texture), SCENE(future),
+};
+
+int main(int count, char **words)
+{
+    static char image[1 << 20];
+    FILE *file = count == 3 ? fopen(words[1], "rb") : NULL;
+    (void)EXPECT(file && fread(image, 1, sizeof image, file) && getrandom(input, BYTES, 0) == BYTES);
+    for (int i = 0; i < N; i++)
+        input[i] = 1 + (input[i] & 1023);
+    CHECK(cuInit(0));
+    CHECK(cuDevicePrimaryCtxRetain(&context, 0));
+    CHECK(cuCtxSetCurrent(context));
+    CHECK(cuModuleLoadData(&module, image));
+    memset(image, 0, sizeof image); /* the program need not keep it */
+    CHECK(cuModuleGetFunction(&scale_kernel, module, "scale"));
+    for (size_t i = 0; i < sizeof SCENES / sizeof *SCENES; i++)
+        if (strcmp(words[2], SCENES[i].name) == 0)
+            return SCENES[i].run(), 0;
+    return 2;
+}
