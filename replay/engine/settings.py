@@ -58,6 +58,7 @@ class Settings:
     timeout: float | None = None  # seconds for any one call
     poisons: tuple[int, int] = POISON, SECOND_POISON
     sync: bool = False  # wait after each command
+    guard_bytes: int = 0  # pad each allocation with at least this much, before and after
     under: tuple[str, ...] = ()  # a debugger's command, which the worker's is appended to
 
     def __post_init__(self) -> None:

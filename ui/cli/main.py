@@ -26,6 +26,7 @@ COMMANDS = (
     "view",
     "stats",
     "check",
+    "sanitize",
     "export",
     "replay",
     "extract",

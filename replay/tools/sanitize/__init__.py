@@ -1,0 +1,1 @@
+"""`sanitize`: names the faults of the recorded program itself."""

@@ -1,0 +1,113 @@
+"""What `sanitize` found. The fields are the keys of `sanitize --json`."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, get_args
+
+Rule = Literal[
+    "out-of-bounds",
+    "uninitialised-read",
+    "read-only-write",
+    "queue-race",
+    "host-race",
+    "kernel-race",
+    "stale-device-data",
+    "stale-host-data",
+    "unmapped-pointer",
+    "map-conflict",
+    "crash",
+    "hang",
+    "failed-launch",
+    "nan",
+]
+Severity = Literal["error", "warning"]  # a correct program may have what a warning names
+Status = Literal["clean", "faulty", "incomplete"]
+Site = dict[str, Any]  # function, file and line
+
+EVERY_RULE: tuple[Rule, ...] = get_args(Rule)
+EXIT_CODES: dict[Status, int] = {"clean": 0, "faulty": 1, "incomplete": 3}
+
+
+@dataclass
+class Finding:
+    """One fault. `Session.add` fills in the launch, the kernel and the sites from the calls."""
+
+    rule: Rule
+    severity: Severity
+    call: int
+    message: str
+    advice: str  # what to do next
+    argument: int | None = None
+    object: str | None = None  # as `dump` names it
+    allocated_by: int | None = None  # the call that made the object
+    other_call: int | None = None  # of a race or a conflict
+    launch: int | None = None
+    kernel: str | None = None
+    site: Site | None = None
+    allocation_site: Site | None = None
+    other_site: Site | None = None
+    kernel_site: Site | None = None  # the line inside the kernel
+    count: int = 1  # how often it was seen; the other fields describe the first time
+    consequences: list[str] = field(default_factory=list)  # faults that may follow from it
+
+    @property
+    def headline(self) -> str:
+        return f"{self.rule}: {self.message}"
+
+    def details(self) -> list[str]:
+        """The lines between the headline and the advice."""
+        verb = "called" if self.launch is None else "launched"
+        places = [f"{verb} {_place(self.site, self.call)}"]
+        if self.allocated_by is not None:
+            places.append(f"allocated {_place(self.allocation_site, self.allocated_by)}")
+        if self.other_call is not None:
+            places.append(f"the other one {_place(self.other_site, self.other_call)}")
+        lines = ["; ".join(places)]
+        if self.kernel_site:
+            lines.append(f"inside the kernel {_place(self.kernel_site, self.call)}")
+        if self.count > 1:
+            lines.append(f"seen {self.count:,} times")
+        return lines + [f"then {text}" for text in self.consequences]
+
+
+def _place(site: Site | None, call: int) -> str:
+    if not site:
+        return f"in call {call}"
+    function = f"in {site['function']}" * bool(site["function"])
+    if not site["line"]:
+        return f"{function} (call {call})".strip()
+    return f"at {site['file']}:{site['line']} {function}".strip()
+
+
+@dataclass(frozen=True)
+class Unchecked:
+    """Rules that could not be applied."""
+
+    rules: tuple[Rule, ...]
+    what: str  # to what, such as "launch 3 (blur)"
+    why: str
+    count: int = 1  # `what` is the first of so many
+
+    def __str__(self) -> str:
+        more = f" and {self.count - 1:,} more" * (self.count > 1)
+        rules = "every rule" if self.rules == EVERY_RULE else ", ".join(self.rules)
+        return f"{rules}, for {self.what}{more}: {self.why}"
+
+
+@dataclass
+class SanitizeReport:
+    file: str
+    device: str = ""
+    launches: int = 0  # that were examined
+    findings: list[Finding] = field(default_factory=list)  # in the order of their causes
+    unchecked: list[Unchecked] = field(default_factory=list)
+
+    @property
+    def status(self) -> Status:
+        """A warning alone does not make a program faulty."""
+        if any(finding.severity == "error" for finding in self.findings):
+            return "faulty"
+        return "incomplete" if self.unchecked else "clean"
+
+    def to_plain(self) -> dict[str, Any]:
+        unchecked = [{**asdict(each), "rules": list(each.rules)} for each in self.unchecked]
+        return {"status": self.status, **asdict(self), "unchecked": unchecked}

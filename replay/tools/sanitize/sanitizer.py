@@ -1,0 +1,51 @@
+"""Applies all the rules to a trace."""
+
+import os
+from collections.abc import Callable, Sequence
+
+from offtrace.replay.engine.job import Options
+from offtrace.replay.engine.picking import launch_ids
+from offtrace.replay.engine.runner import require_data
+from offtrace.replay.tools.sanitize.completeness import check_completeness
+from offtrace.replay.tools.sanitize.launch_faults import check_launches
+from offtrace.replay.tools.sanitize.report import SanitizeReport
+from offtrace.replay.tools.sanitize.session import Session
+from offtrace.tracer.trace.reader import Trace
+
+# In this order, so that a check sees the findings of those before it.
+CHECKS: Sequence[Callable[[Session], None]] = (
+    check_completeness,
+    check_launches,
+)  # fmt: skip
+
+
+def sanitize(
+    path: str | os.PathLike[str],
+    *,
+    device: str | int | None = None,
+    kernel: str | None = None,
+    launches: tuple[int, int | None] | None = None,
+    timeout: float | None = None,
+    on_progress: Callable[[float], None] = lambda share: None,
+) -> SanitizeReport:
+    """Replays a trace, and names the faults of the program that it was recorded from.
+
+    The keywords are the command's flags. `on_progress` gets the share of the current replay that
+    is done. This runs the code that the trace holds. Raises OfftraceError if it cannot begin.
+    """
+    options = Options(None if device is None else str(device), timeout=timeout)
+    with Trace(path) as trace:
+        require_data(trace)
+        chosen = _chosen_launches(trace, kernel, launches)
+        session = Session(trace, options, chosen, lambda call: on_progress(call / len(trace)))
+        for check in CHECKS:
+            check(session)
+        return session.report()
+
+
+def _chosen_launches(
+    trace: Trace, kernel: str | None, launches: tuple[int, int | None] | None
+) -> frozenset[int]:
+    if kernel is not None or launches:
+        return frozenset(launch_ids(trace, *launches or (0, None), kernel).tolist())
+    return frozenset(i for calls in trace.columns() for i in calls.id[calls.launch >= 0].tolist())
