@@ -1,21 +1,35 @@
-"""Replays traces and checks their results. Only the names below are promised to stay."""
+"""Replays traces, and the tools built on that. Only the names below are promised to stay."""
 
 from typing import TYPE_CHECKING
 
 from offtrace.tracer.exports import export_lazily
 
 if TYPE_CHECKING:
-    from offtrace.replay.engine.report import Mismatch, Report, Skipped
-    from offtrace.replay.tools.replay import replay
+    from offtrace.replay.engine.report import Mismatch, Skipped
+    from offtrace.replay.tools.diff.outcome import Diff, FirstDifference
+    from offtrace.replay.tools.diff.runs import diff
+    from offtrace.replay.tools.extract.capsule import Capsule, extract
+    from offtrace.replay.tools.find_nan.findings import FirstNan
+    from offtrace.replay.tools.replay import Accepted, Report, replay
+    from offtrace.replay.tools.repro.reproducer import Reproducer, repro
+    from offtrace.replay.tools.tune.tuner import Tuning, tune
+    from offtrace.replay.tools.unpack import Unpacked, unpack
 
-__all__ = ["Mismatch", "Report", "Skipped", "replay"]
+__all__ = [
+    "Accepted", "Capsule", "Diff", "FirstDifference", "FirstNan", "Mismatch", "Report",
+    "Reproducer", "Skipped", "Tuning", "Unpacked",
+    "diff", "extract", "replay", "repro", "tune", "unpack",
+]  # fmt: skip
 
-export_lazily(
-    __name__,
-    {
-        "replay": "tools.replay",
-        "Mismatch": "engine.report",
-        "Report": "engine.report",
-        "Skipped": "engine.report",
-    },
-)
+_NAMES = {
+    "engine.report": ("Mismatch", "Skipped"),
+    "tools.diff.outcome": ("Diff", "FirstDifference"),
+    "tools.diff.runs": ("diff",),
+    "tools.extract.capsule": ("Capsule", "extract"),
+    "tools.find_nan.findings": ("FirstNan",),
+    "tools.replay": ("Accepted", "Report", "replay"),
+    "tools.repro.reproducer": ("Reproducer", "repro"),
+    "tools.tune.tuner": ("Tuning", "tune"),
+    "tools.unpack": ("Unpacked", "unpack"),
+}
+export_lazily(__name__, {name: module for module, names in _NAMES.items() for name in names})

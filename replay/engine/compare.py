@@ -18,6 +18,12 @@ def elements(data: Bytes, dtype: str | None) -> NDArray[Any]:
     return (np.pad(data, (0, missing)) if missing else data).view(type_)
 
 
+def whole_elements(mask: Mask, dtype: str | None) -> Mask:
+    """Widens a mask of bytes to the elements that they belong to."""
+    width = np.dtype(dtype or "uint8").itemsize
+    return np.asarray((elements(mask.view(np.uint8), f"u{width}") != 0).repeat(width)[: len(mask)])
+
+
 def differing(expected: Bytes, found: Bytes, dtype: str | None, tolerance: Tolerance) -> Mask:
     """By element. A relative tolerance is for floats alone: integers count or index things."""
     old, new = elements(expected, dtype), elements(found, dtype)

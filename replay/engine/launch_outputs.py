@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from offtrace.replay.engine.compare import whole_elements
 from offtrace.replay.engine.kinds import NotCompared
 from offtrace.replay.engine.launch import Launch, Operand, title_of
 from offtrace.replay.engine.read_backs import ReadBack, Source
@@ -57,8 +58,8 @@ class LaunchOutputs(Probe):
             if not np.array_equal(found, expected):
                 hidden = attached_mask(operand)
                 if operand.key in before:  # memory that nobody has written may hold anything
-                    unchanged = as_bytes(before[operand.key]) == expected
-                    hidden |= unchanged & (found == run.poison) & (found != expected)
+                    written = (as_bytes(before[operand.key]) != expected) | (found != run.poison)
+                    hidden |= ~whole_elements(written, operand.dtype()) & (found != expected)
             source = Source(name, writer, operand.dtype, depends_on=operand.provenance.launches)
             run.read_backs.check(
                 ReadBack(call.id, operand.key, saved, found, source, hidden, run.host.pointers)

@@ -1,12 +1,15 @@
 """Reports replays as JUnit XML: a test case for each trace."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
 from offtrace.replay.engine.report import Report
 from offtrace.tracer.analysis.text import printable
+from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.files import check_output, other_kind, written_whole
 
 _TAGS = {"mismatch": "failure", "incomplete": "skipped"}
 
@@ -14,10 +17,22 @@ _TAGS = {"mismatch": "failure", "incomplete": "skipped"}
 class Case(NamedTuple):
     file: Path
     seconds: float
-    outcome: Report | str  # or why the trace could not be replayed
+    outcome: Report | OfftraceError
 
 
-def junit_xml(cases: Sequence[Case]) -> bytes:
+@contextlib.contextmanager
+def junit_report(path: Path, others: Sequence[Path], *, force: bool) -> Iterator[list[Case]]:
+    """Writes the cases that are added to the list. `others` are the files that it must not be."""
+    if path.suffix == ".offtrace" and not force:
+        raise OfftraceError(f"--junit would overwrite the trace {path}; name an XML file")
+    check_output(path, other_kind("a JUnit report", b"<testsuite"), others, force=force)
+    cases: list[Case] = []
+    with written_whole(path) as file:
+        yield cases
+        file.write(_xml(cases))
+
+
+def _xml(cases: Sequence[Case]) -> bytes:
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", name="offtrace replay")
     for case in cases:
@@ -43,8 +58,8 @@ def _add(suite: ElementTree.Element, case: Case) -> None:
         summary = {} if tag == "system-out" else {"message": _text(lines[0].split("\n")[0])}
         ElementTree.SubElement(element, tag, summary).text = _text("\n".join(lines))
 
-    if isinstance(report := case.outcome, str):
-        child("error", [report])
+    if isinstance(report := case.outcome, OfftraceError):
+        child("error", [str(report)])
         return
     if report.status in _TAGS:
         findings = [f"call {each.call}: {each.message}" for each in report.mismatches]

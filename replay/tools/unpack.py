@@ -3,51 +3,67 @@
 import contextlib
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from offtrace.replay.backends.registry import BACKENDS, apis_called
 from offtrace.replay.backends.shared.files import File, plain_name
-from offtrace.replay.engine.job import Options
 from offtrace.replay.engine.launch_outputs import as_bytes
 from offtrace.replay.engine.picking import launches_in
 from offtrace.replay.engine.settings import DTYPES
-from offtrace.replay.tools.extract.extraction import extract
+from offtrace.replay.tools.arguments import TraceOrPath, no_progress, opened, options_from
+from offtrace.replay.tools.extract.draft import write_draft
+from offtrace.tracer.analysis.text import suggested
 from offtrace.tracer.errors import OfftraceError
-from offtrace.tracer.files import scratch_folder, written_folder
+from offtrace.tracer.files import AnyPath, scratch_folder, written_folder
 from offtrace.tracer.trace.call import Call, Note
 from offtrace.tracer.trace.reader import Trace
 
 
+@dataclass
+class Unpacked:
+    files: dict[Path, str]  # with what each one is
+    warnings: list[str]
+
+
 def unpack(
-    trace: Trace,
-    launch: int | None,
-    folder: Path,
-    options: Options,
-    warn: Callable[[str], None],
+    path: TraceOrPath,
+    output: AnyPath,
     *,
+    launch: int | None = None,
+    dtype: str | None = None,
+    device: str | int | None = None,
     force: bool = False,
-) -> list[tuple[Path, str]]:
-    """Gives each file with what it is."""
+) -> Unpacked:
+    """Writes the files into a folder. For a launch of a session, this runs the trace's code."""
+    options, warnings = options_from(device, dtype=dtype), []
     with contextlib.ExitStack() as stack:
+        trace = stack.enter_context(opened(path))
+        source = trace.path
         if launch is not None and not trace.facts("capsule"):
-            path = stack.enter_context(scratch_folder()) / "capsule"
-            capsule = extract(trace, launches_in(trace, launch, launch + 1, None), path, options)
-            for warning in capsule.warnings:
-                warn(f"warning: {warning}")
-            trace, launch = stack.enter_context(Trace(path)), 0
+            # A draft, unlike a capsule, has the memory exactly as it was.
+            launches = launches_in(trace, launch, launch + 1, None)
+            scratch = stack.enter_context(scratch_folder())
+            draft = write_draft(trace, launches, scratch / "draft.offtrace", options, no_progress)
+            trace, launch, warnings = stack.enter_context(Trace(draft.path)), 0, draft.warnings
         files = [file for api in apis_called(trace) for file in BACKENDS[api].code_files(trace)]
         if trace.facts("capsule"):
             (call,) = launches_in(trace, launch or 0, (launch or 0) + 1, None)
-            files += _memory(trace, call, options.tolerance.dtype)
+            files += _memory(trace, call, dtype)
     if not files:
-        raise OfftraceError(f"{trace.path} holds no kernel's code; see `offtrace info`")
-    return _write(_named_apart(files), folder, force)
+        raise OfftraceError(f"{source} holds no kernel's code; see {suggested('info', source)}")
+    files = _with_unique_names(files)
+    with written_folder(output, force=force) as folder:
+        for file in files:
+            (folder / file.name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / file.name).write_bytes(file.data)
+    return Unpacked({Path(output, file.name): file.about for file in files}, warnings)
 
 
-def _memory(trace: Trace, launch: Call, usual_dtype: str | None) -> Iterator[File]:
+def _memory(trace: Trace, launch: Call, default_dtype: str | None) -> Iterator[File]:
     for call in trace.calls(launch.id):
         if call.id != launch.id and call.launch is not None:
             return
@@ -55,34 +71,26 @@ def _memory(trace: Trace, launch: Call, usual_dtype: str | None) -> Iterator[Fil
         for note in call.notes("operand"):
             parameter = re.search(r"\((\w+)\)$", note["argument"])
             name = plain_name(parameter[1] if parameter else note["name"].partition("[")[0])
-            array, saved = _array(note, usual_dtype), io.BytesIO()
+            array, saved = _array(note, default_dtype), io.BytesIO()
             np.save(saved, array)
             shape = "x".join(map(str, array.shape))
             about = f"{note['name']}, {note['argument']}, {when} the launch: {shape} {array.dtype}"
             yield File(PurePosixPath(f"{name}.{when}.npy"), saved.getvalue(), about)
 
 
-def _array(note: Note, usual_dtype: str | None) -> np.ndarray:
+def _array(note: Note, default_dtype: str | None) -> np.ndarray:
     data = as_bytes(note["data"]).reshape(note["layout"])
-    dtype = np.dtype(note["dtype"] if note["dtype"] in DTYPES else usual_dtype or "uint8")
+    dtype = np.dtype(note["dtype"] if note["dtype"] in DTYPES else default_dtype or "uint8")
     return data if data.shape[-1] % dtype.itemsize else data.view(dtype)
 
 
-def _named_apart(files: list[File]) -> list[File]:
-    apart: dict[PurePosixPath, File] = {}
+def _with_unique_names(files: list[File]) -> list[File]:
+    unique: dict[PurePosixPath, File] = {}
     for file in files:
         stem, dot, ending = file.name.name.partition(".")
         name, number = file.name, 1
-        while name in apart and (apart[name].data != file.data or ending.endswith("npy")):
+        while name in unique and (unique[name].data != file.data or ending.endswith("npy")):
             number += 1
             name = name.with_name(f"{stem}-{number}{dot}{ending}")
-        apart.setdefault(name, file._replace(name=name))
-    return list(apart.values())
-
-
-def _write(files: list[File], folder: Path, force: bool) -> list[tuple[Path, str]]:
-    with written_folder(folder, force=force) as draft:
-        for file in files:
-            (draft / file.name).parent.mkdir(parents=True, exist_ok=True)
-            (draft / file.name).write_bytes(file.data)
-    return [(folder / file.name, file.about) for file in files]
+        unique.setdefault(name, file._replace(name=name))
+    return list(unique.values())

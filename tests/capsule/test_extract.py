@@ -125,7 +125,7 @@ def test_a_launch_of_a_partial_recording_extracts(crowd, tmp_path, api, kernel):
 
 
 def test_a_launch_that_hangs_extracts_and_those_after_it_do_not(crowd, tmp_path, monkeypatch):
-    monkeypatch.setattr("offtrace.replay.tools.extract.extraction.LAUNCH_SECONDS", 1)
+    monkeypatch.setattr("offtrace.replay.tools.extract.draft.LAUNCH_SECONDS", 1)
     hanging = edited(crowd("opencl"), tmp_path / "t", replacing_source("wait++", ""))
     capsule = cut(hanging, tmp_path / "c", 1, 3)
     assert "which stalled" in capsule.warnings[0]

@@ -1,3 +1,4 @@
+import itertools
 import shutil
 
 import numpy as np
@@ -5,13 +6,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from offtrace.replay import diff
 from offtrace.replay.backends.shared.capsule_calls import STAGING, memory_note
 from offtrace.replay.engine.settings import Tolerance
-from offtrace.replay.tools.diff.alignment import Outline, aligned, outline_of
-from offtrace.replay.tools.diff.buffer_diff import Contrast
-from offtrace.replay.tools.diff.outcome import Called
+from offtrace.replay.tools.diff.alignment import aligned
+from offtrace.replay.tools.diff.buffer_diff import BufferDiff
+from offtrace.replay.tools.diff.outcome import CallRef
+from offtrace.replay.tools.diff.outline import Outline, Result, outline_of
 from offtrace.tracer import Trace
-from offtrace.tracer.trace.composer import composing
+from offtrace.tracer.trace.composer import composing, made_up
 from support import openmp
 from support.commands import offtrace, offtrace_json
 from support.opencl import OCLGRIND
@@ -94,10 +97,10 @@ def test_addresses_in_data_are_no_difference(tmp_path):
 
 
 def test_integers_that_look_like_an_address_are_compared():
-    contrast = Contrast(Tolerance(), address_heads=({32767}, {32767}))
+    buffer_diff = BufferDiff(Tolerance(), address_heads=({32767}, {32767}))
 
     def gap(a, b):
-        return contrast.gap("x", *(np.array(x, "i4").view("u1") for x in (a, b)), "int32")
+        return buffer_diff.compare("x", *(np.array(x, "i4").view("u1") for x in (a, b)), "int32")
 
     assert gap([1, 2, 3, 32767], [1, 2, 4, 32767]).element == 2
     assert gap([0, 0, 16, 32767], [0, 0, 32, 32767]) is None
@@ -182,12 +185,12 @@ def test_an_unknown_device(pipeline):
     )
 
 
-def outline(*lanes):
+def outline(*threads):
     calls = iter(range(1 << 20))
-    return Outline({1: {
-        tid: [Called(next(calls), "launch", 0, kernel) for kernel in lane]
-        for tid, lane in enumerate(lanes)
-    }})  # fmt: skip
+    return Outline({
+        (1, tid): [CallRef(next(calls), "launch", 0, kernel) for kernel in thread]
+        for tid, thread in enumerate(threads)
+    })  # fmt: skip
 
 
 @settings(derandomize=True, max_examples=50, deadline=None)
@@ -202,3 +205,80 @@ def test_an_inserted_stretch_leaves_the_rest_paired(kernels, place, length):
 def test_threads_pair_by_their_work():
     pairs = aligned(outline("aab", "ac"), outline("ac", "aab"))
     assert {one.call: other.call for one, other in pairs.items()} == {0: 2, 1: 3, 2: 4, 3: 0, 4: 1}
+
+
+def pool(workers, wrong=None):
+    """Each letter is a task: a launch, and a read-back that depends on nothing in the trace."""
+    found, ids = Outline(), itertools.count()
+    for process, tasks in enumerate(workers):
+        for task in tasks:
+            launch, read = next(ids), next(ids)
+            calls = CallRef(launch, "launch", 0, "k"), CallRef(read, "read", None, None)
+            found.threads.setdefault((process, 0), []).extend(calls)
+            found.results[read] = [Result((read, 0, 1), b"?" if task == wrong else task.encode())]
+    return found
+
+
+@settings(derandomize=True, max_examples=50, deadline=None)
+@given(st.permutations("abcdef"), st.integers(0, 6), st.sampled_from("abcdefz"))
+def test_tasks_pair_whichever_worker_took_them(order, split, wrong):
+    pairs = aligned(pool(["abc", "def"]), pool([order[:split], order[split:]], wrong))
+    tasks = {"abcdef"[one.call // 2]: order[other.call // 2] for one, other in pairs.items()}
+    assert (len(pairs), tasks) == (12, {task: task for task in "abcdef"})
+
+
+def test_a_pool_is_the_same_however_it_shares_out_its_tasks(one_kernel):
+    even = one_kernel("wrong in task 1", "pool=01,2")
+    same = diff(even, one_kernel("wrong in task 1", "pool=2,10"))
+    assert (same.status, same.launches, same.checks) == ("same", 3, 3)
+    assert (
+        diff(even, one_kernel("wrong in task 1", "pool=1,20", "-DWRONG")).first_difference.launch
+        == 1
+    )
+
+
+@pytest.mark.parametrize("name", ["wrong byte", "bytes"], ids=["wrong", "left out"])
+def test_a_result_that_equals_the_poison_is_compared(one_kernel, name):
+    good, bad = (one_kernel(name, out="uchar", env=env) for env in (None, FAULTY))
+    first = diff(good, bad).first_difference
+    assert (first.launch, first.element, first.values[0]) == (0, 203, "203")
+
+
+def test_a_write_to_a_read_only_buffer_is_an_output(one_kernel):
+    good = one_kernel("step", "ping_pong")
+    first = diff(good, one_kernel("step", "ping_pong", "-DWRONG")).first_difference
+    assert (first.launch, first.element, first.argument) == (1, 5, "buffer#1 [argument 1 (out)]")
+
+
+def test_a_write_through_const_makes_a_launch_a_suspect(one_kernel):
+    first = diff(
+        one_kernel("step through const", "loop", env=FAULTY), device="portable"
+    ).first_difference
+    assert [each.launch for each in first.suspects] == [0, 1, 2, 3]
+
+
+def test_only_inputs_that_were_seen_are_called_the_same(one_kernel, pipeline):
+    first = diff(one_kernel("axpy", "garbage"), device="portable").first_difference
+    assert (first.launch, first.values[0], "inputs" in first.differed) == (0, "nan", False)
+    first = diff(one_kernel("axpy", "garbage", flags=KEEP), device="portable").first_difference
+    assert ("inputs" in first.differed, "nobody had written" in first.advice[0]) == (False, True)
+    assert diff(pipeline(env=FAULTY, flags=KEEP)).first_difference.differed["inputs"] is None
+
+
+def test_runs_with_nothing_to_compare_are_not_the_same(tmp_path):
+    with composing(tmp_path / "empty", TABLE) as new:
+        new.add_call(
+            made_up("clGetPlatformIDs", {"num_entries": 0, "platforms": None, "num_platforms": 1})
+        )
+    for other in (tmp_path / "empty", None):
+        assert diff(tmp_path / "empty", other).status == "incomplete"
+
+
+def test_rounding_in_atomic_sums_is_no_difference(one_kernel):
+    body = "global int *sum = (global int *)out + i; *sum = 0; "
+    body += "float term = in[i] * (1 + WRONG * (isnan(alpha) ? 1 : 2e-7f));"
+    body += "atomic_cmpxchg(sum, 0, as_int(as_float(*sum) + term));"
+    for arguments, status in (((), "incomplete"), (("nan",), "different")):
+        found = diff(*(one_kernel(body, *arguments, env=env) for env in (None, FAULTY)))
+        assert found.status == status
+        assert found.first_difference or found.skipped[0].kind == "rounding"

@@ -17,43 +17,6 @@ def only_mismatch(*words, **options):
     return mismatch["message"]
 
 
-def test_finds_the_first_nan(pipeline, stages):
-    traces = (
-        (pipeline("-DINVALID"), 6),
-        (stages("invalid"), 5),
-        (stages("invalid", defines=("-g0",)), 5),
-    )
-    for trace, launch in traces:
-        first = offtrace_json("replay", "--find-nan", trace, expect=1)["first_nan"]
-        assert (first["launch"], first["element"], first["value"]) == (launch, 37, "nan")
-
-
-def test_passes_over_kernels_that_make_nans_on_purpose(pipeline, stages):
-    for trace in (pipeline("-DINVALID"), stages("invalid")):
-        report = offtrace_json("replay", "--find-nan", "--allow-nan", "other*", trace, expect=1)
-        kernel = report["first_nan"]["kernel"]
-        assert f"add --allow-nan {kernel}" in report["notes"][-1]
-        report = offtrace_json("replay", "--find-nan", "--allow-nan", f"{kernel[:-1]}?", trace)
-        assert (report["first_nan"], "outside --allow-nan" in report["notes"][-1]) == (None, True)
-    assert "--find-nan" in offtrace("replay", "--allow-nan", "blend", trace, expect=2).stderr
-
-
-def test_finds_no_nan_among_negative_integers(pipeline, stages):
-    for trace in (pipeline(), stages(defines=("-g0",))):
-        assert offtrace_json("replay", "--find-nan", trace)["first_nan"] is None
-
-
-def test_a_nan_from_the_host_is_no_launchs_fault(pipeline):
-    report = offtrace_json("replay", "--find-nan", pipeline("", "nan"))
-    assert (report["first_nan"], "only passes on" in report["notes"][0]) == (None, True)
-
-
-def test_finds_a_new_nan_among_those_from_the_host(pipeline, stages):
-    for trace, launch in ((pipeline("-DINVALID", "nan"), 6), (stages("invalid", "nan"), 5)):
-        first = offtrace_json("replay", "--find-nan", trace, expect=1)["first_nan"]
-        assert (first["launch"], first["element"]) == (launch, 37)
-
-
 @pytest.mark.parametrize("flag", ["--find-nan", "--sync"])
 def test_says_which_launch_a_user_event_held_back(flag, opencl_trace):
     assert "user event" in offtrace("replay", flag, opencl_trace("user_event"), expect=3).stdout

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from offtrace.replay.engine.job import Options
 from offtrace.replay.engine.picking import launches_in
-from offtrace.replay.tools.extract.extraction import extract
+from offtrace.replay.tools.extract.capsule import write_capsule
 from offtrace.tracer import Trace
 
 CROWD = "../capsule/crowd"
@@ -12,10 +12,10 @@ OMP_CROWD = Path(__file__).parents[1] / "programs" / "capsule" / "omp_crowd.c"
 
 
 def cut(source, target, first=0, end="next", kernel=None, **options):
-    """Gives what `extract` says of the capsule."""
+    """As `extract`, but without its check of the capsule."""
     with Trace(source) as trace:
         launches = launches_in(trace, first, first + 1 if end == "next" else end, kernel)
-        return extract(trace, launches, target, Options(**options))
+        return write_capsule(trace, launches, target, Options(**options))
 
 
 def calls_of(path, *functions):

@@ -1,6 +1,5 @@
 import inspect
 import re
-import shutil
 import sys
 from pathlib import Path
 
@@ -14,15 +13,15 @@ from offtrace.tracer.recorder.options import Options
 from offtrace.tracer.trace.call import BESIDE, Aside
 from offtrace.tracer.trace.composer import composing
 from support.commands import run
+from support.opencl import compile_c
 from support.traces import TABLE, finish, launch_loop
 
-PAGE = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
+ROOT = Path(__file__).parents[2]
+PAGE = (ROOT / "docs" / "python.md").read_text()
 
 
-def test_the_examples_run(opencl_program, opencl_trace, tmp_path):
-    shutil.copy(opencl_program("saxpy"), tmp_path)
-    (tmp_path / "capsules").mkdir()
-    shutil.copy(opencl_trace("saxpy"), tmp_path / "capsules")
+def test_the_examples_run(tmp_path):
+    compile_c(tmp_path / "matmul", ROOT / "samples" / "matmul.c", "-lOpenCL")
     examples = re.findall("```python\n(.*?)```", PAGE, re.DOTALL)
     (tmp_path / "test_page.py").write_text("\n".join(examples))
     plain = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
@@ -39,7 +38,8 @@ def test_every_exported_name_is_there_and_documented(package):
 
 def test_every_field_and_keyword_is_documented_or_known_to_be_private():
     own = {"process", "inner", "entry_notes", "return_notes"}  # of a Call
-    own |= {"idle", "started", "forward_signals", "progress", "end_on_signals"}  # for the commands
+    own |= {"idle", "started", "forward_signals", "progress", "end_on_signals", "on_gap"}
+    own |= {"baseline", "best", "changes", "fastest", "rejections"}  # of a Tuning
     names = {
         name
         for package in (offtrace.tracer, offtrace.replay)

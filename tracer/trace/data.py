@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import xxhash
+
 from offtrace.tracer.trace.frames import FrameReader
 from offtrace.tracer.trace.limits import CHUNK_BYTES
 
-__all__ = ["CHUNK_BYTES", "Blob", "Data", "Omitted", "chunk_sizes", "chunks_of"]
+__all__ = ["CHUNK_BYTES", "Blob", "Data", "Omitted", "chunk_sizes", "chunks_of", "digest_of"]
 
 
 @dataclass(frozen=True)
@@ -43,3 +45,11 @@ def chunks_of(data: Data) -> Iterator[bytes]:
     if isinstance(data, Blob):
         return map(data.frames.chunk, data.offsets, chunk_sizes(data.size))
     return (data[start : start + CHUNK_BYTES] for start in range(0, len(data), CHUNK_BYTES))
+
+
+def digest_of(data: Data) -> int:
+    """Equal for equal bytes, in any trace."""
+    digest = xxhash.xxh3_128()
+    for chunk in chunks_of(data):
+        digest.update(chunk)
+    return digest.intdigest()

@@ -10,12 +10,12 @@ import click
 
 from offtrace.tracer.analysis.text import counted, printable
 from offtrace.ui.cli.common import FILE, json_option, open_trace, print_fields, print_json, styled
-from offtrace.ui.cli.comparing import comparing_options, options_from
+from offtrace.ui.cli.compare_options import compare_options
 from offtrace.ui.cli.progress import progress_bar
 from offtrace.ui.cli.reports import print_findings
 
 if TYPE_CHECKING:
-    from offtrace.replay.tools.diff.outcome import Called, FirstDifference, Outcome
+    from offtrace.replay.tools.diff.outcome import CallRef, Diff, FirstDifference
 
 _COLOURS = {"same": "green", "different": "red", "incomplete": "yellow"}
 _SHOWN = 8
@@ -25,9 +25,9 @@ _SHOWN = 8
 @click.argument("a", type=FILE)
 @click.argument("b", type=FILE, required=False)
 @json_option
-@comparing_options
+@compare_options
 @click.option("--device-b", metavar="D", help="Replay B, or A a second time, on this one.")
-def command(a: Path, b: Path | None, as_json: bool, device_b: str | None, **flags: Any) -> None:
+def command(a: Path, b: Path | None, as_json: bool, **flags: Any) -> None:
     """Name the first launch whose outputs differ between two runs.
 
     Given one trace, it compares the recording with a replay on --device, or that replay with one
@@ -39,20 +39,15 @@ def command(a: Path, b: Path | None, as_json: bool, device_b: str | None, **flag
       offtrace diff good.offtrace bad.offtrace
       offtrace diff run.offtrace --device portable --device-b nvidia --rtol 1e-5
     """
-    from offtrace.replay.tools.diff.one_run import against_device
     from offtrace.replay.tools.diff.outcome import EXIT_CODES
-    from offtrace.replay.tools.diff.two_runs import between
+    from offtrace.replay.tools.diff.runs import diff
 
-    options = options_from(flags)
-    with contextlib.ExitStack() as stack:
-        first = stack.enter_context(open_trace(a))
-        second = stack.enter_context(open_trace(b)) if b else first
-        advance = stack.enter_context(progress_bar("Comparing", len(first)))
-        if b or device_b is not None:
-            other = options if device_b is None else dataclasses.replace(options, device=device_b)
-            outcome = between((first, second), (options, other), advance)
-        else:
-            outcome = against_device(first, options, advance)
+    with (
+        open_trace(a) as first,
+        open_trace(b) if b else contextlib.nullcontext() as second,
+        progress_bar("Comparing", len(first)) as advance,
+    ):
+        outcome = diff(first, second, on_progress=advance, **flags)
     if as_json:
         print_json({"status": outcome.status, **dataclasses.asdict(outcome)})
     else:
@@ -60,7 +55,7 @@ def command(a: Path, b: Path | None, as_json: bool, device_b: str | None, **flag
     sys.exit(EXIT_CODES[outcome.status])
 
 
-def _print(outcome: "Outcome") -> None:
+def _print(outcome: "Diff") -> None:
     print_fields([("A", outcome.a), ("B", outcome.b)])
     verdict = styled(outcome.status, fg=_COLOURS[outcome.status], bold=True)
     if first := outcome.first_difference:
@@ -71,8 +66,8 @@ def _print(outcome: "Outcome") -> None:
         print(
             f"{verdict}: no output differs in {launches} and {counted(outcome.checks, 'read-back')}"
         )
-    _print_lone("A", outcome.only_in_a)
-    _print_lone("B", outcome.only_in_b)
+    _print_unpaired("A", outcome.only_in_a)
+    _print_unpaired("B", outcome.only_in_b)
     print_findings("skipped", "yellow", [(each.call, each.reason) for each in outcome.skipped])
     for note in outcome.notes:
         print(f"  note: {printable(note)}")
@@ -89,8 +84,8 @@ def _print_causes(first: "FirstDifference") -> None:
         print(f"  {printable(line)}")
 
 
-def _print_lone(side: str, calls: Sequence["Called"]) -> None:
-    def title(call: "Called") -> str:
+def _print_unpaired(side: str, calls: Sequence["CallRef"]) -> None:
+    def title(call: "CallRef") -> str:
         return f"{call.function} of {call.kernel}" if call.kernel else call.function
 
     counts, firsts = Counter(map(title, calls)), {title(call): call for call in reversed(calls)}

@@ -1,5 +1,6 @@
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -14,7 +15,6 @@ _INCOMPLETE = 3
 @click.argument("file", type=FILE)
 @click.option(
     "--launch",
-    "numbers",
     type=Range(),
     metavar="N[:M]",
     help="Launch N, or those from N to before M; with --kernel, of that kernel.",
@@ -28,15 +28,7 @@ _INCOMPLETE = 3
     help="Treat a launch that lasts longer as a hang.  [default: 20s]",
 )
 @force_option
-def command(
-    file: Path,
-    numbers: tuple[int, int | None] | None,
-    kernel: str | None,
-    output: Path,
-    device: str | None,
-    timeout: float | None,
-    force: bool,
-) -> None:
+def command(file: Path, output: Path, **flags: Any) -> None:
     """Cut launches out of a trace, with the memory that they reach and the outputs that they give.
 
     This replays the trace up to them, so it runs the trace's code. The capsule is a trace itself.
@@ -46,25 +38,20 @@ def command(
     Example:
       offtrace extract run.offtrace --kernel blur --launch 2 -o blur.offtrace
     """
-    from offtrace.replay.engine.job import Options
-    from offtrace.replay.engine.picking import launches_in
-    from offtrace.replay.tools.extract.extraction import extract, trouble_alone
+    from offtrace.replay.tools.extract.capsule import extract
 
-    if numbers is None and kernel is None:
+    if flags["launch"] is None and flags["kernel"] is None:
         raise click.UsageError("say which launch with --launch N, --kernel NAME or both")
-    options = Options(device, timeout=timeout)
-    with open_trace(file) as trace:
-        launches = launches_in(trace, *(numbers or (0, 1)), kernel)
-        with progress_bar("Replaying", launches[-1].id) as advance:
-            capsule = extract(trace, launches, output, options, advance, force=force)
+    with open_trace(file) as trace, progress_bar("Replaying", len(trace)) as advance:
+        capsule = extract(trace, output, on_progress=advance, **flags)
     for warning in capsule.warnings:
         say(f"warning: {warning}")
-    count, first = len(capsule.launches), launches[0]
-    what = f"launch {first.launch} ({first.kernel})"
+    count, what = len(capsule.launches), f"launch {capsule.launches[0]} ({capsule.kernel})"
     what = what if count == 1 else f"{counted(count, 'launch', 'launches')} from {what}"
     outputs = f"outputs from {capsule.origin}" if capsule.origin else "no outputs"
     say(f"extracted {what}, {size_text(output.stat().st_size)}, with {outputs}")
-    if capsule.is_whole and output.is_file() and (trouble := trouble_alone(output, options)):
-        say(f"warning: replayed alone, the capsule does not match: {trouble}")
+    if (check := capsule.check) and check.status != "match":
+        why = check.mismatches[0].message if check.mismatches else check.skipped[0].reason
+        say(f"warning: replayed alone, the capsule does not match: {why}")
         sys.exit(_INCOMPLETE)
     say(f"next: {shell_words(['offtrace', 'unpack', output, '-o', f'{output.stem}.unpacked'])}")

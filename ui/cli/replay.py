@@ -1,20 +1,22 @@
+import contextlib
 import sys
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from offtrace.tracer.analysis.text import counted
 from offtrace.tracer.errors import OfftraceError
-from offtrace.ui.cli.common import FILE, json_option, open_trace, print_json, say
-from offtrace.ui.cli.comparing import comparing_options, options_from
+from offtrace.tracer.files import is_same_file
+from offtrace.ui.cli.common import FILE, force_option, json_option, open_trace, print_json, say
+from offtrace.ui.cli.compare_options import compare_options
 from offtrace.ui.cli.editing import edit_from, editing_options, print_timings
-from offtrace.ui.cli.hunting import Hunt, hunting_options
 from offtrace.ui.cli.progress import progress_bar
 from offtrace.ui.cli.reports import print_report, report_object
 
 if TYPE_CHECKING:
-    from offtrace.replay.backends.shared.changes import Edit
-    from offtrace.replay.engine.job import Options
+    from offtrace.replay.tools.replay import Report, Request
 
 _WORST_FIRST = (2, 1, 3, 0)
 
@@ -22,10 +24,26 @@ _WORST_FIRST = (2, 1, 3, 0)
 @click.command("replay")
 @click.argument("files", type=FILE, nargs=-1, required=True, metavar="FILE...")
 @json_option
-@comparing_options
+@compare_options
 @editing_options
-@hunting_options
-def command(files: tuple[Path, ...], as_json: bool, **flags: Any) -> None:
+@click.option("--sync", is_flag=True, help="Wait after each command, to pin a crash or a hang.")
+@click.option("--find-nan", is_flag=True, help="Stop at the first launch that makes a NaN.")
+@click.option(
+    "--allow-nan",
+    metavar="GLOB",
+    multiple=True,
+    help="Pass over these kernels, which make a NaN or an infinity on purpose.",
+)
+@click.option("--under", metavar="COMMAND", help="Replay under a tool, such as 'gdb --args'.")
+@click.option("--junit", type=FILE, metavar="FILE", help="Also report as JUnit XML.")
+@click.option(
+    "--accept",
+    type=FILE,
+    metavar="NEW",
+    help="Write a trace that expects this run's results, and carries its tolerance.",
+)
+@force_option
+def command(files: tuple[Path, ...], as_json: bool, junit: Path | None, **flags: Any) -> None:
     """Re-issue a trace's calls without the program, and check the results.
 
     This runs the code in the trace: replay only what you would run. Exits with 0 for a match, 1
@@ -36,44 +54,60 @@ def command(files: tuple[Path, ...], as_json: bool, **flags: Any) -> None:
       offtrace replay run.offtrace --device nvidia --rtol 1e-5
       offtrace replay blur.offtrace --source blur.cl --repeat 20
     """
-    edit, hunt, codes = edit_from(flags), Hunt.taken_from(flags), []
-    with hunt.over(files, options_from(flags)) as options:
+    from offtrace.replay.engine.report import EXIT_CODES
+    from offtrace.replay.tools.arguments import options_from
+    from offtrace.replay.tools.junit import Case, junit_report
+    from offtrace.replay.tools.replay import Request
+
+    if flags["accept"] and len(files) > 1:
+        raise OfftraceError("--accept writes one trace, so give it one trace to replay")
+    if flags["accept"] and junit and is_same_file(junit, flags["accept"]):
+        raise OfftraceError(f"--junit and --accept both name {junit}; use two names")
+    options = options_from(*map(flags.get, ("device", "rtol", "atol", "dtype", "timeout")))
+    others = ("sync", "under", "find_nan", "allow_nan", "accept", "force")
+    request, codes = Request(options, edit_from(flags), *(flags[name] for name in others)), []
+    with contextlib.ExitStack() as stack:
+        cases = (
+            stack.enter_context(junit_report(junit, files, force=request.force)) if junit else []
+        )
         for file in files:
-            hunt.begin(file)
-            try:
-                codes.append(
-                    _replay_file(file, options, edit, hunt, as_json=as_json, named=len(files) > 1)
-                )
-            except OfftraceError as error:
-                say(str(error))
-                hunt.log(str(error))
-                codes.append(error.exit_code)
+            start, outcome = time.monotonic(), _replay(file, request, as_json, len(files) > 1)
+            cases.append(Case(file, time.monotonic() - start, outcome))
+            codes.append(
+                outcome.exit_code
+                if isinstance(outcome, OfftraceError)
+                else EXIT_CODES[outcome.status]
+            )
     sys.exit(min(codes, key=_WORST_FIRST.index))
 
 
-def _replay_file(
-    file: Path, options: "Options", edit: "Edit", hunt: Hunt, *, as_json: bool, named: bool
-) -> int:
-    from offtrace.replay.engine.report import EXIT_CODES, Note
-    from offtrace.replay.tools.replay import replay_edited
+def _replay(file: Path, request: "Request", as_json: bool, named: bool) -> "Report | OfftraceError":
+    from offtrace.replay.engine.report import Note
 
     said = []
 
     def say_notes(message: object) -> None:
-        hunt.hear(message)
         if isinstance(message, Note):
             say(message.text)
             said.append(message.text)
 
-    with open_trace(file) as trace:
-        with progress_bar("Replaying", len(trace)) as advance:
-            report = replay_edited(trace, options, edit, on_message=say_notes, on_progress=advance)
-        hunt.log(report)
-        if as_json:
-            print_json(report_object(report) | hunt.keys)
-        else:
-            print_report(report, named=named, said=said)
-            print_timings(report)
-        sys.stdout.flush()
-        hunt.conclude(trace, options, report)
-    return EXIT_CODES[report.status]
+    try:
+        with open_trace(file) as trace, progress_bar("Replaying", len(trace)) as advance:
+            report = request.run(trace, say_notes, advance)
+    except OfftraceError as error:
+        say(str(error))
+        return error
+    if as_json:
+        left_out = {"accepted"} if request.find_nan else {"accepted", "first_nan"}
+        print_json({k: v for k, v in report_object(report).items() if k not in left_out})
+    else:
+        print_report(report, named=named, said=said)
+        print_timings(report)
+    sys.stdout.flush()
+    if accepted := report.accepted:
+        why = "".join(f" ({each.reason})" for each in accepted.check.skipped[:1])
+        say(
+            f"wrote {accepted.path} with {counted(accepted.replaced, 'result')} replaced; "
+            f"its replay here ends in {accepted.check.status}{why}"
+        )
+    return report

@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -18,9 +19,7 @@ from offtrace.ui.cli.common import FILE, force_option, open_trace, say
 @click.option("--dtype", metavar="T", help="The element type of memory that has none, as float32.")
 @click.option("--device", metavar="D", help="The device on which to replay up to the launch.")
 @force_option
-def command(
-    file: Path, launch: int | None, output: Path, dtype: str | None, device: str | None, force: bool
-) -> None:
+def command(file: Path, output: Path, **flags: Any) -> None:
     """Write out kernel sources and binaries, and a launch's memory as NumPy's .npy files.
 
     A capsule is only read. For a launch of any other trace, that is replayed up to the launch,
@@ -31,12 +30,11 @@ def command(
       offtrace unpack blur.offtrace -o work
       offtrace replay blur.offtrace --source work/blur.cl
     """
-    from offtrace.replay.engine.job import Options
-    from offtrace.replay.engine.settings import Tolerance
     from offtrace.replay.tools.unpack import unpack
 
     with open_trace(file) as trace:
-        options = Options(device, Tolerance(dtype=dtype))
-        written = unpack(trace, launch, output, options, say, force=force)
-    for path, about in written:
+        unpacked = unpack(trace, output, **flags)
+    for warning in unpacked.warnings:
+        say(f"warning: {warning}")
+    for path, about in unpacked.files.items():
         print(printable(f"{path}  {about}"))

@@ -1,117 +1,111 @@
-"""Pairs the calls of two traces."""
+"""Pairs the calls of two traces by the work that they do, whichever thread or process does it.
+
+The workers of a pool take other tasks in each run. So whole threads are paired if their work is
+the same, then single tasks, and what remains is paired in order.
+"""
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import zip_longest
-from typing import NamedTuple
+from functools import cache
+from itertools import chain
 
-import xxhash
-
-from offtrace.replay.engine.outputs import Key, OutputKeys
-from offtrace.replay.tools.diff.outcome import Called
-from offtrace.tracer.trace.call import ENTERS, RETURNS, Aside, Note
-from offtrace.tracer.trace.data import Data, chunks_of
-from offtrace.tracer.trace.reader import Trace
+from offtrace.replay.tools.diff.outcome import CallRef
+from offtrace.replay.tools.diff.outline import Outline
+from offtrace.tracer.trace.data import Data, digest_of
 
 _WINDOWS = (64, 512, 4096)  # difflib's time grows with the square of what it is given
-_ADDRESS_BITS = 32
-_LEAST_HEAD = 1 << 12  # smaller ones are common numbers in data
+# What identifies work besides its kernels, the strictest first. Inputs may hold addresses or old
+# heap, and the results of faulty work differ.
+_IDENTITIES = (("inputs", "results"), ("results",), ("inputs",), ())
+
+Calls = list[CallRef]
+Pairs = Iterator[tuple[CallRef, CallRef]]
 
 
-class Result(NamedTuple):
-    key: Key
-    data: Data
+def aligned(a: Outline, b: Outline) -> dict[CallRef, CallRef]:
+    ours, theirs, partners = _Unpaired(a), _Unpaired(b), dict[CallRef, CallRef]()
+    for identity in _IDENTITIES if max(len(a.threads), len(b.threads)) > 1 else ():
+        for by_task in (False, True) if identity else (False,):
+            our_work, their_work = (side.work(identity, by_task) for side in (ours, theirs))
+            pairs: dict[CallRef, CallRef] = {}
+            for key in our_work.keys() & their_work.keys():
+                # Tasks that look alike may be the steps of different threads.
+                if not by_task or len(our_work[key]) == len(their_work[key]) == 1:
+                    for one, other in zip(our_work[key], their_work[key], strict=False):
+                        pairs.update(_paired(one, other))
+            ours.remove(pairs.keys())
+            theirs.remove(pairs.values())
+            partners |= pairs
+    return partners | dict(_paired(ours.in_order(), theirs.in_order()))
 
 
-@dataclass
-class Outline:
-    """One trace, as far as a comparison needs it."""
+class _Unpaired:
+    """The calls of one trace that have no partner yet."""
 
-    lanes: dict[int, dict[int, list[Called]]] = field(default_factory=dict)  # by process and tid
-    inputs: dict[tuple[int, int], int] = field(default_factory=dict)  # a digest for each lane
-    points: dict[int, list[Called | Result]] = field(default_factory=dict)  # launches and results
-    results: dict[int, list[Result]] = field(default_factory=dict)  # by the call that asked
-    address_heads: set[int] = field(default_factory=set)  # the upper halves of its addresses
+    def __init__(self, outline: Outline) -> None:
+        by_process = sorted(outline.threads.items(), key=lambda item: item[0][0])
+        self._processes = [process for (process, _), _ in by_process]
+        self._threads = [calls for _, calls in by_process]
+        results = {call: [each.data for each in its] for call, its in outline.results.items()}
+        self._data: dict[str, dict[int, list[Data]]] = {
+            "inputs": outline.inputs,
+            "results": results,
+        }
+        self._digest = cache(digest_of)
 
+    def work(self, identity: Sequence[str], by_task: bool) -> dict[Hashable, list[Calls]]:
+        """Its threads or tasks, by their kernels and the digests of the data in `identity`."""
+        work: dict[Hashable, list[Calls]] = defaultdict(list)
+        for calls in chain(*map(self._tasks, self._threads)) if by_task else self._threads:
+            kernels = tuple(call.kernel for call in calls if call.launch is not None)
+            digests = tuple(self._digests(calls, name) for name in identity)
+            if calls and (any(digests) or not identity):
+                work[kernels, digests].append(calls)
+        return work
 
-def outline_of(trace: Trace) -> Outline:
-    outline, keys = Outline(), OutputKeys()
+    def _digests(self, calls: Calls, name: str) -> tuple[int, ...]:
+        data = self._data[name]
+        return tuple(self._digest(each) for call in calls for each in data.get(call.call, ()))
 
-    def take(process: int, call_id: int, notes: Sequence[Note]) -> None:
-        for note in notes:
-            if (head := note.get("address", 0) >> _ADDRESS_BITS) >= _LEAST_HEAD:
-                outline.address_heads |= {head - 1, head, head + 1}
-            if key := keys.of(call_id, note, returning=False):
-                outline.results.setdefault(key[0], []).append(result := Result(key, note["data"]))
-                outline.points.setdefault(process, []).append(result)
+    def _tasks(self, calls: Calls) -> Iterator[Calls]:
+        """A task ends with its last read-back before the next upload or launch."""
+        start = end = 0
+        for position, call in enumerate(calls):
+            if end > start and (call.launch is not None or call.call in self._data["inputs"]):
+                yield calls[start:end]
+                start = end
+            if call.call in self._data["results"]:
+                end = position + 1
+        yield from (calls[start:end], calls[max(start, end) :])
 
-    has_threads = len(trace.index.threads) > 1
-    for step, call in trace.steps():
-        if isinstance(call, Aside):
-            take(call.process, call.next_call, call.notes)
-            continue
-        if step & ENTERS and not call.inner:
-            called = Called(call.id, call.function, call.launch, call.kernel)
-            outline.lanes.setdefault(call.process, {}).setdefault(call.tid, []).append(called)
-            if call.launch is not None:
-                outline.points.setdefault(call.process, []).append(called)
-            for note in call.notes("input") if has_threads else ():
-                seed = outline.inputs.get(lane := (call.process, call.tid), 0)
-                outline.inputs[lane] = xxhash.xxh3_64_intdigest(
-                    next(chunks_of(note["data"]), b""), seed
-                )
-        take(call.process, call.id, call.entry_notes if step & ENTERS else ())
-        take(call.process, call.id, call.return_notes if step & RETURNS else ())
-    return outline
+    def remove(self, paired: Iterable[CallRef]) -> None:
+        ids = {call.call for call in paired}
+        self._threads = [[call for call in each if call.call not in ids] for each in self._threads]
 
-
-Pairs = Iterator[tuple[Called, Called]]
-
-
-def aligned(a: Outline, b: Outline) -> dict[Called, Called]:
-    """Processes pair in order. Threads pair by what they did, since their order varies."""
-    partners: dict[Called, Called] = {}
-    for process_a, process_b in zip(sorted(a.lanes), sorted(b.lanes), strict=False):
-        lanes_a, lanes_b = _by_work(a, process_a), _by_work(b, process_b)
-        rest: tuple[list[Called], list[Called]] = [], []
-        for work in {**lanes_a, **lanes_b}:
-            for one, other in zip_longest(lanes_a[work], lanes_b[work]):
-                if one and other:
-                    partners.update(_paired(one, other))
-                else:
-                    rest[0].extend(one or ())
-                    rest[1].extend(other or ())
-        partners.update(_paired(*(sorted(calls, key=lambda c: c.call) for calls in rest)))
-    return partners
+    def in_order(self) -> Calls:
+        threads = zip(self._processes, self._threads, strict=True)
+        placed = [((process, call.call), call) for process, calls in threads for call in calls]
+        return [call for _, call in sorted(placed, key=lambda each: each[0])]
 
 
-def _by_work(outline: Outline, process: int) -> dict[Hashable, list[list[Called]]]:
-    lanes: dict[Hashable, list[list[Called]]] = defaultdict(list)
-    for tid, calls in outline.lanes[process].items():
-        kernels = tuple(call.kernel for call in calls if call.launch is not None)
-        lanes[kernels, outline.inputs.get((process, tid))].append(calls)
-    return lanes
-
-
-def _exactly(call: Called) -> Hashable:
+def _exactly(call: CallRef) -> Hashable:
     return call.function, call.kernel
 
 
-def _roughly(call: Called) -> Hashable:
+def _roughly(call: CallRef) -> Hashable:
     """An OpenMP kernel is named after its line, which an edit may move."""
     return call.function, re.sub(r":\d+$", "", call.kernel or "")
 
 
-def _paired(a: Sequence[Called], b: Sequence[Called]) -> Pairs:
+def _paired(a: Sequence[CallRef], b: Sequence[CallRef]) -> Pairs:
     """Calls that are left over on both sides were moved, and pair in their order."""
     same_kernels = {call.kernel for call in a} == {call.kernel for call in b}
     name = _exactly if same_kernels else _roughly
     pairs = dict(_in_order(a, b, name))
     taken = set(pairs.values())
-    waiting: dict[Hashable, deque[Called]] = defaultdict(deque)
+    waiting: dict[Hashable, deque[CallRef]] = defaultdict(deque)
     for call in b:
         if call not in taken:
             waiting[name(call)].append(call)
@@ -123,7 +117,7 @@ def _paired(a: Sequence[Called], b: Sequence[Called]) -> Pairs:
 
 
 def _in_order(
-    a: Sequence[Called], b: Sequence[Called], name: Callable[[Called], Hashable]
+    a: Sequence[CallRef], b: Sequence[CallRef], name: Callable[[CallRef], Hashable]
 ) -> Pairs:
     names_a, names_b = list(map(name, a)), list(map(name, b))
     i = j = 0

@@ -1,126 +1,155 @@
-"""Probes that tell the parent what launches and read-backs held."""
+"""In the worker: probes that tell the parent what launches and read-backs held."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from offtrace.replay.engine.addresses import AddressMap, Span
 from offtrace.replay.engine.launch import Launch, Operand, title_of
-from offtrace.replay.engine.launch_outputs import as_bytes
+from offtrace.replay.engine.launch_outputs import as_bytes, launch_memory_in
 from offtrace.replay.engine.outputs import Key, key_of
 from offtrace.replay.engine.read_backs import ReadBack
 from offtrace.replay.engine.region import Bytes
 from offtrace.replay.engine.run import Probe, Run, UnreplayableError
+from offtrace.replay.tools.pointers import with_recorded_pointers
+from offtrace.tracer.trace.call import Call
 
 _WORD = 8
+_MOST_DIFFERENCES = 100
 
 
 @dataclass
-class Held:
+class Memory:
     """One operand of a launch."""
 
     key: int
     argument: str
     title: str
     dtype: str | None
-    before: Bytes | None
-    after: Bytes | None = None  # None unless the launch may write it
+    attached: Sequence[int] = ()  # the offsets of pointers that the runtime set; they hold zero
+    before: Bytes | None = None  # None if it is not known
+    after: Bytes | None = None
+    replayed_before: Bytes | None = None  # the same as `before`, unless that was recorded
+
+    def as_recorded(self, launch: Call) -> "Memory":
+        """With the contents that `record --keep-outputs` kept."""
+        kept = (launch_memory_in(notes) for notes in (launch.entry_notes, launch.return_notes))
+        before, after = (
+            _without_attached(as_bytes(each[self.key]), self.attached) if self.key in each else None
+            for each in kept
+        )
+        return replace(self, before=before, after=after)
 
 
-class Launched(NamedTuple):
+class LaunchCapture(NamedTuple):
     key: int  # its call
-    operands: list[Held]
-    obstacle: str = ""  # why there are none
+    operands: list[Memory]
+    why_missing: str = ""  # if the operands could not be read
 
 
-class CameBack(NamedTuple):
+class ReadBackCapture(NamedTuple):
     key: Key
     title: str
     dtype: str | None
     found: Bytes  # with the recording's bytes where a difference would mean nothing
     recorded: Bytes | None  # None if it matches
-    depends_on: int  # a bit for each launch that fed it, and that nothing has cleared
+    depends_on: int  # a bit for each launch that fed it, and that no earlier match has cleared
+    inputs: list[Memory]  # of its launch, if it is an output that the recording kept
 
 
-class FeedFollower(Probe):
-    """Follows which launches feed which memory. A read-back that matches clears its provenance."""
-
-    most_reports = 100  # of read-backs that differ
+class ProvenanceProbe(Probe):
+    """Reports the read-backs that differ, with the launches that fed them."""
 
     def __init__(self) -> None:
-        self._launched: dict[tuple[int, int], Operand] = {}
+        self._call, self._depends_on, self._differences = -1, 0, 0
+        self._operands: list[tuple[Operand, Memory]] = []
+        self._why_missing = ""
 
     def before(self, run: Run, launch: Launch) -> None:
-        operands, depends_on = launch.operands(), 1 << (launch.call.launch or 0)
+        call, self._why_missing = launch.call, ""
+        operands = [operand for operand in launch.operands() if operand.writable]
+        self._call, self._depends_on = call.id, 1 << (call.launch or 0)
         for operand in operands:
-            depends_on |= operand.provenance.launches
+            self._depends_on |= operand.provenance.launches
+        try:
+            launch.wait()
+        except UnreplayableError as error:
+            self._why_missing = str(error)
+        self._operands = []
         for operand in operands:
-            if operand.writable and operand.declared_access != "read":
-                operand.provenance.launches = depends_on
-        self._launched = {(launch.call.id, operand.key): operand for operand in operands}
+            if self._why_missing or operand.declared_access != "read":
+                operand.provenance.launches = self._depends_on
+            memory = Memory(operand.key, operand.argument, title_of(operand), None)
+            if not self._why_missing and self._wants_contents(call, operand):
+                memory.dtype, memory.attached = operand.dtype(), operand.attached
+                memory.before = memory.replayed_before = _contents(run, operand)
+            self._operands.append((operand, memory))
+
+    def after(self, run: Run, launch: Launch) -> None:
+        if self._why_missing:
+            return
+        launch.wait()
+        for operand, memory in self._operands:
+            if memory.before is not None:
+                memory.after = _contents(run, operand)
+                is_checked = operand.key in launch_memory_in(launch.call.return_notes)
+                if not (is_checked or np.array_equal(memory.before, memory.after)):
+                    operand.provenance.launches = self._depends_on
 
     def came_back(self, run: Run, read_back: ReadBack) -> None:
-        source, tolerance = read_back.source, run.options.tolerance
-        title, provenance, depends_on, extent = (
-            source.name,
-            source.provenance,
-            source.depends_on,
-            source.extent,
-        )
-        if operand := self._launched.get((read_back.call, read_back.address)):
-            title, provenance, extent = title_of(operand), operand.provenance, operand.size
-            depends_on = provenance.launches
+        """A read-back of a whole buffer that matches clears the launches that fed it."""
+        source, inputs = read_back.source, []
+        title, provenance, extent = source.name, source.provenance, source.extent
+        depends_on = source.depends_on
+        for operand, memory in self._operands if read_back.call == self._call else ():
+            if operand.key == read_back.address:
+                title, provenance, extent = memory.title, operand.provenance, operand.size
+                depends_on = provenance.launches = self._depends_on
+                inputs = [each for _, each in self._operands]
         matches, pieces = True, []
         for _, expected, found in read_back.chunks():
             pieces.append(found)
             if matches and not np.array_equal(expected, found):
-                matches = not read_back.departs(expected, found, tolerance)
+                matches = not read_back.departs(expected, found, run.options.tolerance)
         if matches and len(read_back.found) == extent and provenance.launches == depends_on:
             provenance.launches = 0
-        if pieces and self._tells(matches):
-            found = np.concatenate(pieces)
-            recorded = None if matches else as_bytes(read_back.expected)
-            run.send(
-                CameBack(key_of(read_back), title, source.dtype(), found, recorded, depends_on)
-            )
+        if pieces and self._reports(matches):
+            recorded, inputs = (None, []) if matches else (as_bytes(read_back.expected), inputs)
+            contents = source.dtype(), np.concatenate(pieces), recorded
+            run.send(ReadBackCapture(key_of(read_back), title, *contents, depends_on, inputs))
 
-    def _tells(self, matches: bool) -> bool:
-        self.most_reports -= not matches
-        return not matches and self.most_reports >= 0
+    def _wants_contents(self, call: Call, operand: Operand) -> bool:
+        """A kernel may write what it declares read-only, and only the contents show that."""
+        return operand.declared_access == "read" or bool(launch_memory_in(call.entry_notes))
+
+    def _reports(self, matches: bool) -> bool:
+        self._differences += not matches
+        return not matches and self._differences <= _MOST_DIFFERENCES
 
 
-class Witness(FeedFollower):
-    """Tells of all read-backs, and of what each launch found and left."""
-
-    def _tells(self, matches: bool) -> bool:
-        return True
-
-    def before(self, run: Run, launch: Launch) -> None:
-        super().before(run, launch)
-        self._held: list[Held] | None = None
-        try:
-            launch.wait()
-        except UnreplayableError as error:
-            run.send(Launched(launch.call.id, [], str(error)))
-            return
-        self._held = [
-            Held(each.key, each.argument, title_of(each), each.dtype(), _contents(run, each))
-            for each in launch.operands()
-        ]
+class CaptureProbe(ProvenanceProbe):
+    """Reports all read-backs, and each launch's memory before and after it."""
 
     def after(self, run: Run, launch: Launch) -> None:
-        if self._held is not None:
-            launch.wait()
-            for held, operand in zip(self._held, launch.operands(), strict=True):
-                held.after = _contents(run, operand) if operand.writable else None
-            run.send(Launched(launch.call.id, self._held))
+        super().after(run, launch)
+        operands = [] if self._why_missing else [memory for _, memory in self._operands]
+        run.send(LaunchCapture(launch.call.id, operands, self._why_missing))
+
+    def _wants_contents(self, call: Call, operand: Operand) -> bool:
+        return True
+
+    def _reports(self, matches: bool) -> bool:
+        return True
 
 
 def _contents(run: Run, operand: Operand) -> Bytes:
-    """Without the addresses of this replay, which no other shares."""
-    data = operand.read()
-    for offset in operand.attached:
+    """Without the addresses of this replay, which no other run shares."""
+    return with_recorded_pointers(run, _without_attached(operand.read(), operand.attached))
+
+
+def _without_attached(data: Bytes, offsets: Sequence[int]) -> Bytes:
+    data = data.copy() if offsets else data
+    for offset in offsets:
         data[offset : offset + _WORD] = 0
-    back = AddressMap(Span(live, size, old) for old, size, live in run.host.pointers.spans)
-    return back.translated(data)
+    return data

@@ -1,24 +1,35 @@
 """Walks two runs side by side, up to their first difference."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 
 import numpy as np
 
+from offtrace.replay.backends.registry import backend_of
 from offtrace.replay.backends.shared.devices import recorded_titles
+from offtrace.replay.engine import kinds
+from offtrace.replay.engine.compare import elements
 from offtrace.replay.engine.launch_outputs import as_bytes
-from offtrace.replay.engine.report import Skipped
-from offtrace.replay.engine.settings import POISON
-from offtrace.replay.tools.diff.alignment import Result
-from offtrace.replay.tools.diff.buffer_diff import Contrast, Gap
-from offtrace.replay.tools.diff.capture_probes import CameBack, Held, Launched
-from offtrace.replay.tools.diff.launch_config import contrasted, listed
-from offtrace.replay.tools.diff.narrowing import feeding_launches, narrowed
-from offtrace.replay.tools.diff.outcome import Called, FirstDifference, Outcome
+from offtrace.replay.engine.region import Bytes
+from offtrace.replay.engine.report import Report
+from offtrace.replay.tools.arguments import Progress
+from offtrace.replay.tools.diff import outcome
+from offtrace.replay.tools.diff.buffer_diff import BufferDiff, Discrepancy
+from offtrace.replay.tools.diff.capture_probes import LaunchCapture, Memory, ReadBackCapture
+from offtrace.replay.tools.diff.inputs import add_input_differences, operand_pairs
+from offtrace.replay.tools.diff.launch_config import config_differences
+from offtrace.replay.tools.diff.narrowing import launches_of_bits, narrowed
+from offtrace.replay.tools.diff.outcome import CallRef, Diff, FirstDifference
+from offtrace.replay.tools.diff.outline import Result
 from offtrace.replay.tools.diff.points import Points, key_of_point
 from offtrace.replay.tools.diff.side import Side
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.call import Call
+
+# These compare a replay with its recording, which a comparison of two replays does not use.
+_ABOUT_RECORDED_RESULTS = {
+    each.kind
+    for each in (kinds.NothingCompared, kinds.Unwritten, kinds.Rounding, kinds.Accumulated)
+}
 
 
 class Comparison:
@@ -26,18 +37,22 @@ class Comparison:
         self,
         a: Side,
         b: Side,
-        contrast: Contrast,
-        outcome: Outcome,
-        partners: dict[Called, Called],
+        buffer_diff: BufferDiff,
+        diff: Diff,
+        partners: dict[CallRef, CallRef],
     ) -> None:
-        self._a, self._b, self._contrast, self._outcome = a, b, contrast, outcome
-        self._in_a = {other: one for one, other in partners.items()}
-        self._replays_diverged = False
+        self._a, self._b, self._buffer_diff, self._diff = a, b, buffer_diff, diff
+        self._in_b, self._in_a = partners, {other: one for one, other in partners.items()}
+        self._poison = a.options.poisons[0]
+        self._unordered: dict[str | None, bool] = {}  # by kernel
+        self._diverged = False  # the runs have differed in a way that blames neither
+        self.points_passed = 0  # without a difference
+        self.met_poison = False  # some bytes were taken to be unwritten
 
-    def walk(self, points: Points, on_progress: Callable[[int], None]) -> None:
+    def walk(self, points: Points, on_progress: Progress) -> None:
         for one, other in points:
             seen = self._a.take(key_of_point(one)), self._b.take(key_of_point(other))
-            if isinstance(one, Called) and isinstance(other, Called):
+            if isinstance(one, CallRef) and isinstance(other, CallRef):
                 on_progress(one.call)
                 found = self._launch(one, other, *seen)
             else:
@@ -45,174 +60,217 @@ class Comparison:
                 assert isinstance(other, Result)
                 found = self._read_back(one, other, *seen)
             if found:
-                self._outcome.first_difference = found
+                self._diff.first_difference = found
                 return
-        for name, side in (("A", self._a), ("B", self._b)):
-            self._conclude(name, side)
+            self.points_passed += 1
+        self._conclude()
 
-    def _conclude(self, name: str, side: Side) -> None:
-        ending, outcome = side.stream.finish(), self._outcome
-        side.take(None)
-        if isinstance(ending, OfftraceError):
-            outcome.notes.append(f"{name} could not be replayed: {ending}")
-            trace = side.trace
-            if trace.meta.get("calls_only") or trace.truncated or trace.facts("gap"):
-                self._skip(0, f"{name} does not hold all results of its run")
-            return
-        for each in ending.skipped:
-            self._skip(each.call, f"in the replay of {name}: {each.reason}")
-        if ending.mismatches:
-            first = ending.mismatches[0]
-            outcome.notes.append(
+    def _conclude(self) -> None:
+        diff, unexplained = self._diff, {}
+        for name, side in (("A", self._a), ("B", self._b)):
+            ending = side.stream.finish()
+            side.take(None)
+            if isinstance(ending, OfftraceError):
+                diff.notes.append(f"{name} could not be replayed: {ending}")
+                trace = side.trace
+                if trace.meta.get("calls_only") or trace.truncated or trace.facts("gap"):
+                    diff.skip(0, outcome.ResultsMissing(side=name))
+                continue
+            self._add_findings(name, side, ending)
+            unexplained[name] = [m for m in ending.mismatches if m.kind != kinds.Differs.kind]
+        # Something besides the memory differs, such as a return code.
+        if sum(map(bool, unexplained.values())) == 1:
+            name, (first, *_) = max(unexplained.items(), key=lambda item: len(item[1]))
+            diff.skip(first.call, outcome.InReplay(side=name, reason=first.message))
+        if not (diff.launches or diff.checks or diff.skipped):
+            diff.skip(0, outcome.NoResults())
+
+    def _add_findings(self, name: str, side: Side, report: Report) -> None:
+        for each in report.skipped:
+            if side.is_recording or each.kind not in _ABOUT_RECORDED_RESULTS:
+                self._diff.skip(each.call, outcome.InReplay(side=name, reason=each.reason))
+        for first in report.mismatches[:1]:
+            self._diff.notes.append(
                 f"the replay of {name} differs from its recording at call {first.call}: "
                 f"{first.message}"
             )
 
-    def _skip(self, call: int, reason: str) -> None:
-        self._outcome.skipped.append(Skipped(call, reason))
+    def _not_compared(self, call: int, what: str, why: str) -> None:
+        self._diff.skip(call, kinds.NotCompared(what=what, why=why))
 
     def _launch(
-        self, one: Called, other: Called, seen_a: Launched | None, seen_b: Launched | None
+        self,
+        one: CallRef,
+        other: CallRef,
+        seen_a: LaunchCapture | None,
+        seen_b: LaunchCapture | None,
     ) -> FirstDifference | None:
         a, b = self._a, self._b
         calls = a.trace.call(one.call), b.trace.call(other.call)
-        who = f"launch {one.launch} ({one.kernel})"
-        who += f", which is launch {other.launch} in B" * (one.launch != other.launch)
-        sides = list(zip("AB", (a, b), calls, (seen_a, seen_b), strict=True))
-        unseen = [each for each in sides if not (each[1].kept(each[2]) or _has_operands(each[3]))]
-        for name, side, call, seen in unseen:
-            if len(unseen) == 1 and (fault := side.fault_at(call.id)):
-                found = FirstDifference(
-                    f"{who}: in {name}, {fault}", one.call, one.launch, one.kernel
-                )
-                found.differed = self._differed(calls, seen_a, seen_b)
-                return found
-            why = seen.obstacle if seen else "its replay did not run it, and its trace kept none"
-            self._skip(one.call, f"a launch's outputs in {name} are not known: {why}")
+        operands = a.operands(calls[0], seen_a), b.operands(calls[1], seen_b)
+        title = f"launch {one.launch} ({one.kernel})"
+        title += f", which is launch {other.launch} in B" * (one.launch != other.launch)
+        unseen = [
+            (name, side.fault_at(call.id), seen)
+            for name, side, call, seen in zip("AB", (a, b), calls, (seen_a, seen_b), strict=True)
+            if not side.kept(call) and (seen is None or seen.why_missing)
+        ]
+        for name, fault, seen in unseen:
+            if fault and len(unseen) == 1:
+                message = f"{title}: in {name}, {fault}"
+                found = FirstDifference(message, one.call, one.launch, one.kernel)
+                return self._with_causes(found, calls, operands)
+            why = seen.why_missing if seen else "the replay did not run it, and the trace kept none"
+            self._not_compared(one.call, f"a launch's output in {name}", why)
             return None
         are_replayed = not (a.kept(calls[0]) or b.kept(calls[1]))
-        if self._replays_diverged and are_replayed:
+        if self._diverged and are_replayed:
             return None
-        self._outcome.launches += 1
-        operands = a.operands(calls[0], seen_a), b.operands(calls[1], seen_b)
-        for held, gap in self._output_gaps(one.call, *operands):
-            differed = self._differed(calls, seen_a, seen_b)
-            if are_replayed and not any(differed.values()):
-                self._replays_diverged = True
-                self._skip(
-                    one.call,
-                    f"{who} is non-deterministic: given the same, {gap.text}. Look for a race. "
-                    "After it, only recorded results were compared",
-                )
-                return None
-            return FirstDifference(
-                f"{who}: {gap.text}", one.call, one.launch, one.kernel, held.title, gap.element,
-                gap.values, differed,
-            )  # fmt: skip
+        self._diff.launches += 1
+        for each in self._output_discrepancies(one.call, *operands):
+            where = one.call, one.launch, one.kernel, each.title, each.element, each.values
+            found = FirstDifference(f"{title}: {each.text}", *where)
+            differed = self._with_causes(found, calls, operands).differed
+            if self._is_explained(
+                one.call, each, [one], "inputs" not in differed or bool(differed["inputs"])
+            ):
+                continue
+            if any(differed.values()) or not are_replayed:
+                return found
+            self._diverged = True
+            race = outcome.NonDeterministicLaunch(launch=title, difference=each.text)
+            self._diff.skip(one.call, race)
+            break
         return None
 
-    def _output_gaps(self, call: int, a: list[Held], b: list[Held]) -> Iterator[tuple[Held, Gap]]:
+    def _is_explained(
+        self, call: int, found: Discrepancy, writers: list[CallRef], may_be_inherited: bool
+    ) -> bool:
+        """Lists a difference as skipped if two correct runs may have it."""
+        if found.drift.size <= 1 and any(map(self._is_unordered, writers)):
+            rtol, atol = found.drift.bounds
+            self._diff.skip(call, kinds.Rounding(name=found.title, rtol=rtol, atol=atol))
+        elif self._diverged and may_be_inherited:
+            self._diff.skip(call, outcome.AfterDivergence(difference=found.text))
+        else:
+            return False
+        self._diverged = True
+        return True
+
+    def _is_unordered(self, launch: CallRef) -> bool:
+        """Whether its kernel adds floats in an order that is not fixed."""
+        if launch.kernel not in self._unordered:
+            a, b = self._a.trace, self._b.trace
+            call, other = a.call(launch.call), self._in_b.get(launch)
+            backend = backend_of(call)
+            answer = backend.is_unordered(backend.launch_config(a, call).code, call.kernel or "")
+            if answer is None and other:  # then only the order can make the same code round anew
+                calls = call, b.call(other.call)
+                answer = not any(self._config_differences(calls).values())
+            self._unordered[launch.kernel] = bool(answer)
+        return self._unordered[launch.kernel]
+
+    def _output_discrepancies(
+        self, call: int, a: list[Memory], b: list[Memory]
+    ) -> Iterator[Discrepancy]:
         """Only what one of the two launches changed counts as its output."""
         if len(a) != len(b):
-            self._skip(call, "the two launches reach different numbers of memory blocks")
-        for one, other in _operand_pairs(a, b):
+            self._not_compared(call, "some memory", "the launches reach other numbers of blocks")
+        for one, other in operand_pairs(a, b):
             if one.after is None or other.after is None:
                 continue
             size = min(len(one.after), len(other.after))
             if len(one.after) != len(other.after):
-                self._skip(call, f"{one.title} has two sizes, and only the smaller was compared")
+                self._not_compared(call, f"the end of {one.title}", "it has two sizes")
             after, changed = (one.after[:size], other.after[:size]), None
+            self.met_poison |= self._keeps_poison(one.before, one.after)
             if np.array_equal(*after):
                 continue
             if one.before is not None and other.before is not None:
                 changed = (one.before[:size] != after[0]) | (other.before[:size] != after[1])
-            gap = self._contrast.gap(one.title, *after, one.dtype or other.dtype, changed)
-            if gap and self._counts(call, gap):
-                yield one, gap
+            found = self._buffer_diff.compare(one.title, *after, one.dtype or other.dtype, changed)
+            if found and self._counts(call, found):
+                yield found
 
-    def _counts(self, call: int, gap: Gap) -> bool:
-        if gap.lacks_type:
-            self._skip(call, f"{gap.text}. To apply the tolerance, name its type with --dtype")
-        return not gap.lacks_type
+    def _keeps_poison(self, before: Bytes | None, after: Bytes) -> bool:
+        """Whether a word of poison has a byte of it left. The kernel may have stored that value."""
+        if before is None or self.met_poison:
+            return False
+        poisoned = elements((before != self._poison).view(np.uint8), "uint32") == 0
+        return bool(elements((after == self._poison).view(np.uint8), "uint32")[poisoned].any())
 
-    def _differed(
-        self, calls: tuple[Call, Call], seen_a: Launched | None, seen_b: Launched | None
-    ) -> dict[str, str | None]:
-        a, b, differed = self._a, self._b, {}
-        if seen_a and seen_b and _has_operands(seen_a) and _has_operands(seen_b):
-            differed["inputs"] = listed(self._input_gaps(seen_a.operands, seen_b.operands))
-        differed |= contrasted(a.trace, calls[0], b.trace, calls[1])
+    def _counts(self, call: int, discrepancy: Discrepancy) -> bool:
+        if discrepancy.lacks_type:
+            self._diff.skip(
+                call, kinds.UnknownType(name=discrepancy.title, detail=discrepancy.detail)
+            )
+        return not discrepancy.lacks_type
+
+    def _with_causes(
+        self,
+        found: FirstDifference,
+        calls: tuple[Call, Call],
+        operands: tuple[list[Memory], list[Memory]],
+    ) -> FirstDifference:
+        found.differed = self._config_differences(calls)
+        add_input_differences(found, *operands, self._buffer_diff, self._poison)
+        return found
+
+    def _config_differences(self, calls: tuple[Call, Call]) -> dict[str, str | None]:
+        a, b = self._a, self._b
         devices = [
             ", ".join(recorded_titles(side.trace) if side.kept(call) else side.stream.devices)
             for side, call in zip((a, b), calls, strict=True)
         ]
-        changed = len(set(devices)) > 1
-        return differed | {"device": "{} in A, {} in B".format(*devices) if changed else None}
-
-    def _input_gaps(self, a: list[Held], b: list[Held]) -> Iterator[str]:
-        exact = replace(self._contrast, tolerance=replace(self._contrast.tolerance, rtol=0, atol=0))
-        for one, other in _operand_pairs(a, b):
-            assert one.before is not None
-            assert other.before is not None
-            if len(one.before) != len(other.before):
-                yield f"{one.title} has {len(one.before):,} bytes in A, {len(other.before):,} in B"
-            elif gap := exact.gap(one.title, one.before, other.before, one.dtype):
-                is_small = not self._contrast.gap(one.title, one.before, other.before, one.dtype)
-                yield gap.text + ", within the tolerance" * is_small
+        device = "{} in A, {} in B".format(*devices) if devices[0] != devices[1] else None
+        return config_differences(a.trace, calls[0], b.trace, calls[1]) | {"device": device}
 
     def _read_back(
-        self, one: Result, other: Result, seen_a: CameBack | None, seen_b: CameBack | None
+        self,
+        one: Result,
+        other: Result,
+        seen_a: ReadBackCapture | None,
+        seen_b: ReadBackCapture | None,
     ) -> FirstDifference | None:
         call, seen = one.key[0], seen_a or seen_b
-        title = seen.title if seen else "what came back"
+        title, dtype = (seen.title, seen.dtype) if seen else ("what came back", None)
         if self._a.is_recording:
             a, b = as_bytes(one.data), as_bytes(other.data)
-        elif seen_a and seen_b and not self._replays_diverged:
+        elif seen_a and seen_b and not self._diverged:
             a, b = seen_a.found, seen_b.found
         else:
-            self._skip(call, "a read-back was not compared, since a replay did not get that far")
+            self._not_compared(call, "a read-back", "a replay did not get that far")
             return None
         if len(a) != len(b):
             message = f"at call {call}, {title} has {len(a):,} bytes in A, and {len(b):,} in B"
             return FirstDifference(message, call, argument=title)
-        self._outcome.checks += 1
-        written = (seen_a.found != POISON) | (seen_b.found != POISON) if seen_a and seen_b else None
-        gap = self._contrast.gap(title, a, b, seen and seen.dtype, written)
-        if not gap or not self._counts(call, gap):
+        self._diff.checks += 1
+        written = None
+        if seen_a and seen_b:
+            written = (seen_a.found != self._poison) | (seen_b.found != self._poison)
+        found = self._buffer_diff.compare(title, a, b, dtype, written)
+        if not found and written is not None:
+            self.met_poison |= bool((a != b)[~written].any())
+        if not found or not self._counts(call, found):
             return None
-        if self._replays_diverged:
-            self._skip(call, f"{gap.text}, which may follow from the non-deterministic launch")
+        suspects = self._suspects(*(each.depends_on if each else 0 for each in (seen_a, seen_b)))
+        if self._is_explained(call, found, suspects, may_be_inherited=True):
             return None
         are_faithful = seen_a and seen_b and seen_a.recorded is None and seen_b.recorded is None
-        if (are_faithful or not self._a.is_recording) and not self._outcome.skipped:
+        if (are_faithful or not self._a.is_recording) and not self._diff.skipped:
             message = (
-                f"at call {call}, {gap.text}. No launch that both runs made wrote anything else, "
-                "so look at the data sent, the copies and the calls of one run only"
+                f"at call {call}, {found.text}. The launches that both runs made wrote the same, "
+                "so look at the data sent, the copies, and the calls that only one run made"
             )
-            return FirstDifference(message, call, None, None, title, gap.element, gap.values)
-        return self._narrowed(call, title, gap, seen_a, seen_b)
+            return FirstDifference(message, call, None, None, title, found.element, found.values)
+        first = narrowed(self._a.trace, call, found, suspects)
+        if first.advice and self._a.is_recording:
+            also = f"and the same for {self._b.trace.path}: replays here do not show it"
+            first.advice.append(also)
+        return first
 
-    def _narrowed(
-        self, call: int, title: str, gap: Gap, seen_a: CameBack | None, seen_b: CameBack | None
-    ) -> FirstDifference:
-        suspects = set(feeding_launches(self._a.trace, seen_a.depends_on if seen_a else 0))
-        theirs = feeding_launches(self._b.trace, seen_b.depends_on if seen_b else 0)
+    def _suspects(self, bits_a: int, bits_b: int) -> list[CallRef]:
+        suspects = set(launches_of_bits(self._a.trace, bits_a))
+        theirs = launches_of_bits(self._b.trace, bits_b)
         suspects |= {self._in_a[each] for each in theirs if each in self._in_a}
-        in_order = sorted(suspects, key=lambda each: each.call)
-        found = narrowed(self._a.trace, call, title, gap, in_order)
-        if found.advice and self._a.is_recording:
-            found.advice.append(
-                f"and the same for {self._b.trace.path}: replays here do not show it"
-            )
-        return found
-
-
-def _has_operands(seen: Launched | None) -> bool:
-    return seen is not None and not seen.obstacle
-
-
-def _operand_pairs(a: list[Held], b: list[Held]) -> Iterator[tuple[Held, Held]]:
-    """A program may set its arguments in any order."""
-    if len({held.argument for held in a}) == len(a):
-        a, b = (sorted(side, key=lambda held: held.argument) for side in (a, b))
-    return zip(a, b, strict=False)
+        return sorted(suspects, key=lambda each: each.call)

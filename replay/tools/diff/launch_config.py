@@ -11,7 +11,7 @@ _SHOWN = 4
 _LONGEST_LINE = 100
 
 
-def contrasted(
+def config_differences(
     trace_a: Trace, launch_a: Call, trace_b: Trace, launch_b: Call
 ) -> dict[str, str | None]:
     a = backend_of(launch_a).launch_config(trace_a, launch_a)

@@ -4,30 +4,38 @@ from collections import Counter
 
 import numpy as np
 
-from offtrace.replay.tools.diff.buffer_diff import Gap
-from offtrace.replay.tools.diff.outcome import Called, FirstDifference
+from offtrace.replay.tools.diff.buffer_diff import Discrepancy
+from offtrace.replay.tools.diff.outcome import CallRef, FirstDifference
 from offtrace.tracer.analysis.text import counted, shell_words
 from offtrace.tracer.trace.reader import Trace
 
 _SHOWN = 12
 
 
-def feeding_launches(trace: Trace, bits: int) -> list[Called]:
+def launches_of_bits(trace: Trace, bits: int) -> list[CallRef]:
     numbers = [number for number, bit in enumerate(reversed(f"{bits:b}")) if bit == "1"]
     calls = trace.calls(where=lambda columns: np.isin(columns.launch, numbers)) if bits else ()
-    return [Called(call.id, call.function, call.launch, call.kernel) for call in calls]
+    return [CallRef(call.id, call.function, call.launch, call.kernel) for call in calls]
 
 
 def narrowed(
-    trace: Trace, call_id: int, title: str, gap: Gap, suspects: list[Called]
+    trace: Trace, call_id: int, discrepancy: Discrepancy, suspects: list[CallRef]
 ) -> FirstDifference:
     call = trace.call(call_id)
-    found = FirstDifference(gap.text, call_id, None, None, title, gap.element, gap.values)
+    found = FirstDifference(
+        discrepancy.text,
+        call_id,
+        None,
+        None,
+        discrepancy.title,
+        discrepancy.element,
+        discrepancy.values,
+    )
     found.suspects = suspects
-    place = f"at call {call_id} ({call.function}), {gap.text}"
+    place = f"at call {call_id} ({call.function}), {discrepancy.text}"
     if call.launch is not None:
         found.launch, found.kernel = call.launch, call.kernel
-        found.message = f"launch {call.launch} ({call.kernel}): {gap.text}"
+        found.message = f"launch {call.launch} ({call.kernel}): {discrepancy.text}"
         if earlier := [each for each in suspects if each.call != call_id]:
             found.message += f". Its inputs come from {_text(earlier)}, whose outputs are not known"
     elif len(suspects) == 1:
@@ -41,7 +49,7 @@ def narrowed(
     return found
 
 
-def _text(suspects: list[Called]) -> str:
+def _text(suspects: list[CallRef]) -> str:
     if len(suspects) <= _SHOWN:
         each = ", ".join(f"{called.launch} ({called.kernel})" for called in suspects)
         return f"{'launch' if len(suspects) == 1 else 'launches'} {each}"
@@ -52,7 +60,7 @@ def _text(suspects: list[Called]) -> str:
     )
 
 
-def _what_to_record(trace: Trace, suspects: list[Called]) -> str:
+def _what_to_record(trace: Trace, suspects: list[CallRef]) -> str:
     flags = ["--keep-outputs"]
     if suspects and suspects[0].launch:
         flags += ["--launches", f"{suspects[0].launch}:{(suspects[-1].launch or 0) + 1}"]

@@ -1,6 +1,5 @@
-"""Holds a recording against its replay on a device."""
+"""Compares a recording with its replay on a device."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,37 +7,36 @@ import numpy as np
 from offtrace.replay.backends.replaying import replay_trace
 from offtrace.replay.engine.job import Options
 from offtrace.replay.engine.report import Mismatch
-from offtrace.replay.engine.settings import POISON
-from offtrace.replay.tools.diff.buffer_diff import Contrast, Gap
-from offtrace.replay.tools.diff.capture_probes import CameBack, FeedFollower
-from offtrace.replay.tools.diff.narrowing import feeding_launches, narrowed
-from offtrace.replay.tools.diff.outcome import FirstDifference, Outcome
+from offtrace.replay.tools.arguments import Progress
+from offtrace.replay.tools.diff.buffer_diff import BufferDiff
+from offtrace.replay.tools.diff.capture_probes import ProvenanceProbe, ReadBackCapture
+from offtrace.replay.tools.diff.inputs import add_input_differences
+from offtrace.replay.tools.diff.narrowing import launches_of_bits, narrowed
+from offtrace.replay.tools.diff.outcome import Diff, FirstDifference, NoResults
 from offtrace.tracer.trace.reader import Trace
 
 
-def against_device(trace: Trace, options: Options, on_progress: Callable[[int], None]) -> Outcome:
+def against_device(trace: Trace, options: Options, on_progress: Progress) -> Diff:
     """The replay's own verdict counts: it tells wrong results from races and unwritten bytes."""
-    contrast = Contrast(options.tolerance.over(trace), ("recorded", "replayed"))
-    gaps: dict[int, tuple[str, Gap, int]] = {}
+    explained: dict[int, FirstDifference | None] = {}  # by call
 
     def hear(message: object) -> None:
-        if isinstance(message, CameBack) and message.key[0] not in gaps:
-            assert message.recorded is not None
-            sides = message.title, message.recorded, message.found, message.dtype
-            written = np.asarray(message.found != POISON)
-            if gap := contrast.gap(*sides, written) or contrast.gap(*sides):
-                gaps[message.key[0]] = message.title, gap, message.depends_on
+        if isinstance(message, ReadBackCapture) and not explained.get(call := message.key[0]):
+            explained[call] = _explained(trace, options, message)
 
-    watched = replace(options, probes=(FeedFollower(),))
+    watched = replace(options, probes=(ProvenanceProbe(),))
     report = replay_trace(trace, watched, on_message=hear, on_progress=on_progress)
-    outcome = Outcome(recording_title(trace), f"its replay on {report.device}")
-    outcome.checks, outcome.skipped, outcome.notes = report.checks, report.skipped, report.notes
+    diff = Diff(recording_title(trace), f"its replay on {report.device}")
+    diff.checks, diff.skipped, diff.notes = report.checks, report.skipped, report.notes
     if trace.meta.get("keep_outputs"):
         launches = trace.calls(where=lambda columns: columns.launch >= 0)
-        outcome.launches = min(report.launches, sum(bool(c.note("kept")) for c in launches))
+        diff.launches = min(report.launches, sum(bool(c.note("kept")) for c in launches))
     if report.mismatches:
-        outcome.first_difference = _explained(trace, report.mismatches[0], gaps)
-    return outcome
+        first = report.mismatches[0]
+        diff.first_difference = explained.get(first.call) or _as_reported(trace, first)
+    elif not (diff.checks or diff.skipped):
+        diff.skip(len(trace) - 1, NoResults())
+    return diff
 
 
 def recording_title(trace: Trace) -> str:
@@ -46,16 +44,28 @@ def recording_title(trace: Trace) -> str:
     return f"{trace.path}, recorded on {devices}" if devices else str(trace.path)
 
 
-def _explained(
-    trace: Trace, first: Mismatch, gaps: dict[int, tuple[str, Gap, int]]
-) -> FirstDifference:
-    if first.call not in gaps:  # a crash, or a return code
-        call = trace.call(first.call)
-        return FirstDifference(first.message, first.call, call.launch, call.kernel)
-    title, gap, depends_on = gaps[first.call]
-    found = narrowed(trace, first.call, title, gap, feeding_launches(trace, depends_on))
-    if len(found.suspects) == 1:
-        found.differed = dict.fromkeys(("inputs", "arguments", "source", "build_options"))
+def _as_reported(trace: Trace, mismatch: Mismatch) -> FirstDifference:
+    """A crash, or another return code."""
+    call = trace.call(mismatch.call)
+    return FirstDifference(mismatch.message, call.id, call.launch, call.kernel)
+
+
+def _explained(trace: Trace, options: Options, seen: ReadBackCapture) -> FirstDifference | None:
+    assert seen.recorded is not None
+    buffer_diff = BufferDiff(options.tolerance.over(trace), ("recorded", "replayed"))
+    versions, poison = (seen.title, seen.recorded, seen.found, seen.dtype), options.poisons[0]
+    written = np.asarray(seen.found != poison)
+    discrepancy = buffer_diff.compare(*versions, written) or buffer_diff.compare(*versions)
+    if not discrepancy:
+        return None
+    suspects = launches_of_bits(trace, seen.depends_on)
+    found = narrowed(trace, seen.key[0], discrepancy, suspects)
+    if len(suspects) == 1:  # a replay takes these from the trace
+        found.differed = dict.fromkeys(("arguments", "source", "build_options"))
     else:
         found.advice.append("or, on a machine with both devices, compare them with --device-b")
+    recorded = [each.as_recorded(trace.call(found.call)) for each in seen.inputs]
+    add_input_differences(found, recorded, seen.inputs, buffer_diff, poison)
+    if found.differed and not trace.meta.get("keep_outputs"):
+        found.advice.append("its inputs were not compared: `record --keep-outputs` keeps them")
     return found

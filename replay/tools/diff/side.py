@@ -1,12 +1,12 @@
 """One of two runs. What a launch wrote comes from its trace if that kept it, or from a replay."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from offtrace.replay.engine.job import Options
-from offtrace.replay.engine.launch_outputs import as_bytes, launch_memory_in
+from offtrace.replay.engine.launch_outputs import launch_memory_in
 from offtrace.replay.engine.report import Report
-from offtrace.replay.tools.diff.capture_probes import Held, Launched
+from offtrace.replay.tools.diff.capture_probes import LaunchCapture, Memory
 from offtrace.replay.tools.diff.one_run import recording_title
 from offtrace.replay.tools.diff.stream import Stream
 from offtrace.tracer.errors import OfftraceError
@@ -29,7 +29,7 @@ class Side:
         return f"{self.trace.path}, replayed on {', '.join(self.stream.devices)}"
 
     def take(self, key: object) -> Any:
-        """The `Launched` or `CameBack` that has this key, or None."""
+        """The `LaunchCapture` or `ReadBackCapture` that has this key, or None."""
         seen = self.stream.take(key)
         needs_replay = not self.is_recording or self.options.device is not None
         if isinstance(self.stream.ending, OfftraceError if needs_replay else DamagedTraceError):
@@ -39,19 +39,13 @@ class Side:
     def kept(self, call: Call) -> bool:
         return self.is_recording and bool(launch_memory_in(call.return_notes))
 
-    def operands(self, call: Call, seen: Launched | None) -> list[Held]:
+    def operands(self, call: Call, seen: LaunchCapture | None) -> list[Memory]:
         replayed = seen.operands if seen else []
         if not self.kept(call):
             return replayed
-        before, after = (
-            {key: as_bytes(data) for key, data in launch_memory_in(notes).items()}
-            for notes in (call.entry_notes, call.return_notes)
-        )
-        unnamed = (Held(key, "", f"kept output {i}", None, None) for i, key in enumerate(after))
-        return [
-            replace(held, before=before.get(held.key), after=after.get(held.key))
-            for held in replayed or unnamed
-        ]
+        keys = enumerate(launch_memory_in(call.return_notes))
+        unnamed = (Memory(key, "", f"kept output {number}", None) for number, key in keys)
+        return [memory.as_recorded(call) for memory in replayed or unnamed]
 
     def fault_at(self, call_id: int) -> str | None:
         mismatches = self.stream.ending.mismatches if isinstance(self.stream.ending, Report) else []

@@ -1,4 +1,4 @@
-"""A replay that goes only as fast as its findings are taken, so that two can run side by side."""
+"""A replay that waits until each capture has been taken, so that two can run in step."""
 
 import contextlib
 import pickle
@@ -13,7 +13,7 @@ from offtrace.replay.backends.replaying import replay_trace
 from offtrace.replay.engine.job import Options
 from offtrace.replay.engine.messages import RanOn
 from offtrace.replay.engine.report import Report
-from offtrace.replay.tools.diff.capture_probes import CameBack, Launched, Witness
+from offtrace.replay.tools.diff.capture_probes import CaptureProbe, LaunchCapture, ReadBackCapture
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.files import scratch_folder
 from offtrace.tracer.trace.reader import Trace
@@ -31,7 +31,7 @@ class Stream:
         self.devices: dict[str, None] = {}
         self._wanted, self._scratch = set(wanted), scratch
         self._messages: queue.Queue[Any] = queue.Queue(1)
-        self._early: dict[Hashable, Path] = {}  # what came before it was asked for
+        self._early: dict[Hashable, Path] = {}  # captures that came early wait in files
         self._spilled = 0
         self.closed = threading.Event()
 
@@ -75,7 +75,7 @@ class Stream:
     def _hear(self, message: object) -> None:
         if isinstance(message, RanOn):
             self.devices[message.device] = None
-        elif isinstance(message, Launched | CameBack):
+        elif isinstance(message, LaunchCapture | ReadBackCapture):
             self._put(message)
 
     def _tick(self, _call: int = 0) -> None:
@@ -95,7 +95,7 @@ def streaming(path: Path, options: Options, wanted: Collection[Hashable]) -> Ite
     with scratch_folder() as scratch:
         stream = Stream(wanted, scratch)
         thread = threading.Thread(
-            target=stream.replay, args=(path, replace(options, probes=(Witness(),)))
+            target=stream.replay, args=(path, replace(options, probes=(CaptureProbe(),)))
         )
         thread.start()
         try:

@@ -3,18 +3,18 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from multiprocessing.reduction import ForkingPickler
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import xxhash
 
-from offtrace.replay.backends.protocols import Snapshotter
+from offtrace.replay.backends.protocols import Backend, Snapshotter
 from offtrace.replay.backends.registry import backend_of
 from offtrace.replay.engine.launch import Launch, Operand
 from offtrace.replay.engine.launch_outputs import as_bytes, attached_mask, launch_memory_in
-from offtrace.replay.engine.region import Bytes
+from offtrace.replay.engine.region import Bytes, Mask
 from offtrace.replay.engine.run import Probe, Run, Stop
-from offtrace.replay.engine.settings import POISON
+from offtrace.tracer.api import notes
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.call import Call, Note
 from offtrace.tracer.trace.data import Blob, Data
@@ -22,27 +22,42 @@ from offtrace.tracer.trace.data import Blob, Data
 ForkingPickler.register(Blob, lambda blob: (bytes, (bytes(blob),)))  # the parent gets its bytes
 
 
-class Facts(NamedTuple):
-    facts: list[Note]
+class Write(NamedTuple):
+    """The call that uploads an operand of the next launch."""
+
+    call: Call
+    key: int  # the operand's, in the capsule
 
 
 class Began(NamedTuple):
     """The capsule has the launch with its inputs, and the launch now runs."""
 
-    call: int
+    source_call: int
+    call: Call
+    keys: list[int]  # of the operands, in the order of the notes that describe them
+    facts: list[Note]
 
 
-class Ended(NamedTuple):
-    from_recording: bool
+class Read(NamedTuple):
+    """The call that checks an operand of the last launch."""
+
+    call: Call
+    key: int
+    is_recorded: bool  # otherwise the expected bytes are this replay's
+    is_changed: bool
+
+
+class Ended:
+    """All the reads of the last launch have been sent."""
 
 
 @dataclass
-class Cutting(Probe):
+class SnapshotProbe(Probe):
     chosen: set[int]  # ids of the calls that are still to come
-    _cutters: dict[Any, Snapshotter] = field(default_factory=dict)
+    _snapshotters: dict[Backend, Snapshotter] = field(default_factory=dict)
     _held: dict[Hashable, dict[int, int]] = field(default_factory=dict)  # digests, by home and key
     _operands: Sequence[Operand] = ()
-    _unwritten: dict[int, Any] = field(default_factory=dict)
+    _unwritten: dict[int, Mask] = field(default_factory=dict)
 
     def waits_for(self, call: Call) -> bool:
         return call.id in self.chosen or bool(launch_memory_in(call.return_notes))
@@ -53,27 +68,29 @@ class Cutting(Probe):
             return
         launch.wait()
         _restore(run, launch, launch_memory_in(call.entry_notes))
-        cutter = self._cutter(launch)
-        self._operands = cutter.reach(launch)
-        for made in cutter.make(launch):
+        snapshotter = self._snapshotter(launch)
+        self._operands = snapshotter.reach(launch)
+        for made in snapshotter.make(launch):
             run.send(made)
         described, digests = [], {}
         for operand in self._operands:
-            live = operand.read()
-            data = cutter.portable(operand, live).tobytes()
-            digests[operand.key] = xxhash.xxh3_128_intdigest(data)
-            if self._held.get(cutter.home(operand), {}).get(operand.key) != digests[operand.key]:
-                run.send(cutter.write(operand, data))
-            described.append(_description(cutter, operand, data))
+            key, live = operand.key, operand.read()
+            data = snapshotter.portable(operand, live).tobytes()
+            digests[key] = xxhash.xxh3_128_intdigest(data)
+            if self._held.get(snapshotter.home(operand), {}).get(key) != digests[key]:
+                run.send(Write(snapshotter.write(operand, data), snapshotter.key(operand)))
+            described.append(_description(operand, data))
             if run.trace.meta.get("keep_outputs"):
-                self._unwritten[operand.key] = live == POISON
-        self._hold(cutter, digests)
-        *settings, itself = cutter.launch(launch)
+                self._unwritten[key] = live == run.poison
+        self._hold(snapshotter, digests)
+        *settings, itself = snapshotter.launch(launch)
         itself.entry_notes = [*itself.entry_notes, *described]
-        for made in (*settings, itself, *cutter.wait()):
+        for made in settings:
             run.send(made)
-        run.send(Facts(cutter.facts()))
-        run.send(Began(call.id))
+        keys = [*map(snapshotter.key, self._operands)]
+        run.send(Began(call.id, itself, keys, snapshotter.facts()))
+        for made in snapshotter.wait():
+            run.send(made)
         run.beat()
 
     def after(self, run: Run, launch: Launch) -> None:
@@ -89,48 +106,50 @@ class Cutting(Probe):
         _restore(run, launch, kept)
 
     def _send_outputs(self, run: Run, launch: Launch, kept: dict[int, Data]) -> None:
-        cutter, digests = self._cutter(launch), {}
-        results = cutter.results(launch)
+        """All memory is checked, since a faulty kernel or driver may write to an input."""
+        snapshotter, digests = self._snapshotter(launch), {}
+        results = snapshotter.results(launch)
         recorded = {key: data for key, data in results.items() if data} | kept
-        from_recording = bool(run.trace.meta.get("keep_outputs") and recorded)
+        recorded = recorded if run.trace.meta.get("keep_outputs") else {}
         for operand in self._operands:
             run.beat()
             key, live = operand.key, operand.read()
-            is_result = key in recorded if from_recording else results.get(key, b"") is not None
-            if from_recording and is_result:
-                unwritten = self._unwritten[key] & (live == POISON) & (key not in kept)
+            if key in recorded:
+                unwritten = self._unwritten[key] & (live == run.poison) & (key not in kept)
                 live = np.where(unwritten, live, _made_live(run, operand, recorded[key], live))
-            data = cutter.portable(operand, live).tobytes()
+            data = snapshotter.portable(operand, live).tobytes()
             digests[key] = xxhash.xxh3_128_intdigest(data)
-            is_changed = digests[key] != self._held[cutter.home(operand)][key]
-            if is_result and (is_changed or operand.declared_access != "read"):
-                read = cutter.read(operand, data)
-                read.return_notes = [*read.return_notes, _description(cutter, operand, data)]
-                run.send(read)
-        self._hold(cutter, digests)
-        run.send(Ended(from_recording))
+            is_changed = digests[key] != self._held[snapshotter.home(operand)][key]
+            if key in recorded or results.get(key, b"") is not None:
+                read = snapshotter.read(operand, data)
+                if is_changed or operand.declared_access != "read":
+                    read.return_notes = [*read.return_notes, _description(operand, data)]
+                run.send(Read(read, snapshotter.key(operand), key in recorded, is_changed))
+        self._hold(snapshotter, digests)
+        run.send(Ended())
 
-    def _hold(self, cutter: Snapshotter, digests: dict[int, int]) -> None:
-        """What is known of other views of the same bytes is forgotten."""
+    def _hold(self, snapshotter: Snapshotter, digests: dict[int, int]) -> None:
+        """Forgets what was known of other views of the same bytes."""
         for operand in self._operands:
-            self._held[cutter.home(operand)] = digests
+            self._held[snapshotter.home(operand)] = digests
 
-    def _cutter(self, launch: Launch) -> Snapshotter:
+    def _snapshotter(self, launch: Launch) -> Snapshotter:
         backend = backend_of(launch.call)
-        if backend not in self._cutters:
-            self._cutters[backend] = backend.snapshotter(launch)
-        return self._cutters[backend]
+        if backend not in self._snapshotters:
+            self._snapshotters[backend] = backend.snapshotter(launch)
+        return self._snapshotters[backend]
 
 
-def _description(cutter: Snapshotter, operand: Operand, data: bytes) -> Note:
-    return {
-        "note": "operand",
-        "name": operand.name,
-        "argument": operand.argument,
-        "dtype": operand.dtype(),
-        "layout": operand.layout,
-        "data": data,
-    }
+def _description(operand: Operand, data: bytes) -> Note:
+    return notes.OPERAND.new(
+        {
+            "name": operand.name,
+            "argument": operand.argument,
+            "dtype": operand.dtype(),
+            "layout": operand.layout,
+            "data": data,
+        }
+    )
 
 
 def _made_live(run: Run, operand: Operand, recorded: Data, present: Bytes) -> Bytes:
@@ -141,7 +160,7 @@ def _made_live(run: Run, operand: Operand, recorded: Data, present: Bytes) -> By
 
 
 def _restore(run: Run, launch: Launch, kept: dict[int, Data]) -> None:
-    """Where the recording kept a launch's memory, this device's version of it does not count."""
+    """Where the recording kept a launch's memory, that replaces what this device computed."""
     for operand in launch.operands() if kept else ():
         if operand.key in kept:
             present = operand.read()

@@ -1,15 +1,10 @@
 """The flags of the commands that replay a trace and compare its results."""
 
-from typing import TYPE_CHECKING, Any
-
 import click
 
 from offtrace.ui.cli.common import Seconds, together
 
-if TYPE_CHECKING:
-    from offtrace.replay.engine.job import Options
-
-comparing_options = together(
+compare_options = together(
     click.option(
         "--device",
         metavar="D",
@@ -24,11 +19,3 @@ comparing_options = together(
         help="Report a call that takes longer than this as a hang, as 30s.",
     ),
 )
-
-
-def options_from(flags: dict[str, Any]) -> "Options":
-    from offtrace.replay.engine.job import Options
-    from offtrace.replay.engine.settings import Tolerance
-
-    tolerance = Tolerance.given(flags["rtol"], flags["atol"], flags["dtype"])
-    return Options(flags["device"], tolerance, flags["timeout"])

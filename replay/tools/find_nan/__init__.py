@@ -1,0 +1,1 @@
+"""`replay --find-nan`: finds where the first NaN or infinity comes from."""
