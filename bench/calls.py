@@ -1,11 +1,12 @@
 """What recording adds to one call. The programs time their own loops, and print the seconds."""
 
 import os
+import sys
 from collections.abc import Iterator
 
 from bench.figures import Figure, MissingError
-from bench.processes import run
-from bench.workbench import Bench
+from bench.processes import Word, run
+from bench.workbench import PROGRAMS, Bench
 
 _CHEAP_CALLS = 4_000_000
 _LAUNCHES = 100_000
@@ -51,13 +52,30 @@ def launch(bench: Bench) -> Iterator[Figure]:
     untraced = float(run(*command).output)
     yield Figure("a launch, untraced", untraced / count * 1e6, "µs")
     recorded = float(bench.record(*command, calls=calls).output)
-    yield Figure("recorded / untraced", recorded / untraced, at_most=1.1)
+    yield Figure("recorded / untraced", recorded / untraced, at_most=1.15)
+    bare = float(bench.record(*command, calls=calls, flags=["--no-stacks"]).output)
+    yield Figure("with `--no-stacks` / untraced", bare / untraced, at_most=1.1)
     timed = float(bench.record(*command, calls=calls, flags=["--timing"]).output)
     yield Figure("with `--timing` / untraced", timed / untraced)
     logged = float(bench.under_peer("-c", *command).output)
     yield Figure("the peer's call log (`-c`) / untraced", logged / untraced)
     peer = float(bench.under_peer("-ccl -cdt", *command).output)
     yield Figure("with `--timing` / the peer's timeline (`-ccl -cdt`)", timed / peer, at_most=1)
+
+
+def stacks(bench: Bench) -> Iterator[Figure]:
+    """A call that does nothing, so that the stack is all of the difference."""
+    count = bench.scaled(_CHEAP_CALLS // 4)
+    calls = {"clFlush": count}
+    commands: dict[str, list[Word]] = {
+        f"{depth} C frames": bench.opencl("deep_calls", count, depth) for depth in (4, 32)
+    }
+    commands["Python, 8 functions deep"] = [sys.executable, PROGRAMS / "deep_calls.py", count, 8]
+    for what, command in commands.items():
+        bare = float(bench.record(*command, calls=calls, flags=["--no-stacks"]).output)
+        recorded = float(bench.record(*command, calls=calls).output)
+        yield Figure(f"a call with `--no-stacks`, under {what}", bare / count * 1e9, "ns")
+        yield Figure(f"what its stack adds, under {what}", (recorded - bare) / count * 1e9, "ns")
 
 
 def openmp(bench: Bench) -> Iterator[Figure]:
@@ -73,4 +91,10 @@ def openmp(bench: Bench) -> Iterator[Figure]:
         yield Figure(f"recorded / untraced, thread limit {limit}", recorded / untraced, at_most=1.1)
 
 
-ROWS = {"call": cheap_call, "threads": threads, "launch": launch, "openmp": openmp}
+ROWS = {
+    "call": cheap_call,
+    "threads": threads,
+    "launch": launch,
+    "stacks": stacks,
+    "openmp": openmp,
+}

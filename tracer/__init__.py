@@ -13,10 +13,12 @@ if TYPE_CHECKING:
     from offtrace.tracer.recorder.recording import Recording
     from offtrace.tracer.trace.call import Call
     from offtrace.tracer.trace.reader import Trace
+    from offtrace.tracer.trace.stacks import Frame
     from offtrace.tracer.trace.transfers import Transfer
 
 __all__ = [
     "Call",
+    "Frame",
     "OfftraceError",
     "Recording",
     "Trace",
@@ -37,6 +39,7 @@ export_lazily(
         "record": "recorder.launch",
         "Recording": "recorder.recording",
         "Call": "trace.call",
+        "Frame": "trace.stacks",
         "Trace": "trace.reader",
         "Transfer": "trace.transfers",
     },

@@ -8,6 +8,7 @@ from offtrace.tracer.analysis.text import counted, duration_text, size_text
 from offtrace.tracer.model.effects import CLOCKS
 
 _NONE = "–"  # noqa: RUF001
+_MOST_SITES, _LONGEST_SITE = 20, 60
 
 
 class Figures(NamedTuple):
@@ -32,6 +33,7 @@ def figures_of(stats: Stats) -> Iterator[Figures]:
         _kernels(stats),
         _transfers(stats),
         _devices(stats),
+        _sites(stats),
         _lines(stats.lines),
         _variables(stats.variables),
         _functions(stats),
@@ -125,6 +127,28 @@ def _devices(stats: Stats) -> Figures:
         for d in stats.devices
     ]
     return Figures("Device", ("Busy", "Idle", "Peak memory"), rows, ())
+
+
+def _sites(stats: Stats) -> Figures:
+    sites = stats.sites[:_MOST_SITES]
+    rows = [
+        (
+            site.name[:_LONGEST_SITE] + "…" * (len(site.name) > _LONGEST_SITE),
+            f"{site.calls:,}",
+            time_text(site.total_ns),
+            size_text(site.bytes_to_device),
+            size_text(site.bytes_from_device),
+            site.most_time_in,
+        )
+        for site in sites
+    ]
+    remarks = []
+    if more := len(stats.sites) - len(sites):
+        remarks.append(f"`stats --json` lists {more:,} more.")
+    if not all(site.line for site in sites):
+        remarks.append("For lines, build the program with -g.")
+    headings = "Calls", "Total", "To device", "From device", "Most time in"
+    return Figures("Call site", headings, rows, [s.total_ns for s in sites], " ".join(remarks))
 
 
 def _lines(lines: Sequence[UsageStats]) -> Figures:

@@ -1,5 +1,6 @@
 """Picks the kernels and launches that `--kernel` and `--launch` name."""
 
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
@@ -25,6 +26,7 @@ class Kernels(NamedTuple):
 
     path: Path
     first_calls: dict[str, int]
+    symbol_of: Callable[[str], str]
 
     @classmethod
     def of(cls, trace: Trace) -> "Kernels":
@@ -38,7 +40,7 @@ class Kernels(NamedTuple):
             raise OfftraceError(
                 f"{trace.path} launches no kernel; see {suggested('dump', trace.path)}"
             )
-        return cls(trace.path, first_calls)
+        return cls(trace.path, first_calls, trace.symbol_of)
 
     @property
     def listing(self) -> str:
@@ -46,7 +48,11 @@ class Kernels(NamedTuple):
         return ", ".join(names[:_NAMES_SHOWN] + ["…"] * (len(names) > _NAMES_SHOWN))
 
     def named(self, pattern: str) -> list[str]:
-        names = [name for name in self.first_calls if is_named(name, pattern)]
+        names = [
+            name
+            for name in self.first_calls
+            if is_named(name, pattern) or is_named(self.symbol_of(name), pattern)
+        ]
         if not names:
             raise OfftraceError(f"{self.path} launches no kernel {pattern}; it has {self.listing}")
         return names

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from offtrace.replay.engine.kinds import Finding
 from offtrace.replay.engine.timings import Timing
+from offtrace.tracer.trace.stacks import Site
 
 Status = Literal["match", "mismatch", "incomplete"]
 
@@ -23,6 +24,7 @@ class _Reported:
 class Mismatch(_Reported):
     call: int
     message: str
+    site: Site | None = field(default=None, kw_only=True, compare=False)  # of `call`
 
     @classmethod
     def of(cls, call: int, finding: Finding) -> Self:

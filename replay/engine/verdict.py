@@ -18,6 +18,7 @@ from offtrace.tracer.analysis.text import counted
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.files import scratch_folder
 from offtrace.tracer.trace.reader import Trace
+from offtrace.tracer.trace.stacks import plain_site
 
 _IDLE_SECONDS = 20
 _FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE)
@@ -103,7 +104,8 @@ class _Tally:
 
     def _add(self, finding: Mismatch | Skipped) -> None:
         if isinstance(finding, Mismatch):
-            self._report.mismatches.append(finding)
+            site = plain_site(self._trace.site(finding.call))
+            self._report.mismatches.append(replace(finding, site=site))
         else:
             self._report.skipped.append(finding)
 

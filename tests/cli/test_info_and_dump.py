@@ -68,7 +68,8 @@ def test_dump_picks_functions_and_ranges(loop):
 def test_the_quick_lines_are_those_of_single_calls(loop):
     with Trace(loop) as trace:
         names, calls = Names(trace.table), [trace.call(n) for n in range(0, len(trace), 7)]
-    assert dump(loop)[::7] == [listing.call_object(names, call) for call in calls]
+    no_stack = {"site": None, "stack": None}
+    assert dump(loop)[::7] == [listing.call_object(names, call) | no_stack for call in calls]
     assert offtrace("dump", loop).stdout.splitlines()[::7] == [
         f"{call.id:>6} [{call.tid}] {call.function}{listing.arguments_text(names, call)}"
         f"{listing.outcome_text(names, call)}{listing.remarks_text(call)}"

@@ -93,6 +93,7 @@ def entered(record, function, number, labels):
         "args": dict(zip(function["params"], record["values"], strict=True)),
         "kernel": labels.get(record["value"]),
         "entry_notes": record["notes"],
+        "stack_number": record["lag"],
         **{"duration_ns": None, "result": None, "status": 0, "return_notes": []},
     }
 
@@ -104,3 +105,6 @@ def add_return(call, record, function):
     call["duration_ns"] = record["time"] - 16 * record["lag"] - call["start_ns"]
     call["status"] = (record["value"] ^ 1 << 31) - (1 << 31)
     call["return_notes"] = record["notes"]
+    for note in record["notes"]:
+        if note.get("note") == "stack":
+            call["stack_number"] = note["number"]

@@ -16,7 +16,7 @@ from offtrace.tracer.api.table import Table
 
 HERE = Path(__file__).parent
 COMPILE_FLAGS = "-std=gnu11 -D_GNU_SOURCE -O2 -Wall -Wextra -fPIC -pthread -fvisibility=hidden"
-LINK_FLAGS = "-shared -pthread -Wl,-z,defs,-z,now,-z,nodelete"
+LINK_FLAGS = "-shared -pthread -static-libgcc -Wl,-z,defs,-z,now,-z,nodelete"
 
 
 def build(destination: Path) -> None:

@@ -1,6 +1,7 @@
-// Looks up the functions that a loaded library defines.
+// Looks up the symbols that a loaded library defines.
 
 const PT_LOAD = 1, PT_DYNAMIC = 2;
+const STT_OBJECT = 1, STT_FUNC = 2;
 const DT_STRTAB = 5, DT_SYMTAB = 6, DT_HASH = 4, DT_GNU_HASH = 0x6ffffef5;
 
 function dynamicTables(base) {
@@ -52,11 +53,11 @@ function exportFinder(module) {
     tables.has(DT_GNU_HASH) ? gnuCandidates(tables.get(DT_GNU_HASH), name)
     : tables.has(DT_HASH) ? sysvCandidates(tables.get(DT_HASH), name)
     : [];
-  return name => {
+  return (name, type = STT_FUNC) => {
     for (const index of candidates(name)) {
       const symbol = tables.get(DT_SYMTAB).add(24 * index);
-      const isFunction = (symbol.add(4).readU8() & 0xf) === 2 && symbol.add(6).readU16() !== 0;
-      if (isFunction && tables.get(DT_STRTAB).add(symbol.readU32()).readCString() === name)
+      const isWanted = (symbol.add(4).readU8() & 0xf) === type && symbol.add(6).readU16() !== 0;
+      if (isWanted && tables.get(DT_STRTAB).add(symbol.readU32()).readCString() === name)
         return { address: bias.add(symbol.add(8).readPointer()), size: symbol.add(16).readU32() };
     }
     return null;

@@ -46,8 +46,25 @@ const reporting = observe => module => {
 // Libraries that a running process has loaded already are patched once its threads are stopped.
 let waiting = [], mustWait = false;
 
+// In the order of `Exports` in core/python.c.
+const PYTHON_SYMBOLS = [
+  "Py_Version", "PyCode_Type", "_Py_DecRefShared", "Py_IsInitialized", "PyGILState_GetThisThreadState",
+  "PyUnstable_InterpreterFrame_GetLine", "PyCode_Addr2Line", "PyUnicode_GetLength", "PyUnicode_ReadChar",
+];
+
+function lookForPython(find) {
+  if (find("PyCode_Addr2Line") === null || find("Py_Version", STT_OBJECT) === null) return;
+  const exports = Memory.alloc(PYTHON_SYMBOLS.length * Process.pointerSize);
+  PYTHON_SYMBOLS.forEach((name, index) => {
+    const symbol = find(name) ?? find(name, STT_OBJECT);
+    exports.add(index * Process.pointerSize).writePointer(symbol?.address ?? NULL);
+  });
+  agent.foundPython(exports);
+}
+
 function onAdded(module) {
   const find = exportFinder(module);
+  lookForPython(find);
   const enclosing = agent.enclosingFunction();
   for (const api of APIS) {
     // What a runtime loads for itself is its driver, whatever names that exports.
@@ -59,6 +76,7 @@ function onAdded(module) {
 }
 
 function onRemoved(module) {
+  agent.unloaded(module.base, module.size);
   waiting = waiting.filter(library => !library.module.base.equals(module.base));
   for (const [index, target] of patched.get(module.base.toString()) ?? [])
     agent.bind(index, target, NULL);
@@ -79,6 +97,8 @@ rpc.exports.start = (agentPath, recorderName, isRunning) => {
     reserve: native("reserve", "pointer", "uint", "pointer"),
     bind: native("bind", "void", "uint", "pointer", "pointer"),
     enclosingFunction: native("enclosing_function", "int"),
+    foundPython: native("found_python", "void", "pointer"),
+    unloaded: native("unloaded", "void", "pointer", "size_t"),
     hookedLate: native("hooked_late", "void"),
     announce: native("announce", "void", "pointer", "pointer", "pointer"),
   };

@@ -24,6 +24,11 @@ PAYLOAD_SLACK = 8 * KIB  # lets a value be written across the ring's end, and wr
 BULK_BYTES = 8 * MIB
 INLINE_BYTES = 4 * KIB
 
+STACK_MESSAGE = 0  # the id of a blob that is a new stack; real blobs count from 1
+MOST_STACKS = 64 * KIB
+MOST_STACK_FRAMES = 128  # native ones, and as many of Python's
+LONGEST_STACK_TEXT = 2 * KIB
+
 RING_FREE, RING_CLAIMED, RING_OPEN = 0, 1, 2
 RECORDER_STOPPED, RECORDER_STALLED = 1, 2
 STALL_SECONDS = 120  # how long a program waits for a recorder that runs but makes no progress
@@ -47,12 +52,14 @@ class Session(Structure):
         ("mid_run", c_uint32),  # calls may use objects that no recorded call made
         ("armed", c_uint32),  # launches are counted, since a window is open or still to come
         ("keep_outputs", c_uint32),
+        ("keep_stacks", c_uint32),
         ("invitations", c_uint64),  # raised when `invitation` has been written
         ("recorder_life", c_uint32 * LIFE_WORDS),
         ("doorbell", c_uint32),
         ("rings_used", c_uint32),
         ("processes", c_uint32),
         ("labels", c_uint32),
+        ("stacks", c_uint32),
         ("lost_calls", c_uint64),
         ("blobs", c_uint64),
         ("commands", c_uint64),
@@ -87,7 +94,7 @@ class Head(Structure):
     _fields_ = (
         ("time", c_int64),
         ("payload_end", c_uint32),  # the low bits of the payload stream's length
-        ("lag", c_uint32),
+        ("lag", c_uint32),  # in an entry, the number of its stack
         ("value", c_int32),
         ("function", c_uint16),
         ("flags", c_uint8),

@@ -49,6 +49,11 @@ def is_hot(function: Function) -> bool:
     return bool(effects and is_frequent)
 
 
+def has_stack(function: Function) -> bool:
+    """Whether each call gets the host's stack. Cheap, frequent calls get it only if they fail."""
+    return function.role == "launch" or not (function.role == "query" or is_hot(function))
+
+
 def wrapper(function: Function, api: Api) -> Lines:
     """The recording function, and for each slot an entry point that passes it the real one."""
     name, result = function.name, c_type(function.result)
@@ -89,10 +94,13 @@ def _body(function: Function, api: Api) -> Lines:
     yield function.expand
     yield from _entry(function)
     layer = "true" if function.role == "layer" else "false"
-    yield f"entered(t, &frame, real, {function.label or 0}, {layer});"
+    stack = "take_stack(t)" if has_stack(function) else "0"
+    yield f"const uint32_t stack_number = {stack};"
+    yield f"entered(t, &frame, real, {function.label or 0}, stack_number, {layer});"
     yield call
     yield "returned(t, &frame);"
     yield from _return(function, api)
+    yield "" if has_stack(function) else "if (unlikely(status)) put_stack_note(t);"
     yield "leave(t, &frame, status);"
     yield "if (unlikely(missing)) expire_contents();"
     if function.conclude:

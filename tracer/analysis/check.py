@@ -21,6 +21,7 @@ from offtrace.tracer.model.model import Detail, Model
 from offtrace.tracer.trace.batch import Batch, Group, batches
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.reader import Trace
+from offtrace.tracer.trace.stacks import plain_site
 
 _SHORT = 60  # characters
 _COMMANDS = {*functions_with(declared.Enqueue), *functions_with(declared.Directive)}
@@ -95,6 +96,8 @@ class _Check:
             self._add_leaked_memory()
         self._findings.merge(self._waste.finish(whole_run=whole_run))
         findings, unchecked = self._findings.in_order(), self._unchecked()
+        for finding in findings:
+            finding.site = plain_site(trace.site(finding.call))
         if findings:
             return CheckReport("faulty", findings, unchecked)
         lacks_calls = self._gap < math.inf or trace.truncated
@@ -157,13 +160,19 @@ class _Check:
         calls = batch.columns
         for name, group in batch.groups.items():
             faults = self._faults(batch, group)
-            statuses = calls.status[faults]
-            for status in np.unique(statuses).tolist():
-                failed = faults[statuses == status]
-                if (name, status) not in self._findings:
-                    self._findings[name, status] = self._failure(batch, failed[:1])
+            if not len(faults):
+                continue
+            # The same failure on another line is another finding.
+            causes = calls.status[faults].astype(np.int64) << 32 | calls.stack[faults]
+            for first in np.sort(np.unique(causes, return_index=True)[1]).tolist():
+                failed = faults[causes == causes[first]]
+                site = self._trace.stacks.site(int(calls.stack[failed[0]]))
+                line = (site.path, site.line) if site and site.line else None
+                key = name, int(calls.status[failed[0]]), line
+                if key not in self._findings:
+                    self._findings[key] = self._failure(batch, failed[:1])
                 ids, time = calls.id[failed], int(calls.duration_ns[failed].sum())
-                self._findings[name, status].add(ids[:16].tolist(), len(ids), time_ns=time)
+                self._findings[key].add(ids[:16].tolist(), len(ids), time_ns=time)
 
     def _faults(self, batch: Batch, group: Group) -> Column:
         """The positions of the failed calls, without those that only probed."""

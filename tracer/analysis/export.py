@@ -104,6 +104,8 @@ class _Exporter:
         args["result"] = value_text(self._names.result(call))
         if is_unknown:
             args["transfers"] = "unknown"
+        if site := self._trace.site(call):
+            args["site"] = printable(str(site))
         duration = call.duration_ns
         if duration is None:
             duration, args["result"] = self._trace.index.end_ns - call.start_ns, "never returned"

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 from offtrace.tracer.analysis.text import duration_text, size_text
+from offtrace.tracer.trace.stacks import Site
 
 _LISTED_CALLS = 10
 
@@ -43,6 +44,7 @@ class Finding:
     calls: list[int] = field(default_factory=list)  # the first few
     kind: str = ""  # the case of the rule, such as "sent-again"
     details: dict[str, Any] = field(default_factory=dict)  # that case's fields
+    site: Site | None = None  # of `call`
 
     @classmethod
     def of(cls, call: int, case: Case) -> Self:

@@ -82,6 +82,8 @@ class TextLines(_Lines):
         yield from self._call_parts(group)
         yield self._faint
         yield from self._remarks(group)
+        site = self._trace.stacks.site
+        yield _each(group.column("stack"), lambda number: listing.site_remark(site(number)))
         yield f"{self._plain}\n"
 
     def _call_parts(self, group: Group) -> Iterator[Part]:
@@ -153,7 +155,11 @@ class JsonLines(_Lines):
             namer = self._names.namer(group.function.result)
             yield _each(group.results, lambda value: "}" + _key("result", namer(value)))
             yield _each(group.column("label"), lambda n: _key("kernel", self._trace.labels.get(n)))
+        yield _each(group.column("stack"), self._stack)
         yield "}\n"
+
+    def _stack(self, number: int) -> str:
+        return f", {json.dumps(listing.stack_object(self._trace.stacks, number))[1:-1]}"
 
     def _rest(self, call: Call) -> str:
         rest = listing.call_object(self._names, call)

@@ -6,6 +6,7 @@ from offtrace.tracer.analysis.naming import Names, Quoted
 from offtrace.tracer.analysis.source_terms import in_source_terms
 from offtrace.tracer.analysis.text import duration_text, printable
 from offtrace.tracer.trace.call import Call
+from offtrace.tracer.trace.stacks import Frame, Stacks, plain_site
 
 _SHOWN_CHARACTERS = 60
 _SHOWN_ITEMS = 16
@@ -56,6 +57,15 @@ def remarks_text(call: Call) -> str:
     elif call.duration_ns is not None:
         remarks.append(duration_text(call.duration_ns))
     return f"  [{', '.join(remarks)}]" if remarks else ""
+
+
+def site_remark(site: Frame | None) -> str:
+    return printable(f"  at {site}") if site and site.line else ""
+
+
+def stack_object(stacks: Stacks, number: int) -> dict[str, Any]:
+    frames = [frame.to_plain() for frame in stacks.frames(number)]
+    return {"site": plain_site(stacks.site(number)), "stack": frames or None}
 
 
 def call_object(names: Names, call: Call) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from offtrace.tracer.analysis.sites import SiteStats, SiteTotals
 from offtrace.tracer.analysis.survey import Flow, Survey, Usage
 from offtrace.tracer.analysis.tally import Spread
 from offtrace.tracer.model.effects import DIRECTIONS
@@ -94,6 +95,7 @@ class Stats:
     kernels: list[KernelStats]
     transfers: list[TransferStats]
     devices: list[DeviceStats]
+    sites: list[SiteStats]
     lines: list[UsageStats]
     variables: list[UsageStats]
     ranks: list[RankStats]
@@ -117,6 +119,7 @@ class Totals:
         self._flows = {direction: Flow() for direction in DIRECTIONS}
         self._lines: dict[str, Usage] = defaultdict(Usage)
         self._variables: dict[str, Usage] = defaultdict(Usage)
+        self._sites = SiteTotals()
         self._devices: list[DeviceStats] = []
         self._ranks: list[RankStats] = []
 
@@ -139,6 +142,7 @@ class Totals:
             )
         for name, share in kernels.items():
             self._kernels[name].append(share)
+        self._sites.add(survey.sites)
         for direction, flow in survey.flows.items():
             self._flows[direction] += flow
         for ours, theirs in ((self._lines, survey.lines), (self._variables, survey.variables)):
@@ -173,6 +177,7 @@ class Totals:
             kernels=sorted(kernels, key=lambda row: (-(row.device_ns or 0), -row.host_ns)),
             transfers=[_transfers(name, flow) for name, flow in self._flows.items() if flow.count],
             devices=self._devices,
+            sites=self._sites.rows(),
             lines=_usages(self._lines),
             variables=_usages(self._variables),
             ranks=self._ranks,

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from offtrace.tracer.analysis.sites import Sites
 from offtrace.tracer.analysis.tally import Coverage, Tally
 from offtrace.tracer.model import effects
 from offtrace.tracer.model.effects import DIRECTIONS, FROM_DEVICE, TO_DEVICE, Runs, Transfer
@@ -75,6 +76,7 @@ class Survey:
         self.peaks: Counter[Device] = Counter()
         self.lines: dict[str, Usage] = defaultdict(Usage)
         self.variables: dict[str, Usage] = defaultdict(Usage)
+        self.sites = Sites(trace)
         self._timing = bool(trace.meta.get("timing"))
         self._line: tuple[int, Usage] = -1, Usage()
         self._progress = Progress()
@@ -90,6 +92,7 @@ class Survey:
         self.in_calls_ns += int(calls.duration_ns[real & (calls.depth == 0)].clip(0).sum())
         launches = calls.launch >= 0
         self.launches.add(calls.label[launches], calls.duration_ns[launches])
+        self.sites.advance(batch)
         progress = self._progress = Progress()
         for effect in self.model.scan(batch):
             match effect:
@@ -167,6 +170,7 @@ class Survey:
         flow = self.flows[move.direction]
         flow.count += 1
         flow.bytes += size
+        self.sites.add_transfer(move.direction, call.stack_number, size)
         if move.waited_ns is not None:
             flow.waited_ns += move.waited_ns
             flow.waited_bytes += size
@@ -181,6 +185,7 @@ class Survey:
         flow = self.flows[direction]
         flow.count += len(calls)
         flow.bytes += int(sizes.sum())
+        self.sites.add_transfers(direction, calls, sizes)
         flow.waited_ns += int(waited[waited >= 0].sum())
         flow.waited_bytes += int(sizes[waited >= 0].sum())
         if self._timing:

@@ -139,6 +139,19 @@ class Capsule(TypedDict):
     outputs: str
 
 
+class StackNumber(TypedDict):
+    number: Annotated[int, range(1 << 32)]
+
+
+# Its number, function, source file, line and module, and whether it is the user's own code.
+StackFrame = tuple[Unsigned, str | None, str | None, Unsigned | None, str, bool]
+
+
+class Stacks(TypedDict):
+    frames: list[StackFrame]
+    stacks: list[tuple[Unsigned, bytes]]
+
+
 class Provides(TypedDict):
     key: str
 
@@ -168,6 +181,7 @@ OPERAND = Kind(
     lambda note: note["layout"] and math.prod(note["layout"]) == _size_of(note["data"]),
 )
 TIMES = Kind("times", Times, lambda note: len(note["rows"]) % 32 == 0)
+STACK = Kind("stack", StackNumber)
 
 LABEL = Fact("label", Label)
 HOOKED = Fact("hooked", Hooked)
@@ -180,5 +194,6 @@ GAP = Fact("gap", Caveat)
 WARNING = Fact("warning", Caveat)
 CAPSULE = Fact("capsule", Capsule)
 PROVIDES = Fact("provides", Provides)
+STACKS = Fact("stacks", Stacks, lambda fact: all(len(row[1]) % 4 == 0 for row in fact["stacks"]))
 
 KINDS = kinds_in(globals())

@@ -10,6 +10,7 @@ from offtrace.tracer.agent import layout
 from offtrace.tracer.recorder.ring import Batch, Ring
 from offtrace.tracer.recorder.shared_memory import SharedMemory
 from offtrace.tracer.recorder.size_limit import SizeLimit
+from offtrace.tracer.recorder.stacks import StackNamer
 from offtrace.tracer.trace.columns import Column, Columns
 from offtrace.tracer.trace.limits import BLOCK_RECORDS
 from offtrace.tracer.trace.writer import Writer
@@ -19,8 +20,10 @@ _FLUSH_SECONDS = 0.2  # the most that a killed recorder loses, or a live view la
 
 
 class Drain:
-    def __init__(self, memory: SharedMemory, writer: Writer, max_size: int | None) -> None:
-        self._memory, self._writer = memory, writer
+    def __init__(
+        self, memory: SharedMemory, writer: Writer, stacks: StackNamer, max_size: int | None
+    ) -> None:
+        self._memory, self._writer, self._stacks = memory, writer, stacks
         self._limit = SizeLimit(writer, max_size)
         self.is_full = False
         self._rings: dict[int, Ring] = {}
@@ -56,10 +59,16 @@ class Drain:
         session = self._memory.session
         for index in range(session.rings_used):
             if index not in self._rings and session.ring_states[index] == layout.RING_OPEN:
-                self._rings[index] = Ring(self._memory.ring(index), next(self._thread_numbers))
+                number = next(self._thread_numbers)
+                self._rings[index] = Ring(self._memory.ring(index), number, self._stacks)
         return list(self._rings.values())
 
+    def write_stacks(self) -> None:
+        if fact := self._stacks.take_fact():
+            self._limit.add_fact(fact)
+
     def _write_backlog(self) -> None:
+        self.write_stacks()
         goals = [(ring.control, ring.control.heads_written) for ring in self._open_rings()]
         while not self.is_full and any(control.heads_read < goal for control, goal in goals):
             self._write_block()

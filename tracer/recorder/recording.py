@@ -13,6 +13,7 @@ from offtrace.tracer.recorder import procfs
 from offtrace.tracer.recorder.options import Options
 from offtrace.tracer.recorder.output import Output
 from offtrace.tracer.recorder.shared_memory import SharedMemory
+from offtrace.tracer.recorder.stacks import StackNamer
 from offtrace.tracer.trace import frames
 from offtrace.tracer.trace.warnings import warnings_of
 
@@ -63,6 +64,7 @@ class Recorder:
             raise output.failure(error) from None
         self._failures: list[str] = []
         self._gaps: list[str] = []
+        self._stacks = StackNamer()
         self.is_finished = False
         memory.listen()
 
@@ -77,7 +79,7 @@ class Recorder:
     def _drain(self) -> "Drain":
         from offtrace.tracer.recorder.drain import Drain
 
-        return Drain(self._memory, self._writer, self._options.get("max_size"))
+        return Drain(self._memory, self._writer, self._stacks, self._options.get("max_size"))
 
     def get_ready(self) -> None:
         """Does what would otherwise hold up the first `follow`."""
@@ -85,6 +87,7 @@ class Recorder:
 
     def close(self) -> None:
         self._memory.stop_listening()
+        self._stacks.finish(0)
         self._writer.close()
 
     def _writing(self, work: Callable[[], object]) -> None:
@@ -103,6 +106,8 @@ class Recorder:
         return is_new
 
     def publish(self, pid: int) -> None:
+        with contextlib.suppress(OSError):
+            self._stacks.read_as(procfs.user_of(pid))
         self._writing(lambda: self._output.publish(pid))
 
     @property
@@ -169,6 +174,8 @@ class Recorder:
             self.add_gap(f"the program's later calls are missing: {cause}, and it ran on")
         for text in [*gaps, *self._gaps]:
             self._writer.index.add_fact({"fact": "gap", "text": text})
+        self._stacks.finish()
+        self._writing(self._drain.write_stacks)
         self._writing(lambda: self._writer.finish(ending, *status))
         self.is_finished = True
         self._memory.stop_listening()
@@ -188,7 +195,7 @@ class Recorder:
             calls=index.calls,
             launches=index.launches,
             size=self._writer.size,
-            warnings=warnings + self._output.warnings,
+            warnings=warnings + self._stacks.warnings + self._output.warnings,
             failures=failures,
             previous=self._output.previous,
         )

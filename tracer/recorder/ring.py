@@ -8,6 +8,7 @@ import numpy as np
 
 from offtrace.tracer.agent import layout
 from offtrace.tracer.recorder.size_limit import SizeLimit
+from offtrace.tracer.recorder.stacks import StackNamer
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.data import CHUNK_BYTES
 from offtrace.tracer.trace.summary import ThreadId
@@ -48,7 +49,8 @@ def _stretch(stream: memoryview, position: int, size: int) -> memoryview | bytes
 
 
 class Ring:
-    def __init__(self, memory: memoryview, number: int) -> None:
+    def __init__(self, memory: memoryview, number: int, stacks: StackNamer) -> None:
+        self._stacks = stacks
         self.control = control = layout.Control.from_buffer(memory)
         self.thread = ThreadId(number, control.process, control.pid, control.tid)
         self._heads = np.frombuffer(memory[layout.HEADS_AT : layout.PAYLOAD_AT], _HEAD)
@@ -85,6 +87,9 @@ class Ring:
             piece = _stretch(self._bulk, control.bulk_read, size)
             if not missing:
                 self._blobs.append(_Blob(*_BLOB_HEADER.unpack(piece)))
+            elif self._blobs[-1].id == layout.STACK_MESSAGE:  # it is shorter than a chunk
+                self._stacks.add(bytes(piece), self.thread.pid)
+                self._blobs.pop()
             elif (place := store.add_chunk(piece)) is not None:
                 self._blobs[-1].places.append(place)
             else:

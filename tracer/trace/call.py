@@ -13,7 +13,7 @@ Note = dict[str, Any]  # of any kind
 class Call:
     """In `args` and `result`, handles are object ids, and outputs hold what was written.
 
-    `process`, `inner` and the notes are offtrace's own, and are not promised to stay.
+    `process`, `inner`, `stack_number` and the notes are offtrace's own, and may change.
     """
 
     id: int
@@ -33,6 +33,7 @@ class Call:
     result: Any = None
     status: int = 0  # zero unless the call failed
     return_notes: Sequence[Note] = ()
+    stack_number: int = 0  # for `Trace.stack` and `Trace.site`
 
     @overload
     def notes(self, kind: Kind[Fields]) -> list[Fields]: ...

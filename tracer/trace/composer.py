@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from offtrace.tracer.trace.packing import pack
 from offtrace.tracer.trace.privacy import for_sharing, without_secrets
 from offtrace.tracer.trace.reader import Trace
 from offtrace.tracer.trace.summary import ThreadId
+from offtrace.tracer.trace.symbols import demangled
 from offtrace.tracer.trace.writer import ChunkPlace, NewBlob, Writer
 
 _INLINE_BYTES = 1 << 12
@@ -77,7 +78,7 @@ def composing(
         written_whole(path) as file,
         contextlib.closing(Writer(file.fileno(), described)) as writer,
     ):
-        composer = Composer(writer, table)
+        composer = Composer(writer, table, source.symbol_of if isinstance(source, Trace) else str)
         if isinstance(source, Trace):
             composer.end_as(source.index.ending, source.index.exit_status, source.index.signal)
         for fact in facts or ():
@@ -93,8 +94,8 @@ class Composer:
     written as they are added, so the caller may reuse its buffer.
     """
 
-    def __init__(self, writer: Writer, table: Table) -> None:
-        self._writer = writer
+    def __init__(self, writer: Writer, table: Table, symbol_of: Callable[[str], str]) -> None:
+        self._writer, self._symbol_of = writer, symbol_of
         self._functions = {
             function.name: (number, tuple(function.params), function.outputs)
             for number, function in enumerate(table.functions)
@@ -177,12 +178,13 @@ class Composer:
         self._open[call] = _Open(thread, call.depth, self._now)
         self._busy_lanes.add((thread.number, call.depth))
         self._calls += 1
+        label = 0 if call.kernel is None else self._label(call.kernel)
         self._add_record(
             thread,
             records.ENTRY | _marks(call),
             [args[name] for name in params],
             call.entry_notes,
-            (self._label(call.kernel) if call.kernel is not None else 0, number, call.depth, 0),
+            (label, number, call.depth, call.stack_number),
         )
 
     def _return(self, call: Call, duration_ns: int) -> None:
@@ -212,10 +214,13 @@ class Composer:
         return self._threads[key]
 
     def _label(self, text: str) -> int:
-        if text not in self._labels:
-            self._labels[text] = len(self._labels) + 1
-            self._writer.add_fact({"fact": "label", "number": self._labels[text], "text": text})
-        return self._labels[text]
+        """Takes a kernel's symbol, or its demangled name."""
+        name = demangled(text)
+        if name not in self._labels:
+            self._labels[name] = len(self._labels) + 1
+            fact = {"fact": "label", "number": self._labels[name], "text": self._symbol_of(text)}
+            self._writer.add_fact(fact)
+        return self._labels[name]
 
     def _add_record(
         self,

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from offtrace.tracer.api.notes import STACK
 from offtrace.tracer.api.table import Table
 from offtrace.tracer.trace.block import Block
 from offtrace.tracer.trace.call import BESIDE, ENTERS, RETURNS, WHOLE, Aside, Call, Note, Step
@@ -70,9 +71,11 @@ class Decoder:
             pid=pid,
             tid=tid,
             depth=records.depth.take(entries),
+            stack=records.lag.take(entries),
             flags=flags | records.flags.take(returns) & HAS_NOTES * (returns >= 0).view(np.uint8),
         )
         late_returns = self._add_late_returns(block, columns, np.flatnonzero(returns < 0))
+        _add_stacks_of_failures(block, columns, late_returns)
         with block.reading():
             self._number_launches(number, columns)
             closed_in = map(self._index.closed_in.get, block.return_rows)
@@ -204,6 +207,24 @@ class Decoder:
             block = self.block(number)
             noted = np.flatnonzero(block.columns.flags & HAS_NOTES)
             yield from chain.from_iterable(block.notes(noted))
+
+
+def _add_stacks_of_failures(
+    block: Block, c: CallColumns, late_returns: Mapping[int, tuple[Any, Sequence[Note]]]
+) -> None:
+    """A cheap call has a stack only if it fails, so that is in a note of its return."""
+    failed = np.flatnonzero(c.status)
+    failed = failed[(c.stack[failed] == 0) & (c.flags[failed] & HAS_NOTES != 0)]
+    if not failed.size:
+        return
+    returns = block.partners[block.entries[failed]]
+    found = dict(
+        zip(failed[returns >= 0].tolist(), block.notes(returns[returns >= 0]), strict=True)
+    )
+    found |= {position: notes for position, (_, notes) in late_returns.items()}
+    for position, notes in found.items():
+        for note in filter(STACK.matches, notes):
+            c.stack[position] = note["number"]
 
 
 def _lane(block: Block, row: int) -> tuple[object, int, int]:

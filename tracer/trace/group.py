@@ -33,6 +33,7 @@ class CallColumns:
     pid: Column
     tid: Column
     depth: Column
+    stack: Column  # its number in `Trace.stacks`, or 0
     flags: Column  # of the entry; HAS_NOTES if either record has some
 
 
@@ -109,7 +110,7 @@ class Group:
     def fingerprints(self) -> list[Hashable]:
         """Calls of the group with equal ones differ only in their numbers, threads and times."""
         pieces = map(self._block.pieces, (self._entries, self._returns))
-        fields = (self.column(name).tolist() for name in ("label", "status", "flags"))
+        fields = (self.column(name).tolist() for name in ("label", "status", "flags", "stack"))
         keys: list[Hashable] = list(zip(*pieces, *fields, strict=True))
         for place in np.flatnonzero(self._returns < 0).tolist():
             keys[place] = place
@@ -179,6 +180,7 @@ class Group:
             self._returned.unshared(""),
             listed(c.status[at]),
             self._returned.notes,
+            listed(c.stack[at]),
         )
 
 

@@ -8,13 +8,15 @@ from itertools import chain, starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, overload
 
-from offtrace.tracer.api.notes import LABEL, Fact, Fields, Kind
+from offtrace.tracer.api.notes import LABEL, STACKS, Fact, Fields, Kind
 from offtrace.tracer.api.table import Table
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace import frames, schema
 from offtrace.tracer.trace.call import Call, Step, name_of
 from offtrace.tracer.trace.index import Index
 from offtrace.tracer.trace.packing import require
+from offtrace.tracer.trace.stacks import Frame, Stacks
+from offtrace.tracer.trace.symbols import demangled
 
 if TYPE_CHECKING:
     from offtrace.tracer.trace.columns import Column
@@ -79,8 +81,11 @@ class Trace:
             self._scanned_to = end
         if last_block and not self._is_consistent():
             raise frames.Blame(self.path, last_block).error("contradicts the frames before it")
-        self.labels = {fact["number"]: fact["text"] for fact in self.facts(LABEL)}
+        labels = self.facts(LABEL)
+        self.labels = {fact["number"]: demangled(fact["text"]) for fact in labels}
+        self._symbols = {demangled(fact["text"]): fact["text"] for fact in reversed(labels)}
         self.__dict__.pop("decoder", None)
+        self.__dict__.pop("stacks", None)
 
     def close(self) -> None:
         self.frames.close()
@@ -159,6 +164,23 @@ class Trace:
             raise OfftraceError(f"{self.path} has no call {call_id}; it has {len(self)}, from 0")
         return next(self.calls(call_id, call_id + 1))
 
+    @cached_property
+    def stacks(self) -> Stacks:
+        return Stacks(self.facts(STACKS))
+
+    def stack(self, call: Call | int) -> list[Frame]:
+        """The host's stack at a call, innermost frame first. Empty if it was not recorded."""
+        return self.stacks.frames(self._stack_number(call))
+
+    def site(self, call: Call | int) -> Frame | None:
+        """The innermost frame of the user's own code in a call's stack."""
+        return self.stacks.site(self._stack_number(call))
+
+    def _stack_number(self, call: Call | int) -> int:
+        if isinstance(call, Call):
+            return call.stack_number
+        return self.call(call).stack_number if self.stacks and 0 <= call < len(self) else 0
+
     def steps(self, process: int | None = None) -> Iterator[Step]:
         """Entries, returns and asides in the one order in which they happened."""
         return self.decoder.steps(process)
@@ -168,6 +190,10 @@ class Trace:
         from offtrace.tracer.trace.transfers import transfers_in
 
         return transfers_in(self.steps())
+
+    def symbol_of(self, kernel: str) -> str:
+        """The driver's name for a kernel. `Call.kernel` differs from it by being demangled."""
+        return self._symbols.get(kernel, kernel)
 
     def object_name(self, handle: int) -> str:
         """A handle in `Call.args` as `dump` shows it, such as "buffer#3"."""

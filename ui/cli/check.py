@@ -6,6 +6,7 @@ import click
 
 from offtrace.tracer.analysis.findings import ERRORS
 from offtrace.tracer.analysis.text import counted, printable
+from offtrace.tracer.trace.stacks import site_text
 from offtrace.ui.cli.common import FILE, json_option, open_trace, print_json, say, styled
 
 
@@ -33,6 +34,8 @@ def command(file: Path, as_json: bool) -> None:
             rule = styled(finding.rule, fg="red" if finding.rule in ERRORS else "yellow", bold=True)
             print(f"{rule} at call {finding.call}" + f" ({finding.cost})" * bool(finding.cost))
             print(f"  {printable(finding.message)}")
+            if finding.site and finding.site["line"]:
+                print(f"  called {printable(site_text(finding.site))}")
             print(styled(f"  → {finding.advice}\n", dim=True))
         found = counted(len(findings), "finding") if findings else "Nothing found"
         caveat = ", but not everything could be checked" * bool(report.unchecked)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from offtrace.tracer.analysis.text import counted, printable, size_text
+from offtrace.tracer.trace.stacks import Site, site_text
 from offtrace.ui.cli.common import styled
 
 if TYPE_CHECKING:
@@ -29,11 +30,19 @@ def print_report(report: "Report", *, named: bool, said: Sequence[str] = ()) -> 
         work += f", {size_text(report.bytes_not_compared)} unwritten and not compared"
     name = f"{printable(report.file)}: " if named else ""
     print(f"{name}{verdict}: {work}" + (f" on {printable(report.device)}" if report.device else ""))
-    print_findings("mismatch", "red", [(m.call, m.message) for m in report.mismatches])
+    print_findings(
+        "mismatch", "red", [(m.call, with_site(m.message, m.site)) for m in report.mismatches]
+    )
     print_findings("skipped", "yellow", [(s.call, s.reason) for s in report.skipped])
     for note in report.notes:
         if note not in said:
             print(f"  note: {printable(note)}")
+
+
+def with_site(text: str, site: Site | None) -> str:
+    return (
+        f"{text.rstrip()}\ncalled {printable(site_text(site))}" if site and site["line"] else text
+    )
 
 
 def print_findings(kind: str, colour: str, findings: Sequence[tuple[int, str]]) -> None:

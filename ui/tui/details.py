@@ -14,6 +14,7 @@ from offtrace.tracer.analysis.naming import Quoted
 from offtrace.tracer.analysis.text import counted, duration_text, size_text
 from offtrace.tracer.model.pausing import Steps
 from offtrace.tracer.trace.call import Call
+from offtrace.tracer.trace.stacks import Frame
 from offtrace.ui.tui.lines import Page
 from offtrace.ui.tui.links import BLANK, Link, Row, fitted, styled, wrapped
 from offtrace.ui.tui.session import Session
@@ -81,6 +82,8 @@ class Details(Page):
             )
             yield Row(head, Link("kernel", kernel) if kernel else made)
         yield from wrapped(styled(" "), styled((self._times(call), "faint")), width)
+        if site := session.trace.site(call):
+            yield from wrapped(styled(" "), styled(("called at ", "faint"), str(site)), width)
         for role, text in session.remarks.get(call.id, ()):
             mark = " ✗ " if role == "error" else " ! "
             yield from wrapped(styled((mark, role)), styled((text, role)), width)
@@ -141,6 +144,7 @@ class Details(Page):
         if not self._brief:
             named = session.names.args(call)
             yield "Arguments", [f for name, value in named.items() for f in _fields(name, value)]
+            yield "Host stack", [*map(_frame, session.trace.stack(call))]
             picks = [term("function", call.function), f"thread:{call.tid}"]
             picks = picks[: len(session.trace.index.threads)]
             yield "Calls like it", [("filter", styled(p), Link("filter", p)) for p in picks]
@@ -159,6 +163,11 @@ def _argument(argument: Argument) -> _Field:
     if argument.object_name:
         return argument.name, value, Link("object", argument.object_name)
     return argument.name, value, None if argument.call is None else Link("call", argument.call)
+
+
+def _frame(frame: Frame) -> _Field:
+    place = f"{frame.file}:{frame.line}" if frame.line else frame.module
+    return place, styled((frame.function or "?", "bold" if frame.is_own else "faint")), None
 
 
 def _source(call: Call, source: Source | None) -> list[_Field]:

@@ -27,7 +27,12 @@
 #define HELPER static inline
 #endif
 
-enum { KNOWN_PAGES = 256 };
+enum { KNOWN_PAGES = 256, CACHED_RULES = 512 };
+
+/* See stacks.c. */
+typedef struct {
+    uint64_t key, rule;
+} CachedRule;
 
 /* The innermost call that a thread is in. */
 typedef struct {
@@ -55,6 +60,7 @@ typedef struct Thread {
     char missing[256];
     uint32_t ring;   /* its index in the session */
     bool is_private; /* see `make_ring_private` */
+    CachedRule cached_rules[CACHED_RULES];
 } Thread;
 
 _Static_assert(sizeof(Thread) <= CONTROL_BYTES && sizeof(Session) <= SESSION_BYTES, "layout");
@@ -128,5 +134,6 @@ static inline uint64_t hash_bytes(const void *data, size_t size)
 #include "record.h"
 #include "values.h"
 #include "memory.h"
+#include "stacks.h"
 #include "launch_outputs.h"
 #include "hooks.h"

@@ -40,11 +40,13 @@ uint32_t record_plain(uint16_t function, int slot, const int16_t *kinds, const u
     put_array(t, count);
     for (size_t i = 0; i < count; i++)
         put_word(t, kinds[i], words[i]);
-    entered(t, &frame, real, 0, false);
+    entered(t, &frame, real, 0, 0, false);
     uint32_t status = call(real, words, count);
     returned(t, &frame);
     put_array(t, 1);
     put_uint(t, status);
+    if (status)
+        put_stack_note(t);
     leave(t, &frame, status);
     return status;
 }

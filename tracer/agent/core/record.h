@@ -83,12 +83,12 @@ static inline bool is_programs_call(const Thread *t)
     return !this_thread || !(this_thread->writing || this_thread->nesting.in_runtime);
 }
 
-HELPER void entered(Thread *t, Frame *frame, void *real, uint32_t label, bool layer)
+HELPER void entered(Thread *t, Frame *frame, void *real, uint32_t label, uint32_t stack, bool layer)
 {
     bool inner = frame->outer.in_runtime;
     frame->entered_ns = now_ns(t->session);
-    publish(t, (Head){.time = frame->entered_ns, .value = label, .function = frame->function,
-                      .flags = ENTRY | (inner ? INNER : 0)});
+    publish(t, (Head){.time = frame->entered_ns, .lag = stack, .value = label,
+                      .function = frame->function, .flags = ENTRY | (inner ? INNER : 0)});
     t->nesting = (Nesting){real, frame->function, frame->outer.depth + 1, inner || !layer};
 }
 

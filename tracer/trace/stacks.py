@@ -1,0 +1,76 @@
+"""The host's call stacks, as a trace stores them."""
+
+import posixpath
+from array import array
+from collections.abc import Iterable
+from typing import Any, NamedTuple, TypedDict
+
+from offtrace.tracer.api import notes
+
+
+class Frame(NamedTuple):
+    """What is not known is None, as the line is in a program that was built without `-g`."""
+
+    function: str | None
+    path: str | None
+    line: int | None
+    module: str  # the name of its executable or library, or "python"
+    is_own: bool  # the user's code, and not a library's
+
+    @property
+    def file(self) -> str | None:
+        return self.path and posixpath.basename(self.path)
+
+    def __str__(self) -> str:
+        """Such as "solver.c:31 in main"."""
+        place = f"{self.file}:{self.line}" if self.file and self.line else self.module
+        return f"{place} in {self.function}" if self.function else place
+
+    def to_plain(self) -> dict[str, Any]:
+        """As an item of `stack` in JSON."""
+        return {**(plain_site(self) or {}), "module": self.module, "path": self.path}
+
+
+class Site(TypedDict):
+    """`site` in JSON."""
+
+    function: str | None
+    file: str | None
+    line: int | None
+
+
+def plain_site(frame: Frame | None) -> Site | None:
+    return frame and Site(function=frame.function, file=frame.file, line=frame.line)
+
+
+def site_text(site: Site) -> str:
+    """Such as "at solver.c:31 in main". It must have a line."""
+    return f"at {site['file']}:{site['line']}" + f" in {site['function']}" * bool(site["function"])
+
+
+class Stacks:
+    """By their numbers. A number that the trace does not describe has no frames."""
+
+    def __init__(self, facts: Iterable[notes.Stacks]) -> None:
+        self._frames: dict[int, Frame] = {}
+        self._stacks: dict[int, bytes] = {}
+        self._sites: dict[int, Frame | None] = {}
+        for fact in facts:
+            self._frames.update((row[0], Frame(*row[1:])) for row in fact["frames"])
+            self._stacks.update(fact["stacks"])
+
+    def __len__(self) -> int:
+        return len(self._stacks)
+
+    def frames(self, number: int) -> list[Frame]:
+        """Innermost first."""
+        listed = array("I", self._stacks.get(number, b""))
+        return [self._frames[each] for each in listed if each in self._frames]
+
+    def site(self, number: int) -> Frame | None:
+        """The innermost frame of the user's own code. One with a line goes before one without."""
+        if number not in self._sites:
+            own = [frame for frame in self.frames(number) if frame.is_own]
+            named = [frame for frame in own if frame.function not in (None, "_start")]
+            self._sites[number] = next(iter([each for each in own if each.line] or named), None)
+        return self._sites[number]
