@@ -38,7 +38,12 @@ def _from_types(function: Function) -> Iterator[Effect]:
 
 def functions_with(kind: type[E]) -> dict[str, E]:
     """The functions that have an effect of this kind, with that effect. Keep the result."""
-    return {name: each for name in _FUNCTIONS for each in effects_of(name) if type(each) is kind}
+    return {name: each for name, each in _all_effects() if type(each) is kind}
+
+
+@cache
+def _all_effects() -> list[tuple[str, Effect]]:
+    return [(name, each) for name in _FUNCTIONS for each in effects_of(name)]
 
 
 def value_of(call: Call, name: str) -> Any:

@@ -1,6 +1,7 @@
 """The objects that calls name, found from the table's types."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,6 +73,10 @@ def _handles(group: Group, type_: Type, values: Sequence[Any]) -> tuple[Column, 
         return every, np.array(values)
     if type_.kind == "handle" or (type_.kind == "pointer" and type_.element.kind == "handle"):
         return every, np.array([v if type(v) is int else 0 for v in values])
+    if type_.kind == "array" and type_.element.kind == "handle":
+        lists = [value if type(value) is list else () for value in values]
+        rows = np.repeat(every, list(map(len, lists)))
+        return rows, np.array([*chain.from_iterable(lists)], np.int64)
     types: Sequence[Type] = [type_] * len(values)
     if type_.kind == "choice":
         types = [type_.cases.get(key, type_.element) for key in group[type_.by]]

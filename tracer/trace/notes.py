@@ -38,7 +38,7 @@ def _check_of(type_: Any) -> Check:
     if origin is Annotated and isinstance(args[1], range):
         return between(args[1].start, args[1].stop)
     if origin is Annotated:
-        return also(_check_of(args[0]), lambda items: len(items) == args[1])
+        return rows(*[_check_of(*get_args(args[0]))] * args[1])
     if origin is NotRequired:
         return _check_of(args[0])
     if origin in (UnionType, Union):

@@ -1,4 +1,5 @@
 import dataclasses
+import gc
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -27,6 +28,7 @@ def command(files: tuple[Path, ...], as_json: bool) -> None:
     from offtrace.tracer.analysis.stats import stats_of
     from offtrace.ui.tables import figures_of
 
+    gc.set_threshold(100_000)  # decoding makes many short-lived objects, and no cycles
     stats = stats_of(_one_by_one(files))
     if as_json:
         print_json(dataclasses.asdict(stats))

@@ -33,7 +33,7 @@ from offtrace.tracer.model.omp.names import place_of, variable_of
 from offtrace.tracer.model.omp.table import MapTable, Space, UnusedSections
 from offtrace.tracer.trace.batch import Batch
 from offtrace.tracer.trace.call import Call
-from offtrace.tracer.trace.data import Blob
+from offtrace.tracer.trace.data import Omitted
 from offtrace.tracer.trace.reader import Trace
 
 _DESCRIPTOR_BITS = MapType.ALWAYS | MapType.PTR_AND_OBJ
@@ -86,9 +86,10 @@ class OmpModel(ApiModel):
         for block in self.table.enter(call, space, items):
             yield Allocated(call, block)
         parts = [part for _, part in with_components(items)]
-        moved = sum(part.moved_size for part in parts if part.effects & (Did.SENT | Did.RECEIVED))
-        is_launch = effect.kind == "launch"
-        pace = None if is_launch or not moved else (call.duration_ns or 0) / moved
+        is_launch, moves = effect.kind == "launch", Did.SENT | Did.RECEIVED
+        # A data directive's time is shared among its bytes.
+        moved = 0 if is_launch else sum(part.moved_size for part in parts if part.effects & moves)
+        pace = (call.duration_ns or 0) / moved if moved else None
         yield from self._transfers(call, space, parts, Did.SENT, pace)
         if self.with_launches:
             yield from self._launch(call, space, parts) if is_launch else self._expose(call, effect)
@@ -108,12 +109,12 @@ class OmpModel(ApiModel):
         contents = {
             (note["address"], len(note["data"])): note["data"]
             for note in (call.notes(kind) if self.with_launches else ())
-            if isinstance(note["data"], bytes | Blob)
+            if not isinstance(note["data"], Omitted)
         }
         for part in parts:
             address = part.base if part.type & MapType.NON_CONTIG else part.begin
             memory = self.table.find(space, address) or _untracked(space, part, address)
-            if part.parent is not None and part.type & _DESCRIPTOR_BITS == MapType.ALWAYS:
+            if part.type & _DESCRIPTOR_BITS == MapType.ALWAYS and part.parent is not None:
                 # Flang sends an array's descriptor by itself, and the program cannot prevent that.
                 memory.hidden_uses, memory.kind = True, None
             if self.with_launches and did == Did.SENT and not memory.hidden_uses:

@@ -214,12 +214,15 @@ class OpenCLModel(ApiModel):
         return Launched(call, [each for argument in arguments for each in argument.operands])
 
     def follow_loop(self, rows: list[list[int]]) -> Iterator[Effect]:
-        """It keeps only the arguments that are memory objects."""
+        """It keeps only the settings that change which memory objects a kernel has."""
         arguments = self.arguments.of
         for call, kernel, index, handle in rows:
             if index == LAUNCH:
                 yield self._launch(call, kernel)
             elif handle and (memory := self.objects.get(handle)):
+                old = arguments[kernel].get(index)
+                if old and old.operands and old.operands[0].memory is memory:
+                    continue
                 operands = [self._operand(kernel, index, memory)]
                 arguments[kernel][index] = Argument(call, [handle, b""], 8, operands)
             else:
