@@ -12,6 +12,7 @@ from offtrace.replay.engine.messages import Send
 from offtrace.replay.engine.printed_text import report_printed_text
 from offtrace.replay.engine.read_backs import AllJudged
 from offtrace.replay.engine.run import Replayer, Run, Stop, UnreplayableError
+from offtrace.tracer.api.notes import GAP
 from offtrace.tracer.trace.call import ENTERS, Aside, Call, Note
 from offtrace.tracer.trace.reader import Trace
 
@@ -42,7 +43,7 @@ def _walk(run: Run, replayers: Mapping[str, Replayer]) -> None:
         f.name: replayers[api].step if api in replayers and f.role != "layer" else _pass_over
         for f, api in zip(table.functions, table.apis, strict=True)
     }
-    gaps = {fact["text"] for fact in run.trace.facts("gap")}
+    gaps = {fact["text"] for fact in run.trace.facts(GAP)}
 
     def report_gaps(call_id: int, notes: Sequence[Note]) -> None:
         for note in notes:

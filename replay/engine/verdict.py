@@ -15,6 +15,7 @@ from offtrace.replay.engine.report import Mismatch, Note, Report, Skipped
 from offtrace.replay.engine.runner import default_watchdog, require_data, watchdog_under_tool, work
 from offtrace.replay.engine.supervision import Ending, supervise
 from offtrace.tracer.analysis.text import counted
+from offtrace.tracer.api.notes import CAPSULE, GAP
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.files import scratch_folder
 from offtrace.tracer.trace.reader import Trace
@@ -177,7 +178,7 @@ class _Tally:
 
     def _unreported_gaps(self) -> list[str]:
         said = {each.fields["text"] for each in self._report.skipped if each.kind == kinds.Gap.kind}
-        gaps = [fact["text"] for fact in self._trace.facts("gap") if fact["text"] not in said]
+        gaps = [fact["text"] for fact in self._trace.facts(GAP) if fact["text"] not in said]
         if self._trace.truncated:
             gaps.append("the trace is truncated: the calls after this one are missing")
         elif not len(self._trace):
@@ -192,7 +193,7 @@ class _Tally:
             outcome = "came again" if self._crashed else "did not come again"
             crash = "the crash" if number in _FAULTS or self._crashed else "a crash"
             yield f"{death}, and {crash} {outcome}"
-        for capsule in self._trace.facts("capsule"):
+        for capsule in self._trace.facts(CAPSULE):
             if capsule["outputs"]:
                 yield f"the expected outputs come from {capsule['outputs']}"
         if report.status == "match" and not (report.checks or report.launches):

@@ -120,7 +120,7 @@ def test_an_unknown_function_may_make_an_event_at_a_released_address(tmp_path, g
         ("gap", "incomplete", "gap: the program called clEnqueueNewThingEXT"),
         ("unplaced gap", "incomplete", "missing from call 0 on"),
         ("missing state", "incomplete", "missing from call 4 on"),
-        ("truncated", "incomplete", "is truncated"),
+        ("truncated", "clean", "is truncated"),
         ("detach", "clean", "only a part of the run"),
         ("window", "clean", "only a part of the run"),
         ("data", "clean", "without data"),

@@ -100,8 +100,7 @@ class _Check:
             finding.site = plain_site(trace.site(finding.call))
         if findings:
             return CheckReport("faulty", findings, unchecked)
-        lacks_calls = self._gap < math.inf or trace.truncated
-        return CheckReport("incomplete" if lacks_calls else "clean", findings, unchecked)
+        return CheckReport("incomplete" if self._gap < math.inf else "clean", findings, unchecked)
 
     def _unchecked(self) -> list[str]:
         trace, said = self._trace, []

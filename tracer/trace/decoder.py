@@ -12,13 +12,13 @@ from offtrace.tracer.api.notes import STACK
 from offtrace.tracer.api.table import Table
 from offtrace.tracer.trace.block import Block
 from offtrace.tracer.trace.call import BESIDE, ENTERS, RETURNS, WHOLE, Aside, Call, Note, Step
+from offtrace.tracer.trace.call_types import CallTypes
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.frames import FrameReader
 from offtrace.tracer.trace.group import CallBlock, CallColumns, Group
 from offtrace.tracer.trace.index import Index
 from offtrace.tracer.trace.packing import require
 from offtrace.tracer.trace.records import ASIDE, ENTRY, HAS_NOTES, INNER, LAG_SHIFT
-from offtrace.tracer.trace.signature import Signature
 
 __all__ = ["CallColumns", "Decoder", "Selector"]
 
@@ -39,7 +39,7 @@ class Decoder:
         self._first_unknown_label = next(n for n in count(1) if n not in labels)
         functions = table.functions
         self._is_launch = np.array([function.role == "launch" for function in functions], bool)
-        self._signature = cache(lambda number: Signature(functions[number], len(table.objects)))
+        self._types = cache(lambda number: CallTypes(functions[number], len(table.objects)))
         self.block = lru_cache(_CACHED_BLOCKS)(
             lambda number: Block(reader, index.blocks[number], len(functions))
         )
@@ -138,7 +138,7 @@ class Decoder:
         source = self._call_block(number)
         functions = source.columns.function.take(chosen)
         return {
-            function: Group(source, self._signature(function), chosen[functions == function])
+            function: Group(source, self._types(function), chosen[functions == function])
             for function in np.flatnonzero(np.bincount(functions)).tolist()
         }
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from offtrace.tracer.trace.block import Block
 from offtrace.tracer.trace.call import Call, Note
+from offtrace.tracer.trace.call_types import CallTypes, Values
 from offtrace.tracer.trace.checks import columns_of
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.distinct import Distinct
 from offtrace.tracer.trace.packing import MalformedError
 from offtrace.tracer.trace.records import INNER, SYNTHETIC
-from offtrace.tracer.trace.signature import Signature, Values
 
 
 @dataclass(frozen=True)
@@ -71,15 +71,15 @@ class _Decoded(NamedTuple):
 class Group:
     """`group[parameter]` is that value of each of the calls. `result` is a name too."""
 
-    def __init__(self, source: CallBlock, signature: Signature, positions: Column) -> None:
-        self.function, self.positions = signature.function, positions
+    def __init__(self, source: CallBlock, types: CallTypes, positions: Column) -> None:
+        self.function, self.positions = types.function, positions
         self._block, self._columns, self._late_returns = self._source = source
-        self._signature = signature
+        self._types = types
         self._entries = self._block.entries[positions]
         self._returns = self._block.partners[self._entries]
 
     def subset(self, places: Column) -> "Group":
-        return Group(self._source, self._signature, self.positions[places])
+        return Group(self._source, self._types, self.positions[places])
 
     def column(self, name: str) -> Column:
         """A field of `CallColumns`."""
@@ -126,16 +126,16 @@ class Group:
     def _given(self) -> _Decoded:
         with self._block.reading():
             found, notes = self._read(self._entries, len(self.function.params))
-            self._signature.check_entries(found.columns)
+            self._types.check_entries(found.columns)
         return _Decoded.of(list(self.function.params), found, notes)
 
     @cached_property
     def _returned(self) -> _Decoded:
-        names, nearby = ["", *self._signature.outputs], self._returns >= 0
+        names, nearby = ["", *self._types.outputs], self._returns >= 0
         unfinished: list[int] = []
         with self._block.reading():
             found, notes = self._read(self._returns[nearby], len(names))
-            if self._signature.writes_choices or not nearby.all():
+            if self._types.writes_choices or not nearby.all():
                 columns = [
                     list(map(_copied, column)) if list in map(type, column) else column
                     for column in found.expanded()
@@ -148,7 +148,7 @@ class Group:
                     _insert([*found.columns, notes], place - len(unfinished), [*values, late[1]])
                 else:
                     unfinished.append(place)
-            self._signature.check_returns(
+            self._types.check_returns(
                 found.columns,
                 lambda name: np.delete(np.array(self.argument(name), object), unfinished).tolist(),
             )
@@ -172,7 +172,7 @@ class Group:
             listed(flags & SYNTHETIC != 0),
             listed(flags & INNER != 0),
             c.start_ns[at].tolist(),
-            map(self._signature.make_args, *arguments) if arguments else map(dict, repeat(())),
+            map(self._types.make_args, *arguments) if arguments else map(dict, repeat(())),
             map(labels.get, listed(c.label[at])),
             none_if_negative(c.launch[at]),
             self._given.notes,

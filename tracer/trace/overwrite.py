@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from offtrace.tracer.api.notes import CAPSULE
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.files import AnyPath, check_output
 from offtrace.tracer.trace.frames import NOT_A_TRACE
@@ -12,7 +13,7 @@ from offtrace.tracer.trace.reader import Trace
 def check_capsule_output(path: AnyPath, source: Trace, *, force: bool) -> None:
     """A capsule replaces only another capsule of the same run."""
     check_derived_output(
-        path, source, "a capsule", lambda old: bool(old.facts("capsule")), force=force
+        path, source, "a capsule", lambda old: bool(old.facts(CAPSULE)), force=force
     )
 
 
@@ -20,7 +21,7 @@ def check_accepted_output(path: AnyPath, source: Trace, *, force: bool) -> None:
     """`--accept` replaces only what it wrote earlier from the same launches of the same run."""
 
     def is_earlier_output(old: Trace) -> bool:
-        return "tolerance" in old.meta and old.facts("capsule") == source.facts("capsule")
+        return "tolerance" in old.meta and old.facts(CAPSULE) == source.facts(CAPSULE)
 
     kind = "an accepted copy of this trace"
     check_derived_output(path, source, kind, is_earlier_output, force=force)

@@ -1,4 +1,5 @@
 import dataclasses
+import gc
 import sys
 from pathlib import Path
 
@@ -22,6 +23,7 @@ def command(file: Path, as_json: bool) -> None:
     """
     from offtrace.tracer.analysis.check import check
 
+    gc.set_threshold(100_000)  # decoding makes many short-lived objects, and no cycles
     with open_trace(file) as trace:
         report, calls = check(trace), len(trace)
     findings = report.findings

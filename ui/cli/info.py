@@ -7,6 +7,7 @@ import click
 
 from offtrace.tracer.analysis.overview import Overview, overview_of
 from offtrace.tracer.analysis.text import counted, duration_text, shell_words, size_text
+from offtrace.tracer.api.notes import CAPSULE
 from offtrace.tracer.trace.reader import Trace
 from offtrace.tracer.trace.verification import verify, verify_checksums
 from offtrace.ui.cli.common import FILE, json_option, print_fields, print_json
@@ -53,7 +54,7 @@ def _fields(overview: Overview, trace: Trace) -> Iterator[tuple[str, str]]:
     yield "Unfinished", ", ".join(f"call {call}" for call in o.unfinished_calls)
     kernels = ", ".join(o.kernels[:_SHOWN_KERNELS]) + ", …" * (len(o.kernels) > _SHOWN_KERNELS)
     yield "Launches", f"{o.launches:,}" + (f"; kernels: {kernels}" if kernels else "")
-    for fact in trace.facts("capsule"):
+    for fact in trace.facts(CAPSULE):
         launches = f"{counted(len(fact['launches']), 'launch', 'launches')} of {fact['trace']}"
         outputs = f"outputs from {fact['outputs']}" if fact["outputs"] else "no outputs"
         yield "Capsule", f"{launches}, from launch {min(fact['launches'], default=0)}; {outputs}"

@@ -12,6 +12,7 @@ from offtrace.tracer.analysis.filters import term
 from offtrace.tracer.analysis.listing import value_text
 from offtrace.tracer.analysis.naming import Quoted
 from offtrace.tracer.analysis.text import counted, duration_text, size_text
+from offtrace.tracer.api.notes import LOG
 from offtrace.tracer.model.pausing import Steps
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.stacks import Frame
@@ -178,7 +179,7 @@ def _source(call: Call, source: Source | None) -> list[_Field]:
         ("from", styled(source.title, ("  ↵ to view" * bool(link), "faint")), link)
     ]
     fields += [(str(number), line, None) for number, line in excerpt(source, 2)]
-    log = source.log.splitlines() if call.note("log") else []
+    log = source.log.splitlines() if call.note(LOG) else []
     return fields + [("log", styled((line, "warning")), None) for line in log[:_TEXT_LINES]]
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from offtrace.tracer.api.notes import DEVICE
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.reader import Trace
 
@@ -31,7 +32,7 @@ class Device:
 
 def recorded_titles(trace: Trace) -> list[str]:
     """The titles of the devices that the program used."""
-    return list(dict.fromkeys(f"{f['name']} ({f['platform']})" for f in trace.facts("device")))
+    return list(dict.fromkeys(f"{f['name']} ({f['platform']})" for f in trace.facts(DEVICE)))
 
 
 def named(devices: Sequence[Device], wanted: str) -> Device:

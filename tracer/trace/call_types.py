@@ -17,7 +17,7 @@ Values = list[Any]
 _NOT_FOLLOWED = (type(None), bool)
 
 
-class Signature:
+class CallTypes:
     def __init__(self, function: Function, object_kinds: int) -> None:
         self.function, self.outputs = function, function.outputs
         self.writes_choices = any(function.params[name].kind == "choice" for name in self.outputs)
