@@ -56,6 +56,24 @@ class ReleasedArgument(Case):
 
 
 @dataclass
+class Race(Case):
+    rule, advice = "queue-race", "make the later command wait for the earlier one's event"
+    function: str
+    writes: bool
+    memory: str
+    size: int
+    other: int
+    other_writes: bool
+
+    def message(self) -> str:
+        does, did = ("writes" if each else "reads" for each in (self.writes, self.other_writes))
+        return (
+            f"{self.function} {does} {size_text(self.size)} of {self.memory} that call "
+            f"{self.other} {did}, and nothing orders the two"
+        )
+
+
+@dataclass
 class LeakedObjects(Case):
     rule, advice = "leak", "release it once for its creation and once for each retain"
     function: str

@@ -10,14 +10,16 @@ from offtrace.tracer.analysis import cases
 from offtrace.tracer.analysis.findings import Finding, Findings
 from offtrace.tracer.analysis.listing import arguments_text
 from offtrace.tracer.analysis.naming import Names
+from offtrace.tracer.analysis.races import bytes_in_both, candidates_in
 from offtrace.tracer.analysis.text import counted, suggested
 from offtrace.tracer.analysis.waste import Waste
 from offtrace.tracer.api import effects as declared
 from offtrace.tracer.api import notes
-from offtrace.tracer.model.declared import functions_with
+from offtrace.tracer.model.declared import effects_of, functions_with
 from offtrace.tracer.model.effects import Transfers
 from offtrace.tracer.model.lifetimes import LateUse, Lifetimes
 from offtrace.tracer.model.model import Detail, Model
+from offtrace.tracer.model.order import is_in_order
 from offtrace.tracer.trace.batch import Batch, Group, batches
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.reader import Trace
@@ -30,6 +32,14 @@ _FETCHES = {
     for name, copy in functions_with(declared.Copy).items()
     if isinstance(copy.target, declared.Host)
 }
+_TRANSFERS = {
+    name: enqueue
+    for name, enqueue in functions_with(declared.Enqueue).items()
+    if any(
+        isinstance(each, declared.Copy | declared.Fill | declared.Map) for each in effects_of(name)
+    )
+}
+_MODES = functions_with(declared.QueueMode)
 # Until a user event is set, commands need not run in the order of their calls.
 _GATES = {
     **dict.fromkeys(functions_with(declared.UserEvent), 1),
@@ -56,7 +66,7 @@ def check(trace: Trace) -> CheckReport:
     return _Check(trace).run()
 
 
-def _first_gap(trace: Trace) -> float:
+def first_gap(trace: Trace) -> float:
     """The first call before which others may be missing. A gap in no record may be anywhere."""
     places = dict.fromkeys((gap["text"] for gap in trace.facts(notes.GAP)), math.inf)
     for batch in batches(trace) if places else ():
@@ -71,8 +81,9 @@ class _Check:
         self._findings, self._lifetimes = Findings(), Lifetimes(with_uses=True)
         self._model, self._waste = Model(trace, Detail.CHANGES), Waste()
         self._synthetic: list[Column] = [np.empty(0, np.int64)]
-        self._gap, self._past_gap = _first_gap(trace), False
-        self._is_partial = self._has_gates = False
+        self._gap, self._past_gap = first_gap(trace), False
+        self._is_partial = self._has_gates = self._out_of_order = False
+        self._transfer_queues, self._all_block = set[int](), len(trace.index.threads) == 1
 
     def run(self) -> CheckReport:
         trace = self._trace
@@ -82,12 +93,14 @@ class _Check:
             if self._is_partial and not self._past_gap:  # as after an attach
                 self._gap = min([self._gap, *(c for c, _ in batch.notes_by_call(notes.MISSING))])
             self._add_failures(batch)
+            self._note_queues(batch)
             for use in self._lifetimes.advance(batch):
                 self._add_late_use(batch, use)
             self._find_waste(batch)
         if self._waste.first_unknown is not None:
             self._gap = min(self._gap, self._waste.first_unknown)
         self._add_dangling_arguments()
+        self._add_races()
         if trace.index.ending == "signal":
             self._add_unfinished_calls()
         whole_run = trace.index.ending == "exit" and self._gap == math.inf
@@ -216,6 +229,34 @@ class _Check:
             if call < self._gap:
                 finding = Finding.of(call, cases.ReleasedArgument(memory.title))
                 self._findings.setdefault("dangling", finding).add([call], size=memory.size)
+
+    def _add_races(self) -> None:
+        """Only between transfers: which bytes a kernel uses, `sanitize` finds by running it."""
+        trace = self._trace
+        if self._all_block or not (len(self._transfer_queues) > 1 or self._out_of_order):
+            return
+        for process in trace.index.processes:
+            for first, second in candidates_in(
+                trace, process, self._gap, with_launches=False
+            ).pairs:
+                if not (size := bytes_in_both(first, second)):
+                    continue
+                call, title = second.command.call, second.section.memory.title
+                if (key := ("race", title, first.writes, second.writes)) not in self._findings:
+                    function, other = trace.call(call).function, first.command.call
+                    case = cases.Race(function, second.writes, title, size, other, first.writes)
+                    self._findings[key] = Finding.of(call, case)
+                self._findings[key].add([call], size=size)
+
+    def _note_queues(self, batch: Batch) -> None:
+        """Enough to spare most traces the search for races."""
+        for name, group in batch.groups.items():
+            if enqueue := _TRANSFERS.get(name):
+                self._transfer_queues.update(group[enqueue.queue])
+                self._all_block &= bool(enqueue.blocking) and all(group[enqueue.blocking])
+            elif mode := _MODES.get(name):
+                calls = batch.calls(group.positions)
+                self._out_of_order |= any(is_in_order(call, mode) is False for call in calls)
 
     def _add_unfinished_calls(self) -> None:
         for call in map(self._trace.call, self._trace.index.unfinished):

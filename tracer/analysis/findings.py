@@ -10,12 +10,13 @@ from offtrace.tracer.trace.stacks import Site
 
 _LISTED_CALLS = 10
 
-# In the order of the report. The first three are errors.
+# In the order of the report. The first four are errors.
 RULES = (
-    "unfinished-call", "failed-call", "use-after-release", "leak", "duplicate-transfer",
-    "round-trip", "unused-transfer", "repeated-allocation", "repeated-build",
+    "unfinished-call", "failed-call", "use-after-release", "queue-race", "leak",
+    "duplicate-transfer", "round-trip", "unused-transfer", "repeated-allocation",
+    "repeated-build",
 )  # fmt: skip
-ERRORS = RULES[:3]
+ERRORS = RULES[:4]
 
 
 @dataclass

@@ -8,6 +8,7 @@ from offtrace.replay.engine.picking import launch_ids
 from offtrace.replay.engine.runner import require_data
 from offtrace.replay.tools.sanitize.completeness import check_completeness
 from offtrace.replay.tools.sanitize.launch_faults import check_launches
+from offtrace.replay.tools.sanitize.queue_races import check_queue_races
 from offtrace.replay.tools.sanitize.report import SanitizeReport
 from offtrace.replay.tools.sanitize.session import Session
 from offtrace.tracer.trace.reader import Trace
@@ -16,6 +17,7 @@ from offtrace.tracer.trace.reader import Trace
 CHECKS: Sequence[Callable[[Session], None]] = (
     check_completeness,
     check_launches,
+    check_queue_races,
 )  # fmt: skip
 
 

@@ -1,0 +1,210 @@
+"""Finds pairs of commands that nothing orders, and that may use the same bytes."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from offtrace.tracer.api import effects as declared
+from offtrace.tracer.api.opencl.constants import CL
+from offtrace.tracer.model import effects
+from offtrace.tracer.model.declared import functions_with
+from offtrace.tracer.model.effects import FROM_DEVICE, MAPPED, NO_ARGUMENT, Access
+from offtrace.tracer.model.mappings import Mappings
+from offtrace.tracer.model.memory import Memory, Section
+from offtrace.tracer.model.model import Model
+from offtrace.tracer.model.opencl.model import OpenCLModel
+from offtrace.tracer.model.order import Command, Order, is_in_order
+from offtrace.tracer.trace.call import ENTERS, Call
+from offtrace.tracer.trace.columns import Column
+from offtrace.tracer.trace.reader import Trace
+
+_MODES, _MAPS = functions_with(declared.QueueMode), functions_with(declared.Map)
+_UNMAPS, _DIRECTIVES = functions_with(declared.Unmap), functions_with(declared.Directive)
+_NEAREST = 256  # earlier commands that one command's use of some memory is held against
+_MOST_PAIRS = 1 << 16
+
+
+class ByteSet(NamedTuple):
+    """Some bytes of a storage: `mask[0]` is the one at `start`."""
+
+    start: int
+    mask: Column
+
+    def within(self, start: int, size: int) -> Column:
+        """The mask of the bytes from `start` on."""
+        result = np.zeros(size, bool)
+        low, high = max(start, self.start), min(start + size, self.start + len(self.mask))
+        if low < high:
+            result[low - start : high - start] = self.mask[low - self.start : high - self.start]
+        return result
+
+    def shared_with(self, other: "ByteSet") -> int:
+        return int(np.count_nonzero(self.mask & other.within(self.start, len(self.mask))))
+
+
+class Use(NamedTuple):
+    """A transfer uses all of its section. A launch may use any part of it, or none."""
+
+    command: Command
+    section: Section
+    writes: bool
+    is_launch: bool = False
+    argument: int = NO_ARGUMENT
+    strides: tuple[int, ...] = ()  # in bytes, of each dimension of its box; none if unknown
+    has_plain_store: bool = False  # in the kernel's source
+
+    def bytes(self) -> ByteSet:
+        memory, (frame, ranges), _ = self.section
+        start = sum(low * stride for (low, _), stride in zip(ranges, self.strides, strict=True))
+        shape = [self.strides[0], *(high - low for low, high in ranges)]
+        strides = [1, *self.strides]
+        span = 1 + sum((count - 1) * step for count, step in zip(shape, strides, strict=True))
+        mask = np.zeros(span if all(shape) else 0, bool)
+        np.lib.stride_tricks.as_strided(mask, shape, strides)[:] = True
+        return ByteSet(start + (0 if frame is None else memory.offset), mask)
+
+
+Pair = tuple[Use, Use]  # in the order of their calls
+
+
+@dataclass
+class Candidates:
+    pairs: list[Pair] = field(default_factory=list)
+    left_out: list[int] = field(default_factory=list)  # calls with pairs that are not listed
+    deferred: list[int] = field(default_factory=list)  # `nowait` calls that share memory
+
+
+def may_overlap_commands(trace: Trace) -> bool:
+    """False where one in-order queue does all the work, which spares the search."""
+    modes = [is_in_order(call, _MODES[call.function]) for call in trace.calls(functions=_MODES)]
+    used = {trace.table.functions[number].name for number in trace.index.functions}
+    return (
+        len(modes) > 1
+        or False in modes
+        or (len(trace.index.threads) > 1 and not used.isdisjoint(_DIRECTIVES))
+    )
+
+
+def candidates_in(trace: Trace, process: int, stop: float, *, with_launches: bool) -> Candidates:
+    """Up to the call `stop`: a call that the trace lacks may order the commands after it."""
+    search, order = _Search(trace, with_launches), Order()
+    for point, item in trace.steps(process):
+        if isinstance(item, Call) and item.id >= stop:
+            break
+        command = order.step(point, item)
+        if isinstance(item, Call) and point & ENTERS:
+            search.add(item, command)
+    found = search.found
+    # Only now: a user event that is set later orders what the host had waited for by then.
+    found.pairs = [(a, b) for a, b in found.pairs if a.command.is_unordered_with(b.command)]
+    return found
+
+
+class _Uses:
+    """Those by commands that may be incomplete, by their chain."""
+
+    def __init__(self) -> None:
+        self._chains: dict[object, list[Use]] = {}
+        self._until_pruning = 0
+
+    def add(self, use: Use) -> None:
+        self._until_pruning -= 1
+        if self._until_pruning < 0:
+            now = use.command.enqueued
+            left = (
+                [u for u in uses if u.command.completed > now] for uses in self._chains.values()
+            )
+            self._chains = {uses[0].command.chain: uses for uses in left if uses}
+            self._until_pruning = sum(map(len, self._chains.values()))
+        self._chains.setdefault(use.command.chain, []).append(use)
+
+    def unordered_with(self, command: Command) -> Iterator[Use]:
+        for uses in reversed(self._chains.values()):
+            for use in reversed(uses):
+                if use.command is command or use.command.precedes(command):
+                    break
+                yield use
+
+
+class _Search:
+    def __init__(self, trace: Trace, with_launches: bool) -> None:
+        self.found, self._with_launches = Candidates(), with_launches
+        self._model, self._mapped = Model(trace), Mappings[Use | None]()
+        # The readers and the writers of each storage.
+        self._open: dict[Memory, tuple[_Uses, _Uses]] = defaultdict(lambda: (_Uses(), _Uses()))
+
+    def add(self, call: Call, command: Command | None) -> None:
+        done = list(self._model.effects(call))
+        if command and not call.synthetic:
+            # The runtime orders a block's first and last transfers with the other uses of it.
+            ends = effects.Allocated, effects.Freed
+            own = {each.memory for each in done if isinstance(each, ends)}
+            uses = [
+                use
+                for use in self._uses(call, command, done)
+                if use.is_launch or use.section.memory not in own
+            ]
+            if command.deferred and any(use.section.memory not in own for use in uses):
+                self.found.deferred.append(call.id)
+            for use in uses:
+                self._compare(use)
+        for each in done:
+            if isinstance(each, effects.Freed):
+                self._open.pop(each.memory, None)
+
+    def _uses(self, call: Call, command: Command, done: Iterable[effects.Effect]) -> Iterator[Use]:
+        if call.function in _UNMAPS and (mapped := self._mapped.close(call)):
+            yield mapped._replace(command=command, writes=True)
+        for effect in done:
+            if isinstance(effect, effects.Launched) and self._with_launches:
+                for memory, access, argument, _ in effect.operands:
+                    whole = Section.span(memory, 0, memory.size)
+                    writes, stores = access != Access.READS, access == Access.WRITES
+                    yield Use(command, whole, writes, True, argument, (1,), stores)
+            elif isinstance(effect, effects.Transfer):
+                writes = effect.direction not in (FROM_DEVICE, MAPPED)
+                yield (use := self._transfer(call, command, effect.section, writes))
+                if effect.source:
+                    yield self._transfer(call, command, effect.source, writes=False)
+                if effect.direction == MAPPED:
+                    only_reads = call.args[_MAPS[call.function].flags] == CL["CL_MAP_READ"]
+                    self._mapped.open(call, None if only_reads else use)
+
+    def _transfer(self, call: Call, command: Command, section: Section, writes: bool) -> Use:
+        api, frame = self._model.api_of(call.function), section.box.frame
+        image = api.images.get(section.memory.key) if isinstance(api, OpenCLModel) else None
+        strides: tuple[int, ...] = (1,) if frame is None else ()
+        if isinstance(frame, tuple):
+            strides = (1, *frame[1:])
+        elif image and not section.memory.parent:  # in a buffer, its rows may be padded
+            row = image.pixel_bytes * image.extent[0]
+            strides = image.pixel_bytes, row, row * image.extent[1]
+        return Use(command, section, writes, strides=strides)
+
+    def _compare(self, use: Use) -> None:
+        readers, writers = self._open[use.section.memory.storage]
+        command = use.command
+        earlier = writers.unordered_with(command)
+        if use.writes:
+            earlier = chain(earlier, readers.unordered_with(command))
+        for count, other in enumerate(earlier):
+            if count == _NEAREST or len(self.found.pairs) == _MOST_PAIRS:
+                self.found.left_out.append(command.call)
+                break
+            if other.section.box.may_overlap(use.section.box):
+                self.found.pairs.append((other, use))
+        (writers if use.writes else readers).add(use)
+
+
+def bytes_in_both(first: Use, second: Use) -> int:
+    """For two transfers. Zero if that is not known."""
+    if not first.strides or not second.strides:
+        return 0
+    if first.section.box.frame is None and second.section.box.frame is None:
+        (a, b), (c, d) = first.section.box.ranges[0], second.section.box.ranges[0]
+        return max(min(b, d) - max(a, c), 0)
+    return first.bytes().shared_with(second.bytes())
