@@ -1,4 +1,4 @@
-"""What hooks cost while nothing is recorded, and what an attach does to its target."""
+"""The cost of idle hooks, and the effect of an attach on its target."""
 
 import contextlib
 import os
@@ -35,7 +35,7 @@ class _Target:
 
 @contextlib.contextmanager
 def _target(bench: Bench, *command: Word) -> Iterator[_Target]:
-    """Fails unless it ends well once its input does."""
+    """Fails unless the target exits cleanly when its input closes."""
     with subprocess.Popen(
         list(map(str, command)),
         env={**os.environ, "SAMPLE_PLATFORM": str(bench.platform.number)},

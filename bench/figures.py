@@ -1,4 +1,4 @@
-"""What a row gives. A row is a function of the `Bench`; each call measures one round."""
+"""The results of a row. A row is a function of the `Bench` that measures one round."""
 
 from dataclasses import dataclass
 

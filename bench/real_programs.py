@@ -14,7 +14,7 @@ from bench.workbench import PROGRAMS, Bench, tool, tool_in
 _SECONDS = 10
 _FILTERS = "hwupload,avgblur_opencl=3,unsharp_opencl,sobel_opencl,hwdownload"
 
-Workload = Callable[[Bench, int], list[Word]]  # the command that does so many steps
+Workload = Callable[[Bench, int], list[Word]]  # gives the command for a number of steps
 
 _steps: dict[Workload, int] = {}
 
@@ -49,7 +49,7 @@ def _babelstream(bench: Bench, times: int) -> list[Word]:
 
 
 def _steps_to_fill(seconds: float, command: Callable[[int], list[Word]]) -> int:
-    """Goes by short runs, which also fill the driver's cache of compiled kernels."""
+    """Extrapolates from short runs, which also warm the driver's kernel cache."""
     run(*command(1))
     steps, fixed = 1, run(*command(1)).seconds
     taken = fixed

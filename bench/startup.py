@@ -1,4 +1,4 @@
-"""The wait before anything happens."""
+"""Start-up times."""
 
 from collections.abc import Iterator
 

@@ -59,7 +59,7 @@ class Bench:
     def program(
         self, name: str, compiler: str = "cc", flags: Sequence[str] = ("-lOpenCL", "-pthread")
     ) -> Path:
-        """Builds bench/programs/NAME.c, unless that is done."""
+        """Builds bench/programs/NAME.c once."""
         source, program = PROGRAMS / f"{name}.c", _BUILT / name
         if not program.exists() or program.stat().st_mtime < source.stat().st_mtime:
             _BUILT.mkdir(parents=True, exist_ok=True)
@@ -91,8 +91,8 @@ class Bench:
         flags: Sequence[str] = (),
         **options: Any,
     ) -> Run:
-        """Fails unless the trace is whole, and has exactly so many `calls` of those functions."""
-        self.trace.unlink(missing_ok=True)  # or the run would pay for deleting it
+        """Fails unless the trace is complete, with exactly the given counts of `calls`."""
+        self.trace.unlink(missing_ok=True)  # else the timed run would include deleting it
         done = run(OFFTRACE, "record", "-o", self.trace, *flags, "--", *command, **options)
         check_trace(self.trace, calls or {})
         return done

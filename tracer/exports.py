@@ -1,4 +1,4 @@
-"""Lets a package promise names without importing what is behind them."""
+"""Lets a package export names without importing their modules until they are used."""
 
 import importlib
 import sys

@@ -1,4 +1,4 @@
-"""Settings for a process that is offtrace's alone, and moves much data."""
+"""Tunes a process that runs only offtrace and moves a lot of data."""
 
 import ctypes
 import os

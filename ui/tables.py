@@ -14,8 +14,8 @@ _MOST_SITES, _LONGEST_SITE = 20, 60
 class Figures(NamedTuple):
     title: str
     headings: Sequence[str]
-    rows: Sequence[Sequence[str]]  # a name, and then figures
-    weights: Sequence[int]  # of each row, for a bar
+    rows: Sequence[Sequence[str]]  # a name, then figures
+    weights: Sequence[int]  # each row's share, drawn as a bar
     remark: str = ""
 
 

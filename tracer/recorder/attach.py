@@ -22,7 +22,7 @@ from offtrace.tracer.recorder.signals import handling
 from offtrace.tracer.recorder.target import Target
 
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
-# New hooks only keep track at first, so that a launch whose arguments were half set is over.
+# New hooks only track state at first, so that a half-prepared launch can finish.
 _SETTLING_SECONDS = 0.05
 
 
@@ -43,7 +43,7 @@ def attach(
     signals: list[int] = []
     with contextlib.ExitStack() as stack:
         if end_on_signals:
-            # A script's `offtrace attach PID &` starts with SIGINT ignored, yet ends with it.
+            # A script's `offtrace attach PID &` inherits an ignored SIGINT, but must stop on it.
             stack.enter_context(handling(_ENDING_SIGNALS, signals.append, always=[signal.SIGINT]))
         try:
             target, recorder, gate = _connect(stack, pid, output, options)

@@ -1,4 +1,4 @@
-"""Tries out what recording needs."""
+"""The checks of `doctor`."""
 
 import os
 import platform
@@ -15,7 +15,7 @@ from offtrace.tracer.recorder.launch import record
 
 
 class Result(NamedTuple):
-    verdict: Literal["ok", "note", "problem"]  # a note is a limit that has a way around it
+    verdict: Literal["ok", "note", "problem"]  # a note is a limitation with a workaround
     subject: str
     text: str
 

@@ -1,6 +1,6 @@
 """Watches the program's descendants for those whose calls the trace will lack.
 
-The gate reports what it can see coming. This finds the rest: a process that was started by a static
+The gate reports the cases that it can detect. This finds the rest: a process started by a static
 program or a bare system call, one that cannot reach our sockets, and one that outlives the program.
 """
 
@@ -29,7 +29,7 @@ def belongs_to_job(pid: int, root: int, gate: str | None) -> bool:
 
 
 class Descendants:
-    """Those that start after it is made."""
+    """Watches the descendants that start after this object is created."""
 
     def __init__(self, gate: str | None, report: Callable[[str], object]) -> None:
         self._gate, self._report = gate, report

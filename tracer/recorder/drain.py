@@ -79,10 +79,10 @@ class Drain:
                 self._memory.free_ring(index)
 
     def _write_block(self) -> None:
-        """Writes the records up to some moment, so that none comes before its cause.
+        """Writes the records up to a cut-off time, so that none comes before its cause.
 
-        The moment is that of a record already seen. Whatever led to a record that old was
-        published before we looked again, so the second look has it.
+        The cut-off is the time of a record already seen. Whatever caused a record that old was
+        published before the second read of the rings, which therefore has it.
         """
         busy = [ring for ring in self._open_rings() if ring.backlog]
         if not busy:
@@ -122,7 +122,7 @@ class Drain:
 
 
 def _never_decreasing(times: Column) -> Column:
-    """A thread's own order stands, even if it moved to a core whose counter is a tick behind."""
+    """Keeps a thread's order even if it moved to a core whose counter is slightly behind."""
     return np.maximum.accumulate(times)
 
 

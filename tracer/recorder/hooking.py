@@ -18,10 +18,10 @@ from offtrace.tracer.recorder.service import listen
 _EXIT_SECONDS = 10
 _SIGNAL_SECONDS = 2
 _ENVIRONMENT = {
-    # Frida looks for phones: it would ask an adb server, and leave a daemon and its files behind.
+    # Frida would look for Android devices through adb, and leave a daemon and files behind.
     "TMPDIR": os.devnull,
     "ADB_SERVER_SOCKET": f"localfilesystem:{os.devnull}",
-    # It lays its agent out in 37 MB of fresh memory for each process, which huge pages speed up.
+    # Frida builds its agent in 37 MB of new memory for each process; huge pages speed that up.
     # An arena for each of its threads would not fit under a job's `ulimit -v`.
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.arena_max=1",
 }
@@ -31,13 +31,13 @@ class Injector:
     def __init__(
         self, recorder_name: str, report_gap: Callable[[str], None], *, apart: bool = False
     ) -> None:
-        """`apart` takes it out of our process group, and so out of reach of a SIGKILL to that."""
+        """With `apart`, it gets its own process group, so a SIGKILL to ours does not reach it."""
         listener, self._name = listen()
         self.gate = f"{os.getpid()}:{self._name}:{os.urandom(8).hex()}"  # only the name is public
         script = Path(__file__).with_name("injector.py")
         files = (agent.BUILT / agent.HOOKS_SCRIPT, agent.BUILT / agent.AGENT_LIBRARY)
         arguments = (str(listener.fileno()), *map(os.path.realpath, files), recorder_name)
-        # It inherits the mask, and so survives whatever is sent to the job as a whole.
+        # It inherits the signal mask, so it survives signals sent to the whole job.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - {signal.SIGCHLD})
         try:
             self._process = subprocess.Popen(
@@ -105,7 +105,7 @@ class Injector:
         return failures[0] if failures else "the process that places the hooks did not answer"
 
     def stop(self) -> list[str]:
-        """Ends the injector, and says what it failed to do."""
+        """Ends the injector, and returns its failures."""
         assert self._process.stdin
         self._process.stdin.close()
         try:

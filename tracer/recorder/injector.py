@@ -47,7 +47,7 @@ def place_hooks(pid: int, kind: str, script_path: str, agent_path: str, recorder
     running = kind != "H"
     earlier = procfs.threads(pid)
     with contextlib.ExitStack() as stack:
-        # A running program is held for all of it, or it could fork while Frida holds a lock.
+        # A running program stays paused throughout, or it could fork while Frida holds a lock.
         if running:
             from offtrace.tracer.recorder.stopping import main_thread_lent, run_while_stopped
 
@@ -84,7 +84,7 @@ def place_hooks(pid: int, kind: str, script_path: str, agent_path: str, recorder
 
 
 def _refusal(pid: int, uid: int) -> str:
-    """Why a process that waits at the gate must run on without hooks, if it must."""
+    """The reason why a process at the gate cannot be hooked, if there is one."""
     if uid != os.geteuid():
         return f"it runs as another user (uid {uid}); run offtrace as that user"
     if tracer := int(procfs.status(pid)["TracerPid"]):
@@ -175,7 +175,7 @@ def main() -> None:
     listener = socket.socket(fileno=int(descriptor))
     server = threading.Thread(target=serve, args=(listener, *hook_arguments))
     server.start()
-    # Loaded while the first attach is at work.
+    # Imported in parallel with the first attach.
     importlib.import_module("offtrace.tracer.recorder.park_frida")
     sys.stdin.read()
     listener.shutdown(socket.SHUT_RDWR)

@@ -97,7 +97,7 @@ def record(
 
 
 class _Forwarder:
-    """It listens from before the program starts, so that no signal falls between the two."""
+    """Forwards signals to the program. It is installed first, so that none is lost."""
 
     def __init__(self, injector: Injector) -> None:
         self._injector = injector
@@ -119,7 +119,7 @@ class _Forwarder:
 
 
 def run_unrecorded(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
-    """Becomes the program."""
+    """Replaces this process with the program."""
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these
         signal.signal(number, signal.SIG_DFL)
     try:

@@ -27,7 +27,7 @@ class Mailbox:
 
     @property
     def is_busy(self) -> bool:
-        """Whether a recorder, the first or a later one, is still at work."""
+        """Whether any recorder is still recording the process."""
         header = self._header()
         if is_held(header.recorder_life) and (header.active or header.armed):
             return True
@@ -51,7 +51,7 @@ def _is_home(link: str, pid: int) -> bool:
 
 
 def job_mailbox(pid: int) -> Mailbox | None:
-    """Of a job that `record` runs. Going through the recorder needs no permission to trace."""
+    """The mailbox of a job under `record`. Reaching it needs no ptrace permission."""
     recorder = procfs.environment(pid).get(GATE_VARIABLE, str(pid)).partition(":")[0]
     with contextlib.suppress(OSError):
         for entry in Path(f"/proc/{recorder}/fd").iterdir():
@@ -62,7 +62,7 @@ def job_mailbox(pid: int) -> Mailbox | None:
 
 
 def own_mailbox(pid: int) -> Mailbox | None:
-    """Of a process whose first recorder may be long gone."""
+    """The mailbox in the process itself, whose first recorder may have exited."""
     for mapping in procfs.mappings(pid):
         if _is_home(mapping.path, pid) and not mapping.offset:
             return Mailbox(Path(f"/proc/{pid}/mem"), mapping.addresses.start)

@@ -18,7 +18,7 @@ _PREVIOUS_SUFFIX = ".old"
 
 
 class Output:
-    """Written under a temporary name until `publish`, so an older trace survives a false start.
+    """Written under a temporary name until `publish`, so a failed start keeps the old trace.
 
     The file is locked while it is written, which tells a second recorder to take another name.
     """

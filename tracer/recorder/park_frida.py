@@ -31,7 +31,7 @@ for (const socket of %s) new NativeFunction(place, "int", ["int", "int"])(socket
 
 
 def sockets_of(pid: int) -> dict[int, str]:
-    """By descriptor, a name that no other socket has."""
+    """Each socket's unique name, by descriptor."""
     links = {}
     for descriptor in os.listdir(f"/proc/{pid}/fd"):
         with contextlib.suppress(FileNotFoundError):
@@ -66,7 +66,7 @@ def end_threads(pid: int, earlier: set[int], known: set[int], ending: int) -> No
     sent: set[int] = set()
 
     def is_idle(tid: int, is_last_pass: bool) -> bool:
-        if not _unblocked(tid):  # glibc is making it, or another from it
+        if not _unblocked(tid):  # glibc is still creating this thread, or one from it
             return False
         if tid not in known and not has_fridas_mask(tid):
             return True
@@ -76,7 +76,7 @@ def end_threads(pid: int, earlier: set[int], known: set[int], ending: int) -> No
             if thread.awaits_event or (is_last_pass and thread.awaits_work):
                 thread.divert(ending)
                 sent.add(tid)
-                return is_last_pass  # else it may have woken one that has been looked at
+                return is_last_pass  # else it may have woken a thread that was already checked
             return thread.awaits_work
         finally:
             thread.release()
@@ -93,13 +93,13 @@ def end_threads(pid: int, earlier: set[int], known: set[int], ending: int) -> No
             return procfs.read(tid, "syscall").startswith(f"{cpu.SYS_PAUSE} ")
         return True
 
-    # Only when no other thread of Frida's runs is a wait on its futex sure not to be for a lock.
+    # A futex wait may be for a lock as long as another of Frida's threads is running.
     _wait_until(lambda: are_idle(False) and are_idle(True))
     _wait_until(lambda: all(map(has_left, sent)))
 
 
 def _wait_until(condition: Callable[[], bool]) -> None:
-    """The hooks work either way, so it is no failure if the time runs out."""
+    """A timeout is not a failure, since the hooks work either way."""
     deadline = time.monotonic() + _TIMEOUT_SECONDS
     while not condition() and time.monotonic() < deadline:
         time.sleep(_PAUSE_SECONDS)

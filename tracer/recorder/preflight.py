@@ -1,4 +1,4 @@
-"""Checks whether a process can be hooked. Each refusal has its remedy. `doctor` asks the same."""
+"""Checks whether a process can be hooked, for `attach` and `doctor`. Each refusal has a remedy."""
 
 import os
 import re

@@ -30,7 +30,7 @@ def command(pid: int) -> list[str]:
 
 
 def environment(pid: int) -> dict[str, str]:
-    """As the process was started with it."""
+    """The environment that the process started with."""
     entries = read(pid, "environ").split("\0")
     return dict(entry.split("=", 1) for entry in entries if "=" in entry[1:])
 
@@ -40,7 +40,7 @@ def name(pid: int) -> str:
 
 
 def is_running(pid: int) -> bool:
-    """This one does not raise. A main thread that has ended is a zombie while the others run."""
+    """Never raises. A main thread that has exited is a zombie while other threads run."""
     try:
         about = status(pid)
     except OSError:

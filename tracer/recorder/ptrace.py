@@ -1,4 +1,4 @@
-"""Stops another process's threads, and lets them go on as if nothing had happened.
+"""Stops another process's threads, and resumes them transparently.
 
 Use a `Stopped` from one thread only.
 """
@@ -86,7 +86,7 @@ class Stopped:
 
     @property
     def awaits_event(self) -> bool:
-        """Whether it polls, or sleeps with a time limit. Neither is how one waits for a lock."""
+        """Whether it is in a poll or a timed sleep, neither of which waits for a lock."""
         registers = self._registers()
         is_asleep = registers.result in (_RESTART_UNLESS_HANDLED, _RESTART_WITH_TIME_LEFT)
         return is_asleep and registers.system_call in cpu.SLEEPING_CALLS
@@ -131,12 +131,12 @@ class Stopped:
         self.mask = context.mask
 
     def put_to_sleep(self, system_call_at: int, unblocked: Iterable[int]) -> None:
-        """Until `restore`, it pauses with all other signals blocked."""
+        """Makes the thread pause, with all other signals blocked, until `restore`."""
         self.mask = ~mask_of(unblocked)
         self.divert(system_call_at, cpu.SYS_PAUSE)
 
     def divert(self, address: int, system_call: int = 0) -> None:
-        """It leaves its system call, and goes there as if called."""
+        """Aborts the thread's system call, and makes it call the given address."""
         registers = self._registers()
         registers.jump(address, system_call)
         self._transfer(_PUT_SET, _GENERAL, registers)

@@ -1,4 +1,4 @@
-"""One recording, from its shared memory to its finished file, however the program was reached."""
+"""One recording, from shared memory to finished file, for both `record` and `attach`."""
 
 import contextlib
 import functools
@@ -33,7 +33,7 @@ _ABANDONED = {
 
 @dataclass(frozen=True)
 class Recording:
-    """What became of a recorded run."""
+    """The result of a recording."""
 
     path: Path
     # The program's, or 128 plus the number of the signal that killed it. None if it runs on.
@@ -82,7 +82,7 @@ class Recorder:
         return Drain(self._memory, self._writer, self._stacks, self._options.get("max_size"))
 
     def get_ready(self) -> None:
-        """Does what would otherwise hold up the first `follow`."""
+        """Does the set-up that would otherwise delay the first `follow`."""
         self._drain_while(lambda: False, 0)
 
     def close(self) -> None:
@@ -120,14 +120,14 @@ class Recorder:
         self._writing(lambda: self._drain.run(lambda: is_over() or self._is_complete))
 
     def await_last_launch(self) -> None:
-        """Has the next launch end the window, so that the trace ends in results to check."""
+        """Closes the window after the next launch, so that the trace ends with results to check."""
         session = self._memory.session
         if session.active and session.launches:
             session.end_launch = min(session.end_launch, session.launches + 1)
             self._drain_while(lambda: bool(session.active), _LAST_LAUNCH_SECONDS)
 
     def await_children(self, running: Callable[[], Iterable[int]]) -> None:
-        """Gives them a moment to end after the program. A daemon might never, so it is a gap."""
+        """Waits briefly for children to exit. One that keeps running is reported as a gap."""
         if not self._is_complete and (self._memory.session.active or self._memory.session.armed):
             self._drain_while(lambda: bool(running()), _LAST_CHILD_SECONDS)
             for pid in sorted({*running(), *self._drain.running_pids()}):
@@ -181,7 +181,7 @@ class Recorder:
         self._memory.stop_listening()
 
     def recording(self, code: int | None = None, failures: Sequence[str] = ()) -> Recording:
-        """As things stand."""
+        """The result so far."""
         index, failures = self._writer.index, [*failures, *self._failures]
         found = dict.fromkeys([*warnings_of(index.facts), *self._gaps])
         warnings = [text for text in found if text not in failures]

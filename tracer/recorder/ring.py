@@ -72,7 +72,7 @@ class Ring:
         )
 
     def published(self, most: int) -> Column:
-        """The oldest unread heads. They stop short at the ring's end; the rest come next time."""
+        """The oldest unread heads, up to the ring's end. The rest come with the next call."""
         start = self.control.heads_read % layout.HEAD_COUNT
         return self._heads[start : start + min(self.backlog, most)]
 

@@ -24,7 +24,7 @@ def listen() -> tuple[socket.socket, str]:
 
 class Service:
     def __init__(self, memory_descriptor: int, family: int | None = None) -> None:
-        """It answers our own user; or, if `family` is a process, only that and its descendants."""
+        """Serves our own user or, if `family` is a pid, only that process and its descendants."""
         self._memory, self._family = memory_descriptor, family
         self._user = procfs.user_of(family) if family else os.geteuid()
         self._listener, self.name = listen()

@@ -27,7 +27,7 @@ _libc = ctypes.CDLL(None)
 
 @functools.cache
 def home_name() -> str:
-    """Tells apart the builds of the agent, which must match the recorder's table and layout."""
+    """Identifies the agent's build, which must match the recorder's table and layout."""
     try:
         return f"{HOME}-{zlib.crc32((agent.BUILT / agent.AGENT_LIBRARY).read_bytes()):08x}"
     except FileNotFoundError:
@@ -76,7 +76,7 @@ class SharedMemory:
         return memoryview(self._mappings[group])[place * layout.RING_BYTES :][: layout.RING_BYTES]
 
     def thread_has_ended(self, index: int) -> bool:
-        """By its own end, its process's, or an exec."""
+        """Whether the thread has exited, or its process has exited or called exec."""
         return bool(self.session.ring_lives[index * layout.LIFE_WORDS] & _FUTEX_OWNER_DIED)
 
     def free_ring(self, index: int) -> None:
@@ -86,7 +86,7 @@ class SharedMemory:
         self.session.ring_states[index] = layout.RING_FREE
 
     def listen(self) -> None:
-        """Until `stop_listening`, which this thread must call, wrappers wait for room."""
+        """Makes wrappers wait for room, until this same thread calls `stop_listening`."""
         kind = ctypes.create_string_buffer(8)
         _libc.pthread_mutexattr_init(kind)
         _libc.pthread_mutexattr_setpshared(kind, _PROCESS_SHARED)
@@ -96,7 +96,7 @@ class SharedMemory:
         self.session.listening = 1
 
     def start_recording(self) -> None:
-        """At once, or when the window opens."""
+        """Recording starts now, or when the window opens."""
         self.session.armed = self._was_armed = bool(self.session.mid_run)
         self.session.active = not self._has_window
 
@@ -139,5 +139,5 @@ def is_held(life: "ctypes.Array[ctypes.c_uint32]") -> bool:
 
 
 def _cycle_counter_is_sound() -> bool:
-    """The kernel withdraws the counter if it drifts, or differs between cores."""
+    """The kernel stops using the counter if it drifts, or differs between cores."""
     return _CLOCK_SOURCES.exists() and cpu.CYCLE_COUNTER in _CLOCK_SOURCES.read_text().split()

@@ -1,4 +1,4 @@
-"""Handles signals for a while."""
+"""Installs signal handlers temporarily."""
 
 import contextlib
 import signal
@@ -9,7 +9,7 @@ from collections.abc import Callable, Container, Iterable, Iterator
 def handling(
     numbers: Iterable[int], handle: Callable[[int], object], *, always: Container[int] = ()
 ) -> Iterator[None]:
-    """Those that are ignored, as under nohup, stay so, unless they are in `always`."""
+    """Ignored signals, as under nohup, stay ignored unless they are in `always`."""
     before = {
         number: signal.signal(number, lambda number, _frame: handle(number))
         for number in numbers

@@ -14,7 +14,7 @@ _SHARE_OF_FACTS = 1 / 32  # stacks are named after their calls, when the file ma
 
 
 class SizeLimit:
-    """Whatever is written is counted as if it would not shrink."""
+    """Counts all data at its uncompressed size."""
 
     def __init__(self, writer: Writer, limit: int | None) -> None:
         self._writer, self._limit = writer, limit

@@ -21,7 +21,7 @@ _ALLOCATOR = re.compile(r"lib\w*malloc")
 _AVOID_LIBC_SECONDS = 0.5
 _TIMEOUT_SECONDS = 20
 _LONGEST_STOP_SECONDS = 2
-_ENDING = (FileNotFoundError, ProcessLookupError, PermissionError)  # what a thread's end causes
+_ENDING = (FileNotFoundError, ProcessLookupError, PermissionError)  # raised when a thread exits
 # Frida's calls end in a fault, and the kernel drops the handler of one that is blocked.
 # SIGSTKFLT marks Frida's threads: see agent/core/last_thread.h.
 _UNBLOCKED = (signal.SIGSEGV, signal.SIGTRAP, signal.SIGSTKFLT)
@@ -64,7 +64,7 @@ def main_thread_lent(pid: int) -> Iterator[Callable[[], Stopped]]:
     """Frida starts its thread from the main one, wherever that is, and saves only the general
     registers. So it gets a main thread that holds no lock of the C library's, and sleeps.
 
-    What it yields takes the thread back early, still stopped, for the caller to release.
+    It yields a function that takes the thread back early, still stopped, to release later.
     """
     thread = _stop_without_locks(pid)
     try:
@@ -90,7 +90,7 @@ def main_thread_lent(pid: int) -> Iterator[Callable[[], Stopped]]:
 
 
 def _stop_once_free(pid: int) -> Stopped:
-    """After a failure, Frida lets go of the thread in its own time."""
+    """Waits first, since after a failure Frida may hold the thread for a while."""
     deadline = time.monotonic() + _TIMEOUT_SECONDS
     while procfs.status(pid)["TracerPid"] != "0" and time.monotonic() < deadline:
         time.sleep(0.001)

@@ -33,18 +33,18 @@ class Target:
             stat = self._stat()
         except OSError:
             return True
-        if stat[_START_TIME] != self._first[_START_TIME]:  # another process has its number now
+        if stat[_START_TIME] != self._first[_START_TIME]:  # the pid has been reused
             return True
         self._last = stat
         return stat[_STATE] in "ZX" and int(stat[_THREADS]) <= 1
 
     @property
     def was_replaced(self) -> bool:
-        """By an exec, as of the last `has_ended`."""
+        """Whether it had called exec at the last `has_ended`."""
         return self._last[_STACK] not in ("0", self._first[_STACK])
 
     def exit_code(self) -> int | None:
-        """As `subprocess` gives it. Before Linux 6.15, it is gone once the parent has taken it."""
+        """In `subprocess`'s form. Before Linux 6.15, it is lost once the parent has reaped it."""
         if self._last[_STATE] == "Z":
             return os.waitstatus_to_exitcode(int(self._last[_WAIT_STATUS]))
         with contextlib.suppress(OSError):

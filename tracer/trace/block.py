@@ -1,4 +1,4 @@
-"""One frame of records, decoded as far as it is asked to be."""
+"""One frame of records, decoded on demand."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -30,14 +30,14 @@ _MANY = 32
 
 
 class Payloads(NamedTuple):
-    """For each of some records."""
+    """The decoded payloads of some records."""
 
     values: list[Any]  # None for an aside
     notes: list[Sequence[Note]]
 
 
 class Block:
-    """Its methods raise MalformedError; `reading` says in which frame."""
+    """Its methods raise MalformedError, to which `reading` adds the frame's offset."""
 
     def __init__(self, reader: frames.FrameReader, place: BlockPlace, function_count: int) -> None:
         self.place, self._reader = place, reader
@@ -100,10 +100,10 @@ class Block:
         return np.frombuffer(self._payload + bytes(LONGEST), np.uint8)
 
     def short_values(self, rows: Column, width: int) -> Distinct | None:
-        """The quick way to values. None unless the records are many, short and without notes.
+        """A fast path for values. None unless the records are many, short and without notes.
 
-        A list for each record would cost more than all else, so each list's header gives way to
-        an empty string, which still shows where the records begin.
+        Building a list for each record would dominate, so each list's header is replaced by
+        an empty string, which still marks where the record begins.
         """
         if len(rows) < _MANY or width >= 16 or (self.columns.flags.take(rows) & HAS_NOTES).any():
             return None
@@ -120,7 +120,7 @@ class Block:
         return Distinct([flat[position :: width + 1] for position in range(1, width + 1)], which)
 
     def payloads(self, rows: Column) -> Payloads:
-        """The notes are checked here. The values are for their function's signature to check."""
+        """Validates the notes. The values are validated later, by their function's types."""
         pieces, resolve = self.pieces(rows), self._resolve
         noted = (self.columns.flags[rows] & HAS_NOTES).astype(bool)
         found, every_note = Payloads([], []), []

@@ -1,4 +1,4 @@
-"""A recorded call, and the two points at which it stands in the order of a trace."""
+"""A recorded call, and its two steps in a trace: the entry and the return."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -69,7 +69,7 @@ def name_of(note: Note) -> str:
     return str(note.get("note") or note.get("fact"))
 
 
-# A step says which points of a call are reached. WHOLE: both, with nothing between them.
+# A step is a call's entry, its return, or WHOLE: both, with nothing between them.
 ENTERS, RETURNS, WHOLE, BESIDE = 1, 2, 3, 0
 
 Step = tuple[int, Call | Aside]

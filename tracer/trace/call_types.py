@@ -36,7 +36,7 @@ class CallTypes:
     def check_entries(self, columns: list[Values]) -> None:
         params = self.function.params
         given = dict(zip(params, columns, strict=True))
-        # Choices come last, when the parameters that pick their cases have passed.
+        # Choices are checked last, after the parameters that select their cases.
         for name in sorted(params, key=lambda name: params[name].kind == "choice"):
             if params[name].out:
                 self._require(checks.of_type(*_NOT_FOLLOWED)(given[name]), name)
@@ -100,7 +100,7 @@ class CallTypes:
 
 @cache
 def _dict_maker(size: int) -> Callable[..., Callable[..., Mapping[str, Any]]]:
-    """A display is three times as quick as dict(zip()). Only a count goes into the code."""
+    """A generated dict literal is 3 times as fast as dict(zip()). Only a count is spliced in."""
     keys, values = [f"k{n}" for n in range(size)], [f"v{n}" for n in range(size)]
     pairs = ", ".join(map("{}: {}".format, keys, values))
     maker: Callable[..., Any] = eval(

@@ -1,4 +1,4 @@
-"""Words for the shapes that unpacked values must have.
+"""Validators for the shapes of unpacked values.
 
 A check takes many values at once, so that its loops run in C and every call can be checked.
 """
@@ -31,7 +31,7 @@ def integers(size: int = 8, *, signed: bool = False) -> Check:
 
 
 def between(low: int, high: int) -> Check:
-    """Integers from `low` up to, but not with, `high`."""
+    """Integers with `low` <= value < `high`."""
     return lambda values: _INT(values) and (not values or low <= min(values) <= max(values) < high)
 
 
@@ -102,7 +102,7 @@ def keyed(optional: Mapping[str, Check] | None = None, /, **required: Check) -> 
 
 
 def also(check: Check, holds: Callable[[Any], object]) -> Check:
-    """Adds a condition on each value, which can count on the check."""
+    """Adds a condition, which is tested only on values that pass the check."""
     return lambda values: check(values) and all(map(holds, values))
 
 

@@ -71,7 +71,7 @@ class Columns:
         return starts
 
     def _lanes(self) -> tuple[Column, Column]:
-        """The calls' rows by thread and depth, and which of them have their return in the next."""
+        """The calls' rows, sorted by thread and depth, and which are followed by their return."""
         kinds = self.flags & KIND_MASK
         rows = np.flatnonzero(kinds != ASIDE)
         # Sorting by one narrow key at a time is a radix sort.

@@ -88,7 +88,7 @@ def composing(
 
 
 class Composer:
-    """Calls and launches are numbered afresh. Times stand, except that they never run back.
+    """Renumbers calls and launches. Times are kept, but never decrease.
 
     Bytes may be a `Blob` of an open trace, `Stored`, `bytes` or a flat `memoryview`. They are
     written as they are added, so the caller may reuse its buffer.
@@ -128,7 +128,7 @@ class Composer:
             self._return(item, item.duration_ns)
 
     def add_call(self, call: Call) -> int:
-        """Both points of a call. Gives its id in the new trace."""
+        """Adds a call's entry and return. Returns its id in the new trace."""
         self.add(WHOLE, call)
         return self._calls - 1
 
@@ -191,7 +191,7 @@ class Composer:
         number, _, outputs = self._functions[call.function]
         thread, depth, start_ns = self._open.pop(call)
         self._busy_lanes.remove((thread.number, depth))
-        # The lag keeps the duration true where other records have come since the call's end.
+        # The lag preserves the duration when other records have followed the call's end.
         end_ns = start_ns + duration_ns
         lag = min(-(min(0, end_ns - self._now) >> records.LAG_SHIFT), _LARGEST_LAG)
         self._now = max(self._now, end_ns + (lag << records.LAG_SHIFT))

@@ -80,13 +80,13 @@ class Decoder:
             self._number_launches(number, columns)
             closed_in = map(self._index.closed_in.get, block.return_rows)
             require({number}.issuperset(closed_in), _DISAGREES)
-            # A replay goes by the index's processes, and would leave any other out.
+            # A replay covers only the index's processes, so any other would be dropped.
             callers = np.flatnonzero(np.bincount(threads))
             require(self._processes.issuperset(identities[0, callers].tolist()), _DISAGREES)
         return CallBlock(block, columns, late_returns)
 
     def _known(self, labels: Column) -> Column:
-        """A number with no fact names no kernel."""
+        """Ignores label numbers that no fact defines."""
         if labels.size and not 0 <= labels.min() <= labels.max() < self._first_unknown_label:
             labels[~np.isin(labels, list(self._labels))] = 0
         return labels
@@ -147,7 +147,7 @@ class Decoder:
     ) -> Iterator[T]:
         """Works group by group, and gives the items in the order of their calls."""
         c = self.columns(number)
-        # Calls with notes decode slowly, so they are kept from the others.
+        # Calls with notes decode slowly, so they are grouped separately.
         noted = c.flags.take(chosen) & HAS_NOTES != 0
         sources = {
             2 * function + has_notes: iter(each(group))
@@ -228,6 +228,6 @@ def _add_stacks_of_failures(
 
 
 def _lane(block: Block, row: int) -> tuple[object, int, int]:
-    """What a return has in common with its entry."""
+    """The key that pairs a return with its entry."""
     records = block.columns
     return block.threads[records.thread[row]], int(records.depth[row]), int(records.function[row])

@@ -8,7 +8,7 @@ from offtrace.tracer.trace.columns import Column
 
 LONGEST = 96
 
-# Any odd numbers would do: rows with equal sums are compared afterwards.
+# Hash multipliers. Any odd numbers work, since rows with equal hashes are compared.
 _WEIGHTS = np.cumprod(np.full(LONGEST // 8, 0x9E3779B97F4A7C15, np.uint64))
 
 

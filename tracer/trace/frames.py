@@ -47,7 +47,7 @@ class DamagedTraceError(OfftraceError):
 
 
 class Blame(NamedTuple):
-    """A context in which malformed contents are the fault of one frame."""
+    """A context that reports malformed contents as damage to one frame."""
 
     path: Path
     offset: int
@@ -82,7 +82,7 @@ def encode(kind: bytes, body: Buffer, *, compressed: bool = True) -> tuple[bytes
 
 
 def opening(meta: Mapping[str, Any]) -> bytes:
-    """What a file begins with."""
+    """The bytes at the start of a file."""
     return b"".join((PREAMBLE, *encode(META, pack(meta))))
 
 
@@ -197,7 +197,7 @@ class FrameReader:
         return offset
 
     def tail_offset(self) -> int | None:
-        """None unless the file ends well. A cut one may end in data that looks like a TAIL."""
+        """None if the file is truncated. Such a file may end in data that looks like a TAIL."""
         tail = max(0, self.size - TAIL_BYTES)
         try:
             self.index_offset(tail)

@@ -108,7 +108,7 @@ class Group:
         return self._returned if is_written else self._given
 
     def fingerprints(self) -> list[Hashable]:
-        """Calls of the group with equal ones differ only in their numbers, threads and times."""
+        """Calls with equal fingerprints differ only in their ids, threads and times."""
         pieces = map(self._block.pieces, (self._entries, self._returns))
         fields = (self.column(name).tolist() for name in ("label", "status", "flags", "stack"))
         keys: list[Hashable] = list(zip(*pieces, *fields, strict=True))
@@ -141,7 +141,7 @@ class Group:
                     for column in found.expanded()
                 ]
                 found = Distinct(columns, None)
-            # Late returns go in their places now, and calls with none once the rest have passed.
+            # Insert returns from later blocks now, and calls without a return after validation.
             for place in np.flatnonzero(~nearby).tolist():
                 if late := self._late_returns.get(int(self.positions[place])):
                     values = [value for (value,) in _as_columns([late[0]], len(names))]
@@ -200,7 +200,7 @@ def _insert(columns: list[Values], place: int, values: Values) -> None:
 
 
 def listed(column: Column) -> list[Any]:
-    """`tolist`, but quick where one value runs throughout."""
+    """Like `tolist`, but faster for a constant column."""
     values: list[Any] = (column[:1] if (column == column[0]).all() else column).tolist()
     return values * len(column) if len(values) == 1 else values
 

@@ -76,7 +76,7 @@ class Index:
             self.facts.append(fact)
 
     def is_consistent(self, function_count: int) -> bool:
-        """Whether its numbers can be a trace's. Each block checks the rest when it is read."""
+        """Whether the totals agree with each other. Each block is checked when it is read."""
         starts = [(place.first_call, place.launches_before) for place in self.blocks]
         starts.append((self.calls, self.launches_tried))
         calls = (*self.rejected, *self.closed_in, *self.unfinished)
@@ -94,7 +94,7 @@ class Index:
         )
 
     def end_as(self, plain: dict[str, Any]) -> None:
-        """Takes what only an INDX frame has."""
+        """Takes the fields that only an INDX frame has."""
         self.ending, self.exit_status, self.signal = (plain[key] for key in ENDING_KEYS[:3])
         for fact in plain["facts"]:
             self.add_fact(fact)

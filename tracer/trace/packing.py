@@ -11,7 +11,7 @@ ExtensionHook = Callable[[int, bytes], Any]
 
 
 class MalformedError(Exception):
-    """Contents that break the format. The message goes on from "the frame at byte N"."""
+    """Contents that break the format. Its message follows "the frame at byte N"."""
 
 
 def require(condition: object, fault: str) -> None:
@@ -32,7 +32,7 @@ def unpack(packed: bytes) -> Any:
 def unpack_all(
     packed: bytes, count: int | None = None, hook: ExtensionHook = msgpack.ExtType
 ) -> list[Any]:
-    """Values that lie back to back. Knowing their count makes it quicker."""
+    """Unpacks consecutive values. Knowing their count makes it faster."""
     try:
         if count is None:
             count, skipper = 0, _skipper(packed)
@@ -40,7 +40,7 @@ def unpack_all(
                 skipper.skip()
                 count += 1
         packed = b"\xdd" + count.to_bytes(4) + packed
-        # Unpacking allocates the lengths that lists claim to have, so they are proved first.
+        # Unpacking allocates the lengths that lists claim, so verify them first.
         _skipper(packed).skip()
         values: list[Any] = msgpack.unpackb(
             packed, ext_hook=hook, unicode_errors="surrogateescape", strict_map_key=False
@@ -57,7 +57,7 @@ def _skipper(packed: bytes) -> msgpack.Unpacker:
 
 
 def has_few_enough_values(packed: bytes) -> bool:
-    """One byte can become a list of 64, so the values are counted before any is made."""
+    """One byte can unpack to a 64-byte list, so count the values before building any."""
     if len(packed) <= limits.VALUES:
         return True
     skipper, count, owed = _skipper(packed), 0, 0

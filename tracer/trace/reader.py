@@ -48,7 +48,7 @@ class Trace:
         if tail is not None:
             self._read_meta()
             index = self._read_index(tail)
-            if "blocks" in index:  # or else they were too many, and are found by scanning
+            if "blocks" in index:  # absent if there were too many; then they are found by scanning
                 with frames.Blame(self.path, self.frames.index_offset(tail)):
                     require(schema.TOTALS([index]), "lacks something, or has a wrong value")
                     self.index = Index.from_plain(index)
@@ -67,7 +67,7 @@ class Trace:
         return self.index.is_consistent(len(self.meta["table"]["functions"]))
 
     def refresh(self) -> None:
-        """Takes in what has been written since the file was opened."""
+        """Reads what has been written since the file was opened."""
         last_block = None
         for kind, offset, end in self.frames.walk(self._scanned_to):
             if not self.meta:

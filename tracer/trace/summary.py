@@ -24,7 +24,7 @@ class _OpenCall(NamedTuple):
 
 
 class _Tally(NamedTuple):
-    """All that a block tells by itself. Positions count its entries."""
+    """What can be computed from one block alone. Positions count its entries."""
 
     totals: Column  # by function: entries, failures, and the time of the calls that lie within it
     launches: int
@@ -56,7 +56,7 @@ class Summarizer:
 
         failed = np.flatnonzero((columns.value != 0) & (kinds == RETURN))
         failures = np.bincount(columns.function[failed], minlength=count)
-        # What a runtime calls for itself is no second launch.
+        # A runtime's inner launch call is not counted as another launch.
         inner = np.flatnonzero(enters & (columns.flags & INNER != 0))
         launches = records[self._is_launch, ENTRY].sum()
         launches -= np.count_nonzero(self._is_launch[columns.function[inner]])
@@ -76,7 +76,7 @@ class Summarizer:
         )
 
     def summarize(self, columns: Columns, threads: Sequence[ThreadId]) -> dict[str, Any]:
-        """Takes the blocks in their order."""
+        """Call it for each block, in order."""
         tally = self._tally(columns)
         totals, first = tally.totals, self._calls
 

@@ -34,7 +34,7 @@ Summary = dict[str, Any]
 class Writer:
     """Use it from one thread. It does not own the descriptor.
 
-    Workers do the work, so `index` and `size` are up to date only after `flush`.
+    Writing is asynchronous, so `index` and `size` are up to date only after `flush`.
     """
 
     def __init__(self, descriptor: int, meta: Mapping[str, Any], size: int = 0) -> None:
@@ -48,7 +48,7 @@ class Writer:
         self._chunks: dict[int, ChunkPlace] = {}
         self._loose_facts: list[Note] = []
         self._workers = ThreadPoolExecutor(_WORKERS)
-        # A thread for each step of a block. More would only hand Python's lock to and fro.
+        # One thread for each stage of a block. More would only contend for the GIL.
         self._packer, self._compressor = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._blocks: deque[Future[tuple[int, Summary]]] = deque()
         self._in_flight: deque[tuple[int, Future[int]]] = deque()
@@ -86,7 +86,7 @@ class Writer:
         if len(chunk) < _WORTH_A_THREAD:
             place = self._write_chunk(chunk)
         else:
-            copy = np.frombuffer(chunk, np.uint8).copy()  # unlike bytes(), it lets workers run
+            copy = np.frombuffer(chunk, np.uint8).copy()  # unlike bytes(), this releases the GIL
             place = self._workers.submit(self._write_chunk, copy.data)
             self._in_flight.append((digest, place))
         self._chunks[digest] = place
@@ -99,7 +99,7 @@ class Writer:
         return self._append(*frames.encode(frames.DATA, chunk, compressed=_may_shrink(chunk)))
 
     def add_fact(self, fact: Note) -> None:
-        """One that is in no record. It goes into the next block too, and so survives a cut."""
+        """Adds a fact that is in no record. The next block stores it, so it survives truncation."""
         self.index.add_fact(fact)
         self._loose_facts.append(fact)
 
@@ -150,7 +150,7 @@ class Writer:
         return self._append(*frames.encode(frames.BLOCK, body)), summary
 
     def flush(self, leave: int = 0) -> None:
-        """Waits until the blocks are in the file, but for the last few."""
+        """Waits until all but the last few blocks are in the file."""
         while len(self._blocks) > leave:
             self.index.add_block(*self._blocks[0].result())
             self._blocks.popleft()

@@ -57,7 +57,7 @@ def command(
     from offtrace.tracer.recorder import procfs
     from offtrace.tracer.recorder.attach import attach
 
-    with contextlib.suppress(OSError):  # `attach` says what is wrong with the process
+    with contextlib.suppress(OSError):  # `attach` reports what is wrong with the process
         if ranks and not is_chosen(ranks, procfs.environment(pid)):
             say(f"process {pid} is none of those ranks, so it is not recorded")
             return

@@ -28,7 +28,7 @@ def command(
         check_output(output, other_kind("a timeline", b'"traceEvents"'), files, force=force)
         with written_whole(output) as file:
             for piece in json_pieces(traces, *calls):
-                file.write(piece.encode(errors="backslashreplace"))  # JSON reads that too
+                file.write(piece.encode(errors="backslashreplace"))  # still valid JSON
     timed = all(trace.meta.get("timing") for trace in traces)
     hint = "" if timed else ". For tracks of the device, record with --timing"
     say(f"wrote {output}; open it in Perfetto{hint}")

@@ -143,7 +143,7 @@ def main() -> None:
         _die_of(signal.SIGPIPE)
     except OSError as error:
         say(f"{error.filename or 'cannot write the output'}: {error.strerror}")
-        os._exit(2)  # flushing again would fail again
+        os._exit(2)  # a second flush would fail too
     except Exception as error:
         if os.environ.get("OFFTRACE_DEBUG"):
             raise

@@ -11,7 +11,7 @@ _PATIENCE_SECONDS = 1
 
 @contextlib.contextmanager
 def progress_bar(title: str, total: float) -> Iterator[Callable[[float], None]]:
-    """Gives a function to tell how much is done. Nothing shows except on a terminal."""
+    """Yields a function that sets the progress. The bar shows only on a terminal."""
     due = time.monotonic() + _PATIENCE_SECONDS
     with contextlib.ExitStack() as stack:
 

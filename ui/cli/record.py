@@ -54,7 +54,7 @@ def command(
       offtrace record --launches 5000:5010 -- ./program
       mpirun -n 4 offtrace record -o 'run.{rank}.offtrace' -- ./program
     """
-    gc.set_threshold(100_000)  # or the collector runs many times while the modules load
+    gc.set_threshold(100_000)  # else the garbage collector runs many times during imports
     from offtrace.tracer.recorder import procfs
     from offtrace.tracer.recorder.launch import record, run_unrecorded
 
@@ -104,7 +104,7 @@ def _point_out_late_options(program: tuple[str, ...]) -> None:
     for word in words:
         name, has_value, _ = word.partition("=")
         group = [word] if has_value or is_flag.get(name, True) else [word, *islice(words, 1)]
-        # After `--`, the user knows the rule, and only a trace's name gives a mistake away.
+        # After `--` the options are probably meant for the program, unless they name a trace.
         is_ours = name in is_flag and ("--" not in before or group[-1].endswith(".offtrace"))
         (late if is_ours else arguments).extend(group)
     if late:

@@ -20,7 +20,7 @@ def report_object(report: "Report") -> dict[str, Any]:
 
 
 def print_report(report: "Report", *, named: bool, said: Sequence[str] = ()) -> None:
-    """Notes that were `said` during the run are left out."""
+    """Omits the notes in `said`, which were printed during the run."""
     verdict = styled(report.status, fg=_COLOURS[report.status], bold=True)
     work = (
         f"{counted(report.calls, 'call')}, {counted(report.launches, 'launch', 'launches')}, "

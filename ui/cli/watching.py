@@ -16,7 +16,7 @@ Recorder = Callable[[Callable[[Recording], None]], Recording]
 def watched(record: Recorder) -> Recording:
     """`record` is given a function to call with its progress, and must end at a SIGTERM.
 
-    In one process, the screen would take turns with the recorder, and so hold the program up.
+    In one process, drawing would compete with the recorder and slow the program down.
     """
     require_terminal()
     context = multiprocessing.get_context("fork")
@@ -39,7 +39,7 @@ def watched(record: Recorder) -> Recording:
 def _record(record: Recorder, results: Connection) -> None:
     """Sends the recording as it begins and as it ends, or else the failure."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: None)  # `record` heeds them for as long as it records
+        signal.signal(number, lambda *_: None)  # `record` handles them while it records
     begun = False
 
     def tell(recording: Recording) -> None:

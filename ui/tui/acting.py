@@ -1,4 +1,4 @@
-"""Starts the work behind the screens, and shows what comes of it."""
+"""Starts background work, and shows its results."""
 
 from collections.abc import Awaitable, Callable
 from pathlib import Path

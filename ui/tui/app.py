@@ -1,4 +1,4 @@
-"""The browser: the keys that work everywhere, and its start and end."""
+"""The browser's application: global keys, start-up and exit."""
 
 import asyncio
 import gc
@@ -50,7 +50,7 @@ class Browser(Seeking, Acting):
         Binding("L", "switch_theme", show=False),
         Binding("question_mark,f1", "help", show=False),
         Binding("q", "quit", show=False),
-        Binding("ctrl+c", "quit", show=False, priority=True),  # over Textual's "copy"
+        Binding("ctrl+c", "quit", show=False, priority=True),  # overrides Textual's "copy"
         Binding("ctrl+z", "suspend_process", show=False),
     ]
 
@@ -81,7 +81,7 @@ class Browser(Seeking, Acting):
             await asyncio.sleep(0.001)
 
     def _handle_exception(self, error: Exception) -> None:
-        """Damage may show anywhere. The command reports it, where Textual gives a traceback."""
+        """Any screen may hit a damaged frame. Report that without Textual's traceback."""
         self.failure = self.failure or (error.error if isinstance(error, WorkerFailed) else error)
         self.exit()
 
@@ -111,13 +111,13 @@ class Browser(Seeking, Acting):
 
 
 def browse(trace: Trace, *, dark: bool = True, live: bool = False) -> int:
-    """Gives an exit code."""
+    """Returns an exit code."""
     browser = Browser(trace, dark=dark, live=live)
-    gc.freeze()  # or each full collection walks all that the imports made
+    gc.freeze()  # else each full collection scans every imported object
     signals: list[int] = []
 
     def stop(number: int) -> None:
-        """An exception from here would leave the terminal in disorder."""
+        """Raising here would leave the terminal in raw mode."""
         signals.append(number)
         loop.call_soon_threadsafe(browser.exit)
 

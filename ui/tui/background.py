@@ -1,4 +1,4 @@
-"""What goes on behind the screens: the index, the checks, a growing file, replay and extract."""
+"""Background work: indexing, checking, following a growing file, replay and extract."""
 
 import asyncio
 import contextlib
@@ -17,8 +17,8 @@ from offtrace.ui.tui.children import offtrace, offtrace_json
 from offtrace.ui.tui.session import Session
 
 LOOK_SECONDS = 0.4
-_STILL_SECONDS = 5  # without growth, after which a trace no longer counts as being written
-_REST = 4  # times as long as indexing a growing trace took, before the next
+_STILL_SECONDS = 5  # a trace that has not grown for this long counts as finished
+_REST = 4  # wait this many times the last indexing's duration before the next
 
 
 class Background:
@@ -73,7 +73,7 @@ class Background:
         return before != (len(trace.index.blocks), trace.index.ending, session.growing)
 
     async def _keep_up(self, analyse: Callable[[], Awaitable[None]]) -> None:
-        """Once for a finished trace, and otherwise again whenever it has grown."""
+        """Indexes a finished trace once, and a growing one whenever it has grown."""
         trace, analysed = self._session.trace, None
         while not analysed or analysed[1] == "truncated":
             began, state = time.monotonic(), (len(trace.index.blocks), trace.index.ending)
@@ -96,7 +96,7 @@ class Background:
 
 
 def capsule_name(call: Call) -> str:
-    """One that no file has, and that is safe whatever the kernel is called."""
+    """An unused file name that is safe for any kernel name."""
     stem = re.sub(r"\W+", "-", call.kernel or "launch", flags=re.ASCII).strip("-")[:60]
     names = (f"{stem}-{call.launch}{f'.{n}' * (n > 1)}.offtrace" for n in itertools.count(1))
     return next(name for name in names if not Path(name).exists())

@@ -1,4 +1,4 @@
-"""The top line, with the tabs and what is going on, and the bottom line, with the keys."""
+"""The header, with tabs and running tasks, and the footer, with keys."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class Header(Widget):
         self.tasks: dict[str, str] = {}
 
     def report(self, task: str, text: str) -> None:
-        """An empty text says that the task is over."""
+        """Empty text means that the task has ended."""
         self.tasks[task] = text
         self.refresh()
 
@@ -57,7 +57,7 @@ class Header(Widget):
 
 
 class Footer(Widget):
-    """As many of the keys that work here as there is room for."""
+    """Lists as many of the current key bindings as fit."""
 
     ALLOW_SELECT = False
     _LAST = (("?", "Keys", "question_mark"), ("q", "Quit", "q"))
@@ -66,7 +66,7 @@ class Footer(Widget):
         self.screen.bindings_updated_signal.subscribe(self, lambda _: self.refresh())
 
     def _parts(self) -> list[tuple[Text, str]]:
-        """Each with the key that a click on it presses."""
+        """Each label, with the key that a click on it presses."""
 
         def part(shown: str, meaning: str, key: str) -> tuple[Text, str]:
             return styled((f" {shown}", "key"), f" {meaning} "), key

@@ -23,13 +23,13 @@ _WIDE = 110
 
 
 class CallList(Lines):
-    """Enter goes to the call's own screen, unless this is that."""
+    """Enter opens the call in the Calls tab, unless this list is that tab."""
 
     def __init__(self, session: Session, id: str, title: str, *, leads_on: bool = True) -> None:
         super().__init__(id, title)
         self.session, self._title, self._leads_on = session, title, leads_on
         self.selection = Selection(session.trace)
-        self._awaited: int | None = None  # a call that the scan has yet to reach
+        self._awaited: int | None = None  # a call to select once the scan reaches it
         self._calls: dict[int, Call] = {}
         self._lines = lru_cache(512)(self._line_of)
 
@@ -91,7 +91,7 @@ class CallList(Lines):
         return self._lines(self.selection.call_id(index), self.room.width)
 
     def _call(self, call_id: int) -> Call:
-        """Decoding a screenful costs little more than decoding one."""
+        """Decodes a screenful at a time, which costs little more than one call."""
         if call_id not in self._calls:
             row = self.selection.row_from(call_id)
             last = min(row + self.room.height, self.count)

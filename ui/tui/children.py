@@ -1,4 +1,4 @@
-"""Runs offtrace's other commands without holding up the screen."""
+"""Runs other offtrace commands without blocking the screen."""
 
 import asyncio
 import contextlib

@@ -1,4 +1,4 @@
-"""Draws bytes as numbers, as a picture or as hex, and sums them up."""
+"""Draws bytes as numbers, a picture or hex, and summarises them."""
 
 from collections.abc import Iterator
 

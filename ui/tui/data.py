@@ -1,4 +1,4 @@
-"""The Data tab: finds the bytes of the selected call, and lets the user say how to read them."""
+"""The Data tab: shows the selected call's bytes as a type that the user picks."""
 
 import re
 import sys
@@ -123,7 +123,7 @@ class Data(View):
         contents = self._contents
         contents.values = Values(self._pieces[self._piece].data, contents.shape.dtype)
         contents.summary = None
-        if len(contents.values.data) > CHUNK_BYTES:  # its summary takes a while
+        if len(contents.values.data) > CHUNK_BYTES:  # summarising it is slow
             self._redraw()
         contents.summary = yield from contents.values.summary(_BINS)
         self._redraw()

@@ -26,7 +26,7 @@ _MOST_ITEMS = 256
 _TEXT_LINES = 6
 _MOST_LABEL = 26
 
-# A label, a value and where it leads.
+# A label, a value and a link target.
 _Field = tuple[str, Text, Link | None]
 
 
@@ -39,7 +39,7 @@ class _Known:
 
 
 class Details(Page):
-    """If it is `brief`, it keeps to what a launch was given."""
+    """With `brief`, it shows only a launch's arguments."""
 
     def __init__(self, session: Session, id: str, *, brief: bool = False) -> None:
         super().__init__(id, "Launch" if brief else "Details")

@@ -1,4 +1,4 @@
-"""What opens over the tabs: a line to type in, the keys, and a source."""
+"""Dialogs: a text prompt, the key help, and a source view."""
 
 from collections.abc import Callable, Iterator
 from typing import ClassVar
@@ -95,7 +95,7 @@ class Prompt(_Dialog):
 
 
 class Sheet(_Dialog):
-    """One pane, to read and to close."""
+    """A read-only dialog with one pane."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,q,backspace,question_mark", "close"),

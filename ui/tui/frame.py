@@ -1,4 +1,4 @@
-"""The browser's tabs, and the ways between them."""
+"""The browser's tabs, and navigation between them."""
 
 from typing import NamedTuple, TypeVar
 
@@ -98,7 +98,7 @@ class Frame(App[None]):
             self.push_screen(Sheet(pane, lambda: pane.show(source)))
             return
         if kind == "filter":
-            Filter(session.trace, str(target))  # a wrong one changes nothing
+            Filter(session.trace, str(target))  # an invalid one changes nothing
         self._remember()
         view: View
         if kind == "object":

@@ -1,4 +1,4 @@
-"""Kernels, their launches, what each was given, and the source."""
+"""The Kernels tab: kernels, their launches and arguments, and their source."""
 
 from collections.abc import Sequence
 

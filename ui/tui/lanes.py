@@ -55,7 +55,7 @@ def _name_and_hue(trace: Trace, number: int) -> tuple[str, str]:
 
 
 def lane_line(trace: Trace, lane: Lane, cells: Cells, selected: int | None = None) -> Text:
-    """What is too short for a bar of its own shows as how busy the lane was."""
+    """Calls too short for a bar are drawn as the lane's utilisation."""
     line = fitted(styled((f" {lane.title}", "object" if lane.is_queue else "")), LABEL)
     columns = zip(
         cells.spans[["call", "name", "failed"]].tolist(), cells.busy.tolist(), strict=True

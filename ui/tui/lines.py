@@ -1,4 +1,4 @@
-"""Panes that draw only the lines on the screen, and move as less and vim do."""
+"""Panes that draw only the visible lines, with the keys of less and vim."""
 
 from collections.abc import Callable, Sequence
 from typing import ClassVar
@@ -78,10 +78,10 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
         self.refresh()
 
     def place(self, index: int) -> None:
-        """Moves the cursor. After a jump it is in the middle, with its context around it."""
+        """Moves the cursor. A jump centres it."""
         self.cursor = max(0, min(index, self.count - 1))
         top, height = self.scroll_offset.y, self.room.height
-        if not height:  # it is hidden, and is placed again when it is shown
+        if not height:  # hidden: it is placed again when shown
             return
         if not top - 1 <= self.cursor <= top + height:
             top = self.cursor - height // 2
@@ -114,7 +114,7 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
         return strip.crop_extend(indent, indent + width, self.rich_style + backdrop)
 
     def find(self, first: int, step: int) -> Steps[int | None]:
-        """The first line from `first` on that holds what is sought."""
+        """The first matching line from `first` on."""
         for index in range(first, self.count if step > 0 else -1, step):
             if index < self.count and self.sought.lower() in self.line(index).plain.lower():
                 return index

@@ -1,4 +1,4 @@
-"""Rows of text, and where they lead."""
+"""Rows of text with link targets."""
 
 from typing import Literal, NamedTuple
 
@@ -19,7 +19,7 @@ class Row(NamedTuple):
 
 
 def styled(*parts: str | tuple[str, str] | Text) -> Text:
-    """Joins texts, each with its role. Whatever they hold is shown, and never obeyed."""
+    """Joins texts, each with its role. Control codes and markup are shown as plain text."""
     line = Text(no_wrap=True, end="")
     for part in parts:
         if isinstance(part, Text):

@@ -1,4 +1,4 @@
-"""Each object's life, and the calls that read and wrote it."""
+"""The Objects tab: each object's lifetime, and the calls that read and wrote it."""
 
 from rich.text import Text
 from textual.app import ComposeResult

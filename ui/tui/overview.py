@@ -141,7 +141,7 @@ class Overview(View):
             yield from _table_rows(table, width, _MOST_ROWS if self.size.height >= 40 else 5)
 
     def _from_index(self) -> Figures:
-        """What is known at once, however large the trace is."""
+        """The figures in the index, which need no scan of the trace."""
         trace = self.session.trace
         totals = sorted(trace.index.functions.items(), key=lambda item: -item[1].total_ns)
         rows = [
@@ -173,7 +173,7 @@ def _link(title: str, name: str) -> Link | None:
 
 
 def _table_rows(table: Figures, width: int, most: int) -> Iterator[Row]:
-    """Columns give way from the right when there is no room."""
+    """Drops columns from the right until the table fits."""
     widths = [13] * max(2, min(5, (width - 38) // 13))
     name_width = min(32, max(12, width - sum(widths) - 16))
     bar_width = width - name_width - sum(widths) - 4

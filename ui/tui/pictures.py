@@ -1,4 +1,4 @@
-"""Pixels as half blocks: each character is two of them."""
+"""Draws pictures with half blocks, two pixels to a character."""
 
 import numpy as np
 from rich.color import Color
@@ -7,7 +7,7 @@ from rich.text import Text
 
 from offtrace.tracer.trace.columns import Column
 
-# Rises evenly in lightness, so that it also reads in grey.
+# Lightness rises evenly, so it also works in greyscale.
 _RAMP = np.array([(20, 12, 70), (55, 80, 150), (35, 150, 150), (120, 205, 95), (250, 240, 120)])
 _NAN = (255, 0, 200)
 

@@ -1,4 +1,4 @@
-"""The keys that look for a call: filter, search, go to, and on to the next of a kind."""
+"""The keys that find a call: filter, search, go to, and next or previous."""
 
 import re
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""What the screens share: the trace, the selected call, and what has been found out so far."""
+"""State that the tabs share: the trace, the selected call, and results so far."""
 
 import asyncio
 import time
@@ -25,12 +25,12 @@ _QUIET_SECONDS = 0.25
 
 
 def start(owner: DOMNode, work: Callable[[], Awaitable[None]], group: str) -> None:
-    """Cancels what the owner has started in this group before."""
+    """Cancels the owner's earlier work in this group."""
     owner.run_worker(cast(Callable[[], None], work), group=group, exclusive=True)
 
 
 def _work_briefly(steps: Steps[_Result], seconds: float) -> tuple[_Result] | None:
-    """The result, if it comes in time."""
+    """The result, if the work finishes within one time slice."""
     pause = time.thread_time() + seconds  # or on a busy machine, drawing would take most turns
     try:
         while time.thread_time() < pause:
@@ -75,13 +75,13 @@ class Session:
         return [p._replace(title=f"{names.get(p.address, '')} {p.title}".strip()) for p in pieces]
 
     def keep_quiet(self) -> None:
-        """The user is waiting for something, so work that can wait does."""
+        """Pauses background work while the user waits for a result."""
         self._busy_until = time.monotonic() + _QUIET_SECONDS
 
     def perform(
         self, owner: DOMNode, steps: Steps[None], between: Callable[[], object] = int
     ) -> None:
-        """Work that is short is done when this returns. It replaces the owner's earlier work."""
+        """Short work finishes before this returns. It cancels the owner's earlier work."""
         owner.workers.cancel_group(owner, "work")
         if not _work_briefly(steps, 3 * _SLICE_SECONDS):
             between()
@@ -90,7 +90,7 @@ class Session:
     async def run(
         self, steps: Steps[_Result], *, urgent: bool = True, between: Callable[[], object] = int
     ) -> _Result:
-        """Works in slices on the screen's own thread. Others would fight it for the interpreter."""
+        """Runs in slices on the UI thread: other threads would compete for the GIL."""
         self._urgent_jobs += urgent
         try:
             shown = time.thread_time()

@@ -11,7 +11,7 @@ from offtrace.tracer.analysis.details import Source
 from offtrace.ui.tui.lines import Lines
 from offtrace.ui.tui.links import styled
 
-_LINES_AT_A_TIME = 1000  # sources of megabytes are coloured only where they are looked at
+_LINES_AT_A_TIME = 1000  # large sources are highlighted only where visible
 _LONGEST_LINE = 2000
 _ROLES = {
     "Token.Comment.Preproc": "constant",
@@ -23,7 +23,7 @@ _ROLES = {
     "Token.Literal.String": "string",
     "Token.Literal.Number": "number",
 }
-# What kernel languages add to C.
+# The keywords that kernel languages add to C.
 _QUALIFIER = re.compile(r"(__)?(kernel|global|local|constant|private|(read|write)_(only|write))")
 _TYPE = re.compile(r"(u?(char|short|int|long)|half|float|double)\d*|(image|sampler)\w*_t")
 

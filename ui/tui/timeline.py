@@ -46,7 +46,7 @@ class _Chart(ScrollView, can_focus=True, inherit_bindings=False):
     def __init__(self, session: Session) -> None:
         super().__init__(id="chart")
         self.session = session
-        self.span: tuple[float, float] | None = None  # None shows all, however the trace grows
+        self.span: tuple[float, float] | None = None  # None shows the whole trace, even as it grows
         self._rows: list[tuple[Text, Cells | None]] = []
 
     @property

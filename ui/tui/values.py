@@ -25,7 +25,7 @@ def is_object(named: Any) -> bool:
 
 
 def number_in(named: Any) -> str:
-    """What a scalar's bytes most likely stand for; empty for any other value."""
+    """A scalar's most likely value as text; empty for anything else."""
     found = type(named) is str and re.fullmatch(r"<((?:[0-9a-f]{8}){1,2})>", named)
     return scalar_text(bytes.fromhex(found[1])) if found else ""
 
@@ -37,7 +37,7 @@ def coloured(text: str) -> Text:
 
 
 def brief_arguments(names: Names, call: Call) -> str:
-    """Those that say something. The details have them all."""
+    """The informative arguments. The details pane has them all."""
     function, named = names.functions[call.function], names.args(call)
     labels = _short_labels(tuple(function.params), function.status)
     return ", ".join(
@@ -75,7 +75,7 @@ def _brief(label: str, value: Any) -> str:
 
 
 def outcome(names: Names, call: Call, *, growing: bool) -> Text:
-    """Nothing for plain success."""
+    """Empty for a plain success."""
     if call.duration_ns is None:
         return styled(("running", "warning") if growing else ("never returned", "error"))
     if call.status:

@@ -1,4 +1,4 @@
-"""What the browser's tabs have in common."""
+"""The base class of the browser's tabs."""
 
 from typing import Any, ClassVar
 
@@ -16,7 +16,7 @@ class View(Container):
         self.session = session
 
     def update(self) -> None:
-        """The view has come to the front, or the session has changed while it was there."""
+        """Called when the tab is shown, and when the session changes while it is shown."""
 
     def bookmark(self) -> Any:
         """What `return_to` needs, besides the selected call."""
