@@ -8,6 +8,7 @@ from offtrace.tracer.api.registry import APIS
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
+from offtrace.tracer.trace.records import INNER
 
 BACKENDS: dict[str, Backend] = {
     "opencl": OpenclBackend(),
@@ -24,13 +25,21 @@ def backend_of(call: Call) -> Backend:
 
 
 def apis_called(trace: Trace, process: int | None = None) -> list[str]:
-    """Leaves out an API that was only queried while another did the work, so that its driver is
-    not needed. MPI's start-up, for one, lists the OpenCL devices."""
-    functions = [trace.table.functions[number] for number in sorted(trace.index.functions)]
-    passive = ("layer", "query") if any(f.role in ("", "launch") for f in functions) else ("layer",)
-    if process is not None and len(trace.index.processes) > 1:
-        numbers = {f for c in trace.columns() for f in set(c.function[c.process == process])}
-        functions = [trace.table.functions[number] for number in sorted(numbers)]
+    """The APIs whose drivers a replay needs.
+
+    That leaves out one that only another runtime called, as OpenMP's calls CUDA, and one that was
+    only queried while another did the work, as when MPI's start-up lists the OpenCL devices.
+    """
+    table, numbers = trace.table, set(trace.index.functions)
+    works = any(table.functions[number].role in ("", "launch") for number in numbers)
+    is_one_of_many = process is not None and len(trace.index.processes) > 1
+    if is_one_of_many or len({table.apis[number] for number in numbers}) > 1:
+        numbers = set()
+        for calls in trace.columns():
+            own = (calls.flags & INNER == 0) & (process is None or calls.process == process)
+            numbers.update(calls.function[own].tolist())
+    passive = ("layer", "query") if works else ("layer",)
+    functions = (table.functions[number] for number in numbers)
     return sorted({_api_of(f.name) for f in functions if f.role not in passive})
 
 

@@ -48,13 +48,13 @@ def build(programs, folder, arguments):
         list(pool.map(build_one, programs))
 
 
-def outcomes_of(program, executable, folder, env, steps):
+def outcomes_of(program, command, folder, env, steps):
     """Gives `passed`, `failed` or `skipped` for each step that was reached."""
-    if not executable.exists():
+    if not command:
         print(f"skipped {program.name}: not built")
         return {"untraced": "skipped"}
     folder.mkdir(parents=True)
-    trial, outcomes = Trial(executable, folder, env | program.environment), {}
+    trial, outcomes = Trial(command, folder, env | program.environment), {}
     for step in steps:
         try:
             getattr(trial, step)()
@@ -95,7 +95,7 @@ def main():
         build(programs, built, arguments)
 
     def try_one(program):
-        return outcomes_of(program, program.executable(built), scratch / program.name, env, steps)
+        return outcomes_of(program, program.command(built), scratch / program.name, env, steps)
 
     tally = Counter()
     with ThreadPoolExecutor(arguments.jobs) as pool:

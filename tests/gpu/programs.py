@@ -1,6 +1,7 @@
 """The programs that are tried on a GPU, and how each is built."""
 
 import shlex
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,8 +29,16 @@ class Program:
     def executable(self, folder):
         return folder / self.name / self.source.stem
 
+    def command(self, folder):
+        """None if it was not built."""
+        if self.api == "python":
+            return [sys.executable, self.source]
+        return [self.executable(folder)] if self.executable(folder).exists() else None
+
     def build(self, folder, omp_cc, nvcc):
         """Gives the compiler's complaint, or None."""
+        if self.api == "python":
+            return None
         output = self.executable(folder)
         output.parent.mkdir(parents=True, exist_ok=True)
         if self.api == "opencl":
@@ -47,11 +56,14 @@ class Program:
 
 
 def all_programs():
-    """Each checks its own results. Fortran is left out, since few Flangs can target a GPU."""
+    """Fortran is left out, since few Flangs can target a GPU."""
     sources = [
         *(("opencl", source) for source in sorted(opencl.PROGRAMS.glob("*.c"))),
         *(("openmp", source) for source in sorted(openmp.PROGRAMS.glob("*.c*"))),
         ("openmp", openmp.SAMPLES / "heat.c"),
         *(("cuda", source) for source in sorted(CUDA_PROGRAMS.glob("*.cu"))),
+        ("cuda", openmp.SAMPLES / "diffuse.cu"),
+        *(("python", source) for source in sorted(CUDA_PROGRAMS.glob("*.py"))),
+        ("python", openmp.SAMPLES / "train.py"),
     ]
     return [Program(api, source) for api, source in sources]

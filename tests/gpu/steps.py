@@ -19,8 +19,8 @@ class NotApplicableError(Exception):
 class Trial:
     """One program. Its steps run in the order of `STEPS`, and leave their files in `folder`."""
 
-    def __init__(self, executable, folder, env):
-        self.executable, self.folder, self.env = executable, folder, env
+    def __init__(self, command, folder, env):
+        self.command, self.folder, self.env = command, folder, env
         self.trace = folder / "whole.offtrace"
         self.launches = 0
 
@@ -35,8 +35,8 @@ class Trial:
         return done.stdout
 
     def _record(self, trace, *flags):
-        words = OFFTRACE, "record", "-o", trace, *flags, "--", self.executable
-        self._run(*words, cwd=self.executable.parent)
+        words = OFFTRACE, "record", "-o", trace, *flags, "--", *self.command
+        self._run(*words, cwd=self.command[-1].parent)
 
     def _replay(self, trace):
         """Exit code 0 means `match`."""
@@ -55,7 +55,7 @@ class Trial:
 
     def untraced(self):
         try:
-            self._run(self.executable, cwd=self.executable.parent)
+            self._run(*self.command, cwd=self.command[-1].parent)
         except FailedError as error:
             raise NotApplicableError(f"fails untraced: {error}") from None
 

@@ -70,7 +70,16 @@ class Stacks:
     def site(self, number: int) -> Frame | None:
         """The innermost frame of the user's own code. One with a line goes before one without."""
         if number not in self._sites:
-            own = [frame for frame in self.frames(number) if frame.is_own]
+            own = [frame for frame in _without_stubs(self.frames(number)) if frame.is_own]
             named = [frame for frame in own if frame.function not in (None, "_start")]
             self._sites[number] = next(iter([each for each in own if each.line] or named), None)
         return self._sites[number]
+
+
+def _without_stubs(frames: list[Frame]) -> list[Frame]:
+    """A CUDA compiler turns `<<<…>>>` into a call of generated code. nvcc's begins with a host
+    function that has the kernel's name and line."""
+    for position, frame in reversed(list(enumerate(frames))):
+        if "__device_stub_" in (frame.function or ""):
+            return frames[position + (2 if (frame.path or "").endswith(".stub.c") else 1) :]
+    return frames

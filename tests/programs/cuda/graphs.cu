@@ -4,31 +4,36 @@
 
 #include "check.cuh"
 
-static cudaGraph_t capture(cudaStream_t stream, int *staging, int factor)
+// With no `scratch`, the graph allocates its own.
+static cudaGraph_t capture(cudaStream_t stream, int *staging, int *scratch, int factor)
 {
-    int *scratch;
+    const bool allocates = !scratch;
     cudaGraph_t graph;
     CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
-    CHECK(cudaMallocAsync(&scratch, BYTES, stream));
+    if (allocates)
+        CHECK(cudaMallocAsync(&scratch, BYTES, stream));
     CHECK(cudaMemcpyAsync(scratch, staging, BYTES, cudaMemcpyDefault, stream));
     CHECK(cudaMemsetAsync(scratch, 0, sizeof(int), stream));
     scale<<<BLOCKS, THREADS, 0, stream>>>(scratch, scratch, factor);
     CHECK(cudaMemcpyAsync(staging + N, scratch, BYTES, cudaMemcpyDefault, stream));
-    CHECK(cudaFreeAsync(scratch, stream));
+    if (allocates)
+        CHECK(cudaFreeAsync(scratch, stream));
     CHECK(cudaStreamEndCapture(stream, &graph));
     return graph;
 }
 
 static void captured(cudaStream_t stream)
 {
-    int *staging;
+    int *staging, *scratch = on_device(random_values());
     cudaGraphExec_t executable;
     cudaGraphExecUpdateResultInfo outcome;
     CHECK(cudaMallocHost(&staging, 2 * BYTES));
-    CHECK(cudaGraphInstantiate(&executable, capture(stream, staging, 2)));
-    for (int factor : {2, 2, 7}) {
+    CHECK(cudaGraphInstantiate(&executable, capture(stream, staging, scratch, 2)));
+    for (int factor : {2, 2, 7, 9}) {
         if (factor == 7)
-            CHECK(cudaGraphExecUpdate(executable, capture(stream, staging, factor), &outcome));
+            CHECK(cudaGraphExecUpdate(executable, capture(stream, staging, scratch, 7), &outcome));
+        if (factor == 9)
+            CHECK(cudaGraphInstantiate(&executable, capture(stream, staging, nullptr, 9)));
         Values input = random_values();
         std::copy(input.begin(), input.end(), staging);
         CHECK(cudaGraphLaunch(executable, stream));
