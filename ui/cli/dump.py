@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @click.argument("file", type=FILE)
 @json_option
 @click.option("--function", "patterns", metavar="GLOB", multiple=True, help="Only these functions.")
-@click.option("--calls", type=Range(), default="0:", help="Only calls A up to, but not with, B.")
+@click.option("--calls", type=Range(), default="0:", help="Only from call A to before call B.")
 @click.option("--kernel", metavar="GLOB", help="Only these kernels' launches.")
 @click.option(
     "--launch",

@@ -9,7 +9,7 @@ from offtrace.ui.cli.common import FILE, Range, force_option, open_trace, say
 @click.command("export")
 @click.argument("files", metavar="FILE...", type=FILE, nargs=-1, required=True)
 @click.option("-o", "--output", type=FILE, metavar="OUT.json", required=True, help="What to write.")
-@click.option("--calls", type=Range(), default="0:", help="Only calls A up to, but not with, B.")
+@click.option("--calls", type=Range(), default="0:", help="Only from call A to before call B.")
 @force_option
 def command(
     files: tuple[Path, ...], output: Path, calls: tuple[int, int | None], force: bool

@@ -26,13 +26,13 @@ _WORST_FIRST = (2, 1, 3, 0)
 @json_option
 @compare_options
 @editing_options
-@click.option("--sync", is_flag=True, help="Wait after each command, to pin a crash or a hang.")
+@click.option("--sync", is_flag=True, help="Wait after each command, to locate a crash or hang.")
 @click.option("--find-nan", is_flag=True, help="Stop at the first launch that makes a NaN.")
 @click.option(
     "--allow-nan",
     metavar="GLOB",
     multiple=True,
-    help="Pass over these kernels, which make a NaN or an infinity on purpose.",
+    help="Skip these kernels, which make a NaN or an infinity on purpose.",
 )
 @click.option("--under", metavar="COMMAND", help="Replay under a tool, such as 'gdb --args'.")
 @click.option("--junit", type=FILE, metavar="FILE", help="Also report as JUnit XML.")

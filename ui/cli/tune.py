@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from offtrace.tracer.analysis.text import counted, printable, shell_words
-from offtrace.ui.cli.common import FILE, Seconds, json_option, print_fields, print_json
+from offtrace.ui.cli.common import FILE, Seconds, json_option, open_trace, print_fields, print_json
 from offtrace.ui.cli.editing import times_text
 from offtrace.ui.cli.progress import progress_bar
 
@@ -61,9 +61,9 @@ def command(
     """
     from offtrace.replay.tools.tune.tuner import tune
 
-    with progress_bar("Tuning", 1) as advance:
+    with open_trace(file) as trace, progress_bar("Tuning", 1) as advance:
         tuning = tune(
-            file, kernel=kernel, budget=budget, defines=defines, on_progress=advance, **flags
+            trace, kernel=kernel, budget=budget, defines=defines, on_progress=advance, **flags
         )
     given = {"kernel": kernel, **{key: flags[key] for key in ("device", "rtol", "atol", "dtype")}}
     same = [

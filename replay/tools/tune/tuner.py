@@ -1,7 +1,6 @@
 """`tune`: runs the search, and restarts the worker when a setting crashes or hangs."""
 
 import math
-import os
 import re
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -15,7 +14,7 @@ from offtrace.replay.engine.messages import RanOn
 from offtrace.replay.engine.picking import Kernels
 from offtrace.replay.engine.report import Mismatch, Skipped
 from offtrace.replay.engine.runner import default_watchdog
-from offtrace.replay.engine.settings import Tolerance
+from offtrace.replay.tools.arguments import TraceOrPath, opened, options_from
 from offtrace.replay.tools.tune.search import Point, Search
 from offtrace.replay.tools.tune.trials import (
     Entrant,
@@ -81,7 +80,7 @@ class Tuning:
 
 
 def tune(
-    path: str | os.PathLike[str],
+    path: TraceOrPath,
     *,
     kernel: str | None = None,
     budget: float = 20,
@@ -100,10 +99,9 @@ def tune(
     """
     if not 0 < budget < math.inf:
         raise OfftraceError("the budget must be a number of seconds above zero, such as 20")
-    chosen = None if device is None else str(device)
-    options = Options(chosen, Tolerance.given(rtol, atol, dtype), timeout)
+    options = options_from(device, rtol, atol, dtype, timeout)
     search = Search({name: _values_of(name, values) for name, values in (defines or {}).items()})
-    with Trace(path) as trace:
+    with opened(path) as trace:
         kernels = Kernels.of(trace)
         launch = trace.call(kernels.first_calls[kernels.only(kernel)])
         trials = Trials(launch.id, search, None, budget)
