@@ -6,7 +6,10 @@ import pytest
 from offtrace.replay import replay
 from offtrace.replay.backends.opencl.unordered import is_unordered
 from offtrace.replay.engine.judging import Judge
+from offtrace.replay.engine.runner import default_watchdog
 from offtrace.replay.engine.settings import Tolerance
+from offtrace.replay.engine.supervision import MayBeSlow
+from offtrace.tracer import Trace
 from support import opencl, openmp
 from support.commands import offtrace, offtrace_json, record
 from support.editing import edited, flipping_output, replacing_source
@@ -225,6 +228,15 @@ def test_a_driver_that_spins_as_it_loads_is_reported(case, tmp_path):
     env = {"OCL_ICD_VENDORS": str(driver)}
     done = offtrace("replay", case("opencl", "two"), "--timeout", 0.1, env=env, expect=2)
     assert "before its first call" in done.stderr
+
+
+def test_a_call_that_stays_busy_is_given_up_as_perhaps_only_slow(case):
+    with Trace(case("opencl", "two")) as trace:
+        watchdog = default_watchdog(trace, timeout=None)
+        call = next(trace.calls(functions=["clSetKernelArg"])).id
+        assert watchdog(call, 100, 0) is None
+        assert isinstance(watchdog(call, 1000, 0), MayBeSlow)
+        assert type(watchdog(call, 100, 100)) is str  # an idle call is a hang
 
 
 def test_tune_rejects_a_size_that_is_right_only_for_zeros(case):
