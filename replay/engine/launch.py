@@ -58,6 +58,12 @@ class Operand(DeviceMemory, Protocol):
         """What flags and `const` promise. Faulty programs break that, so it is only a hint."""
 
 
+class OpenEnded:
+    """An operand whose length is not known, so that unrelated data may follow what is used."""
+
+    likely_dtype: str | None  # as the kernel's name suggests; it may be bfloat16
+
+
 def title_of(operand: Operand) -> str:
     return f"{operand.name} [{operand.argument}]"
 

@@ -34,24 +34,32 @@ class CudaBackend:
         return Replayer(run)
 
     def snapshotter(self, launch: Any) -> protocols.Snapshotter:
-        raise _refusal("extracting a launch")
+        from offtrace.replay.backends.cuda.snapshotter import Snapshotter
+
+        return Snapshotter(launch)
 
     def variant_builder(self, launch: Any) -> protocols.VariantBuilder:
-        raise _refusal("changing or timing a kernel")
+        from offtrace.replay.backends.cuda.variants import VariantBuilder
+
+        return VariantBuilder(launch)
 
     def defines(self, source: SourceFile, kernel: str) -> bool:
-        raise _refusal("--source")
+        from offtrace.replay.backends.cuda.variants import defines
+
+        return defines(source, kernel)
 
     def is_unordered(self, code: Sequence[str | bytes], kernel: str) -> bool | None:
         return None
 
     def code_files(self, trace: Trace) -> Iterator[File]:
-        raise _refusal("unpack")
+        from offtrace.replay.backends.cuda.code import files_in
+
+        return files_in(trace)
 
     def launch_config(self, trace: Trace, launch: Call) -> protocols.LaunchConfig:
-        from offtrace.replay.backends.protocols import LaunchConfig
+        from offtrace.replay.backends.cuda.code import launch_config
 
-        return LaunchConfig([], [])
+        return launch_config(trace, launch)
 
     def repro_writer(self) -> type[protocols.ReproWriter]:
         raise _refusal("repro")

@@ -3,20 +3,20 @@
 import ctypes
 import re
 import struct
+from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from offtrace.replay.backends.cuda.kernels import Kernel, pointers_to
-from offtrace.replay.backends.cuda.memory import Allocation, Memory
+from offtrace.replay.backends.cuda.operands import Operand, Reach
 from offtrace.replay.backends.cuda.state import State
 from offtrace.replay.backends.cuda.transfers import Transfers
 from offtrace.replay.engine import ffi
 from offtrace.replay.engine.heartbeat import LAUNCHES
-from offtrace.replay.engine.launch import Access, Value
-from offtrace.replay.engine.provenance import Provenance
-from offtrace.replay.engine.region import Bytes, Region
+from offtrace.replay.engine.launch import Value
+from offtrace.replay.engine.region import Bytes
 from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.api.cuda import notes
 from offtrace.tracer.api.cuda.launches import ATTRIBUTE_BYTES, CONFIG, SHAPE
@@ -46,45 +46,6 @@ class Shape:
 
 
 @dataclass
-class Operand:
-    _memory: Memory
-    allocation: Allocation
-    argument: str
-    attached: tuple[int, ...] = ()
-    writable: bool = True
-    declared_access: Access = "both"
-
-    @property
-    def name(self) -> str:
-        return self.allocation.name
-
-    @property
-    def key(self) -> int:
-        return self.allocation.address
-
-    @property
-    def size(self) -> int:
-        return self.allocation.size
-
-    @property
-    def layout(self) -> list[int]:
-        return [self.size]
-
-    @property
-    def provenance(self) -> Provenance:
-        return self.allocation.provenance
-
-    def dtype(self) -> str | None:
-        return None
-
-    def read(self) -> Bytes:
-        return self._memory.read(Region(self.key, self.size))
-
-    def write(self, data: Bytes) -> None:
-        self._memory.write(Region(self.key, self.size), data)
-
-
-@dataclass
 class Launch:
     """A probe may change `kernel`, `shape` and `arguments` before it is issued."""
 
@@ -93,31 +54,38 @@ class Launch:
     kernel: Kernel
     shape: Shape
     arguments: Bytes  # packed, with recorded addresses
-
-    @cached_property
-    def reached(self) -> dict[int, Allocation]:
-        """By where in the arguments each is first pointed to."""
-        return self.s.memory.pointed_to(self.arguments)
+    has_run: bool = False  # a probe has its results already
 
     def wait(self) -> None:
         """Each command is waited for as it is issued."""
 
+    @cached_property
+    def _reach(self) -> Reach:
+        about, memory = self.kernel.about, self.s.memory
+        pointers: dict[int, str] = {}
+        for at, address in memory.pointers_in(self.arguments).items():
+            pointers.setdefault(address, f"argument {bisect_right(about['offsets'], at) - 1}")
+        for each in memory.globals_of(about["module"]):
+            pointers.setdefault(each.address, "a global")
+        return Reach(memory, pointers, about["name"], self.issue)
+
     def operands(self) -> list[Operand]:
-        offsets = self.kernel.about["offsets"]
-        return [
-            Operand(self.s.memory, each, f"argument {np.searchsorted(offsets, at, 'right') - 1}")
-            for at, each in self.reached.items()
-        ]
+        return self._reach.operands
 
     def values(self) -> list[Value]:
+        """All but plain pointers. A struct may hold pointers too."""
+        pointers = self.s.memory.pointers_in(self.arguments)
         places = zip(self.kernel.about["offsets"], self.kernel.about["sizes"], strict=True)
         return [
             Value(position, "", None, self.arguments[offset : offset + size].tobytes())
             for position, (offset, size) in enumerate(places)
-            if offset not in self.reached
+            if size > 8 or offset not in pointers
         ]
 
-    def issue(self) -> None:
+    def issue(self, timed_by: tuple[int, int] | None = None) -> None:
+        """`timed_by` has the events to record around it."""
+        if self.has_run:
+            return
         s, shape = self.s, self.shape
         has_clusters = any(attribute[0] == _CLUSTER for attribute in shape.attributes)
         s.kernels.allow(self.kernel, shape.sizes[-1], has_clusters=has_clusters)
@@ -126,7 +94,11 @@ class Launch:
         config = ffi.c_type(CONFIG)(*shape.sizes, None, ctypes.addressof(attributes), count)
         live = s.memory.globals.translated(self.arguments)
         pointers = pointers_to(live.ctypes.data, self.kernel)
+        if timed_by:
+            s.driver.cuEventRecord(timed_by[0], None)
         s.driver.cuLaunchKernelEx(ctypes.byref(config), self.kernel.handle, pointers, None)
+        if timed_by:
+            s.driver.cuEventRecord(timed_by[1], None)
         s.driver.cuCtxSynchronize()
 
 
@@ -146,7 +118,7 @@ def launch(s: State, transfers: Transfers, call: Call) -> None:
     s.run.heartbeat[LAUNCHES] += 1
     this.issue()
     s.last_writer = f"kernel {call.kernel} (launch {call.launch}, call {call.id})"
-    for allocation in this.reached.values():
+    for allocation in s.memory.pointed_to(packed):
         allocation.writer = s.last_writer
     for probe in s.run.probes:
         probe.after(s.run, this)

@@ -12,6 +12,7 @@ from offtrace.replay.engine.addresses import AddressMap, Span
 from offtrace.replay.engine.provenance import Provenance
 from offtrace.replay.engine.region import Bytes, Region
 from offtrace.replay.engine.run import UnreplayableError
+from offtrace.tracer.api.cuda import notes
 from offtrace.tracer.api.cuda.constants import CONSTANTS
 from offtrace.tracer.api.cuda.memory import COPY_2D
 from offtrace.tracer.model.ranges import RangeMap
@@ -25,16 +26,21 @@ class Allocation:
     address: int  # as recorded
     size: int
     live: int  # differs only for a global
-    is_global: bool = False
+    about: notes.Global | None = None  # if it is a global
     is_mapping: bool = False  # of the program's own physical memory
     writer: str | None = None  # the last launch that was given it
     is_pointed_to: bool = False  # from device memory, so that any kernel may reach it
     provenance: Provenance = field(default_factory=Provenance)
+    used_to: int = 0  # the highest address in it that a command is known to have used
+
+    @property
+    def end(self) -> int:
+        return self.address + self.size
 
 
 class Memory:
     def __init__(self, driver: Driver, space: AddressSpace, poison: int) -> None:
-        self._driver, self._space, self._poison = driver, space, poison
+        self._driver, self._space, self.poison = driver, space, poison
         self._allocations: RangeMap[Allocation] = RangeMap()
         self._physical: dict[int, int] = {}  # by recorded id
         self._count = 0
@@ -45,14 +51,14 @@ class Memory:
 
     def _new(self, address: int, size: int, *, is_mapping: bool = False) -> None:
         self._count += 1
-        self._add(Allocation(f"memory#{self._count}", address, size, address, False, is_mapping))
+        self._add(Allocation(f"memory#{self._count}", address, size, address, None, is_mapping))
 
     def allocate(self, address: int, size: int) -> None:
         if size:
             self.free(address, size)
             self._space.acquire(address, size)
             self._new(address, size)
-            self._driver.cuMemsetD8_v2(address, self._poison, size)
+            self._driver.cuMemsetD8_v2(address, self.poison, size)
 
     def create_physical(self, recorded: int, size: int) -> None:
         self._physical[recorded] = -size  # made when it is first mapped
@@ -70,19 +76,29 @@ class Memory:
         self._space.map(address, size, self._physical[recorded], offset)
         self._new(address, size, is_mapping=True)
         if is_new:
-            self._driver.cuMemsetD8_v2(address, self._poison, size)
+            self._driver.cuMemsetD8_v2(address, self.poison, size)
 
-    def add_global(self, name: str, address: int, size: int, live: int) -> None:
+    def add_global(self, about: notes.Global, live: int) -> None:
+        address, size = about["address"], about["size"]
         known = self.at(address)
-        if size and not (known and known.is_global and known.live == live):
+        if size and not (known and known.about and known.live == live):
             self.free(address, size)
-            self._add(Allocation(name, address, size, live, is_global=True, is_pointed_to=True))
+            self._add(Allocation(about["name"], address, size, live, about, is_pointed_to=True))
             self.globals.add(Span(address, size, live))
+
+    def globals_of(self, module: int) -> list[Allocation]:
+        """Those that the program has looked up."""
+        found = (self.at(span.recorded) for span in self.globals.spans)
+        return [each for each in found if each and each.about and each.about["module"] == module]
+
+    def with_recorded_globals(self, data: Bytes) -> Bytes:
+        back = AddressMap(Span(live, size, old) for old, size, live in self.globals.spans)
+        return back.translated(data)
 
     def free(self, address: int, size: int) -> None:
         for each in self._allocations.overlapping(address, size):
             self._allocations.remove(each)
-            if each.value.is_global:
+            if each.value.about:
                 self.globals.remove(Span(each.start, each.size, each.value.live))
             else:
                 self._space.release(each.start, each.size, unmap=each.value.is_mapping)
@@ -101,15 +117,22 @@ class Memory:
                 raise UnreplayableError(f"the address {address:#x} comes from no recorded call")
         return found
 
-    def pointed_to(self, data: Bytes) -> dict[int, Allocation]:
-        """By the offset of the first pointer to each."""
-        words, offsets = np.unique(data[: len(data) // 8 * 8].view(np.uint64), return_index=True)
-        is_near = (words >= np.uint64(1 << 32)) & (words < np.uint64(1 << 48))
-        firsts: dict[Allocation, int] = {}
-        for word, offset in zip(words[is_near].tolist(), offsets[is_near].tolist(), strict=True):
-            if allocation := self.at(word):
-                firsts[allocation] = min(8 * offset, firsts.get(allocation, 8 * offset))
-        return {firsts[each]: each for each in sorted(firsts, key=firsts.__getitem__)}
+    def pointers_in(self, data: Bytes) -> dict[int, int]:
+        """By offset, the aligned words that are addresses in an allocation."""
+        words = data[: len(data) // 8 * 8].view(np.uint64)
+        near = np.flatnonzero((words >= np.uint64(1 << 32)) & (words < np.uint64(1 << 48)))
+        found = {word for word in set(words[near].tolist()) if self.at(word)}
+        pairs = zip(near.tolist(), words[near].tolist(), strict=True) if found else ()
+        return {8 * position: word for position, word in pairs if word in found}
+
+    def pointed_to(self, data: Bytes) -> set[Allocation]:
+        """For pointers that a command is given. It counts them as used."""
+        found = set()
+        for address in self.pointers_in(data).values():
+            if allocation := self.at(address):
+                allocation.used_to = max(allocation.used_to, address)
+                found.add(allocation)
+        return found
 
     def _live(self, region: Region) -> Region:
         return region.at(self.globals.live(region.address) or region.address)

@@ -109,7 +109,7 @@ class Replayer:
             s.memory.map(args["ptr"], args["size"], args["handle"], args["offset"])
         elif about := call.note(notes.GLOBAL):
             live = s.kernels.global_address(about)
-            s.memory.add_global(about["name"], about["address"], about["size"], live)
+            s.memory.add_global(about, live)
         elif call.function not in _LAUNCHES and (each := call.note(notes.ALLOCATION)):
             s.memory.allocate(each["address"], each["size"])
 

@@ -21,7 +21,7 @@ class State:
                 f"{run.trace.path} needs an NVIDIA GPU and its driver, and none was found "
                 f"({error}). Replay it on a machine with one"
             ) from None
-        device = self._choose_device()
+        self.device = device = self._choose_device()
         # Before the context, whose own memory could take these addresses.
         space = AddressSpace(self.driver, device.index, self._recorded_ranges())
         self.driver.cuCtxSetCurrent(self.driver.ask("cuDevicePrimaryCtxRetain", device.index))

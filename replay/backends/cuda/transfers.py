@@ -55,12 +55,13 @@ class Transfers:
         memory = self._s.memory
         self._overwrite(target, None)
         if len(data) <= _LARGEST_TABLE_BYTES:
-            for allocation in memory.pointed_to(data).values():
+            for allocation in memory.pointed_to(data):
                 allocation.is_pointed_to = True
         memory.write(target, memory.globals.translated(data))
 
     def _overwrite(self, target: Region, source: Allocation | None) -> None:
         for allocation in self._s.memory.under(target):
+            allocation.used_to = max(allocation.used_to, target.address + target.extent)
             if target.size >= allocation.size and allocation is not source:
                 allocation.writer, allocation.provenance.launches = None, 0
             if source:

@@ -93,8 +93,9 @@ class ProvenanceProbe(Probe):
         for operand, memory in self._operands:
             if memory.before is not None:
                 memory.after = _contents(run, operand)
-                is_checked = operand.key in launch_memory_in(launch.call.return_notes)
-                if not (is_checked or np.array_equal(memory.before, memory.after)):
+                if np.array_equal(memory.before, memory.after):
+                    memory.after = memory.before  # so that it is sent once
+                elif operand.key not in launch_memory_in(launch.call.return_notes):
                     operand.provenance.launches = self._depends_on
 
     def came_back(self, run: Run, read_back: ReadBack) -> None:

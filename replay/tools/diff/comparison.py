@@ -180,7 +180,7 @@ class Comparison:
             if one.after is None or other.after is None:
                 continue
             size = min(len(one.after), len(other.after))
-            if len(one.after) != len(other.after):
+            if any(_may_change_after(size, memory) for memory in (one, other)):
                 self._not_compared(call, f"the end of {one.title}", "it has two sizes")
             after, changed = (one.after[:size], other.after[:size]), None
             self.met_poison |= self._keeps_poison(one.before, one.after)
@@ -274,3 +274,9 @@ class Comparison:
         theirs = launches_of_bits(self._b.trace, bits_b)
         suspects |= {self._in_a[each] for each in theirs if each in self._in_a}
         return sorted(suspects, key=lambda each: each.call)
+
+
+def _may_change_after(size: int, memory: Memory) -> bool:
+    if memory.after is None or len(memory.after) == size:
+        return False
+    return memory.before is None or not np.array_equal(memory.before[size:], memory.after[size:])

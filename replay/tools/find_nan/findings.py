@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from offtrace.replay.engine.kinds import Finding
+from offtrace.tracer.trace.stacks import Site
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class FirstNan:
     value: str
     message: str
     origin: Literal["kernel", "argument"]  # "argument": the host passed it by value
+    site: Site | None = None  # of the launch
 
 
 class Searched:

@@ -7,13 +7,14 @@ import numpy as np
 
 from offtrace.replay.backends.shared.changes import Changes
 from offtrace.replay.engine.kinds import Finding
-from offtrace.replay.engine.launch import Launch, Operand, Value, title_of
+from offtrace.replay.engine.launch import Launch, OpenEnded, Operand, Value, title_of
 from offtrace.replay.engine.picking import is_named
 from offtrace.replay.engine.region import Bytes
 from offtrace.replay.engine.run import Probe, Run, Stop, UnreplayableError
 from offtrace.replay.tools.edit.variant_builders import VariantBuilders
 from offtrace.replay.tools.find_nan import findings
 from offtrace.replay.tools.find_nan.scan import NonFinite, non_finite_in, non_finite_scalar
+from offtrace.replay.tools.find_nan.tensors import looks_like_floats, non_finite_in_pool
 from offtrace.tracer.analysis.text import counted
 from offtrace.tracer.trace.call import Call
 
@@ -80,16 +81,20 @@ class NanFinder(Probe):
             return
         launch.wait()
         call, after = launch.call, self._contents()
-        if not (left := self._scan(run, after)):
-            return
         changes = self._scan(run, after, self._before)
+        # In a pool, old NaNs may belong to other arrays, and finding them is slow.
+        is_pool = any(isinstance(each, OpenEnded) for each in self._operands.values())
+        if not (left := changes if is_pool else self._scan(run, after)):
+            return
+        scalars = [found for value in launch.values() if (found := _scan_value(value))]
+        if is_pool:
+            changes = [self._with_float_inputs(new, bool(scalars)) for new in changes]
         made = [new for new in changes if new.elements.basis != "unknown"]
         for new in changes:
             if new.elements.basis == "unknown" and self._is_new(new.key):
                 finding = findings.PossibleNan(launch=_title(call), nan=str(new))
                 run.findings.skip(call.id, finding, taints=False)
         stored = [old for old in self._scan(run, self._before) if old.elements.basis != "unknown"]
-        scalars = [found for value in launch.values() if (found := _scan_value(value))]
         given = [*scalars, *stored]
         self._report_earlier(run, call, stored)
         if made and not given:
@@ -109,6 +114,13 @@ class NanFinder(Probe):
                 nan, source = str(made[0]), str(stored[0])
                 run.findings.note(findings.PassedOnNan(launch=_title(call), nan=nan, source=source))
 
+    def _with_float_inputs(self, new: _Found, has_scalar: bool) -> _Found:
+        """An array that is all NaN has no neighbours to show its type, so the inputs must."""
+        others = (data for key, data in self._before.items() if key != new.key)
+        if has_scalar or any(map(looks_like_floats, others)):
+            return new._replace(elements=new.elements._replace(basis="guessed"))
+        return new
+
     def _contents(self) -> Contents:
         return {key: operand.read() for key, operand in self._operands.items()}
 
@@ -122,7 +134,12 @@ class NanFinder(Probe):
                 dtype = named or dtype
             if (is_image or named) and "float" not in (dtype or ""):
                 continue  # it is known to hold integers
-            if elements := non_finite_in(contents[key], dtype, old[key] if old else None):
+            before = old[key] if old else None
+            if isinstance(operand, OpenEnded) and not dtype:
+                elements = non_finite_in_pool(contents[key], operand.likely_dtype, before)
+            else:
+                elements = non_finite_in(contents[key], dtype, before)
+            if elements:
                 found.append(_Found(key, title_of(operand), elements))
         return found
 
@@ -147,10 +164,10 @@ class NanFinder(Probe):
         inputs, arguments = dict(self._before), []
         for old in given:
             if old.is_scalar:
-                cleaned = _cleaned(values[old.key], old.elements)
+                cleaned = old.elements.replaced_in(values[old.key], _HARMLESS)
                 arguments.append((str(old.key), f"uint8:{','.join(map(str, cleaned))}"))
             else:
-                inputs[old.key] = _cleaned(inputs[old.key], old.elements)
+                inputs[old.key] = old.elements.replaced_in(inputs[old.key], _HARMLESS)
         self._load(inputs)
         run.beat()
         self._builders.variant(launch, Changes(args=tuple(arguments))).run()
@@ -177,12 +194,6 @@ def _scan_value(value: Value) -> _Found | None:
     elements = non_finite_scalar(np.frombuffer(value.data, np.uint8), value.dtype)
     title = f"argument {value.position}" + (f" ({value.name})" if value.name else "")
     return elements and _Found(value.position, title, elements, is_scalar=True)
-
-
-def _cleaned(data: Bytes, elements: NonFinite) -> Bytes:
-    cleaned, whole = data.copy(), len(data) - len(data) % elements.values.itemsize
-    cleaned[:whole].view(elements.dtype)[elements.places] = _HARMLESS
-    return cleaned
 
 
 def _title(call: Call) -> str:

@@ -5,6 +5,7 @@ types. There only the bit patterns that processors produce count, since small ne
 NaNs too. The neighbouring values then decide whether the pattern is a float.
 """
 
+from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -35,6 +36,14 @@ class NonFinite(NamedTuple):
     places: NDArray[np.intp]
     values: Floats
 
+    def replaced_in(self, data: Bytes, number: float) -> Bytes:
+        """A copy of the data, with this number in their place."""
+        is_short = self.dtype == "bfloat16"  # the upper half of a float32
+        value = np.array([number], "float32" if is_short else self.dtype).view(np.uint8)
+        value, copy = value[2:] if is_short else value, data.copy()
+        copy[: len(data) - len(data) % len(value)].reshape(-1, len(value))[self.places] = value
+        return copy
+
     def nans(self) -> "NonFinite":
         return self.only(np.isnan(self.values))
 
@@ -48,7 +57,13 @@ def non_finite_in(data: Bytes, declared: str | None, old: Bytes | None = None) -
         values = elements(data, declared)
         places = _new_places(~np.isfinite(values), values, old)
         return NonFinite(declared, "declared", places, values[places]) if len(places) else None
-    readings = (_reading(data, dtype, declared, old) for dtype in _PATTERNS)
+    return guessed_non_finite(data, declared, old, _PATTERNS)
+
+
+def guessed_non_finite(
+    data: Bytes, declared: str | None, old: Bytes | None, dtypes: Iterable[str]
+) -> NonFinite | None:
+    readings = (_reading(data, dtype, declared, old) for dtype in dtypes)
     return min(filter(None, readings), key=lambda each: each.basis == "unknown", default=None)
 
 
@@ -83,7 +98,7 @@ def _reading(data: Bytes, dtype: str, declared: str | None, old: Bytes | None) -
             return found.only(certain)._replace(basis="guessed")
         possible = among_floats
     else:
-        possible = standard[places]
+        possible = standard[places] | (~may_be_limit & _holds_no_integers(values))
     if not len(_sizes(values)):
         possible |= ~may_be_limit & ~(all_ones[places] & np.signbit(values[places]))
     return found.only(possible) if possible.any() else None
@@ -93,8 +108,8 @@ def _new_places(found: Mask, values: Floats, old: Bytes | None) -> NDArray[np.in
     places = np.flatnonzero(found)
     if old is None:
         return places
-    now, before = values[places], elements(old, values.dtype.name)[places]
-    return np.asarray(places[(now != before) & ~(np.isnan(now) & np.isnan(before))])
+    before = elements(old, values.dtype.name)[places]
+    return np.asarray(places[_bits(values[places]) != _bits(before)])
 
 
 def _bits(values: Floats) -> NDArray[np.unsignedinteger[Any]]:
@@ -137,6 +152,12 @@ def _among_floats(values: Floats, places: NDArray[np.intp]) -> Mask:
             if _look_like_floats(values[member::length], _FEWEST_MEMBERS[values.dtype.name]):
                 among |= places % length == member
     return among
+
+
+def _holds_no_integers(values: Floats) -> bool:
+    """Small integers read as subnormal numbers, or as NaNs if they are negative."""
+    sizes = _sizes(values)
+    return bool(len(sizes) and (sizes >= np.finfo(sizes.dtype).tiny).mean() > 0.9)
 
 
 def _in_blank_member(values: Floats, places: NDArray[np.intp]) -> Mask:

@@ -1,6 +1,7 @@
 """Replays a trace with the probe that looks for NaNs, and says what came of it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from offtrace.replay.engine.kinds import NothingCompared
 from offtrace.replay.engine.messages import Send
@@ -11,6 +12,7 @@ from offtrace.replay.tools.find_nan.probe import NanFinder
 from offtrace.tracer.analysis.text import shell_words
 from offtrace.tracer.trace.reader import Trace
 from offtrace.tracer.trace.records import SYNTHETIC
+from offtrace.tracer.trace.stacks import plain_site
 
 
 def search(
@@ -26,6 +28,7 @@ def search(
     report = replay(NanFinder(allowed, is_partial), hear)
     found = [each for each in heard if isinstance(each, FirstNan)]  # each process may have one
     first = min(found, key=lambda each: each.call, default=None)
+    first = first and replace(first, site=plain_site(trace.site(first.call)))
     if first and first.kernel:
         flag = shell_words(["--allow-nan", first.kernel])
         report.notes.append(f"if that is on purpose, add {flag}")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from offtrace.replay.backends.registry import BACKENDS, apis_called
 from offtrace.replay.engine.report import Skipped
 from offtrace.replay.tools.arguments import (
     Progress,
@@ -40,8 +41,11 @@ def repro(
 ) -> Reproducer:
     """Writes the program, its data and a Makefile into a new folder. This runs the trace's code."""
     options = options_from(device, rtol, atol, dtype, timeout or _TIMEOUT_SECONDS)
-    with opened(path) as trace, blanked(trace, options) as source:
-        written = write_repro(source, Path(output), options, on_progress, force=force)
+    with opened(path) as trace:
+        for api in apis_called(trace):
+            BACKENDS[api].repro_writer()  # an API that has none is refused before the long work
+        with blanked(trace, options) as source:
+            written = write_repro(source, Path(output), options, on_progress, force=force)
     skipped, replay = {each.call: each for each in written.left_out}, written.replay
     if isinstance(replay, str):
         notes = [

@@ -147,6 +147,12 @@ CUresult cuEventRecord(CUevent event, CUstream stream)
     return submit(stream, (Command){.type = CU_GRAPH_NODE_TYPE_EVENT_RECORD, .event = event, .turn = ++event->recorded});
 }
 
+CUresult cuEventElapsedTime_v2(float *milliseconds, CUevent start, CUevent end)
+{
+    *milliseconds = 1e3 * (end->time.tv_sec - start->time.tv_sec) + 1e-6 * (end->time.tv_nsec - start->time.tv_nsec);
+    return end->reached == end->recorded ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags)
 {
     Command wait = {.type = CU_GRAPH_NODE_TYPE_WAIT_EVENT, .event = event, .turn = event->recorded};

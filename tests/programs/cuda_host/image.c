@@ -5,6 +5,10 @@
 
 enum { ILLEGAL_ADDRESS = 700 };
 
+#ifndef EXTRA
+#define EXTRA 0
+#endif
+
 int bias[1];
 
 KERNEL(scale, 8, 8, 4)
@@ -15,7 +19,7 @@ KERNEL(scale, 8, 8, 4)
     if (!a->out)
         return ILLEGAL_ADDRESS;
     /* The variable plays a faulty GPU. */
-    a->out[item] = a->factor * a->in[item] + *bias + (item == 5 && getenv("TEST_DRIVER_WRONG"));
+    a->out[item] = a->factor * a->in[item] + *bias + EXTRA + (item == 5 && getenv("TEST_DRIVER_WRONG"));
     return 0;
 }
 
@@ -23,5 +27,19 @@ KERNEL(negate_indirectly, 8)
 {
     int *values = **(int **const *)arguments;
     values[item] = -values[item];
+    return 0;
+}
+
+/* Stores the roots of floats as bfloat16. A NaN is as NVIDIA's GPUs make it. */
+KERNEL(root, 8, 8)
+{
+    const struct {
+        unsigned short *out;
+        float *in;
+    } *a = arguments;
+    union { float value; unsigned bits; } root = {1};
+    for (int step = 0; step < 20; step++)
+        root.value = (root.value + a->in[item] / root.value) / 2;
+    a->out[item] = a->in[item] < 0 ? 0x7FFF : root.bits >> 16;
     return 0;
 }

@@ -207,6 +207,32 @@ static void future(void)
     plain();
 }
 
+/* Arrays among other data in one allocation, as PyTorch keeps them. Launch 1 repeats launch 0, and
+ * launch 2 makes a NaN. */
+static void pool(void)
+{
+    enum { POOL = 1 << 20, IN = 1 << 18, OUT = IN + BYTES, FLOATS = 3 << 18, ROOTS = FLOATS + BYTES };
+    static char others[POOL];
+    static float floats[N];
+    CUdeviceptr memory;
+    CUfunction root;
+    srand(1);
+    for (int i = 0; i < POOL; i++)
+        others[i] = rand();
+    for (int i = 0; i < N; i++)
+        input[i] = i + 1, floats[i] = i == 7 ? -1 : i + 1;
+    CHECK(cuMemAlloc(&memory, POOL));
+    CHECK(cuMemcpy(memory, AT(others), POOL));
+    CHECK(cuMemcpy(memory + IN, AT(input), BYTES));
+    CHECK(cuMemcpy(memory + FLOATS, AT(floats), BYTES));
+    for (int round = 0; round < 2; round++)
+        scale(memory + OUT, memory + IN, 2, NULL);
+    CHECK(cuModuleGetFunction(&root, module, "root"));
+    CUdeviceptr from = memory + FLOATS, to = memory + ROOTS;
+    CHECK(cuLaunchKernel(root, N / THREADS, 1, 1, THREADS, 1, 1, 0, NULL, (void *[]){&to, &from}, NULL));
+    download(memory + OUT);
+}
+
 #define SCENE(name) {#name, name}
 
 static const struct {
@@ -214,7 +240,7 @@ static const struct {
     void (*run)(void);
 } SCENES[] = {
     SCENE(plain), SCENE(streams), SCENE(stored_pointer), SCENE(managed), SCENE(global),
-    SCENE(strided), SCENE(graph), SCENE(fault), SCENE(texture), SCENE(future),
+    SCENE(strided), SCENE(graph), SCENE(fault), SCENE(texture), SCENE(future), SCENE(pool),
 };
 
 int main(int count, char **words)
