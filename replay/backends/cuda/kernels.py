@@ -44,6 +44,10 @@ class Kernels:
             raise UnreplayableError(
                 "its code was loaded before the recording, or by a private function of the driver"
             )
+        # A managed global is looked up with no context, and belongs to the first one's module.
+        contexts = [each for loaded, each in self._modules if loaded == module]
+        if contexts and (not context or contexts == [0]):
+            self._modules[module, context] = self._modules[module, contexts[0]]
         if (module, context) not in self._modules:
             if module not in self.images:  # another thread's record, which comes later, has it
                 self.images |= {n["module"]: n["data"] for n in self._run.trace.notes(notes.CODE)}

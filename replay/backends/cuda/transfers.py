@@ -26,6 +26,7 @@ class _Result(NamedTuple):
     found: Bytes
     source: Source
     before: Bytes | None = None  # of memory that the host could write too
+    is_volatile: bool = False  # the kernel expects the host to do so while it runs
 
 
 def region_of(note: shared_notes.Region) -> Region:
@@ -110,7 +111,7 @@ class Transfers:
             depends_on=allocation.provenance.launches,
             extent=allocation.size,
         )
-        result = _Result(call.id, found, source, before)
+        result = _Result(call.id, found, source, before, "volatile" in (call.kernel or ""))
         for pending in call.notes(shared_notes.PENDING):
             if pending["address"] == host.address:
                 self._pending[pending["command"]] = result
@@ -128,6 +129,9 @@ class Transfers:
             # The host may write parts of it while the kernel runs.
             expected = np.frombuffer(bytes(output["data"]), np.uint8)
             hidden = (result.found == result.before) & (expected != result.before)
+            if result.is_volatile and (hidden := result.found != expected).any():
+                why = "a kernel with a volatile parameter may exchange it with the host as it runs"
+                run.findings.note(NotCompared(what=f"part of {result.source.name}", why=why))
             if hidden.any() and (change := run.conditions.changed_set_up):
                 why = f"it changed only in the recording, and {change} is not as recorded"
                 part = NotCompared(what=f"part of {result.source.name}", why=why)

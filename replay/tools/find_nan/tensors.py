@@ -17,6 +17,7 @@ _SAMPLE_BYTES = 1 << 13
 _MAGNITUDE = 0x7FFF
 _NVIDIA_NAN = 0x7FFF  # in both 16-bit types
 _FLOAT16, _BFLOAT16 = (0x7C00, 0x7E00), (0x7F80, 0x7FC0)  # infinity and NaN
+_PATTERNS = (_NVIDIA_NAN, *(sign | bits for sign in (0, 0x8000) for bits in _FLOAT16 + _BFLOAT16))
 _LARGEST_BFLOAT16 = 0x7F7F  # attention masks hold it
 _HUGE = 0x7000  # 8,192 as a float16; an eighth of arbitrary bits lie above it
 
@@ -64,7 +65,7 @@ def _in_piece(piece: Bytes, likely: str | None, old: Bytes | None) -> NonFinite 
 
 
 def _is_pattern(halves: NDArray[np.uint16]) -> Mask:
-    return np.isin(halves & _MAGNITUDE, (*_FLOAT16, *_BFLOAT16)) | (halves == _NVIDIA_NAN)
+    return np.isin(halves, _PATTERNS)
 
 
 def _is_telling(halves: NDArray[np.uint16]) -> Mask:
