@@ -24,6 +24,9 @@ class AddressMap:
     def __bool__(self) -> bool:
         return bool(self._ranges)
 
+    def __contains__(self, span: Span) -> bool:
+        return any(each.value == span for each in self._ranges.overlapping(span.recorded, 1))
+
     @property
     def spans(self) -> Iterable[Span]:
         return (each.value for each in self._ranges)
@@ -35,29 +38,32 @@ class AddressMap:
         self._ranges.remove(Range(span.recorded, span.size, span))
 
     def find(self, address: int, size: int = 1) -> Span | None:
-        """The span that holds all these bytes."""
+        """The span that holds all these bytes. An empty one holds only its own address."""
         found = self._ranges.find(address, size)
+        if found and address + size > found.start + found.size:
+            near = reversed(self._ranges.overlapping(address - 1, 2))
+            found = next((each for each in near if address + size <= each.start + each.size), None)
         return found and found.value
 
     def live(self, address: int, size: int = 1) -> int | None:
-        found = self._ranges.find(address, size)
-        return found and found.value.live + address - found.start
+        span = self.find(address, size)
+        return span and span.live + address - span.recorded
 
     def translated(self, data: Bytes) -> Bytes:
         """With its pointers made live. Gives `data` itself if it has none."""
         if not self._ranges:
             return data
-        positions, targets, ranges = self._ranges.pointers_in(_words(data))
+        positions, targets, ranges = self._ranges.pointers_in(words_in(data))
         if not ranges:
             return data
         shifts = [(each.value.live - each.start) % (1 << 64) for each in ranges]
         result = data.copy()
-        _words(result)[positions] += np.array(shifts, np.uint64)[targets]
+        words_in(result)[positions] += np.array(shifts, np.uint64)[targets]
         return result
 
     def pointed_to(self, data: Bytes) -> list[Span]:
-        return sorted(each.value for each in self._ranges.pointers_in(_words(data)).ranges)
+        return sorted(each.value for each in self._ranges.pointers_in(words_in(data)).ranges)
 
 
-def _words(data: Bytes) -> np.ndarray:
+def words_in(data: Bytes) -> np.ndarray:
     return data[: len(data) // 8 * 8].view(np.uint64)

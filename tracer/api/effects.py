@@ -85,6 +85,7 @@ class Allocate(NamedTuple):
     device: str = ""
     context: str = ""
     shared: bool = False
+    freed_by: str = ""  # a function, where the API has several
 
 
 class Free(NamedTuple):
@@ -260,11 +261,24 @@ class Associate(NamedTuple):
 
     address: str
     device: str
+    host: str
+    size: str
+
+
+class Disassociate(NamedTuple):
+    host: str
+
+
+class Pin(NamedTuple):
+    """Page-locks host memory. With no size, it unlocks it."""
+
+    address: str
+    size: str = ""
 
 
 Effect = (
     Create | Retain | Release | Allocate | Free | Copy | Fill | Map | Unmap | HandOver
     | Code | Build | Specialize | Export | Clone | Bind | Configure | Launch
     | Enqueue | QueueMode | Finish | Wait | Poll | UserEvent | Signal
-    | Directive | Register | Expose | Associate
+    | Directive | Register | Expose | Associate | Disassociate | Pin
 )  # fmt: skip

@@ -1,7 +1,7 @@
 """Device memory: objects that calls name by a handle, and blocks that they name by an address."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -103,8 +103,8 @@ class Objects(dict[int, Memory]):
 class Blocks:
     """Live blocks by address. A space is any key, such as a process and a device."""
 
-    def __init__(self, noun: str) -> None:
-        self._noun = noun
+    def __init__(self, noun: str, on_remove: Callable[[Memory], None] | None = None) -> None:
+        self._noun, self._on_remove = noun, on_remove
         self._live: dict[Hashable, RangeMap[Memory]] = defaultdict(RangeMap)
         self._by_start: dict[tuple[Hashable, int], Range[Memory]] = {}  # the usual look-up
         self._ever: dict[Hashable, Memory] = {}
@@ -135,3 +135,5 @@ class Blocks:
     def remove(self, space: Hashable, memory: Memory) -> None:
         self._live[space].remove(self._by_start.pop((space, memory.address)))
         memory.freed = True
+        if self._on_remove:
+            self._on_remove(memory)

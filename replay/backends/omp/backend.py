@@ -58,6 +58,6 @@ class OmpBackend:
         return of(trace, launch)
 
     def repro_writer(self) -> type[protocols.ReproWriter]:
-        from offtrace.replay.backends.omp.repro.writer import Writer
+        from offtrace.replay.backends.omp.repro.writer import OmpReproWriter
 
-        return Writer
+        return OmpReproWriter

@@ -60,7 +60,7 @@ class Numbers:
                 f"{self._runtime.name} finds no such device here. Replay it on a machine with one"
             )
         trace, wanted = self._run.trace, self._run.options.device
-        is_mixed = len({trace.table.apis[function] for function in trace.index.functions}) > 1
+        is_mixed = "opencl" in {trace.table.apis[function] for function in trace.index.functions}
         if wanted is not None and not self._live and not is_mixed:
             return named(devices, wanted)
         free = [device for device in devices if device.index not in self._live.values()]

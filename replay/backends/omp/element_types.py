@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from offtrace.replay.backends.omp.blocks import Block, Use
+from offtrace.replay.backends.omp.blocks import DeviceBlock, Use
 from offtrace.replay.backends.omp.state import State
 from offtrace.replay.engine.settings import DTYPES
 from offtrace.tracer.api.omp.constants import MapType
@@ -42,7 +42,7 @@ def note_uses(s: State, key: int, items: Sequence[Item], device: int) -> None:
             block.uses[start] = Use(library.images, entry.name, item, position)
 
 
-def dtype_of(block: Block | None, address: int | None = None) -> str | None:
+def dtype_of(block: DeviceBlock | None, address: int | None = None) -> str | None:
     """Of the map that began at `address`, or else of the whole block."""
     if not block or block.attached:
         return None

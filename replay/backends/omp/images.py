@@ -3,31 +3,17 @@
 import ctypes
 import struct
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import Self
 
 from offtrace.replay.backends.omp.runtime import Runtime, unknown_layout
 from offtrace.replay.engine.host_memory import HostMemory
 from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.api.omp.constants import USES_HOST_MEMORY, EntryFlag
 from offtrace.tracer.api.omp.notes import IMAGES
+from offtrace.tracer.model.omp.entries import Entry, entries_of
 from offtrace.tracer.trace.call import Call
 
 _OLD_LAYOUT = 32  # the size of an entry up to LLVM 19
-
-
-class Entry(NamedTuple):
-    address: int
-    name: str
-    size: int
-    flags: int
-    data: int
-    kind: int
-    auxiliary: int
-
-    @property
-    def is_global(self) -> bool:
-        """Otherwise its address is never followed, and is kept: kernels may compare it."""
-        return bool(self.size) and not self.flags & (EntryFlag.INDIRECT | EntryFlag.REQUIRES)
 
 
 @dataclass(eq=False)
@@ -44,9 +30,10 @@ class Library:
     def of(cls, call: Call) -> Self:
         if not (note := call.note(IMAGES)):
             raise unknown_layout(call, "offload entries")
-        entries = [Entry(address, name or "", *rest) for address, name, *rest in note["entries"]]
         images = [*map(bytes, note["images"])]
-        return cls(entries, images, note["targets"], call.id, note["layout"] == _OLD_LAYOUT)
+        return cls(
+            entries_of(call), images, note["targets"], call.id, note["layout"] == _OLD_LAYOUT
+        )
 
     @property
     def uses_host_memory(self) -> bool:
@@ -75,21 +62,18 @@ class Library:
 class Images:
     def __init__(self, runtime: Runtime, host: HostMemory) -> None:
         self._runtime, self._host = runtime, host
-        self.libraries: dict[int, Library] = {}  # by their recorded descriptor
-        self._unregistered: list[Library] = []  # older runtimes go on reading them
+        self._libraries: list[Library] = []  # older runtimes read them even once unregistered
         self._kernels: dict[int, tuple[Entry, Library]] = {}
 
-    def register(self, call: Call) -> Library:
-        library = Library.of(call)
+    def register(self, library: Library) -> None:
         packed = b"".join(self._packed(entry, library) for entry in library.entries)
         table = library.span(packed)
         images = b"".join(struct.pack("4Q", *library.span(i), *table) for i in library.images)
         descriptor = struct.pack("i3Q", len(library.images), library.keep(images), *table)
         library.descriptor = library.keep(descriptor)
         self._runtime["__tgt_register_lib"](library.descriptor)
-        self.libraries[call.args["Desc"]] = library
+        self._libraries.append(library)
         self._kernels |= {e.address: (e, library) for e in library.entries if not e.size}
-        return library
 
     def _packed(self, entry: Entry, library: Library) -> bytes:
         address = self._host.shadow(entry.address, entry.size) if entry.is_global else entry.address
@@ -99,12 +83,9 @@ class Images:
         head = struct.pack("Q2HI", 0, 1, entry.kind, entry.flags)
         return head + struct.pack("5Q", address, name, entry.size, entry.data, entry.auxiliary)
 
-    def unregister(self, call: Call) -> Library | None:
-        if library := self.libraries.pop(call.args["Desc"], None):
-            self._runtime["__tgt_unregister_lib"](library.descriptor)
-            self._unregistered.append(library)
-            self._kernels = {key: at for key, at in self._kernels.items() if at[1] is not library}
-        return library
+    def unregister(self, library: Library) -> None:
+        self._runtime["__tgt_unregister_lib"](library.descriptor)
+        self._kernels = {key: at for key, at in self._kernels.items() if at[1] is not library}
 
     def kernel(self, key: int) -> tuple[Entry, Library]:
         if key not in self._kernels:

@@ -6,7 +6,12 @@ import xxhash
 from offtrace.replay.backends.protocols import LaunchConfig
 from offtrace.tracer.analysis.omp.constructs import variable_names
 from offtrace.tracer.analysis.omp.items import items_of, kernel_args_of
+from offtrace.tracer.api import notes
+from offtrace.tracer.api.effects import Register
 from offtrace.tracer.api.omp.constants import MapType
+from offtrace.tracer.api.omp.notes import IMAGES
+from offtrace.tracer.model.declared import functions_with
+from offtrace.tracer.model.omp.entries import entries_of
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
 
@@ -17,7 +22,7 @@ _ADDRESSES = range(1 << 40, 1 << 47)  # as a double, it would be less than 1e-30
 def of(trace: Trace, launch: Call) -> LaunchConfig:
     args, items = launch.args | kernel_args_of(launch), items_of(launch)
     arguments = [(name, str(args.get(key))) for key, name in _SIZES.items()]
-    inputs = {note["address"]: note["data"] for note in launch.notes("input")}
+    inputs = {note["address"]: note["data"] for note in launch.notes(notes.INPUT)}
     for index, (item, name) in enumerate(zip(items, variable_names(items), strict=True)):
         if item.is_value:
             value = _scalar(item.begin, item.size)
@@ -28,10 +33,9 @@ def of(trace: Trace, launch: Call) -> LaunchConfig:
         arguments.append((f"argument {index}" if name.startswith("<") else name, value))
     key = args.get("HostPtr") or args.get("func")
     images: list[str | bytes] = []
-    for call in trace.calls(0, launch.id, functions=["__tgt_register_lib"]):
-        for note in call.notes("images") if call.process == launch.process else ():
-            if any(entry[0] == key for entry in note["entries"]):
-                images = [*map(bytes, note["images"])]
+    for call in trace.calls(0, launch.id, functions=[*functions_with(Register)]):
+        if call.process == launch.process and any(e.address == key for e in entries_of(call)):
+            images = [bytes(image) for note in call.notes(IMAGES) for image in note["images"]]
     return LaunchConfig(arguments, images)
 
 

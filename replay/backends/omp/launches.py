@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from offtrace.replay.backends.omp import element_types, kernel_replay, map_lists
-from offtrace.replay.backends.omp.blocks import Block
-from offtrace.replay.backends.omp.map_lists import Lists, location_of, words
+from offtrace.replay.backends.omp import element_types, kernel_replay
+from offtrace.replay.backends.omp.blocks import DeviceBlock
+from offtrace.replay.backends.omp.lowering import blocking_kernel_args, mapper_runs
+from offtrace.replay.backends.omp.map_lists import Lists, issue_data_call, location_of, words
 from offtrace.replay.backends.omp.operands import Operand
 from offtrace.replay.backends.omp.state import State
 from offtrace.replay.engine import ffi
@@ -19,15 +20,15 @@ from offtrace.replay.engine.kinds import Finding
 from offtrace.replay.engine.launch import Value
 from offtrace.replay.engine.messages import Hazard
 from offtrace.replay.engine.region import Region
-from offtrace.replay.engine.run import UnreplayableError
-from offtrace.tracer.api.omp.constants import KernelFlag, MapType
-from offtrace.tracer.api.omp.directives import DIM3, KERNEL_ARGS
-from offtrace.tracer.model.omp.items import Item, kernel_args_of
+from offtrace.tracer.api.omp.constants import MapType
+from offtrace.tracer.api.omp.directives import DEPENDENCES, DIM3, KERNEL_ARGS
+from offtrace.tracer.model.omp.items import Item, with_components
 from offtrace.tracer.model.omp.names import variable_names, variable_of
 from offtrace.tracer.trace.call import Call
 
 _Dim3, _KernelArgs = ffi.c_type(DIM3), ffi.c_type(KERNEL_ARGS)
 _LIKELY_ADDRESSES = range(1 << 44, 1 << 47)
+_NO_DEPENDENCES = dict.fromkeys(DEPENDENCES, 0)  # the recorded order has met them
 _MOTION = MapType.TO | MapType.FROM | MapType.ALWAYS
 
 
@@ -43,7 +44,8 @@ class Launch:
     s: State
     call: Call
     items: list[Item]
-    blocks: list[Block]  # all that it can reach
+    named: list[DeviceBlock]  # the mappings that its items name
+    device: int
     live_device: int
     args: dict[str, Any]
     kernel_args: dict[str, Any]
@@ -57,7 +59,8 @@ class Launch:
         """Every call is replayed in its blocking form."""
 
     def operands(self) -> list[Operand]:
-        return [Operand(self.s, block, self.live_device) for block in self.blocks]
+        blocks = self.s.memory.reachable(self.device, self.named)
+        return [Operand(self.s, block, self.live_device) for block in blocks]
 
     def values(self) -> list[Value]:
         """Scalars, and firstprivate copies. A launch does not pass their types."""
@@ -80,27 +83,27 @@ class Launch:
         def unmoving(type_: int) -> int:
             return type_ if type_ & MapType.PRIVATE else type_ & ~_MOTION
 
-        runs = map_lists.entering_runs(self.items) + map_lists.leaving_runs(self.items)
+        runs = mapper_runs(self.items, enters=True, leaves=True)
         return Lists(self.s, self.items, runs, unmoving)
 
 
 def launch(s: State, call: Call, items: list[Item], live_device: int, device: int) -> None:
-    if s.unified_memory:
-        raise UnreplayableError("its kernel may use any host memory, which the trace lacks")
-    args = {**call.args, "Loc": location_of(call), "DeviceId": live_device}
-    blocks = _reached(s, items, device)
-    this = Launch(s, call, items, blocks, live_device, args, kernel_args_of(call))
+    args = {**call.args, **_NO_DEPENDENCES, "Loc": location_of(call), "DeviceId": live_device}
+    maps = (item for _, item in with_components(items) if not item.is_value)
+    found = (
+        s.memory.block_at(device, each.begin, 0 if each.type & MapType.ATTACH else each.size)
+        for each in maps
+    )
+    named = [*filter(None, found)]
+    this = Launch(s, call, items, named, device, live_device, args, blocking_kernel_args(call))
     s.threads.restore(call)
     element_types.note_uses(s, this.key, items, device)
     _warn_of_stray_pointers(s, call, items, device)
-    entering, leaving = map_lists.entering_runs(items), map_lists.leaving_runs(items)
     if s.run.probes:
-        _watched(s, this, entering, leaving)
+        _watched(s, this)
     else:
-        _issue(s, this, Lists(s, items, entering + leaving))
-    writer = f"launch {call.launch} ({call.kernel})"
-    for block in blocks:
-        block.writer = writer
+        _issue(s, this, Lists(s, items, mapper_runs(items, enters=True, leaves=True)))
+    s.memory.note_launch(call, device, named)
 
 
 def _warn_of_stray_pointers(s: State, call: Call, items: list[Item], device: int) -> None:
@@ -123,30 +126,20 @@ def _warn_of_stray_pointers(s: State, call: Call, items: list[Item], device: int
             return
 
 
-def _watched(s: State, this: Launch, entering: list[list[Item]], leaving: list[list[Item]]) -> None:
+def _watched(s: State, this: Launch) -> None:
     """A data region is put around it, so that all its maps exist while the probes look."""
 
-    def data_call(name: str, lists: Lists) -> None:
-        s.runtime.call(name, {"Loc": None, "DeviceId": this.live_device, **lists.as_args()})
+    def data_call(kind: str) -> None:
+        runs = mapper_runs(this.items, enters=kind == "begin", leaves=kind == "end")
+        issue_data_call(s, kind, this.live_device, Lists(s, this.items, runs))
 
-    data_call("__tgt_target_data_begin_mapper", Lists(s, this.items, entering))
+    data_call("begin")
     for probe in s.run.probes:
         probe.before(s.run, this)
     _issue(s, this, this.lists_in_place())
     for probe in s.run.probes:
         probe.after(s.run, this)
-    data_call("__tgt_target_data_end_mapper", Lists(s, this.items, leaving))
-
-
-def _reached(s: State, items: list[Item], device: int) -> list[Block]:
-    """A device address can be stored anywhere, so every block that has a known one counts."""
-    mapped = s.memory.mapped[device]
-    maps = (item for _, item in map_lists.with_components(items) if not item.is_value)
-    roots = [mapped.find(m.begin, 0 if m.type & MapType.ATTACH else m.size) for m in maps]
-    roots += [block for (on, _), blocks in s.globals.items() if on == device for block in blocks]
-    roots += s.memory.exposed
-    reached = mapped.reached_from(block for block in roots if block and block.device == device)
-    return reached + [block for block in s.memory.allocations if block.device == device]
+    data_call("end")
 
 
 def _issue(s: State, this: Launch, lists: Lists) -> None:
@@ -162,33 +155,29 @@ def _issue(s: State, this: Launch, lists: Lists) -> None:
 
 def prepared(s: State, this: Launch, lists: Lists) -> Callable[[], int]:
     """Gives the ordinary call, ready to be made once."""
-    args, name = this.args | lists.as_args(), this.call.function.replace("_nowait", "")
+    args = this.args | lists.as_args()
     if this.kernel_args:
         args["KernelArgs"] = ctypes.byref(_kernel_args(this.kernel_args, lists))
-    elif name == "__tgt_target_kernel_replay":
+    elif "TgtArgs" in args:
         args["DeviceMemory"] = bytes(args["DeviceMemory"] or b"")
         args["TgtArgs"] = words([*map(s.memory.value, args["TgtArgs"] or ())])
         args["TgtOffsets"] = words(args["TgtOffsets"] or ())
-    elif name == "llvmLaunchKernel":
+    elif "gridDim" in args:
         size, data, _ = args["args"] or (0, None, None)
         values = s.run.host.pointers.translated(np.frombuffer(bytes(data or b""), np.uint8))
         args["args"], args["kept"] = words([size, values.ctypes.data if data else 0, 0]), values
         args |= {key: _Dim3(*args[key]) for key in ("gridDim", "blockDim")} | {"stream": None}
-    return partial(s.threads.run, partial(s.runtime.call, name, args))
+    return partial(s.threads.run, partial(s.runtime.call, this.call.function, args))
 
 
 def _kernel_args(recorded: dict[str, Any], lists: Lists) -> Any:
-    if recorded["Flags"] & KernelFlag.IS_CUDA:
-        raise UnreplayableError(
-            "its parameters are CUDA's, and only llvmLaunchKernel records those"
-        )
     arrays = (lists.bases, lists.begins, lists.sizes, lists.types, None, lists.mappers)
     return _KernelArgs(
         recorded["Version"],
         len(lists.bases),
         *(None if array is None else ctypes.addressof(array) for array in arrays),
         recorded["Tripcount"],
-        recorded["Flags"] & ~KernelFlag.NOWAIT,
+        recorded["Flags"],
         _Dim3(*recorded["NumTeams"]),
         _Dim3(*recorded["ThreadLimit"]),
         recorded["DynCGroupMem"],

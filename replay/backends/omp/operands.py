@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from offtrace.replay.backends.omp.blocks import Block
+from offtrace.replay.backends.omp.blocks import DeviceBlock
 from offtrace.replay.backends.omp.element_types import dtype_of
 from offtrace.replay.backends.omp.elf import symbols_of
 from offtrace.replay.backends.omp.state import State
@@ -16,14 +16,13 @@ from offtrace.replay.engine.region import Bytes
 @dataclass
 class Operand:
     _s: State
-    block: Block
+    block: DeviceBlock
     _live_device: int
 
     @property
     def writable(self) -> bool:
         """All but constants: a map's direction says what is copied, not what a kernel may write."""
-        owners = (library for (_, library), its in self._s.globals.items() if self.block in its)
-        symbols = (symbols_of(image).get(self.name) for each in owners for image in each.images)
+        symbols = (symbols_of(image).get(self.block.name) for image in self.block.images)
         return not any(symbol and symbol.is_constant for symbol in symbols)
 
     @property
@@ -32,7 +31,11 @@ class Operand:
 
     @property
     def name(self) -> str:
-        return self.block.name
+        """Flang gives an array's descriptor the array's name."""
+        block, find = self.block, self._s.memory.block_at
+        pointees = (find(block.device, begin) for begin in block.attached.values())
+        is_descriptor = any(each and each.name == block.name for each in pointees)
+        return block.name + " descriptor" * is_descriptor
 
     @property
     def argument(self) -> str:
@@ -83,4 +86,6 @@ class Operand:
     def address(self) -> int:
         if not self.block.is_mapped:
             return self._s.memory.on_device(self.block.start)
+        if self.block.placed:
+            return self.block.placed.live
         return self._s.runtime.look_up(self._live_device, self._s.memory.on_host(self.block.start))

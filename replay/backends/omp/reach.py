@@ -5,22 +5,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offtrace.replay.backends.omp.blocks import Block
+from offtrace.replay.backends.omp.blocks import DeviceBlock
 from offtrace.replay.backends.omp.launches import Launch
+from offtrace.replay.backends.omp.memory import WORD
+from offtrace.replay.backends.omp.operands import Operand
 from offtrace.replay.engine.addresses import AddressMap, Span
 from offtrace.replay.engine.launch_outputs import as_bytes
 from offtrace.replay.engine.region import Bytes, Region
-from offtrace.tracer.analysis.omp.items import Item, device_of
+from offtrace.tracer.analysis.omp.items import Item
 from offtrace.tracer.api.omp.constants import MapType
 
-WORD = 8
 _CAPTURE = MapType.LITERAL | MapType.PTR_AND_OBJ
 
 
 class Target(NamedTuple):
     """Where a pointer leads. The offset may lie outside the block, as for a section a[8:8]."""
 
-    block: Block
+    block: DeviceBlock
     offset: int
 
 
@@ -32,21 +33,27 @@ class Reach:
 
     def __init__(self, launch: Launch) -> None:
         self._launch, self._memory = launch, launch.s.memory
-        self.device = device_of(launch.call) or 0
+        self.device = launch.device
         self.library = launch.s.images.kernel(launch.key)[1]
         self.globals = launch.s.globals[self.device, self.library]
         self.parameters = [item for item in launch.items if item.type & MapType.TARGET_PARAM]
         self.operands = {operand.block: operand for operand in launch.operands()}
+        # An earlier kernel may have stored the device address of any mapping.
+        for _, _, block in self._memory.placed:
+            if block.device == self.device:
+                self.operands.setdefault(block, Operand(launch.s, block, launch.live_device))
         self.live = {block: operand.address() for block, operand in self.operands.items()}
-        self._spans, self._by_address = AddressMap(), dict[int, Block]()
+        self._spans, self._by_address = AddressMap(), dict[int, DeviceBlock]()
         # Allocations come first: a mapping that was associated with one is only a view of it.
         for block in sorted(self.operands, key=lambda each: each.is_mapped):
             if not self._spans.find(address := self.live[block]):
                 self._spans.add(Span(address, block.size, address))
                 self._by_address[address] = block
-        self.blocks: dict[Block, set[int]] = {}  # with the offsets that stored pointers lead to
-        self.pointers: dict[Block, Pointers] = {}  # those that the runtime has set
-        self._waiting: list[Block] = []
+        self.blocks: dict[
+            DeviceBlock, set[int]
+        ] = {}  # with the offsets that stored pointers lead to
+        self.pointers: dict[DeviceBlock, Pointers] = {}  # those that the runtime has set
+        self._waiting: list[DeviceBlock] = []
         self._follow_all()
 
     def _follow_all(self) -> None:
@@ -68,7 +75,7 @@ class Reach:
             self.pointers[block] |= self._captures(block.start, block.size)
             self._follow(live, self.pointers[block])
 
-    def _add(self, block: Block, *offsets: int) -> None:
+    def _add(self, block: DeviceBlock, *offsets: int) -> None:
         if block not in self.blocks:
             self._waiting.append(block)
         self.blocks.setdefault(block, set()).update(offsets)
@@ -116,7 +123,7 @@ class Reach:
         within = self.live[block] - span.live
         return Target(self._by_address[span.live], within + pointer - block.start)
 
-    def _attached(self, holder: Block, live: Bytes) -> Iterator[tuple[int, Target]]:
+    def _attached(self, holder: DeviceBlock, live: Bytes) -> Iterator[tuple[int, Target]]:
         """Unless a kernel has changed them since."""
         for slot, begin in holder.attached.items():
             at, target = slot - holder.start, self._on_device(self._host_pointer(slot), begin)

@@ -3,21 +3,22 @@
 import itertools
 import re
 import struct
+from dataclasses import replace
 
 from elftools.common.exceptions import ELFError
 
 from offtrace.replay.backends.omp import elf, parameters
-from offtrace.replay.backends.omp.blocks import Block
+from offtrace.replay.backends.omp.blocks import DeviceBlock
 from offtrace.replay.backends.omp.element_types import parameters_of
-from offtrace.replay.backends.omp.images import Entry, Library
+from offtrace.replay.backends.omp.images import Library
 from offtrace.replay.backends.omp.launches import Launch
 from offtrace.replay.backends.omp.operands import Operand
 from offtrace.replay.backends.omp.state import State
 from offtrace.replay.backends.shared.changes import SourceFile, UnfitError
 from offtrace.replay.engine.kinds import Adapted
 from offtrace.replay.engine.messages import Hazard
-from offtrace.tracer.model.omp.items import Item, device_of
-from offtrace.tracer.trace.composer import made_up
+from offtrace.tracer.model.omp.entries import Entry
+from offtrace.tracer.model.omp.items import Item
 
 _KERNEL = re.compile(r"__omp_offloading_[\da-f]+_[\da-f]+_(.*)_l(\d+)(?:_(\d+))?")
 _MACHINE = slice(18, 20)  # of an ELF header
@@ -55,12 +56,8 @@ class Rebuilt:
             each._replace(address=each.address ^ self._shift)
             for each in (*self._kernels.values(), *self._variables)
         ]
-        note = s.run.trace.call(library.call).note("images") or {}
-        notes = [note | {"entries": entries, "images": images[:1]}]
         if self._kernels:
-            s.images.register(
-                made_up("__tgt_register_lib", {"Desc": self._shift}, entry_notes=notes)
-            )
+            s.images.register(replace(library, entries=entries, images=images[:1]))
 
     def key_for(self, launch: Launch) -> int:
         if launch.key not in self._kernels:
@@ -99,8 +96,9 @@ class Rebuilt:
         """Each recorded one, and the new image's."""
 
         def operand(variable: Entry, shift: int) -> Operand:
-            device = device_of(launch.call) or 0
-            block = Block(variable.address ^ shift, variable.size, variable.name, device)
+            block = DeviceBlock(
+                variable.address ^ shift, variable.size, variable.name, launch.device
+            )
             return Operand(launch.s, block, launch.live_device)
 
         return [(operand(each, 0), operand(each, self._shift)) for each in self._variables]

@@ -6,22 +6,35 @@ block gets a made-up device address for those, far from all others.
 """
 
 import itertools
+from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from offtrace.replay.backends.omp import map_lists
-from offtrace.replay.backends.omp.blocks import Block
+from offtrace.replay.backends.omp.blocks import DeviceBlock
 from offtrace.replay.backends.omp.launches import Launch
+from offtrace.replay.backends.omp.memory import WORD
 from offtrace.replay.backends.omp.operands import Operand
-from offtrace.replay.backends.omp.reach import WORD, Pointers, Reach, Target
+from offtrace.replay.backends.omp.reach import Pointers, Reach, Target
 from offtrace.replay.backends.shared.capsule_calls import STAGING, copy_of, memory_note
 from offtrace.replay.engine.addresses import AddressMap, Span
 from offtrace.replay.engine.region import Bytes
-from offtrace.tracer.api.omp.constants import Effect, KernelFlag, MapType
-from offtrace.tracer.model.omp.items import Item
+from offtrace.tracer.api import notes
+from offtrace.tracer.api.omp.constants import Effect, MapType
+from offtrace.tracer.api.omp.directives import REQUIRES
+from offtrace.tracer.api.omp.notes import (
+    EXPOSED,
+    IMAGES,
+    MAPS,
+    PLACEMENT,
+    THREAD,
+    Exposed,
+    Placement,
+)
+from offtrace.tracer.model.omp.items import Item, with_components
+from offtrace.tracer.model.ranges import RangeMap
 from offtrace.tracer.trace.call import Call, Note
 from offtrace.tracer.trace.composer import made_up
 from offtrace.tracer.trace.data import Data
@@ -34,7 +47,7 @@ _PARAMETER = int(MapType.TARGET_PARAM)
 class _Place:
     """A block in the capsule."""
 
-    block: Block
+    block: DeviceBlock
     address: int
     exposed: set[int] = field(default_factory=set)  # offsets whose device address has been asked
 
@@ -43,9 +56,10 @@ class Snapshotter:
     def __init__(self, launch: Launch) -> None:
         self._s = launch.s
         self._places: dict[tuple[int, bool, int, int], _Place] = {}
+        self._mapped: dict[int, RangeMap[DeviceBlock]] = defaultdict(RangeMap)  # by device
         self._addresses = itertools.count(_FIRST_ADDRESS, _SPACING)
         self._registered: set[int] = set()
-        self._placement: Note = {}
+        self._placement: Placement = {"device": 0, "host": 0}
         self._outward = AddressMap()  # from live device addresses to the capsule's
 
     def reach(self, launch: Launch) -> list[Operand]:
@@ -53,14 +67,14 @@ class Snapshotter:
         return [reach.operands[block] for block in reach.blocks if reach.operands[block].writable]
 
     def make(self, launch: Launch) -> Iterator[Call]:
-        self._placement = launch.call.note("placement") or {}
+        self._placement = launch.call.note(PLACEMENT) or self._placement
         reach, library, trace = self._reach, self._reach.library, self._s.run.trace
         if not self._registered:
-            early = trace.calls(0, launch.call.id, functions=["__tgt_register_requires"])
+            early = trace.calls(0, launch.call.id, functions=[REQUIRES])
             yield from (copy_of(call) for call in early if call.process == launch.call.process)
         if library.call not in self._registered:
             self._registered.add(library.call)
-            yield copy_of(trace.call(library.call), "images")
+            yield copy_of(trace.call(library.call), IMAGES)
         for block in reach.blocks:
             if _identity(block) not in self._places:
                 yield from self._new_place(block, is_global=block in reach.globals)
@@ -76,38 +90,40 @@ class Snapshotter:
                 yield self._exposure(block, offset)
             place.exposed |= offsets
 
-    def _place(self, block: Block) -> _Place:
+    def _place(self, block: DeviceBlock) -> _Place:
         return self._places[_identity(block)]
 
-    def _new_place(self, block: Block, *, is_global: bool) -> Iterator[Call]:
+    def _new_place(self, block: DeviceBlock, *, is_global: bool) -> Iterator[Call]:
         place = _Place(block, next(self._addresses))
         if not block.is_mapped:
             args = {"Size": block.size, "DeviceNum": block.device}
-            yield made_up("omp_target_alloc", args, place.address, entry_notes=[self._placement])
+            yield made_up("omp_target_alloc", args, place.address, entry_notes=self._placed())
         elif not is_global:
-            for old in [each.block for each in self._places.values()]:
-                overlaps = (
-                    old.start < block.start + block.size and block.start < old.start + old.size
-                )
-                if overlaps and old.is_mapped and old.device == block.device:
-                    del self._places[_identity(old)]
-                    yield self._data(
-                        "end", _whole(old, MapType.DELETE, Effect.FOUND | Effect.FREED)
-                    )
+            mapped = self._mapped[block.device]
+            for old in mapped.overlapping(block.start, block.size):
+                mapped.remove(old)
+                del self._places[_identity(old.value)]
+                ended = _whole(old.value, MapType.DELETE, Effect.FOUND | Effect.FREED)
+                yield self._data("end", ended)
+            mapped.add(block.start, block.size, block)
             yield self._data("begin", _whole(block, 0, Effect.ALLOCATED))
         self._places[_identity(block)] = place
 
-    def _exposure(self, block: Block, offset: int) -> Call:
+    def _exposure(self, block: DeviceBlock, offset: int) -> Call:
         item = _whole(block, MapType.RETURN_PARAM, Effect.FOUND)
         call = self._data("begin", replace(item, base=block.start + offset, size=0))
-        where = {"host": block.start, "address": self._place(block).address, "size": block.size}
-        call.return_notes = [*call.return_notes, {"note": "exposed", "item": 0, **where}]
+        address = self._place(block).address
+        exposed: Exposed = {"item": 0, "host": block.start, "address": address, "size": block.size}
+        call.return_notes = [*call.return_notes, EXPOSED.new(exposed)]
         return call
 
     def _data(self, kind: str, item: Item) -> Call:
         args = {"Loc": None, "DeviceId": self._placement["device"], **_lists([item])}
-        notes = {"entry_notes": [self._placement], "return_notes": [_effects([item])]}
-        return made_up(f"__tgt_target_data_{kind}_mapper", args, None, **notes)
+        function, effects = f"__tgt_target_data_{kind}_mapper", [_effects([item])]
+        return made_up(function, args, None, entry_notes=self._placed(), return_notes=effects)
+
+    def _placed(self) -> list[Note]:
+        return [PLACEMENT.new(self._placement)]
 
     def home(self, operand: Operand) -> Hashable:
         return self._place(operand.block)
@@ -137,7 +153,7 @@ class Snapshotter:
         call.return_notes = [*call.return_notes, memory_note("output", address, data)]
         return call
 
-    def _transfer(self, block: Block, motion: int, effect: int) -> tuple[Call, int]:
+    def _transfer(self, block: DeviceBlock, motion: int, effect: int) -> tuple[Call, int]:
         """Also gives the address of the bytes on the host."""
         if block.is_mapped:
             return self._data("update", _whole(block, motion, Effect.FOUND | effect)), block.start
@@ -145,7 +161,7 @@ class Snapshotter:
         args = {near: STAGING, far: self._place(block).address, "Length": block.size}
         args |= {f"{near}Device": self._placement["host"], f"{far}Device": block.device}
         args |= {"DstOffset": 0, "SrcOffset": 0}
-        return made_up("omp_target_memcpy", args, entry_notes=[self._placement]), STAGING
+        return made_up("omp_target_memcpy", args, entry_notes=self._placed()), STAGING
 
     def launch(self, launch: Launch) -> Iterator[Call]:
         call, args = launch.call, launch.call.args
@@ -153,14 +169,13 @@ class Snapshotter:
         changed = {"DeviceId": self._placement["device"], "stream": 0, **_lists(items)}
         if fields := launch.kernel_args:
             lists = dict(zip(list(fields)[1:8], _lists(items).values(), strict=True))
-            flags = fields["Flags"] & ~KernelFlag.NOWAIT
-            changed["KernelArgs"] = [*(fields | lists | {"Flags": flags}).values()]
+            changed["KernelArgs"] = [*(fields | lists).values()]
         if args.get("TgtArgs"):
             changed["TgtArgs"] = [*map(self._value, args["TgtArgs"])]
         if args.get("args"):
             values = self._outward.translated(self._reach.packed_parameters()).tobytes()
             changed["args"] = [args["args"][0], values, 0]
-        itself = copy_of(call, "placement", "thread", **changed)
+        itself = copy_of(call, PLACEMENT, THREAD, **changed)
         privates = [
             memory_note("input", item.begin, self._portable(*self._reach.private(item)).tobytes())
             for item in items
@@ -195,14 +210,14 @@ class Snapshotter:
         results: dict[int, Data | None] = {}
         blocks = [
             (self._s.memory.block_at(self._reach.device, item.begin, item.size), item.effects)
-            for _, item in map_lists.with_components(launch.items)
+            for _, item in with_components(launch.items)
         ]
         received = {block for block, effects in blocks if effects & Effect.RECEIVED}
         for block, effects in blocks:
             if block and effects & Effect.FREED and block not in received:
                 results[block.start] = None
         whole = {(block.start, block.size) for block in received if block}
-        for note in launch.call.notes("output"):
+        for note in launch.call.notes(notes.OUTPUT):
             if (note["address"], len(note["data"])) in whole:
                 results[note["address"]] = note["data"]
         return results
@@ -212,11 +227,11 @@ class Snapshotter:
         return [*(fact for fact in facts("device") if fact["api"] == "omp"), *facts("process")]
 
 
-def _identity(block: Block) -> tuple[int, bool, int, int]:
+def _identity(block: DeviceBlock) -> tuple[int, bool, int, int]:
     return block.device, block.is_mapped, block.start, block.size
 
 
-def _whole(block: Block, type_: int, effects: int) -> Item:
+def _whole(block: DeviceBlock, type_: int, effects: int) -> Item:
     return Item(block.start, block.start, block.size, type_, f";{block.name};;0;0;;", effects)
 
 
@@ -234,4 +249,4 @@ def _lists(items: list[Item]) -> dict[str, Any]:
 
 
 def _effects(items: list[Item]) -> Note:
-    return {"note": "maps", "effects": [int(item.effects) for item in items]}
+    return MAPS.new({"effects": [int(item.effects) for item in items]})

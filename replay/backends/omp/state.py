@@ -1,14 +1,18 @@
 """What the parts of an OpenMP replay share."""
 
 from offtrace.replay.backends.omp import runtime
-from offtrace.replay.backends.omp.blocks import Block
+from offtrace.replay.backends.omp.blocks import DeviceBlock
 from offtrace.replay.backends.omp.devices import Numbers
 from offtrace.replay.backends.omp.images import Images, Library
-from offtrace.replay.backends.omp.memory import Memory
+from offtrace.replay.backends.omp.memory import DeviceMemory
 from offtrace.replay.backends.omp.threads import Threads
 from offtrace.replay.engine.addresses import Span
 from offtrace.replay.engine.run import Run, UnreplayableError
+from offtrace.tracer.api import notes
+from offtrace.tracer.api.omp.notes import PLACEMENT
 from offtrace.tracer.trace.call import Call
+
+_UNRECORDED = "what GPU-aware MPI or a vendor library writes there is not recorded"
 
 
 class State:
@@ -16,57 +20,72 @@ class State:
         self.run = run
         self.threads = Threads(run)
         self.runtime = runtime.needed_by(run.trace)
-        self.memory = Memory(run)
+        self.memory = DeviceMemory(run)
         self.images = Images(self.runtime, run.host)
         self.numbers = Numbers(run, self.runtime)
         self.started = False  # until then, any call crashes the runtime
-        self.is_capsule = bool(run.trace.facts("capsule"))
-        self.unified_memory = False
-        self.exposure: str | None = None  # how the program last got a device address
+        self.is_capsule = bool(run.trace.facts(notes.CAPSULE))
+        self.exposure: str | None = None  # how something outside OpenMP could write to a device
         self.overlapped: int | None = None  # the first call that ran alongside another
         self.lost: str | None = None  # how a call first lost a block that it had found
         self.suspected: set[str | None] = set()  # kernels that were given a stray pointer
-        self.globals: dict[tuple[int, Library], list[Block]] = {}  # by the recorded device
+        self.globals: dict[tuple[int, Library], list[DeviceBlock]] = {}  # by the recorded device
+        self._libraries: dict[int, Library] = {}  # by their recorded descriptor
 
-    def device(self, call: Call, recorded: int | None = None) -> int:
-        """The live number of the call's device, or of another that it names."""
-        note = call.note("placement")
+    def device(self, call: Call, recorded: int) -> int:
+        """The live number of a device that the call names."""
+        note = call.note(PLACEMENT)
         if not note or not self.started:
             raise UnreplayableError("the runtime was started before this process's trace begins")
-        recorded = note["device"] if recorded is None else recorded
         live = self.numbers.live(recorded, note["host"])
-        if recorded != note["host"]:
-            self._map_globals(recorded, live)
+        for library in self._libraries.values() if 0 <= recorded < note["host"] else ():
+            if (recorded, library) not in self.globals:
+                self._load(library, recorded, live)
         return live
 
-    def _map_globals(self, device: int, live_device: int) -> None:
-        for library in self.images.libraries.values():
-            if (device, library) not in self.globals:
-                entries = (entry for entry in library.entries if entry.is_global)
-                blocks = [Block(e.address, e.size, e.name, device) for e in entries]
-                self.globals[device, library] = blocks
-                self.unified_memory |= library.uses_host_memory
-                for block in blocks:
-                    self.memory.map(block)
-                for address in set(library.functions) - self.memory.functions.keys():
-                    self._add_function(library, address, live_device)
+    def note_address(self, how: str) -> None:
+        """The program has a device address from an allocation, or from a kernel's output."""
+        if not (self.exposure or self.is_capsule):
+            self.exposure = f"{how}, and {_UNRECORDED}"
+            self.run.conditions.allow_for(self.exposure)
 
-    def _add_function(self, library: Library, address: int, live_device: int) -> None:
-        """On the host plugin, a kernel that finds its address in memory calls the program's code.
+    def note_exposure(self, call: Call, how: str, block: DeviceBlock) -> None:
+        if not call.synthetic:
+            self.exposure = None
+            self.note_address(
+                f"{how} gave the program the device address of {block.name} at call {call.id}"
+            )
 
-        The image's copy of the function takes its place.
-        """
-        self.memory.functions[address] = None
-        if library.is_for_host_plugin:
-            span = Span(address, 0, self.runtime.look_up(live_device, address))
-            self.memory.functions[address] = span
-            self.run.host.pointers.add(span)
+    def register(self, call: Call, library: Library) -> None:
+        self.images.register(library)
+        self._libraries[call.args["Desc"]] = library
+        self.memory.table.register(call, call.args["Desc"])
+        self.numbers.targets |= dict.fromkeys(library.targets)
+        self.started = True
 
-    def forget_globals(self, library: Library) -> None:
+    def unregister(self, call: Call) -> None:
+        if not (library := self._libraries.pop(call.args["Desc"], None)):
+            return
+        self.images.unregister(library)
+        self.memory.table.unregister(call, call.args["Desc"])
+        self.globals = {key: each for key, each in self.globals.items() if key[1] is not library}
         for address in library.functions:
             if span := self.memory.functions.pop(address, None):
                 self.run.host.pointers.remove(span)
-        for device, owner in list(self.globals):
-            for block in self.globals.pop((device, owner)) if owner is library else ():
-                if self.memory.block_at(device, block.start) is block:
-                    self.memory.drop(block)
+
+    def _load(self, library: Library, device: int, live_device: int) -> None:
+        memory = self.memory
+        memory.table.load_globals(memory.space(device))
+        blocks = (memory.block_at(device, e.address) for e in library.entries if e.is_global)
+        self.globals[device, library] = [*filter(None, blocks)]
+        for block in self.globals[device, library]:
+            block.images = library.images
+            memory.make_ambient(block)
+        for address in set(library.functions) - memory.functions.keys():
+            memory.functions[address] = None
+            # Here a kernel that finds the address in memory calls the program's own code, so the
+            # image's copy of the function takes its place.
+            if library.is_for_host_plugin:
+                span = Span(address, 0, self.runtime.look_up(live_device, address))
+                memory.functions[address] = span
+                self.run.host.pointers.add(span)

@@ -4,8 +4,9 @@ import contextlib
 import re
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,6 @@ from offtrace.replay.engine.process_state import recorded_stacks
 from offtrace.replay.engine.region import Mask, Region
 from offtrace.replay.engine.report import Skipped
 from offtrace.replay.engine.settings import Tolerance
-from offtrace.tracer.trace.call import Note
 from offtrace.tracer.trace.data import Data, chunks_of
 from offtrace.tracer.trace.reader import Trace
 
@@ -128,7 +128,7 @@ class Program:
 
     def close_window(self, span: Span) -> None:
         self._windows.remove(span)
-        if span in self.relocated.spans:
+        if span in self.relocated:
             self.relocated.remove(span)
             self.add(f"stop_relocating({span.recorded:#x})")
 
@@ -148,15 +148,15 @@ class Program:
     def holds_pointers(self, data: Data) -> bool:
         return bool(pointed_to(self.relocated, data))
 
-    def load(self, note: Note, target: str = "", shape: str = "") -> None:
-        region = Region.of(note)
+    def load(self, note: Mapping[str, Any], target: str = "", shape: str = "") -> None:
+        region = Region.of(dict(note))
         target = target or self.pointer(region.address, region.extent)
         self.add(
             f"load({target}, {self.inputs.pointer_to(note['data'])}, {shape or shape_of(region)})"
         )
 
-    def copy_of(self, note: Note) -> str:
-        region, source = Region.of(note), self.inputs.pointer_to(note["data"])
+    def copy_of(self, note: Mapping[str, Any]) -> str:
+        region, source = Region.of(dict(note)), self.inputs.pointer_to(note["data"])
         place = f"{c.number(region.padded_extent)}, {int(region.address) % PAGE}"
         return f"copy_of({source}, {shape_of(region)}, {place})"
 
@@ -174,8 +174,8 @@ class Program:
             listed = self.file(name, np.array(runs, np.uint64).tobytes())
             self.add(f"leave_out_all((void *){listed}, {len(runs)})", why)
 
-    def compare(self, call: int, note: Note, found: str = "", shape: str = "") -> None:
-        region, data = Region.of(note), note["data"]
+    def compare(self, call: int, note: Mapping[str, Any], found: str = "", shape: str = "") -> None:
+        region, data = Region.of(dict(note)), note["data"]
         key = call, region.address, len(data)
         if known := self.survey.results.get(key):
             undefined = self.survey.undefined(key)

@@ -5,16 +5,24 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from offtrace.replay.backends.replaying import run_probes
+from offtrace.replay.backends.replaying import replay_trace, run_probes
 from offtrace.replay.backends.shared.devices import recorded_titles
 from offtrace.replay.engine.heartbeat import CURRENT_CALL
 from offtrace.replay.engine.job import Options
+from offtrace.replay.engine.kinds import Uncaptured
 from offtrace.replay.engine.messages import RanOn, Suspect
 from offtrace.replay.engine.report import Mismatch, Skipped
 from offtrace.replay.engine.runner import default_watchdog
 from offtrace.replay.engine.supervision import Ending
 from offtrace.replay.tools.arguments import Progress
-from offtrace.replay.tools.extract.snapshots import Began, Ended, Read, SnapshotProbe, Write
+from offtrace.replay.tools.extract.snapshots import (
+    Began,
+    Ended,
+    MayLackInput,
+    Read,
+    SnapshotProbe,
+    Write,
+)
 from offtrace.tracer.analysis.text import counted, suggested
 from offtrace.tracer.api import notes
 from offtrace.tracer.errors import OfftraceError
@@ -62,7 +70,21 @@ def write_draft(
 
         probed = replace(options, probes=(SnapshotProbe({launch.id for launch in launches}),))
         ending = run_probes(trace, launches[0].process, probed, writer.receive, watchdog)
+        if writer.hidden_input and not _confirms_inputs(trace, launches[-1], options, on_progress):
+            writer.report_unknown_inputs()
         return writer.conclude(ending)
+
+
+def _confirms_inputs(trace: Trace, last: Call, options: Options, on_progress: Progress) -> bool:
+    """A write that the trace lacks shows only in the results that come back afterwards."""
+    if trace.meta.get("keep_outputs"):
+        return True
+    if not any(
+        call.note(notes.OUTPUT) or call.note(notes.PENDING) for call in trace.calls(last.id)
+    ):
+        return False
+    report = replay_trace(trace, options, on_progress=on_progress)
+    return not any(each.kind == Uncaptured.kind for each in (*report.skipped, *report.mismatches))
 
 
 class _DraftWriter:
@@ -73,6 +95,7 @@ class _DraftWriter:
         self._waiting = {launch.id: launch for launch in launches}
         self._caller = launches[0]
         self.running: Call | None = None
+        self.hidden_input: str | None = None
         self._launch, self._launch_id = DraftLaunch(), 0
         self._facts: list[Note] = []
         self._devices: dict[str, None] = {}
@@ -96,6 +119,8 @@ class _DraftWriter:
             case Ended():
                 self._draft.finished[self._launch_id] = self._launch
                 self.running, self._launch = None, DraftLaunch()
+            case MayLackInput(cause):
+                self.hidden_input = cause
             case RanOn(device):
                 self._devices[device] = None
             case Mismatch(call_id, text) | Skipped(call_id, text):
@@ -142,6 +167,14 @@ class _DraftWriter:
         }
         changed = [is_recorded for is_recorded, any_changed in self._origins.items() if any_changed]
         return " and ".join(titles[each] for each in sorted(changed) or sorted(self._origins)[-1:])
+
+    def report_unknown_inputs(self) -> None:
+        text = (
+            f"the capsule's inputs may not be the program's: {self.hidden_input}. "
+            "Record with --keep-outputs to get them"
+        )
+        self._composer.add_fact(notes.GAP.new({"text": text}))
+        self._draft.warnings.append(text)
 
     def _report_missing_outputs(self, launch: Call, ending: Ending) -> None:
         what = ending.breakdown or f"failed ({self._problems.pop(launch.id, 'refused')})"

@@ -47,6 +47,12 @@ class Read(NamedTuple):
     is_changed: bool
 
 
+class MayLackInput(NamedTuple):
+    """The program could have changed the launches' memory in a way that is not recorded."""
+
+    cause: str
+
+
 class Ended:
     """All the reads of the last launch have been sent."""
 
@@ -102,6 +108,8 @@ class SnapshotProbe(Probe):
             self._send_outputs(run, launch, kept)
             self.chosen.remove(call.id)
             if not self.chosen:
+                if cause := run.conditions.hidden_input:
+                    run.send(MayLackInput(cause))
                 raise Stop
         _restore(run, launch, kept)
 

@@ -1,5 +1,5 @@
 /* The runtime says whether an address is mapped, but not how far its block reaches. So extents are
- * remembered here. Asking is slow, so the runtime is asked only once the two may have come apart. */
+ * remembered here. Asking is slow, so the runtime is asked only when this table may be out of date. */
 #include "rules.h"
 
 enum { DEVICE_SETS = 256 };
@@ -8,7 +8,7 @@ static struct {
     Ranges blocks;
     Ranges sections; /* the blocks that begin after their base, which is their tag */
 } sets[DEVICE_SETS];
-static bool in_doubt;
+static bool is_distrusted;
 /* What use_device_ptr gave for sections, by the distance from a block to its copy on the device. */
 static Ranges exposed_bases;
 static Ranges shared;
@@ -17,13 +17,13 @@ static uintptr_t shared_start = UINTPTR_MAX, shared_end; /* around all that ther
 static Ranges *blocks_on(int device) { return &sets[(unsigned)device % DEVICE_SETS].blocks; }
 static Ranges *sections_on(int device) { return &sets[(unsigned)device % DEVICE_SETS].sections; }
 
-void doubt_blocks(void)
+void distrust_blocks(void)
 {
-    if (!LOAD(in_doubt))
-        STORE(in_doubt, true);
+    if (!LOAD(is_distrusted))
+        STORE(is_distrusted, true);
 }
 
-uint64_t certainty(const Thread *t) { return LOAD(in_doubt) || t->session->mid_run ? 0 : sole_work(); }
+uint64_t certainty(const Thread *t) { return LOAD(is_distrusted) || t->session->mid_run ? 0 : sole_work(); }
 
 void remember_block(int device, Range block, uintptr_t base)
 {

@@ -28,7 +28,7 @@ void note_interruption(Thread *t)
     if (by_program(t) || (t->nesting.function != FUNCTION___tgt_target_kernel
                           && t->nesting.function != FUNCTION___tgt_target_kernel_replay))
         return;
-    doubt_blocks();
+    distrust_blocks();
     put_gap(t, "a kernel ran one of the program's tasks while it waited, and that task's "
                "calls cannot be replayed");
 }
@@ -81,20 +81,20 @@ void begin_construct(Thread *t, Construct *c, int64_t device, Lists lists, void 
                   && can_read_lists(t, lists, c->mappers);
     if (!c->followed) {
         if (c->device != ON_HOST)
-            doubt_blocks();
+            distrust_blocks();
         return;
     }
     if (c->kind == LAUNCH)
         note_thread_state(t);
     if (keeps_outputs(t))
-        begin_keeping(t, c);
+        serialize_construct(t, c);
     c->certainty = certainty(t);
     add_items(t, c);
     add_parameters(t, c);
     if (c->kind == LAUNCH && has_shared() && !t->session->calls_only)
         reach_stored_shared(t, c);
     if (c->kind == LAUNCH && keeps_outputs(t))
-        keep_reached(t, c, true);
+        put_reached_blocks(t, c, true);
     if (c->mappers)
         reroute_mappers(c, mappers);
 }
@@ -106,7 +106,7 @@ void begin_kernel(Thread *t, Construct *c, int64_t device, struct kernel_args **
     if (!by_program(t) || !readable(t, a, sizeof *a))
         return;
     if (a->Version > NEWEST_KERNEL_ARGS) {
-        doubt_blocks();
+        distrust_blocks();
         put_gap(t, "launch arguments of version %u are unknown to offtrace; " KNOWN_RUNTIMES, a->Version);
         return;
     }
@@ -115,7 +115,7 @@ void begin_kernel(Thread *t, Construct *c, int64_t device, struct kernel_args **
     begin_construct(t, c, device,
                     (Lists){a->NumArgs, a->ArgBasePtrs, a->ArgPtrs, a->ArgSizes, a->ArgTypes},
                     &mappers);
-    if (c->stand_ins) {
+    if (c->mapper_wrappers) {
         *args = c->kernel_args = memcpy(allocate(sizeof *a), a, sizeof *a);
         c->kernel_args->ArgMappers = mappers;
     }
@@ -162,13 +162,13 @@ void end_construct(Thread *t, Construct *c, int status)
         finish_nowait();
     if (!status)
         note_effects(t, c);
-    if (c->stand_ins)
+    if (c->mapper_wrappers)
         end_mappers(t, c);
     if (!status && c->kind == LAUNCH && keeps_outputs(t))
-        keep_reached(t, c, false);
-    end_keeping(t, c);
+        put_reached_blocks(t, c, false);
+    end_serialized(t, c);
     if (status || !is_certain(t, c))
-        doubt_blocks();
+        distrust_blocks();
     if (c->map_count > FEW_MAPS) {
         clear_ranges(&c->fresh);
         clear_ranges(&c->freed);

@@ -4,33 +4,33 @@
  */
 #include "rules.h"
 
-static pthread_mutex_t turn = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static pthread_mutex_t construct_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static struct {
     Thread *thread;
     Session *session;
     uint64_t heads;
 } previous;
 
-/* Constructs take turns, or what one kernel writes would be kept as another's. */
-void begin_keeping(Thread *t, Construct *c)
+/* One construct runs at a time, or one kernel's writes would be saved as another's. */
+void serialize_construct(Thread *t, Construct *c)
 {
     struct timespec deadline = {.tv_sec = time(NULL) + 60};
-    c->has_turn = pthread_mutex_timedlock(&turn, &deadline) == 0;
+    c->is_serialized = pthread_mutex_timedlock(&construct_lock, &deadline) == 0;
     /* The trace must show them in this order, so the last one's return is awaited too. */
-    while (c->has_turn && previous.session == t->session && previous.thread != t
+    while (c->is_serialized && previous.session == t->session && previous.thread != t
            && LOAD(previous.thread->control.heads_written) == previous.heads
            && time(NULL) < deadline.tv_sec)
         nap(20000);
 }
 
-void end_keeping(Thread *t, const Construct *c)
+void end_serialized(Thread *t, const Construct *c)
 {
-    if (!c->has_turn)
+    if (!c->is_serialized)
         return;
     previous.thread = t;
     previous.session = t->session;
     previous.heads = t->control.heads_written;
-    pthread_mutex_unlock(&turn);
+    pthread_mutex_unlock(&construct_lock);
 }
 
 typedef struct {
@@ -100,7 +100,7 @@ static void add_roots(Thread *t, Reach *reach, const Construct *c)
     }
 }
 
-void keep_reached(Thread *t, const Construct *c, bool is_before)
+void put_reached_blocks(Thread *t, const Construct *c, bool is_before)
 {
     Reach reach = {.device = c->device, .table = read_table()};
     if (!reach.table.rows) {

@@ -1,5 +1,5 @@
 /* A user-defined mapper is host code that pushes the maps which replace its item. It cannot be
- * replayed, so a stand-in notes where each of its runs begins and ends. */
+ * replayed, so a wrapper notes where each of its runs begins and ends. */
 #include "rules.h"
 
 typedef void Mapper(void *handle, void *base, void *begin, int64_t size, uint64_t type, void *name);
@@ -42,13 +42,13 @@ void reroute_mappers(Construct *c, void ***mappers)
     for (int i = 0; i < c->lists.count; i++) {
         if (!c->mappers[i])
             continue;
-        if (!c->stand_ins) {
-            *mappers = c->stand_ins = allocate(c->lists.count * sizeof *c->stand_ins);
+        if (!c->mapper_wrappers) {
+            *mappers = c->mapper_wrappers = allocate(c->lists.count * sizeof *c->mapper_wrappers);
             c->runs = allocate(2 * c->lists.count * sizeof *c->runs);
             c->outer = current;
             current = c;
         }
-        c->stand_ins[i] = run_mapper;
+        c->mapper_wrappers[i] = run_mapper;
     }
 }
 
@@ -92,6 +92,6 @@ void end_mappers(Thread *t, Construct *c)
             put_component(t, &c->maps[i]);
     }
     current = c->outer;
-    free(c->stand_ins);
+    free(c->mapper_wrappers);
     free(c->runs);
 }

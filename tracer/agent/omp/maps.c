@@ -161,7 +161,7 @@ static void enter_map(Thread *t, Construct *c, Map *map)
         map->block = range;
         mark_block(c, map, EFFECT_ALLOCATED);
         if (!is_counted(map))
-            doubt_blocks();
+            distrust_blocks();
         is_new = true;
     } else if (is_new && !map->uncounted) {
         bool is_item = map < c->maps + c->lists.count;
@@ -178,7 +178,7 @@ static void enter_map(Thread *t, Construct *c, Map *map)
 static void enter_pointer(const Thread *t, Construct *c, const Map *map)
 {
     if (is_certain(t, c) && (!is_member(map) || !mapped_at(t, c, range_of(map->base, 0)).size))
-        doubt_blocks();
+        distrust_blocks();
 }
 
 void before_map(Thread *t, Construct *c, Map *map)
@@ -191,7 +191,7 @@ void before_map(Thread *t, Construct *c, Map *map)
     if (map->enters && (IS(map, PTR_AND_OBJ) || (IS(map, ATTACH) && !is_reviewed)))
         capture(t, "input", pointer_of(map));
     if (map->has_mapper) /* the runtime leaves some of a mapper's blocks mapped */
-        doubt_blocks();
+        distrust_blocks();
     if (IS(map, PRIVATE) && IS(map, TO) && !IS(map, ATTACH))
         send(t, map, bytes_of(map));
     if (IS(map, PRIVATE) || IS(map, ATTACH) || map->has_mapper)

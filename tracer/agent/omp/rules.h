@@ -67,8 +67,8 @@ enum {
 };
 
 /* Says that the runtime may have mapped or unmapped something which is not remembered here. */
-void doubt_blocks(void);
-/* While this is not 0, and stays the same, exactly the remembered blocks are mapped. */
+void distrust_blocks(void);
+/* A version of the remembered blocks. While it is not 0 and stays the same, they are exact. */
 uint64_t certainty(const Thread *t);
 /* `base` is where the block's array begins: before the block, for a section such as p[8:8]. */
 enum { UNKNOWN_BASE = 0 };
@@ -145,7 +145,7 @@ typedef struct {
 
 typedef struct Construct {
     enum { DATA_BEGIN, DATA_END, DATA_UPDATE, LAUNCH } kind;
-    bool nowait, followed, has_turn;
+    bool nowait, followed, is_serialized;
     int device;
     uint64_t certainty; /* at its entry */
     Lists lists;
@@ -153,11 +153,11 @@ typedef struct Construct {
     Map *maps; /* the items, then the components that mappers push */
     size_t map_count, map_room;
     Ranges fresh, freed; /* the blocks that its maps make and end, past the first FEW_MAPS */
-    void **mappers, **stand_ins;
+    void **mappers, **mapper_wrappers;
     MapperRun *runs;
     int run_count;
     struct Construct *outer;
-    struct kernel_args *kernel_args; /* a copy that holds the stand-ins */
+    struct kernel_args *kernel_args; /* a copy that holds the wrappers */
 } Construct;
 
 static inline bool is_certain(const Thread *t, const Construct *c)
@@ -187,9 +187,9 @@ void reach_stored_shared(Thread *t, Construct *c);
 void after_map(Thread *t, Construct *c, Map *map);
 
 /* launch_outputs.c */
-void begin_keeping(Thread *t, Construct *c);
-void keep_reached(Thread *t, const Construct *c, bool is_before);
-void end_keeping(Thread *t, const Construct *c);
+void serialize_construct(Thread *t, Construct *c);
+void put_reached_blocks(Thread *t, const Construct *c, bool is_before);
+void end_serialized(Thread *t, const Construct *c);
 
 /* mappers.c */
 void reroute_mappers(Construct *c, void ***mappers);
@@ -197,4 +197,4 @@ void add_component(Thread *t, void *base, void *begin, int64_t size, uint64_t ty
                    const char *name);
 void end_mappers(Thread *t, Construct *c);
 
-#include "existing.h"
+#include "snapshots.h"

@@ -72,7 +72,7 @@ static int search(struct dl_phdr_info *module, size_t size, void *probe)
     return 0;
 }
 
-static void find_older_libraries(void)
+static void find_loaded_libraries(void)
 {
     static bool searched;
     if (!hooked_late || LOAD(searched))
@@ -99,13 +99,13 @@ static const void *next_unmade(void)
 
 void describe_libraries(Thread *t)
 {
-    find_older_libraries();
+    find_loaded_libraries();
     for (const void *descriptor; (descriptor = next_unmade());)
         synthetic___tgt_register_lib(t, NULL, (void *)descriptor);
 }
 
 const char *idle_kernel_name(const void *key)
 {
-    find_older_libraries();
+    find_loaded_libraries();
     return kernel_name_at(key);
 }

@@ -1,21 +1,7 @@
 /* Brings the trace up to date with the devices, at a moment when no other call is at work. */
 #include "rules.h"
 
-#include <dlfcn.h>
-#include <errno.h>
-#include <sys/syscall.h>
-
 enum { MOST_REFERENCES = 4096 };
-
-static const int64_t PATIENCE = 30 * 1000000000L;
-
-static const uint64_t BEGINNING = 1ull << 32;
-
-static uint64_t workers; /* and a BEGINNING for each that there has been */
-static int pauses;
-static uint64_t unrecorded_work;
-static __thread int work_depth __attribute__((tls_model("initial-exec")));
-static __thread bool is_pausing __attribute__((tls_model("initial-exec")));
 
 /* What the trace was last brought up to. */
 static struct {
@@ -25,68 +11,6 @@ static struct {
     Raw *allocations;
     size_t allocation_count;
 } described;
-
-static void become_child(void) { workers = work_depth > 0, pauses = 0; }
-
-__attribute__((constructor)) static void follow_forks(void) { pthread_atfork(NULL, NULL, become_child); }
-
-void begin_work(void)
-{
-    if (work_depth++ || is_pausing)
-        return;
-    while (__atomic_add_fetch(&workers, BEGINNING + 1, __ATOMIC_SEQ_CST),
-           __atomic_load_n(&pauses, __ATOMIC_SEQ_CST)) {
-        __atomic_sub_fetch(&workers, 1, __ATOMIC_SEQ_CST);
-        while (LOAD(pauses))
-            nap(100000);
-    }
-}
-
-void end_work(bool recorded)
-{
-    if (--work_depth || is_pausing)
-        return;
-    if (!recorded)
-        saw_work();
-    __atomic_sub_fetch(&workers, 1, __ATOMIC_SEQ_CST);
-}
-
-uint64_t sole_work(void)
-{
-    uint64_t now = __atomic_load_n(&workers, __ATOMIC_SEQ_CST);
-    return now % BEGINNING == 1 ? now : 0;
-}
-
-void saw_work(void)
-{
-    NEXT(unrecorded_work);
-    doubt_blocks();
-}
-
-static void pause_others(Thread *t)
-{
-    begin_snapshot();
-    is_pausing = true;
-    __atomic_add_fetch(&pauses, 1, __ATOMIC_SEQ_CST);
-    int64_t deadline = monotonic_ns() + PATIENCE;
-    while (__atomic_load_n(&workers, __ATOMIC_SEQ_CST) % BEGINNING > (work_depth > 0)
-           && t->session->listening) {
-        if (monotonic_ns() > deadline) {
-            put_gap(t, "the OpenMP devices were read while another thread's call was still at work");
-            return;
-        }
-        nap(100000);
-    }
-}
-
-static void resume_others(void)
-{
-    __atomic_sub_fetch(&pauses, 1, __ATOMIC_SEQ_CST);
-    is_pausing = false;
-    end_snapshot();
-}
-
-#define EACH(row, table) for (const Row *row = (table)->rows; row < (table)->rows + (table)->count; row++)
 
 static bool is_global(const Row *row) { return global_at((Range){row->host, row->size, 0}).size; }
 static bool is_associated(const Row *row) { return row->is_permanent && !is_global(row); }
@@ -111,8 +35,9 @@ static void put_references(Thread *t, const Row *row, bool enters)
     }
 }
 
-/* Between the launches that are kept, the program's own calls are not in the trace. */
-static void take_down(Thread *t)
+/* With --kernel, the calls between the chosen launches are not recorded. So each snapshot first
+ * unmaps and frees all that the last one made. */
+static void put_teardown(Thread *t)
 {
     EACH(row, &described.table) {
         if (is_associated(row))
@@ -124,7 +49,7 @@ static void take_down(Thread *t)
         a->free(t, NULL, a->start, a->device);
 }
 
-static void put_up(Thread *t, const Table *table)
+static void put_mappings(Thread *t, const Table *table)
 {
     EACH(row, table) {
         if (is_associated(row)) {
@@ -206,7 +131,7 @@ static void describe(Thread *t)
         check_runtime(t);
     describe_libraries(t);
     if (!is_first && rebuilds)
-        take_down(t);
+        put_teardown(t);
     free(described.table.rows);
     free(described.allocations);
     const Table *table = &described.table;
@@ -223,7 +148,7 @@ static void describe(Thread *t)
             a->make(t, a->start, a->size, a->device);
     if (rebuilds) {
         forget_blocks();
-        put_up(t, table);
+        put_mappings(t, table);
     }
     EACH(row, table)
         if (is_variable(row))
@@ -279,91 +204,4 @@ void check_devices(Thread *t)
         free(table.rows);
     }
     resume_others();
-}
-
-static bool is_known_address(const void *address)
-{
-    Raw allocation = allocation_holding(address);
-    if (allocation.size && !allocation.is_partial)
-        return true;
-    Table table = read_table();
-    bool is_in_block = row_at(&table, (uintptr_t)address);
-    EACH(row, &table)
-        is_in_block |= exposed_base(row->host, row->address) == (uintptr_t)address;
-    free(table.rows);
-    return is_in_block;
-}
-
-static void lacks_address(Thread *t, const void *address)
-{
-    mark_missing(t, "the device memory at %p was allocated before the attach, and OpenMP cannot be asked "
-             "for its extent", address);
-}
-
-void require_address(Thread *t, const void *address, int device)
-{
-    describe_devices(t);
-    if (hooked_late && address && !is_host(device) && allocation_holding(address).start != address
-        && !is_known_address(address))
-        lacks_address(t, address);
-}
-
-void require_association(Thread *t, void *start, size_t size, int device)
-{
-    if (hooked_late && start && !is_host(device) && adopt_allocation(start, size, device))
-        expire_contents();
-    describe_devices(t);
-}
-
-/* Nothing marks a device address that is passed by value. One lies in memory that the process has
- * reserved, which few numbers do, and in no library. */
-static bool looks_like_device_address(const void *value)
-{
-    Dl_info library;
-    return (uintptr_t)value >= PAGE && !dladdr(value, &library)
-           && system_call(SYS_msync, (uintptr_t)value & -PAGE, PAGE, 1, 0) != -ENOMEM
-           && (uintptr_t)value >> 47 == 0;
-}
-
-static bool is_in_items(Lists lists, const void *address)
-{
-    for (int i = 0; i < lists.count; i++) {
-        bool is_indirect = lists.types[i] & (OMP_TGT_MAPTYPE_PTR_AND_OBJ | OMP_TGT_MAPTYPE_ATTACH);
-        const void *first = is_indirect ? lists.begins[i] : LESSER(lists.bases[i], lists.begins[i]);
-        if (!(lists.types[i] & OMP_TGT_MAPTYPE_LITERAL) && lists.sizes[i] > 0 && first <= address
-            && (uintptr_t)address < (uintptr_t)lists.begins[i] + lists.sizes[i])
-            return true;
-    }
-    return false;
-}
-
-static bool is_host_block(const void *address)
-{
-    for (int device = 0; device < real_omp_get_num_devices(); device++)
-        if (real_omp_target_is_present((void *)address, device)
-            || section_after(device, (uintptr_t)address, false).size)
-            return true;
-    return false;
-}
-
-void require_arguments(Thread *t, Lists lists)
-{
-    describe_devices(t);
-    for (int i = 0; hooked_late && can_read_lists(t, lists, NULL) && i < lists.count; i++) {
-        const void *value = lists.begins[i];
-        bool is_literal = lists.types[i] & OMP_TGT_MAPTYPE_LITERAL;
-        if (!(lists.types[i] & OMP_TGT_MAPTYPE_TARGET_PARAM) || (!is_literal && lists.sizes[i])
-            || (is_literal && lists.sizes[i] && lists.sizes[i] != sizeof value)
-            || !looks_like_device_address(value))
-            continue;
-        if ((is_literal || !(is_in_items(lists, value) || is_host_block(value))) && !is_known_address(value))
-            lacks_address(t, value);
-    }
-}
-
-void require_kernel_arguments(Thread *t, const struct kernel_args *a)
-{
-    bool has_lists = readable(t, a, sizeof *a);
-    require_arguments(t, has_lists ? (Lists){a->NumArgs, a->ArgBasePtrs, a->ArgPtrs, a->ArgSizes, a->ArgTypes}
-                                   : (Lists){0});
 }

@@ -24,6 +24,7 @@ from offtrace.tracer.api.vocabulary import (
     struct,
 )
 
+REQUIRES = "__tgt_register_requires"
 MAP_TYPE = flags("omp_map_type")
 LAUNCH_STATUS = enum("omp_launch_status", I32)
 BOOL = Type("number", size=1)
@@ -60,7 +61,7 @@ _MAPS = {
 }
 _NAMES = {"ArgNames": array(STRING, "ArgNum"), "ArgMappers": array(CALLBACK, "ArgNum")}
 _TEAMS = {"NumTeams": I32, "ThreadLimit": I32}
-_DEPS = {"DepNum": I32, "DepList": ADDRESS, "NoAliasDepNum": I32, "NoAliasDepList": ADDRESS}
+DEPENDENCES = {"DepNum": I32, "DepList": ADDRESS, "NoAliasDepNum": I32, "NoAliasDepList": ADDRESS}
 _KERNEL = {
     "Loc": LOC,
     "DeviceId": I64,
@@ -91,7 +92,7 @@ def _forms(stem: str, kind: DirectiveKind, extra: dict[str, Type]) -> Iterator[F
             name = f"{stem}{nowait}{mapper}"
             params = {"Loc": LOC} if mapper else {}
             params |= {"DeviceId": I64, **key, **_MAPS, **(_NAMES if mapper else {}), **extra}
-            params |= _DEPS if nowait else {}
+            params |= DEPENDENCES if nowait else {}
             before = (
                 f"Construct construct = {{.kind = {_C_KINDS[kind]},"
                 f" .nowait = {int(bool(nowait))}}};"
@@ -130,12 +131,12 @@ _BEGIN_KERNEL = (
 FUNCTIONS = [
     Function("__tgt_register_lib", VOID, {"Desc": ADDRESS}, before="capture_images(t, Desc);",
              does=[Register("Desc")]),
-    Function("__tgt_unregister_lib", VOID, {"Desc": ADDRESS}, before="doubt_blocks();",
+    Function("__tgt_unregister_lib", VOID, {"Desc": ADDRESS}, before="distrust_blocks();",
              does=[Register("Desc", adds=False)]),
-    Function("__tgt_register_requires", VOID, {"Flags": flags("omp_requires")},
+    Function(REQUIRES, VOID, {"Flags": flags("omp_requires")},
              before="note_requirements(t, Flags);"),
     Function("__tgt_rtl_init", VOID, {}),
-    Function("__tgt_rtl_deinit", VOID, {}, before="doubt_blocks();"),
+    Function("__tgt_rtl_deinit", VOID, {}, before="distrust_blocks();"),
     Function("__tgt_init_all_rtls", VOID, {}),
 
     *_forms("__tgt_target_data_begin", "begin", {}),
@@ -144,7 +145,7 @@ FUNCTIONS = [
     *_forms("__tgt_target", "launch", {}),
     *_forms("__tgt_target_teams", "launch", _TEAMS),
     _launch("__tgt_target_kernel", _KERNEL, _BEGIN_KERNEL),
-    _launch("__tgt_target_kernel_nowait", _KERNEL | _DEPS, _BEGIN_KERNEL, nowait=True),
+    _launch("__tgt_target_kernel_nowait", _KERNEL | DEPENDENCES, _BEGIN_KERNEL, nowait=True),
     _launch("__tgt_target_kernel_replay",
             {"Loc": LOC, "DeviceId": I64, "HostPtr": ADDRESS,
              "DeviceMemory": data("DeviceMemorySize"), "DeviceMemorySize": I64,

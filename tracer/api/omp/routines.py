@@ -4,9 +4,11 @@ from offtrace.tracer.api.effects import (
     Allocate,
     Associate,
     Copy,
+    Disassociate,
     Expose,
     Fill,
     Free,
+    Pin,
     Pointer,
     Volume,
 )
@@ -23,6 +25,9 @@ from offtrace.tracer.api.vocabulary import (
     array,
     out,
 )
+
+DEVICE_PARAMETERS = frozenset(("DeviceNum", "DstDevice", "SrcDevice"))
+HOST_PARAMETERS = frozenset(("HostPtr", "Ptr"))  # unless an effect says that they are a device's
 
 _DEVICES = {"DstDevice": I32, "SrcDevice": I32}
 _COPY = {"Dst": ADDRESS, "Src": ADDRESS, "Length": SIZE, "DstOffset": SIZE, "SrcOffset": SIZE}
@@ -60,7 +65,8 @@ def _deferred(name: str, result: Type, params: dict[str, Type]) -> Function:
 
 
 def _allocator(allocate: str, free: str, *, shared: bool = False) -> list[Function]:
-    made, freed = Allocate("Size", "DeviceNum", shared=shared), Free("DevicePtr", "DeviceNum")
+    made = Allocate("Size", "DeviceNum", shared=shared, freed_by=free)
+    freed = Free("DevicePtr", "DeviceNum")
     return [
         Function(allocate, ADDRESS, {"Size": SIZE, "DeviceNum": I32}, before=_PLACE, does=[made]),
         Function(free, VOID, {"DevicePtr": ADDRESS, "DeviceNum": I32}, before=_PLACE, does=[freed]),
@@ -75,7 +81,7 @@ def _query(name: str, result: Type, after: str = "", /, **params: Type) -> Funct
 FUNCTIONS = [
     *_allocator("omp_target_alloc", "omp_target_free"),
     *_allocator("llvm_omp_target_alloc_device", "llvm_omp_target_free_device"),
-    *_allocator("llvm_omp_target_alloc_host", "llvm_omp_target_free_host"),
+    *_allocator("llvm_omp_target_alloc_host", "llvm_omp_target_free_host", shared=True),
     *_allocator("llvm_omp_target_alloc_shared", "llvm_omp_target_free_shared", shared=True),
     _copy("omp_target_memcpy", _COPY, _COPIES_BYTES,
           "(Box){{{0}, 1, 1, &Length, &{0}Offset, &Length}}"),
@@ -89,13 +95,16 @@ FUNCTIONS = [
     Function("omp_target_associate_ptr", I32,
              {"HostPtr": ADDRESS, "DevicePtr": ADDRESS, "Size": SIZE, "DeviceOffset": SIZE,
               "DeviceNum": I32},
-             "result", before=_PLACE, does=[Associate("DevicePtr", "DeviceNum")],
+             "result", before=_PLACE,
+             does=[Associate("DevicePtr", "DeviceNum", "HostPtr", "Size")],
              after="if (!status) remember_block(DeviceNum, range_of(HostPtr, Size), UINTPTR_MAX);"),
     Function("omp_target_disassociate_ptr", I32, {"HostPtr": ADDRESS, "DeviceNum": I32}, "result",
-             before=_PLACE, after="if (!status) doubt_blocks();"),
+             before=_PLACE, after="if (!status) distrust_blocks();",
+             does=[Disassociate("HostPtr")]),
     Function("llvm_omp_target_lock_mem", ADDRESS, {"Ptr": ADDRESS, "Size": SIZE, "DeviceNum": I32},
-             before=_PLACE),
-    Function("llvm_omp_target_unlock_mem", VOID, {"Ptr": ADDRESS, "DeviceNum": I32}, before=_PLACE),
+             before=_PLACE, does=[Pin("Ptr", "Size")]),
+    Function("llvm_omp_target_unlock_mem", VOID, {"Ptr": ADDRESS, "DeviceNum": I32}, before=_PLACE,
+             does=[Pin("Ptr")]),
 
     *(Function(name, I32, {}, role="query", tally="tally_device_count()")
       for name in ("omp_get_num_devices", "omp_get_initial_device")),

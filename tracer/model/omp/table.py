@@ -1,12 +1,13 @@
 """OpenMP's mapping table: which of the host's memory has a copy on which device."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from typing import NamedTuple
 
-from offtrace.tracer.api.omp.constants import Effect, MapType
-from offtrace.tracer.api.omp.notes import IMAGES
+from offtrace.tracer.api.omp.constants import MEMBER_SHIFT, Effect, MapType
 from offtrace.tracer.model.memory import Blocks, Device, Memory
+from offtrace.tracer.model.omp.entries import entries_of
 from offtrace.tracer.model.omp.items import KINDS, Item, with_components
 from offtrace.tracer.model.omp.names import variable_names, variable_of
 from offtrace.tracer.trace.call import Call
@@ -18,14 +19,19 @@ class Space(NamedTuple):
 
     @property
     def device(self) -> Device:
-        return Device(f"device {self.number}", f"OpenMP device {self.number}")
+        return _device(self.number)
+
+
+@cache
+def _device(number: int) -> Device:
+    return Device(f"device {number}", f"OpenMP device {number}")
 
 
 class MapTable:
     """Blocks by their host address. Call `enter` before a directive's work and `leave` after."""
 
-    def __init__(self) -> None:
-        self._maps, self._globals = Blocks("map"), Blocks("global")
+    def __init__(self, on_remove: Callable[[Memory], None] | None = None) -> None:
+        self._maps, self._globals = Blocks("map", on_remove), Blocks("global", on_remove)
         # The address, size and name of each global, by process and descriptor.
         self._libraries: dict[int, dict[int, list[tuple[int, int, str]]]] = defaultdict(dict)
         self._loaded: dict[Space, dict[int, list[Memory]]] = defaultdict(dict)
@@ -33,8 +39,7 @@ class MapTable:
         self.attached: dict[Space, dict[Memory, int]] = defaultdict(dict)
 
     def register(self, call: Call, descriptor: int) -> None:
-        entries = (entry for note in call.notes(IMAGES) for entry in note["entries"])
-        globals_ = [(address, size, name or "") for address, name, size, *_ in entries if size]
+        globals_ = [(e.address, e.size, e.name) for e in entries_of(call) if e.is_global]
         self._libraries[call.process][descriptor] = globals_
 
     def unregister(self, call: Call, descriptor: int) -> None:
@@ -48,18 +53,28 @@ class MapTable:
         for blocks in self._loaded[space].values():
             yield from blocks
 
-    def find(self, space: Space, address: int) -> Memory | None:
-        return self._maps.find(space, address) or self._globals.find(space, address)
+    def find(self, space: Space, address: int, size: int = 1) -> Memory | None:
+        """An implicit map may begin before the block that it finds, so any overlap counts."""
+        found = self._maps.find(space, address) or self._globals.find(space, address)
+        if found or size <= 1:
+            return found
+        return next(iter(self._maps.overlapping(space, address, size)), None)
+
+    def add(self, space: Space, address: int, size: int, name: str) -> Memory:
+        return self._maps.add(space, address, size, space.device, name)
+
+    def remove(self, space: Space, block: Memory) -> None:
+        self._maps.remove(space, block)
+        self.attached[space].pop(block, None)
 
     def enter(self, call: Call, space: Space, items: list[Item]) -> list[Memory]:
         """Gives the blocks that the directive maps."""
-        self._load_globals(space)
-        parts, mapped = with_components(items), []
+        self.load_globals(space)
+        parts, mapped, name_of = with_components(items), [], _namer(items)
         for owner, part in parts:
             if part.effects & Effect.ALLOCATED:
-                name = variable_of(part) or _name_of(owner, items)
-                block = self._maps.add(space, part.begin, part.size, space.device, name)
-                mapped.append(block)
+                name = variable_of(part) if part is not owner else None
+                mapped.append(self.add(space, part.begin, part.size, name or name_of(owner)))
         for _, part in parts:
             # Clang asks to attach even a local pointer, which has no copy on the device.
             attaches = part.type & MapType.ATTACH and self.find(space, part.base)
@@ -74,13 +89,13 @@ class MapTable:
         # What a launch maps ends with it, even where the runtime forgets a mapper's block.
         ends, ended = Effect.FREED | Effect.ALLOCATED * (KINDS[call.function] == "launch"), []
         for _, part in with_components(items):
-            if part.effects & ends and (block := self._maps.find(space, part.begin)):
-                self._maps.remove(space, block)
-                self.attached[space].pop(block, None)
+            block = self.find(space, part.begin, part.size) if part.effects & ends else None
+            if block and block is self._maps.find(space, block.address):
+                self.remove(space, block)
                 ended.append(block)
         return ended
 
-    def _load_globals(self, space: Space) -> None:
+    def load_globals(self, space: Space) -> None:
         loaded, libraries = self._loaded[space], self._libraries[space.process]
         for descriptor in libraries.keys() - loaded.keys() if len(loaded) < len(libraries) else ():
             loaded[descriptor] = [
@@ -124,9 +139,9 @@ class UnusedSections:
         return [each for each in found if each is not block and not each.freed]
 
 
-def _name_of(item: Item, items: list[Item]) -> str:
-    """Flang names only an array's descriptor, which is another item."""
-    if not item.name:
-        return f"<{item.begin:#x}>"
-    names = zip(items, variable_names(items), strict=True)
-    return next(name for each, name in names if each is item)
+def _namer(items: list[Item]) -> Callable[[Item], str]:
+    """Flang names only an array's descriptor, and may give a struct the name of a member."""
+    if not any(item.type >> MEMBER_SHIFT and item.name for item in items):
+        return lambda item: variable_of(item) or f"<{item.begin:#x}>"
+    names = cache(lambda: dict(zip(map(id, items), variable_names(items), strict=True)))
+    return lambda item: names()[id(item)]

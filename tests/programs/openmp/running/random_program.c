@@ -12,12 +12,12 @@ typedef struct {
 
 typedef struct {
   unsigned *array, *on_device; // the latter is from use_device_ptr, or NULL
-  int first, length, device, references, has_holder;
+  int first, length, device, references, has_holder, is_stored;
   Holder holder;
 } Slot;
 
 #pragma omp begin declare target
-unsigned salt = 1;
+unsigned salt = 1, *stored[SLOTS]; // kernels keep device addresses here
 
 static unsigned stir(unsigned *values, int first, int length) {
   unsigned sum = salt++;
@@ -77,7 +77,7 @@ static void leave(Slot *s) {
   if (s->references)
     return;
 #pragma omp target exit data map(delete : h[0 : 1]) device(device) if (s->has_holder)
-  s->has_holder = 0;
+  s->has_holder = s->is_stored = 0;
   s->on_device = NULL;
 }
 
@@ -126,9 +126,12 @@ static unsigned launch(Slot *s) {
     choose_section(s);
   unsigned sum, *a = s->array, *on_device = s->on_device, *raw = scratch[s->device];
   unsigned weights[3] = {rand(), rand(), rand()};
-  int first = s->first, length = s->length, device = s->device;
+  int first = s->first, length = s->length, device = s->device, slot = s - slots;
   Holder *h = &s->holder;
-  if (on_device && below(2)) {
+  if (s->is_stored && below(2)) {
+#pragma omp target map(from : sum) device(device)
+    sum = stir(stored[slot], 0, length);
+  } else if (on_device && below(2)) {
 #pragma omp target is_device_ptr(on_device) map(from : sum) device(device)
     sum = stir(on_device, first, length);
   } else if (s->has_holder && below(2)) {
@@ -136,7 +139,8 @@ static unsigned launch(Slot *s) {
     sum = stir(h->data, first, length) + h->tag++;
   } else if (s->references && is_found_by_pointer(s) && below(4)) {
 #pragma omp target map(from : sum) device(device)
-    sum = stir(a, first, length);
+    sum = stir(stored[slot] = a + first, 0, length);
+    s->is_stored = 1;
   } else if (raw && below(2)) {
 #pragma omp target is_device_ptr(raw) map(a[first : length]) map(from : sum) device(device)
     sum = stir(raw, 0, SCRATCH) + stir(a, first, length);

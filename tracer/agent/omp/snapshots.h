@@ -1,4 +1,4 @@
-/* The snapshot of what is on the devices when a recording begins: see ../snapshot.h.
+/* The snapshot of what is on the devices when a recording begins: see core/snapshot.h.
  *
  * Attached pointers and globals let a kernel reach any block, so all are described at once.
  */
@@ -18,6 +18,8 @@ typedef struct {
     Row *rows;
     size_t count;
 } Table;
+
+#define EACH(row, table) for (const Row *row = (table)->rows; row < (table)->rows + (table)->count; row++)
 
 Table read_table(void);
 const Row *row_at(const Table *table, uintptr_t address);
@@ -58,16 +60,25 @@ const Row *pointee(Thread *t, const Table *table, int device, uintptr_t slot, ui
 typedef enum { WRITE_IT, CHECK_IT } Intent;
 void put_block(Thread *t, const Table *table, const Row *row, Intent intent);
 
-/* snapshot_state.c */
+/* workers.c */
+extern uint64_t unrecorded_work; /* counts it */
+
 void begin_work(void);
 void end_work(bool recorded);
 /* 0 if another thread is at work. Otherwise a number that changes when one begins. */
 uint64_t sole_work(void);
 /* Work that was not recorded has finished. */
 void saw_work(void);
+void pause_others(Thread *t);
+void resume_others(void);
+
+/* snapshot_state.c */
 void describe_devices(Thread *t);
+/* Reads back all that the snapshot saved, so that a replay can check it. */
+void check_devices(Thread *t);
+
+/* snapshot_addresses.c: each also describes the devices. */
 void require_address(Thread *t, const void *address, int device);
 void require_association(Thread *t, void *start, size_t size, int device);
 void require_arguments(Thread *t, Lists lists);
 void require_kernel_arguments(Thread *t, const struct kernel_args *args);
-void check_devices(Thread *t);
