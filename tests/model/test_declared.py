@@ -9,7 +9,7 @@ from offtrace.tracer.api.registry import APIS
 from offtrace.tracer.model.declared import effects_of
 from offtrace.tracer.model.references import effects_in
 
-NOT_PARAMETERS = ("kind", "form", "role")
+NOT_PARAMETERS = ("kind", "form", "role", "subject")
 
 
 def names_in(effect):

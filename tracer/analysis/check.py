@@ -31,7 +31,7 @@ _FETCHES = {
     name
     for name, copy in functions_with(declared.Copy).items()
     if isinstance(copy.target, declared.Host)
-}
+} | {name for name, each in functions_with(declared.Described).items() if each.subject == "memory"}
 _TRANSFERS = {
     name: enqueue
     for name, enqueue in functions_with(declared.Enqueue).items()
@@ -273,6 +273,8 @@ class _Check:
             leaked = (kind.references > 0) & (kind.made >= 0)
             leaked[leaked] = ~np.isin(kind.made[leaked], synthetic)
             for maker in np.unique(kind.maker[leaked]).tolist():
+                if self._model.api_of(table.functions[maker].name).frees_at_exit:
+                    continue
                 chosen = leaked & (kind.maker == maker)
                 ids, made = kind.id[chosen], kind.made[chosen]
                 first = int(ids[0])
@@ -285,7 +287,9 @@ class _Check:
 
     def _add_leaked_memory(self) -> None:
         for memory, origin in self._waste.live.items():
-            if not memory.key and not origin.synthetic:
+            if memory.key or origin.synthetic:
+                continue
+            if not self._model.api_of(origin.function).frees_at_exit:
                 finding = Finding.of(origin.call, cases.LeakedMemory(origin.where, memory.title))
                 key = "leak", origin.where, memory.variable
                 self._findings.setdefault(key, finding).add([origin.call], size=memory.size)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from offtrace.tracer.analysis.cuda import CudaDetails
 from offtrace.tracer.analysis.details import Details
 from offtrace.tracer.analysis.omp.details import OmpDetails
 from offtrace.tracer.analysis.opencl import OpenCLDetails
@@ -12,6 +13,7 @@ from offtrace.tracer.analysis.stats import Totals
 from offtrace.tracer.analysis.survey import Survey
 from offtrace.tracer.analysis.timeline import Timeline
 from offtrace.tracer.model.api_model import ApiModel
+from offtrace.tracer.model.cuda import CudaModel
 from offtrace.tracer.model.memory import Memory
 from offtrace.tracer.model.omp.model import OmpModel
 from offtrace.tracer.model.opencl.model import OpenCLModel
@@ -82,4 +84,6 @@ class BrowserIndex:
 def _details_of(api: ApiModel) -> Details:
     if isinstance(api, OpenCLModel):
         return OpenCLDetails(api)
+    if isinstance(api, CudaModel):
+        return CudaDetails(api.trace)
     return OmpDetails(api.trace) if isinstance(api, OmpModel) else Details()

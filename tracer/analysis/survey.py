@@ -165,7 +165,7 @@ class Survey:
 
     def _add_transfer(self, move: Transfer) -> None:
         call, size = move.call, move.section.size
-        if call.synthetic:
+        if call.synthetic and not move.is_node:
             return
         flow = self.flows[move.direction]
         flow.count += 1

@@ -42,7 +42,8 @@ _SINCE = {
 
 class Origin(NamedTuple):
     call: int
-    where: str  # a source line, or else a function
+    function: str
+    where: str  # a source line, or else the function
     duration_ns: int
     synthetic: bool
 
@@ -139,7 +140,7 @@ class Waste:
         if duration_ns is None:
             # A directive does many things, so its time is not this one's.
             duration_ns = 0 if line else call.duration_ns or 0
-        return Origin(call.id, line or call.function, duration_ns, call.synthetic)
+        return Origin(call.id, call.function, line or call.function, duration_ns, call.synthetic)
 
     def _allocate(self, call: Call, memory: Memory) -> None:
         origin = self.live[memory] = self._origin(call)

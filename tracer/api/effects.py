@@ -276,9 +276,18 @@ class Pin(NamedTuple):
     size: str = ""
 
 
+# CUDA.
+
+
+class Described(NamedTuple):
+    """The call's notes say what it did."""
+
+    subject: Literal["memory", "launch"]
+
+
 Effect = (
     Create | Retain | Release | Allocate | Free | Copy | Fill | Map | Unmap | HandOver
     | Code | Build | Specialize | Export | Clone | Bind | Configure | Launch
     | Enqueue | QueueMode | Finish | Wait | Poll | UserEvent | Signal
-    | Directive | Register | Expose | Associate | Disassociate | Pin
+    | Directive | Register | Expose | Associate | Disassociate | Pin | Described
 )  # fmt: skip

@@ -34,6 +34,7 @@ class ApiModel:
     """The state of one API. By itself it follows memory that calls name by address."""
 
     noun = "block"  # for the names of those allocations
+    frees_at_exit = False  # if so, programs rightly leave their objects to the driver
 
     def __init__(self, trace: Trace, *, with_launches: bool) -> None:
         self.trace, self.with_launches = trace, with_launches

@@ -57,6 +57,7 @@ class Transfer:
     address: int = 0  # on the host
     data: Data | None = None  # if the call itself has it
     waited_ns: int | None = None  # how long the host waited, if it waited for this alone
+    is_node: bool = False  # of a graph or a batch: its call is synthetic, but the program ran it
 
 
 class Transfers(NamedTuple):

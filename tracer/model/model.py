@@ -8,6 +8,7 @@ import numpy as np
 from offtrace.tracer.api import effects as declared
 from offtrace.tracer.model.api_model import ApiModel, Handler
 from offtrace.tracer.model.arguments import BINDS
+from offtrace.tracer.model.cuda import CudaModel
 from offtrace.tracer.model.declared import effects_of, functions_with
 from offtrace.tracer.model.effects import FROM_DEVICE, ON_DEVICE, TO_DEVICE, Effect, Transfers
 from offtrace.tracer.model.loops import kernel_rows, thinned
@@ -17,7 +18,7 @@ from offtrace.tracer.trace.batch import Batch, Group
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
 
-_MODELS: dict[str, type[ApiModel]] = {"opencl": OpenCLModel, "omp": OmpModel}
+_MODELS: dict[str, type[ApiModel]] = {"opencl": OpenCLModel, "omp": OmpModel, "cuda": CudaModel}
 _ENQUEUES, _BUILDS = functions_with(declared.Enqueue), functions_with(declared.Build)
 # These are most of a long trace, so `scan` makes no `Call` of them.
 _IN_LOOPS = {*functions_with(declared.Launch), *(n for n, bind in BINDS.items() if bind.size)}

@@ -31,12 +31,18 @@ from offtrace.tracer.analysis.races import (
     may_overlap_commands,
 )
 from offtrace.tracer.analysis.text import counted
+from offtrace.tracer.api.effects import Create
+from offtrace.tracer.model.declared import functions_with
 
+_STREAM_MAKERS = [name for name, made in functions_with(Create).items() if made.kind == "stream"]
 _MOST_PAIRS = 256  # with a launch, since each may run it several times
 
 
 def check_queue_races(session: Session) -> None:
     trace = session.trace
+    if stream := next(trace.calls(functions=_STREAM_MAKERS), None):
+        why = "the order of CUDA's streams is not modelled"
+        session.leave_unchecked(["queue-race"], f"the stream of call {stream.id}", why)
     if not may_overlap_commands(trace):
         return
     for process in trace.index.processes:

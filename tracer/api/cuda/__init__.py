@@ -1,8 +1,16 @@
 """CUDA's driver API, which its runtime and libraries call too. The rules are in agent/cuda."""
 
+from dataclasses import replace
+
 from offtrace.tracer.api.cuda import code, launches, memory, plain, streams
 from offtrace.tracer.api.cuda.constants import CONSTANTS
-from offtrace.tracer.api.vocabulary import Api
+from offtrace.tracer.api.effects import Described
+from offtrace.tracer.api.vocabulary import Api, Function
+
+
+def _with_effects(function: Function) -> Function:
+    return replace(function, does=[Described("launch" if function.role == "launch" else "memory")])
+
 
 CUDA = Api(
     name="cuda",
@@ -10,7 +18,7 @@ CUDA = Api(
     replays_on="on an NVIDIA GPU that can run the recorded code",
     libraries=(("cuGetExportTable", "cuInit", "cuLaunchKernel"),),
     functions=tuple(
-        function
+        _with_effects(function) if subject in (memory, code, launches) else function
         for subject in (streams, memory, code, launches, plain)
         for function in subject.FUNCTIONS
     ),

@@ -33,7 +33,7 @@ from offtrace.tracer.model.memory import Box, Device, Memory, Section
 from offtrace.tracer.model.opencl.builds import Builds
 from offtrace.tracer.model.opencl.images import Image, image_made_by
 from offtrace.tracer.model.opencl.probes import is_probe
-from offtrace.tracer.model.opencl.times import runs_in
+from offtrace.tracer.model.times import runs_in
 from offtrace.tracer.trace import packing
 from offtrace.tracer.trace.batch import Batch
 from offtrace.tracer.trace.call import Call
@@ -229,7 +229,7 @@ class OpenCLModel(ApiModel):
                 arguments[kernel].pop(index, None)
 
     def runs(self, batch: Batch) -> Iterator[Runs]:
-        return runs_in(self.trace, batch, self._device)
+        return runs_in(self.trace, batch, "opencl", self._device)
 
     def is_probe(self, failed: Call) -> bool:
         return is_probe(failed)

@@ -15,12 +15,15 @@ from offtrace.tracer.trace.reader import Trace
 _MOST_TIES = 8  # calls that began in the same nanosecond
 
 
-def runs_in(trace: Trace, batch: Batch, device_of: Callable[[int], Device]) -> Iterator[Runs]:
+def runs_in(
+    trace: Trace, batch: Batch, api: str, device_of: Callable[[int], Device]
+) -> Iterator[Runs]:
     noted = defaultdict(list)
     for process, note in batch.notes(TIMES):
         noted[process, note["queue"], note["device"]].append(bytes(note["rows"]))
     if not noted:
         return
+    is_ours = np.array([each == api for each in trace.table.apis])
     block_starts = np.array([place.start_ns for place in trace.index.blocks])
     for (process, queue, device), parts in noted.items():
         rows = np.frombuffer(b"".join(parts), "<i8").reshape(-1, 4)
@@ -30,10 +33,12 @@ def runs_in(trace: Trace, batch: Batch, device_of: Callable[[int], Device]) -> I
             earlier = batch if number == batch.number else Batch(trace, number)
             positions = _positions(earlier, process, tid, called)
             found, calls = positions >= 0, earlier.columns
+            found[found] = is_ours[calls.function[positions[found]]]
             positions = positions[found]
             if len(positions):
                 yield Runs(
-                    trace.table.object_name(queue), device_of(device), "device",
+                    trace.object_name(queue) if queue else "default stream",
+                    device_of(device), "device",
                     calls.id[positions], calls.function[positions], calls.label[positions],
                     (called + delay)[found], duration[found],
                 )  # fmt: skip
