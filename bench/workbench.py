@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from bench.figures import MissingError, SpoiltError
 from bench.processes import Run, Word, run
 from offtrace.tracer import Trace
+from offtrace.tracer.api.notes import GAP
 
 ROOT = Path(__file__).parents[1]
 PROGRAMS = ROOT / "bench" / "programs"
@@ -116,7 +117,7 @@ def check_trace(path: Path, calls: Mapping[str, int]) -> None:
     with Trace(path) as trace:
         index, functions = trace.index, trace.table.functions
         found = {functions[f].name: totals.calls for f, totals in index.functions.items()}
-        faults = [fact["text"] for fact in trace.facts("gap")]
+        faults = [fact["text"] for fact in trace.facts(GAP)]
     faults += ["it is truncated"] * (index.ending == "truncated") + ["it has no call"] * (not found)
     faults += [
         f"it has {found.get(name, 0):,} of {count:,} calls of {name}"

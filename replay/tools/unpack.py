@@ -17,9 +17,10 @@ from offtrace.replay.engine.settings import DTYPES
 from offtrace.replay.tools.arguments import TraceOrPath, no_progress, opened, options_from
 from offtrace.replay.tools.extract.draft import write_draft
 from offtrace.tracer.analysis.text import suggested
+from offtrace.tracer.api.notes import CAPSULE, OPERAND, Operand
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.files import AnyPath, scratch_folder, written_folder
-from offtrace.tracer.trace.call import Call, Note
+from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
 
 
@@ -43,14 +44,14 @@ def unpack(
     with contextlib.ExitStack() as stack:
         trace = stack.enter_context(opened(path))
         source = trace.path
-        if launch is not None and not trace.facts("capsule"):
+        if launch is not None and not trace.facts(CAPSULE):
             # A draft, unlike a capsule, has the memory exactly as it was.
             launches = launches_in(trace, launch, launch + 1, None)
             scratch = stack.enter_context(scratch_folder())
             draft = write_draft(trace, launches, scratch / "draft.offtrace", options, no_progress)
             trace, launch, warnings = stack.enter_context(Trace(draft.path)), 0, draft.warnings
         files = [file for api in apis_called(trace) for file in BACKENDS[api].code_files(trace)]
-        if trace.facts("capsule"):
+        if trace.facts(CAPSULE):
             (call,) = launches_in(trace, launch or 0, (launch or 0) + 1, None)
             files += _memory(trace, call, dtype)
     if not files:
@@ -68,7 +69,7 @@ def _memory(trace: Trace, launch: Call, default_dtype: str | None) -> Iterator[F
         if call.id != launch.id and call.launch is not None:
             return
         when = "before" if call.id == launch.id else "after"
-        for note in call.notes("operand"):
+        for note in call.notes(OPERAND):
             parameter = re.search(r"\((\w+)\)$", note["argument"])
             name = plain_name(parameter[1] if parameter else note["name"].partition("[")[0])
             array, saved = _array(note, default_dtype), io.BytesIO()
@@ -78,7 +79,7 @@ def _memory(trace: Trace, launch: Call, default_dtype: str | None) -> Iterator[F
             yield File(PurePosixPath(f"{name}.{when}.npy"), saved.getvalue(), about)
 
 
-def _array(note: Note, default_dtype: str | None) -> np.ndarray:
+def _array(note: Operand, default_dtype: str | None) -> np.ndarray:
     data = as_bytes(note["data"]).reshape(note["layout"])
     dtype = np.dtype(note["dtype"] if note["dtype"] in DTYPES else default_dtype or "uint8")
     return data if data.shape[-1] % dtype.itemsize else data.view(dtype)

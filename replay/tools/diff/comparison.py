@@ -22,6 +22,7 @@ from offtrace.replay.tools.diff.outcome import CallRef, Diff, FirstDifference
 from offtrace.replay.tools.diff.outline import Result
 from offtrace.replay.tools.diff.points import Points, key_of_point
 from offtrace.replay.tools.diff.side import Side
+from offtrace.tracer.api.notes import GAP
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.call import Call
 
@@ -73,7 +74,7 @@ class Comparison:
             if isinstance(ending, OfftraceError):
                 diff.notes.append(f"{name} could not be replayed: {ending}")
                 trace = side.trace
-                if trace.meta.get("calls_only") or trace.truncated or trace.facts("gap"):
+                if trace.meta.get("calls_only") or trace.truncated or trace.facts(GAP):
                     diff.skip(0, outcome.ResultsMissing(side=name))
                 continue
             self._add_findings(name, side, ending)

@@ -13,6 +13,7 @@ from offtrace.replay.tools.diff.capture_probes import ProvenanceProbe, ReadBackC
 from offtrace.replay.tools.diff.inputs import add_input_differences
 from offtrace.replay.tools.diff.narrowing import launches_of_bits, narrowed
 from offtrace.replay.tools.diff.outcome import Diff, FirstDifference, NoResults
+from offtrace.tracer.api.notes import DEVICE, KEPT
 from offtrace.tracer.trace.reader import Trace
 
 
@@ -30,7 +31,7 @@ def against_device(trace: Trace, options: Options, on_progress: Progress) -> Dif
     diff.checks, diff.skipped, diff.notes = report.checks, report.skipped, report.notes
     if trace.meta.get("keep_outputs"):
         launches = trace.calls(where=lambda columns: columns.launch >= 0)
-        diff.launches = min(report.launches, sum(bool(c.note("kept")) for c in launches))
+        diff.launches = min(report.launches, sum(bool(c.note(KEPT)) for c in launches))
     if report.mismatches:
         first = report.mismatches[0]
         diff.first_difference = explained.get(first.call) or _as_reported(trace, first)
@@ -40,7 +41,7 @@ def against_device(trace: Trace, options: Options, on_progress: Progress) -> Dif
 
 
 def recording_title(trace: Trace) -> str:
-    devices = ", ".join(dict.fromkeys(fact["name"] for fact in trace.facts("device")))
+    devices = ", ".join(dict.fromkeys(fact["name"] for fact in trace.facts(DEVICE)))
     return f"{trace.path}, recorded on {devices}" if devices else str(trace.path)
 
 

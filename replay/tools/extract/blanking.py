@@ -11,6 +11,7 @@ from offtrace.replay.tools.extract.draft import Draft
 from offtrace.replay.tools.overwrites import Blanked, find_overwrites
 from offtrace.replay.tools.rewriting import copy_calls
 from offtrace.tracer.api import notes
+from offtrace.tracer.api.notes import OPERAND
 from offtrace.tracer.files import AnyPath
 from offtrace.tracer.trace.call import Note
 from offtrace.tracer.trace.composer import Composer, Stored, composing
@@ -47,7 +48,7 @@ class _Changes:
         launch, key = self._draft.finished[blanked.call], blanked.key
         if key not in launch.writes:
             return
-        described = [*self._trace.call(blanked.call).notes("operand")][launch.keys.index(key)]
+        described = [*self._trace.call(blanked.call).notes(OPERAND)][launch.keys.index(key)]
         before = blanked.before
         if key in launch.reads:
             # Where the recording's results are not this device's, the trial shows nothing.
@@ -56,9 +57,9 @@ class _Changes:
             agrees = expected == blanked.results
             before = np.where(agrees, before, as_bytes(described["data"]))
             after = self._store(np.where(agrees, blanked.after, expected))
-            self.transfers[launch.reads[key]] = described | {"data": after}
+            self.transfers[launch.reads[key]] = {**described, "data": after}
         stored = self._inputs.setdefault(blanked.call, {})[key] = self._store(before)
-        self.transfers[launch.writes[key]] = described | {"data": stored}
+        self.transfers[launch.writes[key]] = {**described, "data": stored}
 
     def _store(self, data: Bytes) -> Stored:
         return self._composer.store(chunks_of(data.tobytes()))

@@ -25,6 +25,7 @@ from offtrace.replay.tools.extract.snapshots import (
 )
 from offtrace.tracer.analysis.text import counted, suggested
 from offtrace.tracer.api import notes
+from offtrace.tracer.api.notes import HOOKED
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.call import Call, Note
 from offtrace.tracer.trace.composer import Composer, composing
@@ -58,7 +59,7 @@ def write_draft(
     """Runs the trace's code up to the last of these launches."""
     if len({launch.process for launch in launches}) > 1:
         raise OfftraceError("those launches are of several processes; extract each one's alone")
-    meta, facts = {"timing": False, "keep_outputs": False}, trace.facts("hooked")
+    meta, facts = {"timing": False, "keep_outputs": False}, map(dict, trace.facts(HOOKED))
     with composing(path, trace, meta=meta, facts=facts, is_capsule=True) as composer:
         composer.end_as("exit", 0)
         writer = _DraftWriter(trace, launches, composer, Draft(path))
