@@ -6,13 +6,13 @@ did in the program. Mapped device memory and SVM replace the shadow while they e
 
 import ctypes
 import mmap
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from offtrace.replay.engine.addresses import AddressMap
 from offtrace.replay.engine.read_ahead import read_ahead
-from offtrace.replay.engine.region import Region
+from offtrace.replay.engine.region import Mask, Region
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.data import CHUNK_BYTES, Data
 
@@ -78,11 +78,11 @@ class HostMemory:
         self._granules &= kept
         self._trim_at = len(self._granules) + _KEPT_GRANULES
 
-    def write(self, live: Region, data: Data, spared: Collection[Region] = ()) -> None:
-        """Writes recorded bytes, except in the `spared` regions."""
+    def write(self, live: Region, data: Data, busy: Mask | None = None) -> None:
+        """Writes recorded bytes, except for those that a command is `busy` filling."""
         if not live.size:
             return
-        target, busy = live.view(), live.covered_by(spared)
+        target = live.view()
         direct = busy is None and target.flags.c_contiguous
         packed = target.reshape(-1) if direct else np.empty(live.size, np.uint8)
         for number, chunk in enumerate(read_ahead(data)):

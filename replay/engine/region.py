@@ -2,14 +2,13 @@
 
 import ctypes
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from offtrace.tracer.model.ranges import Range, RangeMap
-from offtrace.tracer.trace.call import Note
 
 Bytes = NDArray[np.uint8]
 Mask = NDArray[np.bool_]
@@ -29,7 +28,7 @@ class Region(NamedTuple):
     slice_pitch: int = 0
 
     @classmethod
-    def of(cls, note: Note) -> Self:
+    def of(cls, note: Mapping[str, Any]) -> Self:
         """It has the recorded address: relocate it before reading or writing it."""
         return cls(note["address"], *note["shape"])
 

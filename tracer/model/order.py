@@ -10,7 +10,7 @@ host has learnt that a command is complete, the time of that replaces its place 
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from offtrace.tracer.api import effects as declared
@@ -48,6 +48,10 @@ class Command:
     # A `nowait` construct. Its dependences are not recorded, so it is ordered only as it ran.
     deferred: bool = False
 
+    @property
+    def is_complete(self) -> bool:
+        return self.completed < math.inf
+
     def precedes(self, other: "Command") -> bool:
         if self.chain is other.chain:
             return self.position < other.position
@@ -77,7 +81,7 @@ class Order:
         self._queues: dict[int, _Queue] = defaultdict(_Queue)
         self._events: dict[int, Command] = {}
         self._event_of: dict[Command, int] = {}
-        self._gates: dict[int, Gate] = {}
+        self.unset: dict[int, Gate] = {}  # user events
         self._awaited: dict[int, list[Command]] = {}  # by the call whose return completes them
 
     def step(self, point: int, item: Call | Aside) -> Command | None:
@@ -92,6 +96,15 @@ class Order:
             self._now += 1
             self._complete(self._awaited.pop(item.id, ()))
         return command
+
+    def gates_of_events(self, events: Collection[int]) -> set[Gate]:
+        """The user events that must still be set before these events can complete."""
+        own = {self.unset[event] for event in events if event in self.unset}
+        return own | _closed(self._commands_of(events))
+
+    def gates_of_queue(self, queue_id: int) -> set[Gate]:
+        queue = self._queues[queue_id]
+        return _closed([*queue.open, *filter(None, [queue.barrier])])
 
     def _enter(self, call: Call) -> Command | None:
         command = None
@@ -111,9 +124,9 @@ class Order:
                 case declared.QueueMode():
                     self._set_mode(call, effect)
                 case declared.UserEvent(name):
-                    self._gates[value_of(call, name)] = Gate(value_of(call, name))
-                case declared.Signal(name) if call.args[name] in self._gates:
-                    self._gates.pop(call.args[name]).opened = self._now
+                    self.unset[value_of(call, name)] = Gate(value_of(call, name))
+                case declared.Signal(name) if call.args[name] in self.unset:
+                    self.unset.pop(call.args[name]).opened = self._now
                 case declared.Directive() | declared.Copy() | declared.Fill() if not command:
                     command = self._add(call, [], [], [])  # it has no queue, and runs in its call
                     command.deferred = is_nowait(call)
@@ -136,7 +149,7 @@ class Order:
         earlier = [*filter(None, [queue.barrier]), *self._commands_of(waits)]
         follows_all = effect.role != "work" and not waits
         covered = [*queue.open] if follows_all else []
-        gates = [self._gates[event] for event in waits if event in self._gates]
+        gates = [self.unset[event] for event in waits if event in self.unset]
         command = self._add(call, earlier + covered, gates, queue.idle)
         if follows_all:
             queue.open.clear()
@@ -180,6 +193,10 @@ class Order:
                     done = last.chain.incomplete.popleft()
                     done.completed = self._now
                     self._events.pop(self._event_of.pop(done, 0), None)
+
+
+def _closed(commands: Iterable[Command]) -> set[Gate]:
+    return {gate for each in commands for gate in each.gates if gate.opened == math.inf}
 
 
 def _latest(commands: Iterable[Command]) -> dict[_Chain, Command]:

@@ -58,6 +58,6 @@ class OpenclBackend:
         return of(trace, launch)
 
     def repro_writer(self) -> type[protocols.ReproWriter]:
-        from offtrace.replay.backends.opencl.repro.writer import Writer
+        from offtrace.replay.backends.opencl.repro.writer import OpenclReproWriter
 
-        return Writer
+        return OpenclReproWriter

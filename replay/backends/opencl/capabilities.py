@@ -5,25 +5,36 @@ from math import prod
 
 from offtrace.replay.backends.opencl.devices import LiveDevice
 from offtrace.replay.backends.opencl.driver import FUNCTIONS
-from offtrace.replay.backends.opencl.programs import recipe_for
 from offtrace.replay.backends.opencl.state import State
 from offtrace.replay.engine.kinds import Lacks
 from offtrace.tracer.analysis.naming import Names
 from offtrace.tracer.analysis.text import size_text
+from offtrace.tracer.api import effects
 from offtrace.tracer.api.opencl.constants import CL
+from offtrace.tracer.model.declared import effects_of, functions_with
+from offtrace.tracer.model.opencl.builds import CODES, source_in
 from offtrace.tracer.trace.call import Call
 
-_IMAGE_MAKERS = [name for name in FUNCTIONS if name.startswith("clCreateImage")]
+_IMAGE_MAKERS = [n for n, made in functions_with(effects.Create).items() if made.kind == "image"]
 _LIMITED = (
-    *_IMAGE_MAKERS, "clCreateBuffer", "clCreateBufferWithProperties", "clCreateSubBuffer",
-    "clSVMAlloc", "clCreateProgramWithBinary", "clEnqueueNDRangeKernel",
+    *_IMAGE_MAKERS, *functions_with(effects.Launch), *functions_with(effects.Allocate), *CODES,
+    *(name for name, made in functions_with(effects.Create).items() if made.kind == "buffer"),
 )  # fmt: skip
+
+
+def _uses_svm(effect: effects.Effect) -> bool:
+    is_pointer = isinstance(effect, effects.Bind) and not effect.size
+    is_unmap = isinstance(effect, effects.Unmap) and not effect.memory
+    is_own = isinstance(effect, effects.Allocate | effects.Free | effects.Configure)
+    return is_pointer or is_unmap or is_own or any(type(each) is effects.Pointer for each in effect)
+
+
 # Each feature: the version that has it, a query that is zero if it is missing, its functions.
 _FEATURES = {
     "images": ((1, 0), "CL_DEVICE_IMAGE_SUPPORT", [*_IMAGE_MAKERS, "clCreateSampler"]),
     "shared virtual memory": (
         (2, 0), "CL_DEVICE_SVM_CAPABILITIES",
-        [*(name for name in FUNCTIONS if "SVM" in name), "clSetKernelExecInfo"],
+        [name for name in FUNCTIONS if any(map(_uses_svm, effects_of(name)))],
     ),
     "pipes": ((2, 0), "CL_DEVICE_PIPE_SUPPORT", ["clCreatePipe"]),
     "queues on the device": (
@@ -55,7 +66,9 @@ def survey(s: State) -> dict[str, str]:
                     lack = f"lacks {feature}, which the program uses"
                     s.findings.note(Lacks(device=device.about.name, lack=lack))
         limits = _Limits(s, device)
-        for call in trace.calls(functions=_LIMITED, where=lambda calls: calls.status == 0):
+        for call in trace.calls(
+            functions=FUNCTIONS.keys() & _LIMITED, where=lambda calls: calls.status == 0
+        ):
             if call.function not in barred and call.duration_ns is not None:
                 for lack in limits.passed_by(call):
                     s.findings.note(Lacks(device=device.about.name, lack=lack))
@@ -70,8 +83,8 @@ def _limit(s: State, device: LiveDevice, query: str) -> int:
 
 
 def _mentions_doubles(s: State) -> bool:
-    calls = s.run.trace.calls(functions=["clCreateProgramWithSource"])
-    return any("double" in "".join(c.args["strings"]) for c in calls if c.result and not c.status)
+    calls = s.run.trace.calls(functions=CODES)
+    return any("double" in source_in(call) for call in calls)
 
 
 class _Limits:
@@ -97,7 +110,7 @@ class _Limits:
         )
         if is_fine and not self._svm & CL["CL_DEVICE_SVM_FINE_GRAIN_BUFFER"]:
             yield "lacks fine-grained shared virtual memory, which the program uses"
-        if "binaries" in args and not recipe_for(self._s.run.trace, call):
+        if "binaries" in args and not self._s.builds.recipe_for(call):
             yield "may not load the program's binaries, and the trace lacks their source"
         if "image_format" in args and not self._has_format(call):
             order, type_ = args["image_format"]

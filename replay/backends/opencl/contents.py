@@ -1,21 +1,74 @@
-"""Keeps track of who wrote a memory object, and moves its whole contents for the replay itself."""
+"""Follows which commands wrote each memory object, and fills unwritten memory with poison."""
 
 import contextlib
 import ctypes
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from offtrace.replay.backends.opencl.driver import NO_EVENTS, RefusedError, check, words
-from offtrace.replay.backends.opencl.objects import NO_GATES, Memory, Queue, Writer
-from offtrace.replay.backends.opencl.state import OwnEvent, State
+from offtrace.replay.backends.opencl.driver import RefusedError, check
+from offtrace.replay.backends.opencl.objects import (
+    ByteRange,
+    KernelWrite,
+    Memory,
+    OwnEvent,
+    Part,
+    Queue,
+)
+from offtrace.replay.backends.opencl.state import State
+from offtrace.replay.backends.opencl.whole_copies import upload
 from offtrace.replay.engine.read_backs import Source
-from offtrace.replay.engine.region import Bytes
-from offtrace.tracer.api.opencl.constants import CL
+from offtrace.replay.engine.region import Region
+from offtrace.replay.engine.run import UnreplayableError
+from offtrace.tracer.api import effects
+from offtrace.tracer.model.declared import functions_with
+from offtrace.tracer.trace.call import Call
 
-ORIGIN = words([0, 0, 0])
+_COPIES = functions_with(effects.Copy)
+# Where each command reads, and where it writes.
+_READS = {name: copy.source for name, copy in _COPIES.items()}
+_READS |= {name: each.memory for name, each in functions_with(effects.Map).items()}
+_WRITES = {name: copy.target for name, copy in _COPIES.items()}
+_WRITES |= {name: fill.target for name, fill in functions_with(effects.Fill).items()}
 
-Span = tuple[int, int]  # start and end within a memory object
+
+def part_of(s: State, call: Call, where: effects.Location | None) -> Part | None:
+    """None for the host's memory."""
+    args = call.args
+    if isinstance(where, effects.Span):
+        start, size = args[where.offset], args.get(where.size)
+        return Part(s.objects[args[where.memory]], None if size is None else (start, start + size))
+    if isinstance(where, effects.Pixels | effects.Rectangle):
+        memory = s.objects[args[where.memory]]
+        is_whole = memory.pixels and tuple(args[where.region]) == memory.pixels.extent
+        return Part(memory, (0, memory.size) if is_whole else None)
+    if not isinstance(where, effects.Pointer):
+        return None
+    part = _svm_part(s, args[where.address], args[where.size])
+    if not part and call.function not in _COPIES:
+        raise UnreplayableError(f"{args[where.address]:#x} is in no shared allocation here")
+    return part
+
+
+def _svm_part(s: State, address: int, size: int) -> Part | None:
+    found = s.svm_at(address)
+    return found and Part(found[0], (found[1], found[1] + size))
+
+
+def track(s: State, call: Call, *, is_passed_on: bool = False) -> None:
+    """Call it before a command. `is_passed_on`: its source holds what another command left."""
+    source = part_of(s, call, _READS.get(call.function))
+    target = part_of(s, call, _WRITES.get(call.function))
+    if source:
+        touch(s, source.memory, s.queue_of(call))
+    if not target:
+        return
+    depends_on = source.memory.store.provenance.launches if source else 0
+    written(s, *target, source and last_writer(*source), s.queue_of(call))
+    target.memory.store.provenance.launches |= depends_on
+    target.memory.store.poisoned |= source.memory.store.poisoned if source else is_passed_on
 
 
 def touch(s: State, memory: Memory, queue: Queue | None = None) -> None:
@@ -30,7 +83,7 @@ def touch(s: State, memory: Memory, queue: Queue | None = None) -> None:
         with contextlib.suppress(RefusedError):
             _poison(s, memory, queue)
     if store.poisoning and store.poisoning[0] is not queue:
-        s.cl.clWaitForEvents(1, words([store.poisoning[1].handle]))
+        store.poisoning[1].wait()
         store.poisoning = None
 
 
@@ -38,23 +91,22 @@ def _poison(s: State, memory: Memory, queue: Queue | None) -> None:
     """On the command's own queue, where that keeps the order, nothing need wait for it."""
     cl, own_queue = s.cl, memory.context.own_queue
     if memory.pixels:
-        upload(s, own_queue, memory, np.full(memory.size, s.run.poison, np.uint8))
-        cl.clFinish(own_queue)
+        upload(s, memory, np.full(memory.size, s.run.poison, np.uint8))
         return
-    shared = queue if queue and queue.ordered and not s.unset else None
+    shared = queue if queue and queue.in_order and not s.user_events.unset else None
     poison, event = bytes([s.run.poison]) * (4 if memory.size % 4 == 0 else 1), ctypes.c_uint64()
     where = (memory.size,) if memory.is_svm else (0, memory.size)
     fill = cl.clEnqueueSVMMemFill if memory.is_svm else cl.clEnqueueFillBuffer
     what = memory.handle, poison, len(poison), *where
     check(fill(shared.handle if shared else own_queue, *what, 0, None, ctypes.byref(event)))
-    memory.store.poisoning = shared or memory.context, OwnEvent(cl, event.value, NO_GATES)
+    memory.store.poisoning = shared or memory.context, OwnEvent(cl, event.value)
 
 
 def written(
     s: State,
     memory: Memory,
-    span: Span | None,
-    writer: Writer | None = None,
+    span: ByteRange | None,
+    writer: KernelWrite | None = None,
     queue: Queue | None = None,
 ) -> None:
     """Call it before the command. No span means some bytes, not known to be all of any range."""
@@ -72,40 +124,49 @@ def written(
         store.writers[start, end] = writer
 
 
-def _in_store(memory: Memory, span: Span | None) -> Span:
+def _in_store(memory: Memory, span: ByteRange | None) -> ByteRange:
     start, end = span or (0, memory.size)
     return memory.start + start, memory.start + end
 
 
-def copied(s: State, source: Memory, read: Span | None, target: Memory, span: Span | None) -> None:
-    touch(s, source)
-    depends_on = source.store.provenance.launches
-    written(s, target, span, last_writer(source, read))
-    target.store.provenance.launches |= depends_on
-    target.store.poisoned |= source.store.poisoned
-
-
-def last_writer(memory: Memory, span: Span | None) -> Writer | None:
+def last_writer(memory: Memory, span: ByteRange | None) -> KernelWrite | None:
     start, end = _in_store(memory, span)
     writers = reversed(memory.store.writers.items())
     return next((writer for key, writer in writers if key[0] < end and start < key[1]), None)
 
 
-def source_of(
-    s: State,
-    memory: Memory,
-    span: Span | None,
-    place: Callable[[int], str],
-    queue: Queue | None = None,
-) -> Source:
-    """Describes a read-back. Call it before the command."""
-    touch(s, memory, queue)
+def _position_namer(args: Mapping[str, Any], where: object, part: Part) -> Callable[[int], str]:
+    """Names a position among the bytes that a command reads."""
+    if isinstance(where, effects.Pixels) and part.memory.pixels:
+        return partial(_pixel, part.memory.pixels.size, args[where.origin], args[where.region])
+    if not isinstance(where, effects.Rectangle):
+        return lambda position: f"offset {position + (part.span[0] if part.span else 0)}"
+    (x, y, z), (width, rows, slices) = args[where.origin], args[where.region]
+    row_pitch = args[where.row_pitch] or width
+    slice_pitch = args[where.slice_pitch] or rows * row_pitch
+    box = Region(x + y * row_pitch + z * slice_pitch, width, rows, row_pitch, slices, slice_pitch)
+    return lambda position: f"offset {box.address + box.offset_of(position)}"
+
+
+def _pixel(pixel_size: int, origin: list[int], region: list[int], position: int) -> str:
+    (x, y, z), (width, rows, _) = origin, region
+    row, column = divmod(position // pixel_size, width)
+    return f"offset {position}, pixel ({x + column}, {y + row % rows}, {z + row // rows})"
+
+
+def origin(s: State, call: Call, region: Region) -> Source:
+    """Describes a read-back. A launch or a fill gives one in the shared memory that it wrote."""
+    where = _READS.get(call.function)
+    part = part_of(s, call, where) if where else _svm_part(s, region.address, region.size)
+    if not part:
+        return Source("host memory")
+    (memory, span), place = part, _position_namer(call.args, where, part)
     writer, pixels, first_byte = last_writer(memory, span), memory.pixels, span[0] if span else 0
 
     def dtype() -> str | None:
         if pixels:
             return pixels.dtype
-        found = writer.parameter.dtype() if writer and writer.parameter else None
+        found = writer.parameter.dtype() if writer else None
         return found if found and first_byte % np.dtype(found).itemsize == 0 else None
 
     text = writer and f"kernel {writer.kernel} (launch {writer.launch}, call {writer.call})"
@@ -114,59 +175,3 @@ def source_of(
     return Source(
         memory.name, text, dtype, place, all_written, None, provenance, provenance.launches, extent
     )
-
-
-@contextlib.contextmanager
-def _staging_buffer(s: State, memory: Memory, data: Bytes | None) -> Iterator[int]:
-    """Copies go through one of these, since the host may be barred from the object itself."""
-    flags, start = (0, None) if data is None else (CL["CL_MEM_COPY_HOST_PTR"], data.ctypes.data)
-    buffer = s.cl.create("clCreateBuffer", memory.context.handle, flags, memory.size, start)
-    try:
-        yield buffer
-    finally:
-        s.cl.clReleaseMemObject(buffer)
-
-
-def _plain(memory: Memory) -> Memory:
-    """For an image that is one row of a buffer, the buffer: PoCL 3.1 crashes copying the image."""
-    parent, pixels = memory.parent, memory.pixels
-    return parent if parent and pixels and not parent.pixels and pixels.extent[1] == 1 else memory
-
-
-def upload(
-    s: State, queue: int, memory: Memory, data: Bytes, events: Sequence[object] = NO_EVENTS
-) -> None:
-    """Enqueues a write of all of it. `events` are the command's last three arguments."""
-    cl, target = s.cl, _plain(memory)
-    if len(data) != memory.size:
-        raise RefusedError(CL["CL_INVALID_VALUE"], f"{memory.name} has another size here")
-    if memory.is_svm:
-        check(
-            cl.clEnqueueSVMMemcpy(queue, True, target.handle, data.ctypes.data, len(data), *events)
-        )
-        return
-    with _staging_buffer(s, memory, data) as staging:
-        ends = queue, staging, target.handle
-        if target.pixels:
-            region = words(target.pixels.extent)
-            check(cl.clEnqueueCopyBufferToImage(*ends, 0, ORIGIN, region, *events))
-        else:
-            check(cl.clEnqueueCopyBuffer(*ends, 0, 0, len(data), *events))
-
-
-def download(s: State, memory: Memory) -> Bytes:
-    """All of it, now, whatever the program's queues are doing."""
-    touch(s, memory)
-    cl, queue, data = s.cl, memory.context.own_queue, np.empty(memory.size, np.uint8)
-    source, pixels, start = _plain(memory).handle, _plain(memory).pixels, data.ctypes.data
-    if memory.is_svm:
-        check(cl.clEnqueueSVMMemcpy(queue, True, start, source, len(data), *NO_EVENTS))
-        return data
-    with _staging_buffer(s, memory, None) as staging:
-        if pixels:
-            box = ORIGIN, words(pixels.extent)
-            check(cl.clEnqueueCopyImageToBuffer(queue, source, staging, *box, 0, *NO_EVENTS))
-        else:
-            check(cl.clEnqueueCopyBuffer(queue, source, staging, 0, 0, len(data), *NO_EVENTS))
-        check(cl.clEnqueueReadBuffer(queue, staging, True, 0, len(data), start, *NO_EVENTS))
-    return data

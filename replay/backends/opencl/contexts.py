@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from offtrace.replay.backends.opencl.driver import RefusedError, words
 from offtrace.replay.backends.opencl.objects import Context, DeviceObject
-from offtrace.replay.backends.opencl.state import Handler, State
+from offtrace.replay.backends.opencl.state import State
 from offtrace.replay.engine.kinds import Adapted
 from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.trace.call import Call
@@ -17,22 +17,19 @@ def distinct_devices(s: State, device_ids: Iterable[int]) -> list[DeviceObject]:
     return list({(device := s.objects[id_]).handle: device for id_ in device_ids}.values())
 
 
-def _create_context(s: State, call: Call) -> None:
-    """The recorded properties are addresses in the program: its platform, or its GL context."""
-    note = call.note("context")
-    devices = distinct_devices(s, note["devices"] if note else call.args["devices"])
+def create_context(s: State, call: Call) -> None:
+    devices = distinct_devices(s, call.args["devices"])
     handle = s.issue(
         call,
-        "clCreateContext",
         properties=words([CL["CL_CONTEXT_PLATFORM"], devices[0].root.platform, 0]),
         num_devices=len(devices),
         devices=words(device.handle for device in devices),
     )
-    s.objects[call.result] = Context(handle, s.cl, devices)
+    s.objects.add(call, Context(handle, s.cl, devices))
 
 
-def _create_sub_devices(s: State, call: Call) -> None:
-    part_ids, whole = call.args["out_devices"], s.objects[call.args["in_device"]]
+def create_sub_devices(parameter: str, s: State, call: Call) -> None:
+    part_ids, whole = call.args[parameter], s.objects[call.args["in_device"]]
     if not part_ids:
         return
     is_core = call.function == "clCreateSubDevices"
@@ -47,20 +44,3 @@ def _create_sub_devices(s: State, call: Call) -> None:
         parts[0] = 0
     for part_id, part in zip(part_ids, parts, strict=False):
         s.objects[part_id] = DeviceObject(part if parts[0] else whole.handle, whole.root)
-
-
-def _keep_device(s: State, call: Call) -> None:
-    """Devices last as long as the replay, since one may stand in for several."""
-
-
-HANDLERS: dict[str, Handler] = {
-    "clCreateContext": _create_context,
-    "clCreateContextFromType": _create_context,
-    "clCreateSubDevices": _create_sub_devices,
-    "clCreateSubDevicesEXT": _create_sub_devices,
-    **{
-        f"cl{verb}Device{suffix}": _keep_device
-        for verb in ("Retain", "Release")
-        for suffix in ("", "EXT")
-    },
-}

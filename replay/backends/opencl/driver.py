@@ -15,6 +15,15 @@ from offtrace.tracer.api.opencl.constants import CL, CONSTANTS
 FUNCTIONS = {function.name: function for function in OPENCL.functions}
 NO_EVENTS = (0, None, None)  # the end of a command that waits for nothing and gives no event
 
+COMPILER_FAILURES = {CL[f"CL_{verb}_PROGRAM_FAILURE"] for verb in ("BUILD", "COMPILE", "LINK")}
+# How a device reports that a kernel went wrong, or cannot run.
+FAULTS = {
+    -9999,  # NVIDIA's, for a wild access
+    CL["CL_OUT_OF_RESOURCES"],
+    CL["CL_MEM_OBJECT_ALLOCATION_FAILURE"],
+    CL["CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST"],
+}
+
 _STATUS_NAMES = {value: name for name, value in CONSTANTS["cl_status"].items()}
 
 
@@ -38,6 +47,11 @@ def check(status: int) -> None:
 def words(values: Iterable[int]) -> bytes:
     """An array of sizes, handles or pointers."""
     return array("Q", values).tobytes()
+
+
+def pointers(items: list[Any]) -> Any:
+    """An array that keeps the bytes that it points to alive."""
+    return (ctypes.c_char_p * (len(items) + 1))(*items)
 
 
 def encoded(text: str) -> bytes:

@@ -1,65 +1,60 @@
-"""Kernels and their arguments."""
+"""Kernels and their arguments. tracer/model keeps the arguments that each kernel has."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from offtrace.replay.backends.opencl.driver import check, encoded, words
-from offtrace.replay.backends.opencl.objects import Kernel, Program
-from offtrace.replay.backends.opencl.signatures import Signature
-from offtrace.replay.backends.opencl.state import Handler, State
-from offtrace.replay.backends.opencl.svm import with_live_pointers
-from offtrace.replay.engine.launch import Value
+from offtrace.replay.backends.opencl.objects import Kernel, Memory, Program
+from offtrace.replay.backends.opencl.parameters import ParameterInfo, Parameters
+from offtrace.replay.backends.opencl.state import State
 from offtrace.replay.engine.run import UnreplayableError
+from offtrace.tracer.api.effects import Bind, Configure
+from offtrace.tracer.model.arguments import Argument
+from offtrace.tracer.model.declared import as_list
 from offtrace.tracer.trace.call import Call
-from offtrace.tracer.trace.data import Data
+
+INDIRECT = -1  # in place of an argument's index, for memory that a stored pointer leads to
 
 _HANDLE_BYTES = 8
 _NULL = bytes(_HANDLE_BYTES)
 
 
-def create(s: State, program: Program, name: str) -> Kernel:
+def named(s: State, program: Program, name: str, arguments: dict[int, Argument]) -> Kernel:
     handle = s.cl.create("clCreateKernel", program.handle, encoded(name))
-    if name not in program.signatures:
-        program.signatures[name] = Signature(s.cl, handle, program.build)
-    return Kernel(handle, program, program.signatures[name])
+    if name not in program.parameters:
+        program.parameters[name] = Parameters(s.cl, handle, program.types)
+    return Kernel(handle, program, program.parameters[name], arguments)
 
 
-def values_of(kernel: Kernel) -> list[Value]:
-    values = []
-    for index, setting in kernel.settings.items():
-        value, parameter = setting.args.get("arg_value"), kernel.signature[index]
-        if isinstance(value, list) and parameter.is_value:  # it only looked like a handle
-            value = value[1]
-        if isinstance(value, Data) and (parameter.is_value or not parameter.type_name):
-            values.append(Value(index, parameter.name, parameter.dtype(), bytes(value)))
-    return values
+def create(s: State, call: Call) -> None:
+    program, arguments = s.objects[call.args["program"]], s.kernel_arguments.of[call.result]
+    s.objects[call.result] = named(s, program, call.args["kernel_name"], arguments)
 
 
-def _create_one(s: State, call: Call) -> None:
-    s.objects[call.result] = create(s, s.objects[call.args["program"]], call.args["kernel_name"])
+def clone(s: State, call: Call) -> None:
+    source, handle = s.objects[call.args["source_kernel"]], s.issue(call)
+    s.kernel_arguments.apply(call)
+    arguments = s.kernel_arguments.of[call.result]
+    s.objects[call.result] = Kernel(handle, source.program, source.parameters, arguments)
 
 
-def _create_all(s: State, call: Call) -> None:
-    """By name, since each driver lists them in its own order."""
-    for note in call.notes("kernel"):
-        s.objects[note["object"]] = create(s, s.objects[call.args["program"]], note["name"])
+def set_argument(effect: Bind | Configure, s: State, call: Call) -> None:
+    args = call.args
+    index = args[effect.position] if isinstance(effect, Bind) else ~args[effect.name]
+    bind(s, s.objects[args[effect.kernel]], index, s.kernel_arguments.apply(call))
 
 
-def _clone(s: State, call: Call) -> None:
-    source = s.objects[call.args["source_kernel"]]
-    states = map(dict, (source.bound, source.shared, source.settings))
-    s.objects[call.result] = Kernel(s.issue(call), source.program, source.signature, *states)
-
-
-def _set_argument(s: State, call: Call) -> None:
-    kernel_id, index, size, value = call.args.values()
-    kernel = s.objects[kernel_id]
-    kernel.settings[index] = call
+def bind(s: State, kernel: Kernel, index: int, argument: Any) -> None:
+    value, size = argument.value, argument.size
+    if size is None:
+        check(_bind_pointers(s, kernel, index, value))
+        return
     if size == _HANDLE_BYTES:
-        value = _word(s, kernel, index, value)
+        value = _word(s, kernel, index, argument)
     elif type(value) is not bytes:
         value = value and bytes(value)
     if s.svm and value:
-        value = with_live_pointers(s, value)
+        value = s.encoder.with_live_pointers(value)
     if type(value) is bytes:
         status = s.cl.set_argument_bytes(kernel.pointer, index, size, value)
     else:
@@ -68,33 +63,47 @@ def _set_argument(s: State, call: Call) -> None:
         check(status)
 
 
-def _word(s: State, kernel: Kernel, index: int, value: Any) -> Any:
-    """An argument of a handle's size. The kernel's signature says whether it is one."""
-    parameter = kernel.signature[index]
-    if parameter.is_value:
-        return value[1] if isinstance(value, list) else value
-    kernel.bound.pop(index, None)
-    kernel.shared.pop(index, None)
+def _word(s: State, kernel: Kernel, index: int, argument: Argument) -> Any:
+    """An argument of a handle's size. One that only looked like a handle is corrected."""
+    parameter, value = kernel.parameters[index], argument.value
     if not isinstance(value, list):
-        if parameter.type_name and value not in (None, _NULL):
+        if parameter.type_name and not parameter.is_value and value not in (None, _NULL):
             raise UnreplayableError(f"argument {index} is an object that no recorded call made")
         return value
-    kind = s.run.trace.table.object_kind(value[0])
-    # Without a signature: only a buffer parameter accepts NULL.
-    if not parameter.type_name and kind == "buffer" and _refuses_null(s, kernel, index):
+    is_value = parameter.is_value
+    if not parameter.type_name and s.run.trace.table.object_kind(value[0]) == "buffer":
+        # The driver keeps no types, but only a buffer parameter accepts NULL.
+        is_value = bool(s.cl.clSetKernelArg(kernel.handle, index, _HANDLE_BYTES, None))
+    if is_value:
+        argument.value = value[1]
         return value[1]
-    if kind in ("buffer", "image"):
-        kernel.bound[index] = value[0]
-    return words([s.objects[value[0]].handle])
+    return s.objects[value[0]].handle.to_bytes(_HANDLE_BYTES, "little")
 
 
-def _refuses_null(s: State, kernel: Kernel, index: int) -> bool:
-    return bool(s.cl.clSetKernelArg(kernel.handle, index, _HANDLE_BYTES, None))
+def _bind_pointers(s: State, kernel: Kernel, index: int, value: Any) -> int:
+    """An SVM pointer, or for a negative index one of the kernel's properties."""
+    places = [_pointee(s, address) for address in as_list(value) if address]
+    if not all(places):
+        raise UnreplayableError("it points into no shared allocation that exists here")
+    live = [memory.handle + offset for memory, offset in filter(None, places)]
+    if index >= 0:
+        return int(s.cl.clSetKernelArgSVMPointer(kernel.handle, index, *live or [0]))
+    data = words(live) if isinstance(value, list | None) else bytes(value)
+    return int(s.cl.clSetKernelExecInfo(kernel.handle, ~index, len(data), data))
 
 
-HANDLERS: dict[str, Handler] = {
-    "clCreateKernel": _create_one,
-    "clCreateKernelsInProgram": _create_all,
-    "clCloneKernel": _clone,
-    "clSetKernelArg": _set_argument,
-}
+def _pointee(s: State, address: int) -> tuple[Memory, int] | None:
+    """A kernel may be given the end of an array, which is one past its allocation."""
+    if found := s.svm_at(address):
+        return found
+    before = s.svm_at(address - 1)
+    return before and (before[0], before[0].size)
+
+
+def reached_by(s: State, kernel: Kernel) -> Iterator[tuple[Memory, ParameterInfo]]:
+    for index, argument in kernel.arguments.items():
+        if argument.size is None:
+            for found in filter(None, (_pointee(s, each) for each in as_list(argument.value))):
+                yield found[0], kernel.parameters[max(index, INDIRECT)]
+        elif type(value := argument.value) is list and value[0] & 0xFF in s.objects.memory_kinds:
+            yield s.objects[value[0]], kernel.parameters[index]

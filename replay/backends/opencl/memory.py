@@ -1,22 +1,34 @@
-"""Makes buffers, images, pipes and samplers."""
+"""Makes buffers, images, samplers and SVM. All of the program's device memory is made here."""
 
 import ctypes
 import itertools
+import math
 import re
-from typing import Any
 
-import numpy as np
-
+from offtrace.replay.backends.opencl import commands
 from offtrace.replay.backends.opencl.contents import touch
-from offtrace.replay.backends.opencl.objects import Context, Memory, Object, Pixels, Store
-from offtrace.replay.backends.opencl.recorded import own_input
-from offtrace.replay.backends.opencl.state import Handler, State
-from offtrace.replay.engine.region import Bytes, Region
-from offtrace.replay.engine.run import UnreplayableError
+from offtrace.replay.backends.opencl.driver import RefusedError
+from offtrace.replay.backends.opencl.objects import (
+    Context,
+    LivePlace,
+    Memory,
+    Object,
+    Pixels,
+    Store,
+)
+from offtrace.replay.backends.opencl.recorded import ENQUEUES, rewritten
+from offtrace.replay.backends.opencl.state import State
+from offtrace.replay.engine.addresses import Span
+from offtrace.tracer.api.effects import Allocate, Free
 from offtrace.tracer.api.opencl.constants import CL, CONSTANTS
+from offtrace.tracer.model.declared import as_list
 from offtrace.tracer.trace.call import Call
 
-_PAGE = 4096
+# Without properties these say the same, and older drivers have only the second.
+_OLDER = {
+    "clCreateBufferWithProperties": "clCreateBuffer",
+    "clCreateImageWithProperties": "clCreateImage",
+}
 _SAMPLER_DEFAULTS = {
     CL["CL_SAMPLER_NORMALIZED_COORDS"]: CL["CL_TRUE"],
     CL["CL_SAMPLER_ADDRESSING_MODE"]: CL["CL_ADDRESS_CLAMP"],
@@ -33,68 +45,39 @@ _CHANNEL_DTYPES = {
 }
 
 # Host memory that objects live in, until the driver says that it is done with it.
-_lent: dict[int, Bytes] = {}
+_lent: dict[int, LivePlace] = {}
 _loans = itertools.count(1)
 _take_back = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t)(
     lambda _memory, loan: _lent.__delitem__(loan)
 )
 
 
-def private_copy(s: State, recorded: Region, data: Any) -> tuple[Region, Bytes]:
-    """The bytes in new memory, laid out and aligned as they were; and what owns that memory."""
-    owner = np.zeros(recorded.padded_extent + _PAGE, np.uint8)
-    start = owner.ctypes.data
-    live = recorded.at(start + (recorded.address - start) % _PAGE)
-    s.host.write(live, data)
-    return live, owner
-
-
-def svm_at(s: State, address: int) -> tuple[Memory, int] | None:
-    """The allocation that holds a recorded address, and the offset within it."""
-    span = s.host.pointers.find(address) if s.svm else None
-    return (
-        (s.svm[span.recorded], address - span.recorded) if span and span.recorded in s.svm else None
-    )
-
-
-def _create(s: State, call: Call) -> None:
-    args, function = call.args, call.function
-    if not args.get("properties") and not s.devices.same_device:
-        function = function.removesuffix("WithProperties")
-    host_ptr, note = args["host_ptr"], own_input(call)
-    in_place, svm = args["flags"] & CL["CL_MEM_USE_HOST_PTR"], svm_at(s, host_ptr)
-    live, owner = None, None
-    if svm:
-        touch(s, svm[0])
-        live = svm[0].handle + svm[1]
-        if note:
-            s.host.write(Region.of(note).at(live), note["data"])
-    elif note:
-        region, owner = private_copy(s, Region.of(note), note["data"])
-        live = region.address
-    elif host_ptr:
-        raise UnreplayableError("its contents are not in the trace")
+def create(s: State, call: Call, host: LivePlace | None) -> None:
+    args = call.args
+    if call.function in _OLDER and not (args["properties"] or s.devices.same_device):
+        call = rewritten(call, _OLDER[call.function])
     parent = s.objects[args["image_desc"][-1]] if args.get("image_desc", [0])[-1] else None
     if parent:
         touch(s, parent)
-    handle = s.issue(call, function, host_ptr=live)
-    memory = register(s, call, handle, s.objects[args["context"]], fresh=not host_ptr)
-    if in_place:
-        s.run.conditions.allow_for(f"the host wrote the memory behind {memory.name} without a map")
+    handle = s.issue(call, host_ptr=host and host.pointer())
+    memory = _register(s, call, handle, s.objects[args["context"]], fresh=not host)
     if parent:
         memory.store, memory.start, memory.parent = parent.store, parent.start, parent
-    elif in_place and svm:
+    if not (host and args["flags"] & CL["CL_MEM_USE_HOST_PTR"]):
+        return
+    s.run.conditions.allow_for(f"the host wrote the memory behind {memory.name} without a map")
+    if svm := s.svm_at(args["host_ptr"]):
         memory.store, memory.start = svm[0].store, svm[1]
-    elif in_place and owner is not None:
-        _lent[loan := next(_loans)] = owner
+    else:
+        _lent[loan := next(_loans)] = host
         s.cl.clSetMemObjectDestructorCallback(handle, _take_back, loan)
 
 
-def register(s: State, call: Call, handle: int, context: Context, *, fresh: bool) -> Memory:
+def _register(s: State, call: Call, handle: int, context: Context, *, fresh: bool) -> Memory:
     table = s.run.trace.table
     pixels = _pixels(s, handle) if table.object_kind(call.result) == "image" else None
-    size = pixels.size * int(np.prod(pixels.extent)) if pixels else call.args.get("size")
-    s.objects[call.result] = memory = Memory(
+    size = pixels.size * math.prod(pixels.extent) if pixels else call.args.get("size")
+    memory = Memory(
         handle,
         table.object_name(call.result),
         context,
@@ -104,6 +87,7 @@ def register(s: State, call: Call, handle: int, context: Context, *, fresh: bool
         read_only=bool(call.args["flags"] & CL["CL_MEM_READ_ONLY"]),
         key=call.result,
     )
+    s.objects.add(call, memory)
     return memory
 
 
@@ -122,23 +106,46 @@ def _pixels(s: State, image: int) -> Pixels:
     return Pixels(extent, size, _CHANNEL_DTYPES.get(format_ >> 32))
 
 
-def _create_sub_buffer(s: State, call: Call) -> None:
+def create_sub_buffer(s: State, call: Call) -> None:
     parent = s.objects[call.args["buffer"]]
     touch(s, parent)
-    part = register(s, call, s.issue(call), parent.context, fresh=False)
+    part = _register(s, call, s.issue(call), parent.context, fresh=False)
+    part.store, part.parent = parent.store, parent
     part.start = parent.start + call.args["buffer_create_info"][0]
-    part.store, part.parent, part.read_only = (
-        parent.store,
-        parent,
-        part.read_only | parent.read_only,
+    part.read_only |= parent.read_only
+
+
+def allocate(effect: Allocate, s: State, call: Call) -> None:
+    """Its address differs from the recorded one, so pointers to it are translated."""
+    if not (address := call.result):
+        return
+    if not (live := s.issue(call)):
+        raise RefusedError(CL["CL_MEM_OBJECT_ALLOCATION_FAILURE"])
+    size, context = call.args[effect.size], s.objects[call.args[effect.context]]
+    s.svm[address] = memory = Memory(
+        live,
+        f"SVM at {address:#x}",
+        context,
+        Store(fresh=True),
+        size,
+        is_svm=True,
+        key=address,
+        maker=call,
     )
+    s.host.pointers.add(Span(address, size, live))
+    if call.args["flags"] & CL["CL_MEM_SVM_FINE_GRAIN_BUFFER"]:
+        s.run.conditions.allow_for("the host wrote fine-grained SVM after a launch was enqueued")
+    touch(s, memory)  # at once: the host and stored pointers can reach it with no call
 
 
-def _create_pipe(s: State, call: Call) -> None:
-    register(s, call, s.issue(call), s.objects[call.args["context"]], fresh=False)
+def free(effect: Free, s: State, call: Call) -> None:
+    (commands.enqueue if call.function in ENQUEUES else State.issue)(s, call)
+    for address in as_list(call.args[effect.addresses]):
+        if memory := s.svm.pop(address, None):
+            s.host.pointers.remove(Span(address, memory.size, memory.handle))
 
 
-def _create_sampler(s: State, call: Call) -> None:
+def create_sampler(s: State, call: Call) -> None:
     """The older call says the same, unless an extension's properties are given."""
     pairs = call.args["sampler_properties"] or []
     settings = _SAMPLER_DEFAULTS | dict(zip(pairs[::2], pairs[1::2], strict=True))
@@ -147,13 +154,4 @@ def _create_sampler(s: State, call: Call) -> None:
     else:
         context = s.objects[call.args["context"]].handle
         handle = s.cl.create("clCreateSampler", context, *settings.values())
-    s.objects[call.result] = Object(handle)
-
-
-HANDLERS: dict[str, Handler] = {
-    **dict.fromkeys(("clCreateBuffer", "clCreateBufferWithProperties"), _create),
-    **dict.fromkeys((f"clCreateImage{end}" for end in ("", "WithProperties", "2D", "3D")), _create),
-    "clCreateSubBuffer": _create_sub_buffer,
-    "clCreatePipe": _create_pipe,
-    "clCreateSamplerWithProperties": _create_sampler,
-}
+    s.objects.add(call, Object(handle))

@@ -2,23 +2,18 @@
 
 import ctypes
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from offtrace.replay.backends.opencl.devices import DeviceChoice, LiveDevice
-from offtrace.replay.backends.opencl.driver import Driver
-from offtrace.replay.engine.addresses import Span
+from offtrace.replay.backends.opencl.driver import Driver, words
+from offtrace.replay.backends.opencl.parameters import ParameterInfo, Parameters, TypeProbe
 from offtrace.replay.engine.provenance import Provenance
+from offtrace.replay.engine.region import Region
 from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.api.table import Table
+from offtrace.tracer.model.arguments import Argument
 from offtrace.tracer.trace.call import Call
-
-if TYPE_CHECKING:
-    from offtrace.replay.backends.opencl.signatures import Build, Parameter, Signature
-    from offtrace.replay.backends.opencl.state import OwnEvent
-
-Gates = frozenset[int]  # user events that must be set before something can run
-NO_GATES: Gates = frozenset()
 
 
 @dataclass(eq=False)
@@ -27,6 +22,7 @@ class Object:
 
     handle: int
     references: int = field(default=1, kw_only=True)  # the program's
+    maker: Call | None = field(default=None, kw_only=True)  # as lowered
 
 
 @dataclass(eq=False)
@@ -56,26 +52,38 @@ class Context(Object):
 @dataclass(eq=False)
 class Queue(Object):
     context: Context
-    ordered: bool
-    gates: Gates = NO_GATES  # of any of its commands
-    barrier_gates: Gates = NO_GATES  # of all its later commands
+    in_order: bool
     on_device: bool = False
 
 
 @dataclass(eq=False)
 class Event(Object):
     owner: Queue | Context
-    gates: Gates = NO_GATES
-    kept_by: object = None  # a reference of the replay's own, if it has a callback
+    has_callback: bool = False  # which may use it after the program has released it
 
 
-class Writer(NamedTuple):
+@dataclass(slots=True, eq=False)
+class OwnEvent:
+    """A reference of the replay's own, which is released when this goes."""
+
+    cl: Driver
+    handle: int
+    of: Event | None = None  # if the program has it too
+
+    def wait(self) -> int:
+        return int(self.cl.clWaitForEvents(1, words([self.handle])))
+
+    def __del__(self) -> None:
+        self.cl.clReleaseEvent(self.handle)
+
+
+class KernelWrite(NamedTuple):
     """A launch that could write some memory."""
 
     kernel: str | None
     launch: int | None
     call: int
-    parameter: "Parameter | None"
+    parameter: ParameterInfo
 
 
 @dataclass(eq=False)
@@ -85,8 +93,8 @@ class Store:
     fresh: bool  # nothing has touched it, not even the poison
     poisoned: bool = False  # some of it may hold bytes that nobody wrote
     # The command that fills it with poison, after the queue on which others may simply follow it.
-    poisoning: "tuple[Queue | Context, OwnEvent] | None" = None
-    writers: dict[tuple[int, int], Writer] = field(default_factory=dict)  # oldest first
+    poisoning: tuple[Queue | Context, OwnEvent] | None = None
+    writers: dict[tuple[int, int], KernelWrite] = field(default_factory=dict)  # oldest first
     provenance: Provenance = field(default_factory=Provenance)
 
 
@@ -98,7 +106,7 @@ class Pixels(NamedTuple):
 
 @dataclass(eq=False)
 class Memory(Object):
-    """A buffer, image or pipe; or shared virtual memory, whose handle is its live address."""
+    """A buffer or an image; or shared virtual memory, whose handle is its live address."""
 
     name: str
     context: Context
@@ -110,27 +118,43 @@ class Memory(Object):
     is_svm: bool = False
     read_only: bool = False  # for kernels
     key: int = 0  # its id in the trace; for shared virtual memory, its recorded address
-    maker: Call | None = None  # of shared virtual memory, which has no id to find it by
-    windows: list[Span] = field(default_factory=list)  # its mappings, as host memory
+
+
+ByteRange = tuple[int, int]  # start and end within a memory object
+
+
+class Part(NamedTuple):
+    """What a command uses of some memory. With no span, that is not all of any one range."""
+
+    memory: Memory
+    span: ByteRange | None
+
+
+class LivePlace(NamedTuple):
+    """Host memory in the worker."""
+
+    region: Region
+    owner: object = None  # of a private copy
+    part: Part | None = None  # that it is a mapping of
+
+    def pointer(self, offset: int = 0) -> int:
+        return self.region.address + offset
 
 
 @dataclass(eq=False)
 class Program(Object):
     context: Context
     source: str | None = None
-    build: "Build | None" = None
-    recipe: Call | None = None  # the recorded build to repeat, if it stands in for a binary
+    types: TypeProbe | None = None
     is_edited: bool = False  # it builds here only with the user's changes
-    signatures: "dict[str, Signature]" = field(default_factory=dict)
+    parameters: dict[str, Parameters] = field(default_factory=dict)  # by kernel
 
 
 @dataclass(eq=False)
 class Kernel(Object):
     program: Program
-    signature: "Signature"
-    bound: dict[int, int] = field(default_factory=dict)  # ids of memory objects, by argument
-    shared: dict[int, list[Memory]] = field(default_factory=dict)  # SVM, by argument or INDIRECT
-    settings: dict[int, Call] = field(default_factory=dict)  # by argument, or ~name of exec info
+    parameters: Parameters
+    arguments: dict[int, Argument]
 
     def __post_init__(self) -> None:
         self.pointer = ctypes.c_void_p(self.handle)
@@ -140,6 +164,7 @@ class Objects(dict[int, Any]):
     def __init__(self, table: Table, devices: DeviceChoice) -> None:
         super().__init__({0: Object(0)})
         self._table, self._devices = table, devices
+        self.memory_kinds = {table.objects.index(kind) for kind in ("buffer", "image")}
         self._released: WeakValueDictionary[int, Object] = WeakValueDictionary()
 
     def __missing__(self, object_id: int) -> Any:
@@ -155,6 +180,9 @@ class Objects(dict[int, Any]):
             "call that made it was not replayed"
         )
 
+    def add(self, maker: Call, made: Object) -> None:
+        self[maker.result], made.maker = made, maker
+
     def retain(self, object_id: int) -> None:
         self[object_id] = retained = self[object_id]
         retained.references += 1
@@ -164,5 +192,5 @@ class Objects(dict[int, Any]):
         released.references -= 1
         if not released.references:
             del self[object_id]
-            if type(released) is not Event or released.kept_by:
+            if type(released) is not Event or released.has_callback:
                 self._released[object_id] = released

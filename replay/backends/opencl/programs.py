@@ -2,37 +2,30 @@
 
 import contextlib
 import ctypes
-import re
-from functools import cache
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Any, NamedTuple
+from typing import Any
 
-from offtrace.replay.backends.opencl.arguments import pointers
 from offtrace.replay.backends.opencl.contexts import distinct_devices
-from offtrace.replay.backends.opencl.driver import RefusedError, encoded, words
+from offtrace.replay.backends.opencl.driver import (
+    COMPILER_FAILURES,
+    RefusedError,
+    encoded,
+    pointers,
+    words,
+)
 from offtrace.replay.backends.opencl.includes import IncludedFiles, included_by, lacking_header
 from offtrace.replay.backends.opencl.objects import Context, Program
-from offtrace.replay.backends.opencl.signatures import Build
-from offtrace.replay.backends.opencl.state import Handler, State
+from offtrace.replay.backends.opencl.parameters import TypeProbe
+from offtrace.replay.backends.opencl.state import State
 from offtrace.replay.engine.kinds import Remark
 from offtrace.replay.engine.run import UnreplayableError
-from offtrace.tracer.api.opencl.constants import CL
-from offtrace.tracer.api.opencl.preprocessor import without_comments
+from offtrace.tracer.model.opencl.builds import source_in
 from offtrace.tracer.trace.call import Call
-from offtrace.tracer.trace.reader import Trace
-
-COMPILER_FAILURES = {CL[f"CL_{verb}_PROGRAM_FAILURE"] for verb in ("BUILD", "COMPILE", "LINK")}
 
 # The replay asks which arguments are handles, and of what type a buffer's elements are.
-_KEEP_SIGNATURES = "-cl-kernel-arg-info"
-_PRINTF = re.compile(r"\bprintf\s*\(")
+_KEEP_PARAMETER_INFO = "-cl-kernel-arg-info"
 _SYNCHRONOUS = {"pfn_notify": None, "user_data": None}
-
-
-class Recipe(NamedTuple):
-    source: str
-    build: Call
 
 
 def from_source(s: State, context: Context, source: str) -> int:
@@ -41,7 +34,7 @@ def from_source(s: State, context: Context, source: str) -> int:
 
 
 def _create_from_source(s: State, call: Call) -> None:
-    context, source = s.objects[call.args["context"]], "".join(call.args["strings"])
+    context, source = s.objects[call.args["context"]], source_in(call)
     s.objects[call.result] = Program(from_source(s, context, source), context, source)
 
 
@@ -55,35 +48,7 @@ def _create(s: State, call: Call) -> None:
     s.objects[call.result] = Program(handle, s.objects[call.args["context"]])
 
 
-@cache
-def recipes_in(trace: Trace) -> dict[str, Recipe]:
-    """How to make again each binary that the program saved, by the key of its "provides" fact."""
-    sources, builds, recipes = {}, {}, {}
-    functions = ("clCreateProgramWithSource", "clBuildProgram", "clGetProgramInfo")
-    for call in trace.calls(functions=functions) if trace.facts("provides") else ():
-        if call.status or call.duration_ns is None:
-            continue
-        if "strings" in call.args:
-            sources[call.result] = "".join(call.args["strings"])
-        elif "options" in call.args:
-            builds[call.args["program"]] = call
-        elif (program := call.args["program"]) in builds and program in sources:
-            for fact in call.notes("provides"):
-                recipes[fact["key"]] = Recipe(sources[program], builds[program])
-    return recipes
-
-
-def recipe_for(trace: Trace, load: Call) -> Recipe | None:
-    warning = load.note("warning")
-    return recipes_in(trace).get(warning["unless"]) if warning else None
-
-
 def _create_from_binary(s: State, call: Call) -> None:
-    context = s.objects[call.args["context"]]
-    if not s.devices.same_driver and (recipe := recipe_for(s.run.trace, call)):
-        handle = from_source(s, context, recipe.source)
-        s.objects[call.result] = Program(handle, context, recipe.source, recipe=recipe.build)
-        return
     if not s.devices.same_platform:
         raise UnreplayableError("the binary is for another vendor, and the trace lacks its source")
     devices = [s.objects[device].handle for device in call.args["device_list"]]
@@ -95,7 +60,7 @@ def _create_from_binary(s: State, call: Call) -> None:
         lengths=words(map(len, binaries.values())),
         binaries=pointers(list(binaries.values())),
     )
-    s.objects[call.result] = Program(handle, context)
+    s.objects[call.result] = Program(handle, s.objects[call.args["context"]])
 
 
 def replace_source(s: State, program: Program, source: str) -> None:
@@ -107,15 +72,14 @@ def replace_source(s: State, program: Program, source: str) -> None:
     program.handle = handle
 
 
-def _build(s: State, call: Call) -> None:
+def build(s: State, call: Call) -> None:
     program: Program = s.objects[call.args["program"]]
-    recorded = program.recipe or call
-    program.signatures = {}
-    source, options = program.source, recorded.args["options"] or ""
+    program.parameters = {}
+    source, options = program.source, call.args["options"] or ""
     headers = [s.objects[header] for header in call.args.get("input_headers") or ()]
     header_handles = [header.handle for header in headers]
     folder: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
-    if source is not None and (note := included_by(recorded)):
+    if source is not None and (note := included_by(call)):
         includes = IncludedFiles(note, Path(mkdtemp(dir=s.run.scratch)))
         source = includes.source(source)
         replace_source(s, program, source)
@@ -124,8 +88,9 @@ def _build(s: State, call: Call) -> None:
         if includes.uses_names:  # a file in the working directory would come before its copy
             folder = contextlib.chdir(s.run.scratch)
     if source is not None:
-        options = f"{options} {_KEEP_SIGNATURES}"
-        program.build = Build(s.cl, program.context, source, options)
+        options = f"{options} {_KEEP_PARAMETER_INFO}"
+        context = program.context
+        program.types = TypeProbe(s.cl, context.handle, lambda: context.own_queue, source, options)
     try:
         with folder:
             s.issue(
@@ -139,21 +104,11 @@ def _build(s: State, call: Call) -> None:
         _explain(s, call, program, refusal)
 
 
-def note_printf(s: State, build: Call) -> None:
-    program: Program = s.objects[build.args["program"]]
-    files = (included_by(program.recipe or build) or {}).get("files", ())
-    texts = [
-        text for text in (program.source or "", *(f["text"] for f in files)) if "printf" in text
-    ]
-    if s.run.printing_call is None and any(_PRINTF.search(without_comments(t)) for t in texts):
-        s.run.printing_call = build.id
-
-
-def _link(s: State, call: Call) -> None:
+def link(s: State, call: Call) -> None:
     context, status = s.objects[call.args["context"]], ctypes.c_int32()
     given = {**_device_list(s, call), **_SYNCHRONOUS, "errcode_ret": ctypes.byref(status)}
     # A link that fails may still give a program, which holds the log.
-    handle = s.cl.clLinkProgram(*s.arguments.live(call.function, call.args, given))
+    handle = s.cl.clLinkProgram(*s.encoder.live(call.function, call.args, given))
     parts = call.args["input_programs"] or ()
     program = Program(handle, context, is_edited=not s.edited_programs.isdisjoint(parts))
     if handle and call.result:
@@ -174,12 +129,10 @@ def _explain(s: State, call: Call, program: Program, refusal: RefusedError) -> N
         raise RefusedError(refusal.status, log)
 
 
-HANDLERS: dict[str, Handler] = {
-    "clCreateProgramWithSource": _create_from_source,
-    "clCreateProgramWithBinary": _create_from_binary,
-    "clCreateProgramWithBuiltInKernels": _create,
-    "clCreateProgramWithIL": _create,
-    "clBuildProgram": _build,
-    "clCompileProgram": _build,
-    "clLinkProgram": _link,
+CREATORS = {
+    "source": _create_from_source,
+    "binary": _create_from_binary,
+    "il": _create,
+    "built-in": _create,
+    "programs": link,
 }

@@ -10,13 +10,14 @@ from typing import Any
 from offtrace.replay.backends.opencl import programs
 from offtrace.replay.backends.opencl.driver import RefusedError
 from offtrace.replay.backends.opencl.objects import Program
-from offtrace.replay.backends.opencl.origins import BUILDS, Origins, source_program
+from offtrace.replay.backends.opencl.recorded import calls_making, rewritten, source_program
 from offtrace.replay.backends.opencl.state import State
 from offtrace.replay.backends.shared.changes import Changes, Editing, SourceFile, UnfitError
 from offtrace.replay.engine.kinds import Adapted
 from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.api.opencl.includes import find_includes, lookups_in
 from offtrace.tracer.api.opencl.preprocessor import directives_in
+from offtrace.tracer.model.opencl.builds import BUILDS, CODES, source_in
 from offtrace.tracer.model.opencl.signatures import signature_in
 from offtrace.tracer.trace.call import Call, Note
 
@@ -45,9 +46,8 @@ def with_users_places(log: str, source: SourceFile | None, headers: Sequence[str
 
 def build_or_rescue(s: State, call: Call) -> None:
     """A source that no longer builds as it is may build with the user's changes."""
-    programs.note_printf(s, call)
     try:
-        programs.HANDLERS[call.function](s, call)
+        programs.build(s, call)
     except (RefusedError, UnreplayableError):
         edit = next((probe for probe in s.run.probes if isinstance(probe, Editing)), None)
         has_source = s.objects[call.args["program"]].source
@@ -58,19 +58,17 @@ def build_or_rescue(s: State, call: Call) -> None:
         Rebuilder(s).build_changed(call, edit)
 
 
-HANDLERS = dict.fromkeys(BUILDS, build_or_rescue)
-
-
 class Rebuilder:
     def __init__(self, s: State) -> None:
-        self._s, self._origins = s, Origins(s.run.trace)
+        self._s = s
         self._headers: list[str] = []  # of the latest build, by their copies' numbers
         self._built: dict[tuple[object, ...], Program] = {}
 
     def program(self, launch: Call, changes: Changes) -> Program:
-        self._origins.advance(launch.id)
-        program_id, built_by = self._origins.program_of(launch.args["kernel"])
-        key = program_id, built_by, changes.source, changes.build_options
+        kernel = self._s.builds.advance(launch.id).kernels[launch.args["kernel"]]
+        program_id, built_by = kernel.program, kernel.made
+        build = self._s.builds.build_of(program_id, built_by)
+        key = program_id, build and build.id, changes.source, changes.build_options
         if key not in self._built:
             self._kernel, self._changes, self._is_changed = launch.kernel or "", changes, False
             try:
@@ -89,9 +87,9 @@ class Rebuilder:
 
     def _again(self, program_id: int, before: int, *, is_whole: bool = False) -> int:
         """Makes it again under a new id. Of a linked one, the part with the kernel changes."""
-        calls, new_id = self._origins.own_calls(program_id, before), next(spare_ids)
-        source = "".join(calls[0].args.get("strings") or ())
-        is_built = calls[-1].function in BUILDS
+        calls, new_id = calls_making(self._s.builds, program_id, before), next(spare_ids)
+        source = source_in(calls[0])
+        is_built = len(calls) > 1 and calls[-1].function in BUILDS
         if is_built and (is_whole or signature_in(source, self._kernel).line):
             calls = self._changed(calls, source, self._changes)
             self._is_changed |= bool(source or self._changes.source)
@@ -102,8 +100,11 @@ class Rebuilder:
             for name in ("input_programs", "input_headers"):
                 if call.args.get(name):
                     args[name] = [self._again(part, call.id) for part in call.args[name]]
-            again = replace(call, args=call.args | args, result=new_id)
-            programs.HANDLERS.get(call.function, State.issue)(self._s, again)
+            again = replace(rewritten(call, **args), result=new_id)
+            if call.function in CODES:
+                programs.CREATORS[CODES[call.function].form](self._s, again)
+            else:
+                (programs.build if call.function in BUILDS else State.issue)(self._s, again)
         return new_id
 
     def build_changed(self, build: Call, edit: Editing) -> None:
@@ -113,13 +114,12 @@ class Rebuilder:
         recorded = program.source or ""
         if changes.build_options and not any(signature_in(recorded, k).line for k in edit.kernels):
             changes = replace(changes, source=None)  # that is for another program
-        self._origins.advance(build.id + 1)
-        calls = self._origins.own_calls(program_id, build.id + 1)
+        calls = calls_making(self._s.builds, program_id, build.id + 1)
         maker, changed = self._changed(calls, recorded, changes)
-        program.source, program.recipe, program.is_edited = maker.args["strings"][0], None, True
-        programs.replace_source(self._s, program, maker.args["strings"][0])
+        program.source, program.is_edited = source_in(maker), True
+        programs.replace_source(self._s, program, program.source)
         self._s.edited_programs.add(program_id)
-        programs.HANDLERS[changed.function](self._s, changed)
+        programs.build(self._s, changed)
         how = f"call {build.id} builds here only with the changes, so all its kernels have them"
         self._s.findings.note(Adapted(how=how))
 
@@ -128,7 +128,7 @@ class Rebuilder:
         if not (source or recorded):
             return calls
         options = _joined(build.args["options"] or "", changes.build_options)
-        build = replace(build, args=build.args | {"options": options})
+        build = rewritten(build, options=options)
         if source:
             name = re.sub(r'["\\\r\n]', "_", str(source.path))
             recorded = f'#line 1 "{name}"\n{text_of(source)}\n'

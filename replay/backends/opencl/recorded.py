@@ -1,52 +1,84 @@
-"""Reads what recorded calls say, for the replay and the reproducer alike."""
+"""Reads what recorded calls say, and makes other calls from them."""
 
+from dataclasses import replace
 from functools import cache
+from typing import Any, TypeVar
 
 from offtrace.replay.backends.opencl.driver import FUNCTIONS
 from offtrace.replay.engine.run import UnreplayableError
+from offtrace.tracer.api import effects, notes
+from offtrace.tracer.api.notes import HostBytes
 from offtrace.tracer.api.opencl.constants import CL
-from offtrace.tracer.trace.call import Call, Note
-from offtrace.tracer.trace.data import Data
+from offtrace.tracer.api.vocabulary import Function
+from offtrace.tracer.model.declared import effects_of, functions_with
+from offtrace.tracer.model.opencl.builds import Builds
+from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
 
+ENQUEUES = functions_with(effects.Enqueue)
+MARKER = "clEnqueueMarkerWithWaitList"
+NO_WAITS = {"num_events_in_wait_list": 0, "event_wait_list": None, "event": None}
 
-def captured(note: Note | None) -> Note:
+_UNLOADS = ("clUnloadCompiler", "clUnloadPlatformCompiler")
+_Note = TypeVar("_Note")
+
+
+def rewritten(call: Call, function: str = "", /, **changed: Any) -> Call:
+    """The call with other arguments, or to another function. Arguments that it lacks are NULL."""
+    function, args = function or call.function, call.args | changed
+    return replace(
+        call, function=function, args={n: args.get(n) for n in FUNCTIONS[function].params}
+    )
+
+
+def source_program(maker: Call, source: str) -> Call:
+    """In place of another call that makes a program."""
+    return rewritten(maker, "clCreateProgramWithSource", count=1, strings=[source], lengths=None)
+
+
+def calls_making(builds: Builds, program: int, before: int) -> list[Call]:
+    """Without those of its parts. A binary gives way to its source, if the trace has that."""
+    maker, *later = builds.advance(before).making(program, before)
+    if recipe := builds.recipe_for(maker):
+        return [source_program(maker, recipe.source), rewritten(recipe.build, program=program)]
+    return [maker, *(call for call in later if call.args.get("program") == program)]
+
+
+def is_hint(function: Function) -> bool:
+    """Whether it changes no result: it sets a callback, or lets the compiler go."""
+    has_callback = any(type_.kind == "callback" for type_ in function.params.values())
+    return function.name in _UNLOADS or (has_callback and not effects_of(function.name))
+
+
+def captured(note: _Note | None) -> _Note:
     if note is None:
         raise UnreplayableError("its data is not in the trace")
     return note
 
 
-def own_input(call: Call) -> Note | None:
-    return next((note for note in call.notes("input") if "command" not in note), None)
-
-
-def own_output(call: Call) -> Note | None:
-    """The note that gives the place of the call's result, now or later."""
-    outputs = (note for note in call.notes("output") if "command" not in note)
-    return call.note("pending") or next(outputs, None)
+def own_note(call: Call, kind: notes.Kind[HostBytes]) -> HostBytes | None:
+    """The one for the call's own command, and not for an earlier one."""
+    return next((note for note in call.notes(kind) if "command" not in note), None)
 
 
 @cache
-def later_contents(trace: Trace) -> dict[int, Data]:
+def later_contents(trace: Trace) -> dict[int, HostBytes]:
     """What commands that cannot be re-issued will turn out to have written, by command."""
-    return {note["command"]: note["data"] for note in trace.notes("contents")}
+    return {note["command"]: note for note in trace.notes(notes.CONTENTS)}
 
 
-def input_of(trace: Trace, call: Call) -> Note:
+def input_of(trace: Trace, call: Call) -> HostBytes:
     """A write's source. That of a snapshot may have been read only after the call."""
-    if note := own_input(call):
+    if note := own_note(call, notes.INPUT):
         return note
-    pending = captured(call.note("pending"))
+    pending = captured(call.note(notes.PENDING))
     later = later_contents(trace).get(pending["command"])
-    if later is None and call.synthetic and trace.index.ending == "detach":
+    if not later and call.synthetic and trace.index.ending == "detach":
         # The window closed while it waited for a user event, so no result depends on its bytes.
-        later = bytes(pending["shape"][0])
-    return captured(None if later is None else {**pending, "data": later})
-
-
-def dud_of(failed: Call) -> int | None:
-    """The handle that a driver gave along with an error. A program may go on to release it."""
-    return failed.result if FUNCTIONS[failed.function].result.effect == "new" else None
+        data = bytes(pending["shape"][0])
+    else:
+        data = captured(later)["data"]
+    return {"address": pending["address"], "shape": pending["shape"], "data": data}
 
 
 def queue_flags(creation: Call) -> int:
@@ -54,19 +86,3 @@ def queue_flags(creation: Call) -> int:
     if isinstance(given, list):
         given = dict(zip(given[::2], given[1::2], strict=True)).get(CL["CL_QUEUE_PROPERTIES"], 0)
     return int(given)
-
-
-def tells_of_end(query: Call) -> bool:
-    """Whether a clGetEventInfo told the program that the event's command was over."""
-    is_status = query.args["param_name"] == CL["CL_EVENT_COMMAND_EXECUTION_STATUS"]
-    answer = query.args["param_value"]
-    return bool(is_status and type(answer) is list and answer and answer[0] <= 0)
-
-
-def plain_image_desc(shared: Note) -> list[int]:
-    """The first fields of the descriptor of an image that can stand for one of GL's."""
-    (width, height, depth), type_ = shared["size"], shared["type"]
-    if type_ == CL["CL_MEM_OBJECT_IMAGE1D_BUFFER"]:
-        type_ = CL["CL_MEM_OBJECT_IMAGE1D"]
-    layers = height if type_ == CL["CL_MEM_OBJECT_IMAGE1D_ARRAY"] else depth
-    return [type_, width, height, depth, layers]

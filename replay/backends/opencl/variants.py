@@ -1,4 +1,4 @@
-"""OpenCL's launches with changes. Those to code or arguments go to a twin of the kernel."""
+"""OpenCL's launches with changes. Those to code or arguments go to a kernel of their own."""
 
 import contextlib
 import ctypes
@@ -11,20 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from offtrace.replay.backends.opencl import kernels, svm
+from offtrace.replay.backends.opencl import kernels
 from offtrace.replay.backends.opencl.driver import RefusedError, check
-from offtrace.replay.backends.opencl.launches import OpenclLaunch
-from offtrace.replay.backends.opencl.objects import Kernel
+from offtrace.replay.backends.opencl.objects import Kernel, OwnEvent
+from offtrace.replay.backends.opencl.operands import OpenclLaunch
 from offtrace.replay.backends.opencl.rebuilding import Rebuilder, spare_ids, text_of
-from offtrace.replay.backends.opencl.state import OwnEvent
 from offtrace.replay.backends.shared.changes import Changes, SourceFile, UnfitError, sizes_text
 from offtrace.replay.backends.shared.values import value_bytes
 from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.model.opencl.signatures import signature_in
-from offtrace.tracer.trace.call import Call
 
-_SETTERS = kernels.HANDLERS | svm.HANDLERS
 _USUAL_GROUP, _USUAL_WIDTH = 256, 32
 
 
@@ -46,8 +43,8 @@ class Variant:
         call = replace(self.launch.call, args=self.args)
         try:
             s.issue(call, command_queue=self.timed_queue(), event=ctypes.byref(handle), **alone)
-            event = OwnEvent(s.cl, handle.value, frozenset())
-            check(s.cl.clWaitForEvents(1, ctypes.byref(handle)))
+            event = OwnEvent(s.cl, handle.value)
+            check(event.wait())
         except RefusedError as refusal:
             raise UnfitError(f"{call.kernel}, {self.changes.text}, ends in {refusal}") from None
         start, end = (
@@ -85,7 +82,7 @@ class Variant:
 class VariantBuilder:
     def __init__(self, launch: OpenclLaunch) -> None:
         self._s, self._rebuilder = launch.s, Rebuilder(launch.s)
-        self._twins: dict[tuple[object, ...], int] = {}
+        self._modified: dict[tuple[object, ...], int] = {}
         self._timed_queue = cache(self._new_timed_queue)
 
     def _new_timed_queue(self, context: int, device: int) -> int:
@@ -108,37 +105,37 @@ class VariantBuilder:
             raise UnreplayableError(f"the unchanged {call.kernel} does not build here")
         args = dict(call.args)
         if changes:
-            args["kernel"] = self._twin(launch, changes)
-            twin = self._s.objects[args["kernel"]]
+            args["kernel"] = self._modified_kernel(launch, changes)
+            modified = self._s.objects[args["kernel"]]
             if "work_dim" in args:
-                args |= self._sizes(launch, twin, changes)
+                args |= self._sizes(launch, modified, changes)
             else:
                 changes.refuse(("--global", "--local"), "clEnqueueTask runs one work-item")
             grown = _grown(launch, args.get("local_work_size"))
-            self._set_arguments(launch, args["kernel"], changes, grown)
+            self._set_arguments(launch, modified, changes, grown)
         context, device = launch.kernel.program.context.handle, self._device(launch)
         return Variant(launch, changes, args, lambda: self._timed_queue(context, device), grown)
 
-    def _twin(self, launch: OpenclLaunch, changes: Changes) -> int:
+    def _modified_kernel(self, launch: OpenclLaunch, changes: Changes) -> int:
         program, name = launch.kernel.program, launch.call.kernel or ""
         if changes.source or changes.build_options:
             program = self._rebuilder.program(launch.call, changes)
-        if (key := (program, name, changes)) not in self._twins:
+        if (key := (program, name, changes)) not in self._modified:
             try:
-                twin = kernels.create(self._s, program, name)
+                modified = kernels.named(self._s, program, name, {})
             except RefusedError as refusal:
                 raise UnfitError(
                     f"built with {changes.text}, the program has no kernel {name} ({refusal}); "
                     "keep its name"
                 ) from None
-            if len(twin.signature) != len(launch.kernel.signature):
+            if len(modified.parameters) != len(launch.kernel.parameters):
                 raise UnfitError(
-                    f"the changed {name} has {len(twin.signature)} parameters, and the trace has "
-                    f"arguments for {len(launch.kernel.signature)}; keep its parameters"
+                    f"the changed {name} has {len(modified.parameters)} parameters, and the trace "
+                    f"has arguments for {len(launch.kernel.parameters)}; keep its parameters"
                 )
-            self._twins[key] = next(spare_ids)
-            self._s.objects[self._twins[key]] = twin
-        return self._twins[key]
+            self._modified[key] = next(spare_ids)
+            self._s.objects[self._modified[key]] = modified
+        return self._modified[key]
 
     def _sizes(self, launch: OpenclLaunch, kernel: Kernel, changes: Changes) -> dict[str, Any]:
         args, name = launch.call.args, launch.call.kernel
@@ -156,7 +153,7 @@ class VariantBuilder:
         for most in self._group_info(launch, kernel, "WORK_GROUP_SIZE"):
             if math.prod(local) > most:
                 raise UnfitError(f"{name} allows {most} work-items in a group here; use fewer")
-        options = kernel.program.build.options if kernel.program.build else ""
+        options = kernel.program.types.options if kernel.program.types else ""
         is_uneven = any(size % part for size, part in zip(whole, local, strict=False))
         if is_uneven and not any(f"-cl-std=CL{version}" in options for version in "23"):
             raise UnfitError(
@@ -172,15 +169,13 @@ class VariantBuilder:
         }
 
     def _set_arguments(
-        self, launch: OpenclLaunch, twin_id: int, changes: Changes, grown: dict[int, int]
+        self, launch: OpenclLaunch, modified: Kernel, changes: Changes, grown: dict[int, int]
     ) -> None:
-        twin, settings = self._s.objects[twin_id], launch.kernel.settings
-        changed: dict[int, dict[str, Any]] = {i: {"arg_size": size} for i, size in grown.items()}
-        changed |= dict(_new_argument(launch, twin, *each) for each in changes.args)
-        for index, setting in settings.items():
-            args = setting.args | {"kernel": twin_id} | changed.get(index, {})
+        changed: dict[int, dict[str, Any]] = {i: {"size": size} for i, size in grown.items()}
+        changed |= dict(_new_argument(launch, modified, *each) for each in changes.args)
+        for index, argument in launch.kernel.arguments.items():
             try:
-                _SETTERS[setting.function](self._s, replace(setting, args=args))
+                kernels.bind(self._s, modified, index, replace(argument, **changed.get(index, {})))
             except RefusedError as refusal:
                 raise UnfitError(
                     f"the changed {launch.call.kernel} does not take argument {index} ({refusal}); "
@@ -215,12 +210,11 @@ def _oddness(local: tuple[int, ...]) -> float:
 
 def _local_memory(launch: OpenclLaunch) -> dict[int, int]:
     """The sizes of the arguments that are that."""
-    settings, signature = launch.kernel.settings, launch.kernel.signature
     return {
-        index: setting.args["arg_size"]
-        for index, setting in settings.items()
-        if setting.function == "clSetKernelArg" and setting.args["arg_value"] is None
-        if setting.args["arg_size"] != 8 or signature[index].is_local
+        index: argument.size
+        for index, argument in launch.kernel.arguments.items()
+        if argument.size and argument.value is None
+        if argument.size != 8 or launch.kernel.parameters[index].is_local
     }
 
 
@@ -234,21 +228,18 @@ def _grown(launch: OpenclLaunch, local: Any) -> dict[int, int]:
 
 
 def _new_argument(
-    launch: OpenclLaunch, twin: Kernel, which: str, text: str
+    launch: OpenclLaunch, modified: Kernel, which: str, text: str
 ) -> tuple[int, dict[str, Any]]:
-    names = {parameter.name: index for index, parameter in twin.signature.items()}
+    names = {parameter.name: index for index, parameter in modified.parameters.items()}
     index = int(which) if which.isdecimal() else names.get(which, len(names) + 1)
-    setting: Call | None = launch.kernel.settings.get(index)
-    if not setting:
-        listed = ", ".join(f"{i} {each.name}".strip() for i, each in twin.signature.items())
+    if not (argument := launch.kernel.arguments.get(index)):
+        listed = ", ".join(f"{i} {each.name}".strip() for i, each in modified.parameters.items())
         raise UnfitError(f"{launch.call.kernel} has no argument {which}; it has {listed or 'none'}")
-    parameter, value = twin.signature[index], setting.args["arg_value"]
+    parameter, value = modified.parameters[index], argument.value
     if index in _local_memory(launch):
         if not text.isdecimal() or not 0 < int(text) < 1 << 32:
             raise UnfitError(f"argument {which} is local memory; give its size in bytes")
-        return index, {"arg_size": int(text)}
-    if isinstance(value, list) and parameter.is_value:
-        value = value[1]
+        return index, {"size": int(text)}
     if isinstance(value, list | int | None):
         raise UnfitError(f"argument {which} is an object or a pointer; --arg changes only values")
-    return index, {"arg_value": value_bytes(which, text, bytes(value), parameter.dtype())}
+    return index, {"value": value_bytes(which, text, bytes(value), parameter.dtype())}

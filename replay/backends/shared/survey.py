@@ -42,6 +42,7 @@ class Learnt(NamedTuple):
 class Survey:
     results: dict[Key, Expectation] = field(default_factory=dict)
     learnt: dict[Hashable, Any] = field(default_factory=dict)
+    has_run: bool = False
     _unwritten: dict[Key, Bytes] = field(default_factory=dict)
 
     def hear(self, message: object) -> None:

@@ -92,6 +92,7 @@ def _write(
         if options.device is not None or isinstance(error, DamagedTraceError):
             raise
         replay = str(error)
+    survey.has_run = not isinstance(replay, str)
     program = Program(trace, folder, options.tolerance.over(trace), survey)
     for process in trace.index.processes:
         program.begin_process()

@@ -54,13 +54,6 @@ static inline cl_int await(cl_event event)
     return result;
 }
 
-static inline int has_not_begun(cl_event event)
-{
-    cl_int state = CL_COMPLETE;
-    clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, NULL);
-    return state > CL_RUNNING;
-}
-
 /* DEVICE is a number or a part of a name. Without it: the recorded device, or a GPU, or any.
  * `rank` tells equal cards apart. */
 static inline cl_device_id choose_device(const char *recorded, unsigned rank)

@@ -19,10 +19,11 @@ _HANDLE_TYPES = {
     "device": "cl_device_id",
     "queue": "cl_command_queue",
 }
-_LIST_TYPES = {
-    "clCreateCommandQueueWithProperties": "cl_queue_properties",
-    "clCreateSamplerWithProperties": "cl_sampler_properties",
-    "clCreateSubDevices": "cl_device_partition_property",
+_LIST_TYPES = {  # by the group of their keys
+    "cl_command_queue_info": "cl_queue_properties",
+    "cl_sampler_info": "cl_sampler_properties",
+}
+_ODD_LIST_TYPES = {
     "clCreateSubDevicesEXT": "cl_device_partition_property_ext",
     "clCreatePipe": "cl_pipe_properties",
 }
@@ -61,18 +62,18 @@ class Statements:
             raise UnreplayableError(f"no call here makes {self._table.object_name(object_id)}")
         return self._name(object_id)
 
-    def expression(self, call: Call, function: str = "", /, **given: str) -> str:
-        """The call, or `function` with its arguments. The `given` ones are C already."""
-        function = function or call.function
+    def expression(self, call: Call, /, **given: str) -> str:
+        """The `given` arguments are C already."""
+        function = call.function
         values = [
             given[name] if name in given else self._argument(call, name, type_)
             for name, type_ in FUNCTIONS[function].params.items()
         ]
         return f"{function}({', '.join(values)})"
 
-    def issue(self, call: Call, function: str = "", result: str = "", /, **given: str) -> None:
+    def issue(self, call: Call, result: str = "", /, **given: str) -> None:
         """`result` is a variable for what it returns, unless that is an object or a status."""
-        about, text = FUNCTIONS[function or call.function], self.expression(call, function, **given)
+        about, text = FUNCTIONS[call.function], self.expression(call, **given)
         if about.result.effect == "new" and call.result:
             result = self.new(call.result)
         text = f"{result} = {text}" if result else text
@@ -90,7 +91,9 @@ class Statements:
         if type_.kind == "choice":
             type_ = type_.cases.get(call.args[type_.by], type_.element)
         if type_.kind == "properties" and value:
-            list_type = _LIST_TYPES.get(call.function, "cl_mem_properties")
+            list_type = _ODD_LIST_TYPES.get(call.function) or _LIST_TYPES.get(
+                type_.names, type_.names
+            )
             return c.array(list_type, [*self._properties(type_, value), "0", "0"])
         return self._value(type_, value)
 
@@ -125,7 +128,8 @@ class Statements:
                 return self._struct(type_, value)
             case "array":
                 items = [self._value(type_.element, item) for item in value]
-                return c.array(_item_type(type_.element), items)
+                cast = "(void *)" * (type_.element.kind == "address")  # some take `const` ones
+                return cast + c.array(_item_type(type_.element), items)
         return c.number(value)
 
     def _struct(self, type_: Type, values: list[Any]) -> str:

@@ -5,7 +5,9 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
-from offtrace.replay.backends.opencl.driver import FUNCTIONS, encoded, words
+import numpy as np
+
+from offtrace.replay.backends.opencl.driver import FUNCTIONS, encoded, pointers, words
 from offtrace.replay.backends.opencl.objects import Objects
 from offtrace.replay.engine.ffi import address_in, c_type
 from offtrace.replay.engine.host_memory import HostMemory, reserve
@@ -16,9 +18,10 @@ Encoder = Callable[[Any], Any]
 
 _LARGEST_OUTPUT = 1 << 26
 _LARGEST_ITEM = 8
+_LARGEST_PATTERN = 128
 
 
-class Arguments:
+class ArgumentEncoder:
     def __init__(self, objects: Objects, host: HostMemory) -> None:
         self._objects, self._host = objects, host
         self._unreadable = reserve(1 << 20, 0)
@@ -66,13 +69,13 @@ class Arguments:
             case "callback":
                 return lambda address: address and self._do_nothing
             case "string":
-                return self._followed(encoded)
+                return self._pointer_to(encoded)
             case "bytes":
-                return self._followed(bytes)
+                return self._pointer_to(self._bytes)
             case "argument":
-                return self._followed(self._argument)
+                return self._pointer_to(self._argument)
             case "properties":
-                return self._followed(lambda pairs: words([*pairs, 0, 0]))
+                return self._pointer_to(lambda pairs: words([*pairs, 0, 0]))
             case "struct":
                 fields = [self._encoder(field) for field in type_.fields.values()]
                 return lambda values: c_type(type_)(
@@ -80,26 +83,29 @@ class Arguments:
                 )
             case "pointer":
                 pointee = self._encoder(type_.element)
-                return self._followed(lambda value: ctypes.pointer(pointee(value)))
+                return self._pointer_to(lambda value: ctypes.pointer(pointee(value)))
             case "array" if type_.element.kind == "number":
-                return self._followed(words)
+                return self._pointer_to(words)
             case "array":
                 each = self._encoder(type_.element)
-                return self._followed(lambda items: pointers([each(item) for item in items]))
+                return self._pointer_to(lambda items: pointers([each(item) for item in items]))
         return lambda value: value
+
+    def with_live_pointers(self, data: bytes) -> bytes:
+        return self._host.pointers.translated(np.frombuffer(data, np.uint8)).tobytes()
+
+    def _bytes(self, data: Any) -> bytes:
+        """A fill's pattern may hold pointers into shared virtual memory."""
+        is_pattern = self._host.pointers and len(data) <= _LARGEST_PATTERN
+        return self.with_live_pointers(data) if is_pattern else bytes(data)
 
     def _argument(self, value: Any) -> bytes:
         return words([self._objects[value[0]].handle]) if type(value) is list else bytes(value)
 
-    def _followed(self, encode: Encoder) -> Encoder:
+    def _pointer_to(self, encode: Encoder) -> Encoder:
         return lambda value: (
             None if value is None else self._unreadable if value is False else encode(value)
         )
-
-
-def pointers(items: list[Any]) -> Any:
-    """An array that keeps the bytes that it points to alive."""
-    return (ctypes.c_char_p * (len(items) + 1))(*items)
 
 
 def _output(name: str, capacity: str | None) -> Encoder:

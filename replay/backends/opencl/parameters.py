@@ -1,24 +1,23 @@
-"""What a kernel's parameters are: values or handles, and of which element type."""
+"""What the driver says of a kernel's parameters: values or handles, and their element types."""
 
 import contextlib
 import ctypes
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from offtrace.replay.backends.opencl.arguments import pointers
 from offtrace.replay.backends.opencl.driver import (
     NO_EVENTS,
     Driver,
     RefusedError,
     check,
     encoded,
+    pointers,
     words,
 )
-from offtrace.replay.backends.opencl.objects import Context
 from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.api.opencl.types import ELEMENT_DTYPES
 
@@ -31,11 +30,12 @@ kernel void offtrace_probe(global {0} *out) {{ out[0] = ({0})(1); out[1] = ({0})
 
 
 @dataclass(eq=False)
-class Build:
+class TypeProbe:
     """A source with its options, about which the compiler can be asked again."""
 
     cl: Driver
-    context: Context
+    context: int
+    queue: Callable[[], int]
     source: str
     options: str
     _dtypes: dict[str, str | None] = field(default_factory=dict)
@@ -49,7 +49,7 @@ class Build:
         return self._dtypes[typedef]
 
     def _run_probe(self, typedef: str) -> bytes:
-        cl, context, queue = self.cl, self.context.handle, self.context.own_queue
+        cl, context, queue = self.cl, self.context, self.queue()
         source = pointers([encoded(self.source + _PROBE.format(typedef))])
         stored = ctypes.create_string_buffer(_PROBE_BYTES)
         with contextlib.ExitStack() as stack:
@@ -90,9 +90,9 @@ def _dtype_storing(stored: bytes) -> str | None:
 
 
 @dataclass(frozen=True)
-class Parameter:
+class ParameterInfo:
     index: int
-    build: Build | None
+    types: TypeProbe | None
     name: str = ""
     type_name: str = ""  # empty if the driver keeps no signatures
     is_value: bool = False
@@ -105,39 +105,39 @@ class Parameter:
         if built_in := _BUILT_IN.fullmatch(base.replace("unsigned", "u")):
             return ELEMENT_DTYPES[built_in[1]]
         is_typedef = base.isidentifier() and "struct" not in self.type_name.split()
-        return self.build.dtype_of(base) if self.build and is_typedef else None
+        return self.types.dtype_of(base) if self.types and is_typedef else None
 
 
-class Signature(dict[int, Parameter]):
+class Parameters(dict[int, ParameterInfo]):
     """Asks the driver for all of them at once, while the kernel is sure to exist."""
 
-    def __init__(self, cl: Driver, kernel: int, build: Build | None) -> None:
-        self._build = build
+    def __init__(self, cl: Driver, kernel: int, types: TypeProbe | None) -> None:
+        self._types = types
         for index in range(cl.number("clGetKernelInfo", kernel, of="CL_KERNEL_NUM_ARGS")):
-            self[index] = _parameter(cl, kernel, index, build)
+            self[index] = _parameter(cl, kernel, index, types)
 
-    def __missing__(self, index: int) -> Parameter:
-        return Parameter(index, self._build)
+    def __missing__(self, index: int) -> ParameterInfo:
+        return ParameterInfo(index, self._types)
 
 
-def _parameter(cl: Driver, kernel: int, index: int, build: Build | None) -> Parameter:
+def _parameter(cl: Driver, kernel: int, index: int, types: TypeProbe | None) -> ParameterInfo:
     query = "clGetKernelArgInfo", kernel, index
     type_name = cl.text(*query, of="CL_KERNEL_ARG_TYPE_NAME")
     if not type_name:
-        return Parameter(index, build)
+        return ParameterInfo(index, types)
     space, access, qualifiers = (
         cl.number(*query, of=f"CL_KERNEL_ARG_{name}_QUALIFIER")
         for name in ("ADDRESS", "ACCESS", "TYPE")
     )
     is_private = space == CL["CL_KERNEL_ARG_ADDRESS_PRIVATE"]
-    return Parameter(
+    return ParameterInfo(
         index,
-        build,
+        types,
         name=cl.text(*query, of="CL_KERNEL_ARG_NAME"),
         type_name=type_name,
         is_value=is_private
         and access == CL["CL_KERNEL_ARG_ACCESS_NONE"]
-        and not _is_opaque(type_name, build),
+        and not _is_opaque(type_name, types),
         is_constant=space == CL["CL_KERNEL_ARG_ADDRESS_CONSTANT"]
         or access == CL["CL_KERNEL_ARG_ACCESS_READ_ONLY"]
         or bool(qualifiers & CL["CL_KERNEL_ARG_TYPE_CONST"]),
@@ -145,8 +145,8 @@ def _parameter(cl: Driver, kernel: int, index: int, build: Build | None) -> Para
     )
 
 
-def _is_opaque(type_name: str, build: Build | None) -> bool:
+def _is_opaque(type_name: str, types: TypeProbe | None) -> bool:
     if type_name in ("sampler_t", "queue_t") or _BUILT_IN.fullmatch(type_name):
         return type_name.endswith("_t")
     alias = rf"\b(?:sampler_t|queue_t)\s+{re.escape(type_name)}\s*;"
-    return bool(build and re.search(alias, build.source))
+    return bool(types and re.search(alias, types.source))
