@@ -12,13 +12,15 @@ if TYPE_CHECKING:
     from offtrace.replay.tools.find_nan.findings import FirstNan
     from offtrace.replay.tools.replay import Accepted, Report, replay
     from offtrace.replay.tools.repro.reproducer import Reproducer, repro
+    from offtrace.replay.tools.sanitize.report import SanitizeReport
+    from offtrace.replay.tools.sanitize.sanitizer import sanitize
     from offtrace.replay.tools.tune.tuner import Tuning, tune
     from offtrace.replay.tools.unpack import Unpacked, unpack
 
 __all__ = [
     "Accepted", "Capsule", "Diff", "FirstDifference", "FirstNan", "Mismatch", "Report",
-    "Reproducer", "Skipped", "Tuning", "Unpacked",
-    "diff", "extract", "replay", "repro", "tune", "unpack",
+    "Reproducer", "SanitizeReport", "Skipped", "Tuning", "Unpacked",
+    "diff", "extract", "replay", "repro", "sanitize", "tune", "unpack",
 ]  # fmt: skip
 
 _NAMES = {
@@ -29,6 +31,8 @@ _NAMES = {
     "tools.find_nan.findings": ("FirstNan",),
     "tools.replay": ("Accepted", "Report", "replay"),
     "tools.repro.reproducer": ("Reproducer", "repro"),
+    "tools.sanitize.report": ("SanitizeReport",),
+    "tools.sanitize.sanitizer": ("sanitize",),
     "tools.tune.tuner": ("Tuning", "tune"),
     "tools.unpack": ("Unpacked", "unpack"),
 }

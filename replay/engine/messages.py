@@ -40,5 +40,13 @@ class Hazard(NamedTuple):
     cause: str
 
 
+class Refusal(NamedTuple):
+    """Why a launch failed in the recording."""
+
+    call: int
+    why: str
+    advice: str
+
+
 class Finished(NamedTuple):
     """The last message of a worker that neither crashed nor hung."""

@@ -22,6 +22,10 @@ class UnreplayableError(Exception):
     """Says why the current call cannot be re-issued. It is reported, and the replay goes on."""
 
 
+class DeviceError(Exception):
+    """A driver returned an error. From a wait, that is how a GPU reports a kernel's fault."""
+
+
 class Stop(BaseException):
     """Ends the replay of this process early. The reason has been reported."""
 

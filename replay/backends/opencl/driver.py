@@ -8,7 +8,7 @@ from typing import Any
 
 from offtrace.replay.engine.ffi import address_in, bound
 from offtrace.replay.engine.process_state import in_float_mode
-from offtrace.replay.engine.run import UnreplayableError
+from offtrace.replay.engine.run import DeviceError, UnreplayableError
 from offtrace.tracer.api.opencl import OPENCL
 from offtrace.tracer.api.opencl.constants import CL, CONSTANTS
 
@@ -31,7 +31,7 @@ def status_name(status: int) -> str:
     return _STATUS_NAMES.get(status, str(status))
 
 
-class RefusedError(Exception):
+class RefusedError(DeviceError):
     """The driver returned an error."""
 
     def __init__(self, status: int, detail: str = "") -> None:

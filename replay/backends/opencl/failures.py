@@ -10,6 +10,7 @@ from offtrace.replay.backends.opencl.driver import (
 )
 from offtrace.replay.backends.opencl.lowering.emulation import EMULATED
 from offtrace.replay.backends.opencl.lowering.executor import Handler
+from offtrace.replay.backends.opencl.refusals import explain
 from offtrace.replay.backends.opencl.state import State
 from offtrace.replay.engine.kinds import Adapted, OtherResult, Remark
 from offtrace.replay.engine.region import Region
@@ -26,7 +27,9 @@ _NOT_REPEATED = (
 
 
 def repeat_failed(s: State, call: Call, lower: Handler) -> None:
-    status = 0
+    status, is_launch = 0, FUNCTIONS[call.function].role == "launch"
+    if is_launch and s.run.probes and (refusal_cause := explain(s, call)):
+        s.run.send(refusal_cause)
     try:
         if call.status in COMPILER_FAILURES:
             lower(call)

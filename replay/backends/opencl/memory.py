@@ -5,9 +5,9 @@ import itertools
 import math
 import re
 
-from offtrace.replay.backends.opencl import commands
+from offtrace.replay.backends.opencl import commands, padding
 from offtrace.replay.backends.opencl.contents import touch
-from offtrace.replay.backends.opencl.driver import RefusedError
+from offtrace.replay.backends.opencl.driver import RefusedError, words
 from offtrace.replay.backends.opencl.objects import (
     Context,
     LivePlace,
@@ -59,8 +59,11 @@ def create(s: State, call: Call, host: LivePlace | None) -> None:
     parent = s.objects[args["image_desc"][-1]] if args.get("image_desc", [0])[-1] else None
     if parent:
         touch(s, parent)
-    handle = s.issue(call, host_ptr=host and host.pointer())
+    contents = host.pointer() if host else None
+    padded = padding.create_buffer(s, call, contents) if s.run.options.guard_bytes else None
+    handle, margins = padded or (s.issue(call, host_ptr=contents), None)
     memory = _register(s, call, handle, s.objects[args["context"]], fresh=not host)
+    memory.padding = margins
     if parent:
         memory.store, memory.start, memory.parent = parent.store, parent.start, parent
     if not (host and args["flags"] & CL["CL_MEM_USE_HOST_PTR"]):
@@ -68,7 +71,7 @@ def create(s: State, call: Call, host: LivePlace | None) -> None:
     s.run.conditions.allow_for(f"the host wrote the memory behind {memory.name} without a map")
     if svm := s.svm_at(args["host_ptr"]):
         memory.store, memory.start = svm[0].store, svm[1]
-    else:
+    elif not padded:
         _lent[loan := next(_loans)] = host
         s.cl.clSetMemObjectDestructorCallback(handle, _take_back, loan)
 
@@ -109,7 +112,9 @@ def _pixels(s: State, image: int) -> Pixels:
 def create_sub_buffer(s: State, call: Call) -> None:
     parent = s.objects[call.args["buffer"]]
     touch(s, parent)
-    part = _register(s, call, s.issue(call), parent.context, fresh=False)
+    whole = parent.padding
+    handle = padding.create_sub_buffer(s, call, parent, whole) if whole else s.issue(call)
+    part = _register(s, call, handle, parent.context, fresh=False)
     part.store, part.parent = parent.store, parent
     part.start = parent.start + call.args["buffer_create_info"][0]
     part.read_only |= parent.read_only
@@ -119,7 +124,9 @@ def allocate(effect: Allocate, s: State, call: Call) -> None:
     """Its address differs from the recorded one, so pointers to it are translated."""
     if not (address := call.result):
         return
-    if not (live := s.issue(call)):
+    padded = padding.allocate(s, call, effect.size) if s.run.options.guard_bytes else None
+    live, margins = padded or (s.issue(call), None)
+    if not live:
         raise RefusedError(CL["CL_MEM_OBJECT_ALLOCATION_FAILURE"])
     size, context = call.args[effect.size], s.objects[call.args[effect.context]]
     s.svm[address] = memory = Memory(
@@ -131,6 +138,7 @@ def allocate(effect: Allocate, s: State, call: Call) -> None:
         is_svm=True,
         key=address,
         maker=call,
+        padding=margins,
     )
     s.host.pointers.add(Span(address, size, live))
     if call.args["flags"] & CL["CL_MEM_SVM_FINE_GRAIN_BUFFER"]:
@@ -139,8 +147,14 @@ def allocate(effect: Allocate, s: State, call: Call) -> None:
 
 
 def free(effect: Free, s: State, call: Call) -> None:
-    (commands.enqueue if call.function in ENQUEUES else State.issue)(s, call)
-    for address in as_list(call.args[effect.addresses]):
+    addresses = as_list(call.args[effect.addresses])
+    starts = [padding.start_of(s, address) for address in addresses]
+    is_padded = starts and s.run.options.guard_bytes
+    if call.function in ENQUEUES:
+        commands.submit(s, call, {effect.addresses: words(starts)} if is_padded else {})
+    else:
+        s.issue(call, **({effect.addresses: starts[0]} if is_padded else {}))
+    for address in addresses:
         if memory := s.svm.pop(address, None):
             s.host.pointers.remove(Span(address, memory.size, memory.handle))
 

@@ -105,6 +105,19 @@ class Pixels(NamedTuple):
 
 
 @dataclass(eq=False)
+class Padding:
+    """A larger buffer or shared allocation, with the program's memory in its middle."""
+
+    whole: int  # its handle or address
+    margin: int  # bytes on each side
+    cl: Driver | None = None  # releases a buffer; shared memory goes when the program frees it
+
+    def __del__(self) -> None:
+        if self.cl:
+            self.cl.clReleaseMemObject(self.whole)
+
+
+@dataclass(eq=False)
 class Memory(Object):
     """A buffer or an image; or shared virtual memory, whose handle is its live address."""
 
@@ -118,6 +131,7 @@ class Memory(Object):
     is_svm: bool = False
     read_only: bool = False  # for kernels
     key: int = 0  # its id in the trace; for shared virtual memory, its recorded address
+    padding: Padding | None = None
 
 
 ByteRange = tuple[int, int]  # start and end within a memory object

@@ -27,3 +27,11 @@ def guarded(launch: Launch) -> Guarding:
     its variants run in between.
     """
     return _GUARDED[API_OF[launch.call.function]](launch)
+
+
+def why_not_rerun(launch: Any) -> str:
+    """Empty if the launch can be run again, from restored operands, with no other effect."""
+    api = API_OF[launch.call.function]
+    if api == "cuda":
+        return "a CUDA kernel may reach memory that its arguments do not show"
+    return opencl.why_not_rerun(launch) if api == "opencl" else ""

@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, get_args
 
+from offtrace.tracer.trace.stacks import Site
+
 Rule = Literal[
     "out-of-bounds",
     "uninitialised-read",
@@ -21,7 +23,6 @@ Rule = Literal[
 ]
 Severity = Literal["error", "warning"]  # a correct program may have what a warning names
 Status = Literal["clean", "faulty", "incomplete"]
-Site = dict[str, Any]  # function, file and line
 
 EVERY_RULE: tuple[Rule, ...] = get_args(Rule)
 EXIT_CODES: dict[Status, int] = {"clean": 0, "faulty": 1, "incomplete": 3}
@@ -55,7 +56,7 @@ class Finding:
 
     def details(self) -> list[str]:
         """The lines between the headline and the advice."""
-        verb = "called" if self.launch is None else "launched"
+        verb = "called" if self.kernel is None else "launched"
         places = [f"{verb} {_place(self.site, self.call)}"]
         if self.allocated_by is not None:
             places.append(f"allocated {_place(self.allocation_site, self.allocated_by)}")

@@ -11,11 +11,13 @@ from offtrace.replay.tools.sanitize.launch_faults import check_launches
 from offtrace.replay.tools.sanitize.queue_races import check_queue_races
 from offtrace.replay.tools.sanitize.report import SanitizeReport
 from offtrace.replay.tools.sanitize.session import Session
+from offtrace.replay.tools.sanitize.transfer_bounds import check_transfers
 from offtrace.tracer.trace.reader import Trace
 
 # In this order, so that a check sees the findings of those before it.
 CHECKS: Sequence[Callable[[Session], None]] = (
     check_completeness,
+    check_transfers,
     check_launches,
     check_queue_races,
 )  # fmt: skip
@@ -39,7 +41,13 @@ def sanitize(
     with Trace(path) as trace:
         require_data(trace)
         chosen = _chosen_launches(trace, kernel, launches)
-        session = Session(trace, options, chosen, lambda call: on_progress(call / len(trace)))
+        session = Session(
+            trace,
+            options,
+            chosen,
+            lambda call: on_progress(call / len(trace)),
+            is_narrowed=bool(kernel or launches),
+        )
         for check in CHECKS:
             check(session)
         return session.report()

@@ -10,9 +10,10 @@ from offtrace.replay.engine.messages import RanOn, Send
 from offtrace.replay.engine.run import Probe
 from offtrace.replay.engine.runner import default_watchdog
 from offtrace.replay.engine.supervision import Ending, Watchdog
-from offtrace.replay.tools.sanitize.report import Finding, Rule, SanitizeReport, Site, Unchecked
+from offtrace.replay.tools.sanitize.report import Finding, Rule, SanitizeReport, Unchecked
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
+from offtrace.tracer.trace.stacks import Site, plain_site
 
 
 class Session:
@@ -22,9 +23,12 @@ class Session:
         options: Options,
         chosen: frozenset[int],
         on_progress: Callable[[int], None],
+        *,
+        is_narrowed: bool = False,
     ) -> None:
         self.trace, self.options = trace, options
         self.chosen = chosen  # the call ids of the launches to examine
+        self.is_narrowed = is_narrowed  # the user chose them
         self.on_progress = on_progress  # give it the id of the call in hand
         self._findings: dict[Hashable, Finding] = {}
         self._unchecked: dict[Hashable, Unchecked] = {}
@@ -65,7 +69,7 @@ class Session:
 
     def site_of(self, call: int | None) -> Site | None:
         """The line of the user's own code that made a call."""
-        return None
+        return None if call is None else plain_site(self.trace.site(call))
 
     def replay(
         self,
