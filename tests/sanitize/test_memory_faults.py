@@ -126,7 +126,12 @@ def test_the_mended_twins_are_clean(program, tmp_path):
 def test_only_the_chosen_launches_count_and_a_nan_is_a_warning(planted):
     report = sanitize(planted / "run.offtrace", kernel="div*")
     (found,) = [each for each in report.findings if each.rule != "out-of-bounds" or each.kernel]
-    assert (found.rule, found.severity, found.kernel, found.argument) == ("nan", "warning", "divide", 0)
+    assert (found.rule, found.severity, found.kernel, found.argument) == (
+        "nan",
+        "warning",
+        "divide",
+        0,
+    )
 
 
 def test_results_that_depart_from_the_recording_bring_trials_to_every_launch(recorded):

@@ -117,7 +117,8 @@ class VariantBuilder:
         return Variant(launch, changes, args, lambda: self._timed_queue(context, device), grown)
 
     def _modified_kernel(self, launch: OpenclLaunch, changes: Changes) -> int:
-        program, name = launch.kernel.program, launch.call.kernel or ""
+        program = launch.kernel.program
+        name = self._s.run.trace.symbol_of(launch.call.kernel or "")
         if changes.source or changes.build_options:
             program = self._rebuilder.program(launch.call, changes)
         if (key := (program, name, changes)) not in self._modified:

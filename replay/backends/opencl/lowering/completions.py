@@ -52,7 +52,7 @@ class Completions:
         blocking = ENQUEUES[call.function].blocking
         waits_later = bool(self.is_split and call.args.get(blocking))
         if waits_later:
-            call = rewritten(call, **{blocking: False})
+            call = rewritten(call, **{blocking: 0})
         elif call.args.get(blocking):
             self.refuse_to_stall(gates)
         pending = call.notes(notes.PENDING) if fills else []
