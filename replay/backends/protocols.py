@@ -16,7 +16,7 @@ if TYPE_CHECKING:  # a plain replay's parent process loads none of these
     from offtrace.replay.engine.launch import Operand
     from offtrace.replay.engine.region import Bytes
     from offtrace.replay.engine.run import Probe, Replayer, Run
-    from offtrace.tracer.trace.call import Aside, Call, Note
+    from offtrace.tracer.trace.call import Annotation, Call, Note
     from offtrace.tracer.trace.data import Data
     from offtrace.tracer.trace.reader import Trace
 
@@ -124,7 +124,7 @@ class ReproWriter(Protocol):
 
     def step(self, step: int, call: Call) -> None: ...
 
-    def aside(self, aside: Aside) -> None: ...
+    def annotation(self, annotation: Annotation) -> None: ...
 
     def finish(self) -> None: ...
 

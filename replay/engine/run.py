@@ -14,7 +14,7 @@ from offtrace.replay.engine.launch import Launch
 from offtrace.replay.engine.messages import Send, Suspects
 from offtrace.replay.engine.read_backs import ConfirmationPass, FirstPass, ReadBack, ReadBacks
 from offtrace.replay.engine.settings import Settings
-from offtrace.tracer.trace.call import Aside, Call
+from offtrace.tracer.trace.call import Annotation, Call
 from offtrace.tracer.trace.reader import Trace
 
 
@@ -36,7 +36,7 @@ class Replayer(Protocol):
     def step(self, step: int, call: Call) -> None:
         """Gets all the API's calls, inner ones too, at ENTERS and at RETURNS, or once if WHOLE."""
 
-    def aside(self, aside: Aside) -> None: ...
+    def annotation(self, annotation: Annotation) -> None: ...
 
     def finish(self) -> None:
         """Waits for the work that is still under way."""

@@ -13,7 +13,7 @@ from offtrace.replay.engine.printed_text import report_printed_text
 from offtrace.replay.engine.read_backs import AllJudged
 from offtrace.replay.engine.run import Replayer, Run, Stop, UnreplayableError
 from offtrace.tracer.api.notes import GAP
-from offtrace.tracer.trace.call import ENTERS, Aside, Call, Note
+from offtrace.tracer.trace.call import ENTERS, Annotation, Call, Note
 from offtrace.tracer.trace.reader import Trace
 
 
@@ -52,10 +52,10 @@ def _walk(run: Run, replayers: Mapping[str, Replayer]) -> None:
                 run.findings.skip(call_id, Gap(text=note["text"]))
 
     for step, call in run.trace.steps(run.process):
-        if isinstance(call, Aside):
+        if isinstance(call, Annotation):
             report_gaps(min(call.next_call, len(run.trace) - 1), call.notes)
             for replayer in replayers.values():
-                replayer.aside(call)
+                replayer.annotation(call)
             continue
         heartbeat[CURRENT_CALL] = call.id
         if gaps:

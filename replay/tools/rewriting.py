@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 
-from offtrace.tracer.trace.call import ENTERS, RETURNS, Aside, Note
+from offtrace.tracer.trace.call import ENTERS, RETURNS, Annotation, Note
 from offtrace.tracer.trace.composer import Composer
 from offtrace.tracer.trace.reader import Trace
 
@@ -13,7 +13,7 @@ Rewrite = Callable[[int, Sequence[Note], bool], Iterable[Note]]
 
 def copy_calls(trace: Trace, composer: Composer, rewrite: Rewrite) -> None:
     for step, item in trace.steps():
-        if isinstance(item, Aside):
+        if isinstance(item, Annotation):
             item = dataclasses.replace(item, notes=[*rewrite(item.next_call, item.notes, False)])
         else:
             if step & ENTERS:

@@ -8,7 +8,7 @@ import pytest
 from offtrace.tracer import Trace
 from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.model.order import Order
-from offtrace.tracer.trace.call import BESIDE, ENTERS, RETURNS, WHOLE, Aside
+from offtrace.tracer.trace.call import BESIDE, ENTERS, RETURNS, WHOLE, Annotation
 from offtrace.tracer.trace.composer import made_up
 from support import openmp
 
@@ -110,7 +110,7 @@ def test_a_finish_covers_only_what_was_enqueued_before_it_began():
 def test_a_callback_or_a_poll_tells_the_host_of_a_completion():
     program = Program(OUT_OF_ORDER)
     notified, polled, running = (program.enqueue(0) for _ in range(3))
-    program.order.step(BESIDE, Aside(1, 0, 0, [{"note": "notified", "event": notified.call}]))
+    program.order.step(BESIDE, Annotation(1, 0, 0, [{"note": "notified", "event": notified.call}]))
     status = CL["CL_EVENT_COMMAND_EXECUTION_STATUS"]
     for command, answer in ((polled, "CL_COMPLETE"), (running, "CL_RUNNING")):
         program.call(

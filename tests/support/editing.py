@@ -1,7 +1,7 @@
 """Copies of a trace with something changed, as a faulty driver or program would have left it."""
 
 from offtrace.tracer import Trace
-from offtrace.tracer.trace.call import ENTERS, Aside
+from offtrace.tracer.trace.call import ENTERS, Annotation
 from offtrace.tracer.trace.composer import composing
 
 
@@ -14,7 +14,7 @@ def edited(source, target, edit, facts=None, more_facts=()):
                 new.add_fact(fact)
             dropped = set()
             for point, item in trace.steps():
-                if not isinstance(item, Aside) and point & ENTERS and edit(item) is False:
+                if not isinstance(item, Annotation) and point & ENTERS and edit(item) is False:
                     dropped.add(item)
                 if item not in dropped:
                     new.add(point, item)

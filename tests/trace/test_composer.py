@@ -4,7 +4,7 @@ import tracemalloc
 import pytest
 
 from offtrace.tracer import OfftraceError, Trace
-from offtrace.tracer.trace.call import BESIDE, ENTERS, RETURNS, WHOLE, Aside
+from offtrace.tracer.trace.call import BESIDE, ENTERS, RETURNS, WHOLE, Annotation
 from offtrace.tracer.trace.composer import composing, made_up
 from offtrace.tracer.trace.data import CHUNK_BYTES, Omitted
 from support.commands import dump, offtrace_json
@@ -43,7 +43,9 @@ def test_calls_may_overlap_outlast_their_block_and_never_return(tmp_path):
         new.extend([(ENTERS, long), (WHOLE, hung)])
         for count in range(17_000):  # on the same thread and depth, as from a callback
             new.add_call(finish(start_ns=100 + count, kernel="late"))
-        new.extend([(BESIDE, Aside(1, 0, 0, [{"note": "done", "command": 1}])), (RETURNS, long)])
+        new.extend(
+            [(BESIDE, Annotation(1, 0, 0, [{"note": "done", "command": 1}])), (RETURNS, long)]
+        )
     with Trace(tmp_path / "new") as trace:
         assert len(trace.index.blocks) == 2
         assert [call.duration_ns for call in trace.calls(0, 3)] == [7, None, 0]

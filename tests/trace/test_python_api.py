@@ -10,7 +10,7 @@ import offtrace.replay
 import offtrace.tracer
 from offtrace.tracer import OfftraceError, Trace
 from offtrace.tracer.recorder.options import Options
-from offtrace.tracer.trace.call import BESIDE, Aside
+from offtrace.tracer.trace.call import BESIDE, Annotation
 from offtrace.tracer.trace.composer import composing
 from support.commands import run
 from support.opencl import compile_c
@@ -57,7 +57,9 @@ def test_transfers_have_their_shape_and_the_call_that_enqueued_them(tmp_path):
     with composing(tmp_path / "new", TABLE) as new:
         new.add_call(finish(return_notes=[{"note": "pending", **region}]))
         new.add_call(finish())
-        new.add(BESIDE, Aside(1, 0, 0, [{"note": "output", **region, "data": pixels.tobytes()}]))
+        new.add(
+            BESIDE, Annotation(1, 0, 0, [{"note": "output", **region, "data": pixels.tobytes()}])
+        )
     with Trace(tmp_path / "new") as trace:
         (transfer,) = trace.transfers()
         assert (transfer.call, transfer.direction, transfer.size) == (0, "output", pixels.nbytes)

@@ -17,7 +17,7 @@ from offtrace.tracer.api import effects as declared
 from offtrace.tracer.api.opencl.notes import NOTIFIED
 from offtrace.tracer.model.declared import as_list, effects_of, value_of
 from offtrace.tracer.model.omp.items import is_nowait
-from offtrace.tracer.trace.call import ENTERS, RETURNS, Aside, Call
+from offtrace.tracer.trace.call import ENTERS, RETURNS, Annotation, Call
 
 
 @dataclass(slots=True, eq=False)
@@ -84,10 +84,10 @@ class Order:
         self.unset: dict[int, Gate] = {}  # user events
         self._awaited: dict[int, list[Command]] = {}  # by the call whose return completes them
 
-    def step(self, point: int, item: Call | Aside) -> Command | None:
+    def step(self, point: int, item: Call | Annotation) -> Command | None:
         """Gives the command that a call submits, at its entry."""
         self._now += 1
-        if isinstance(item, Aside):
+        if isinstance(item, Annotation):
             ended = (note["event"] for note in item.notes if NOTIFIED.matches(note))
             self._complete(self._commands_of(ended))
             return None

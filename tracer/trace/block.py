@@ -15,7 +15,7 @@ from offtrace.tracer.trace.index import BlockPlace
 from offtrace.tracer.trace.notes import are_notes
 from offtrace.tracer.trace.packing import require
 from offtrace.tracer.trace.records import (
-    ASIDE,
+    ANNOTATION,
     BLOB_EXTENSION,
     ENTRY,
     HAS_NOTES,
@@ -32,7 +32,7 @@ _MANY = 32
 class Payloads(NamedTuple):
     """The decoded payloads of some records."""
 
-    values: list[Any]  # None for an aside
+    values: list[Any]  # None for an annotation
     notes: list[Sequence[Note]]
 
 
@@ -59,7 +59,7 @@ class Block:
 
     def _check(self, function_count: int) -> None:
         c, summary = self.columns, self.summary
-        require(self.kinds.max() <= ASIDE, "has a record of an unknown kind")
+        require(self.kinds.max() <= ANNOTATION, "has a record of an unknown kind")
         require(c.function.max() < function_count, "names a function that is not in the table")
         numbers = {thread.number for thread in self.threads}
         require(c.thread.max() < len(self.threads) == len(numbers), "lists the wrong threads")

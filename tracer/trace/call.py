@@ -56,7 +56,7 @@ class Call:
 
 
 @dataclass(slots=True, eq=False)
-class Aside:
+class Annotation:
     """Notes that were made outside any call, as in a callback."""
 
     process: int
@@ -72,4 +72,4 @@ def name_of(note: Note) -> str:
 # A step is a call's entry, its return, or WHOLE: both, with nothing between them.
 ENTERS, RETURNS, WHOLE, BESIDE = 1, 2, 3, 0
 
-Step = tuple[int, Call | Aside]
+Step = tuple[int, Call | Annotation]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offtrace.tracer.trace.packing import MalformedError
-from offtrace.tracer.trace.records import ASIDE, ENTRY, KIND_MASK, LAG_SHIFT
+from offtrace.tracer.trace.records import ANNOTATION, ENTRY, KIND_MASK, LAG_SHIFT
 
 Column = NDArray[Any]
 
@@ -73,7 +73,7 @@ class Columns:
     def _lanes(self) -> tuple[Column, Column]:
         """The calls' rows, sorted by thread and depth, and which are followed by their return."""
         kinds = self.flags & KIND_MASK
-        rows = np.flatnonzero(kinds != ASIDE)
+        rows = np.flatnonzero(kinds != ANNOTATION)
         # Sorting by one narrow key at a time is a radix sort.
         keys = [key for key in (self.depth, self.thread) if key.any()]
         for key in keys:

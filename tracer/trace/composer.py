@@ -13,7 +13,7 @@ import numpy as np
 from offtrace.tracer.api.table import Table
 from offtrace.tracer.files import written_whole
 from offtrace.tracer.trace import records
-from offtrace.tracer.trace.call import ENTERS, RETURNS, WHOLE, Aside, Call, Note, Step
+from offtrace.tracer.trace.call import ENTERS, RETURNS, WHOLE, Annotation, Call, Note, Step
 from offtrace.tracer.trace.columns import Columns
 from offtrace.tracer.trace.data import CHUNK_BYTES, Blob, Omitted, chunks_of
 from offtrace.tracer.trace.packing import pack
@@ -115,12 +115,12 @@ class Composer:
         self._payload_bytes = 0
         self._blobs: dict[int, NewBlob] = {}
 
-    def add(self, point: int, item: Call | Aside) -> None:
+    def add(self, point: int, item: Call | Annotation) -> None:
         """One step. The RETURNS of a call takes the same object as its ENTERS did."""
-        if isinstance(item, Aside):
+        if isinstance(item, Annotation):
             self._now = max(self._now, item.time_ns)
             thread = self._free_thread(item.process, 0, 0, 0)
-            self._add_record(thread, records.ASIDE, None, item.notes)
+            self._add_record(thread, records.ANNOTATION, None, item.notes)
             return
         if point & ENTERS:
             self._enter(item)

@@ -11,14 +11,14 @@ import numpy as np
 from offtrace.tracer.api.notes import STACK
 from offtrace.tracer.api.table import Table
 from offtrace.tracer.trace.block import Block
-from offtrace.tracer.trace.call import BESIDE, ENTERS, RETURNS, WHOLE, Aside, Call, Note, Step
+from offtrace.tracer.trace.call import BESIDE, ENTERS, RETURNS, WHOLE, Annotation, Call, Note, Step
 from offtrace.tracer.trace.call_types import CallTypes
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.frames import FrameReader
 from offtrace.tracer.trace.group import CallBlock, CallColumns, Group
 from offtrace.tracer.trace.index import Index
 from offtrace.tracer.trace.packing import require
-from offtrace.tracer.trace.records import ASIDE, ENTRY, HAS_NOTES, INNER, LAG_SHIFT
+from offtrace.tracer.trace.records import ANNOTATION, ENTRY, HAS_NOTES, INNER, LAG_SHIFT
 
 __all__ = ["CallColumns", "Decoder", "Selector"]
 
@@ -178,9 +178,11 @@ class Decoder:
         whole = np.append(block.partners.take(rows[:-1]) == rows[1:], False)[: len(rows)]
         places = np.flatnonzero(~(whole | np.roll(whole, 1)))
         odd, kinds = rows[places], block.kinds[rows[places]]
-        asides = iter(block.notes(odd[kinds == ASIDE]))
-        # An entry's own id; for a return, its entry's; for an aside, the next call's.
-        entries = np.where(kinds == ASIDE, odd, np.minimum(odd, block.partners[odd] % len(records)))
+        annotations = iter(block.notes(odd[kinds == ANNOTATION]))
+        # An entry's own id; for a return, its entry's; for an annotation, the next call's.
+        entries = np.where(
+            kinds == ANNOTATION, odd, np.minimum(odd, block.partners[odd] % len(records))
+        )
         ids = first_call + np.searchsorted(block.entries, entries)
         earlier = {row: call for call, row in block.return_rows.items()}
         wholes_before = np.diff(places, prepend=-1) // 2
@@ -192,9 +194,14 @@ class Decoder:
             if kind == ENTRY:
                 call = waiting[id_] = next(calls)
                 yield ((ENTERS, call),)
-            elif kind == ASIDE:
+            elif kind == ANNOTATION:
                 its_process = block.threads[records.thread[row]].process
-                yield ((BESIDE, Aside(its_process, int(records.time[row]), id_, next(asides))),)
+                yield (
+                    (
+                        BESIDE,
+                        Annotation(its_process, int(records.time[row]), id_, next(annotations)),
+                    ),
+                )
             else:
                 id_ = earlier.get(row, id_)
                 if id_ not in waiting:

@@ -182,7 +182,7 @@ class Trace:
         return self.call(call).stack_number if self.stacks and 0 <= call < len(self) else 0
 
     def steps(self, process: int | None = None) -> Iterator[Step]:
-        """Entries, returns and asides in the one order in which they happened."""
+        """Entries, returns and annotations in the one order in which they happened."""
         return self.decoder.steps(process)
 
     def transfers(self) -> Iterator["Transfer"]:

@@ -1,6 +1,6 @@
 """The codes of a record, which are the same in a ring and in a file. See docs/format.md."""
 
-ENTRY, RETURN, ASIDE = 0, 1, 2
+ENTRY, RETURN, ANNOTATION = 0, 1, 2
 KIND_MASK = 3
 
 HAS_NOTES = 4

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from offtrace.tracer.errors import OfftraceError
-from offtrace.tracer.trace.call import ENTERS, RETURNS, Aside, Note, Step
+from offtrace.tracer.trace.call import ENTERS, RETURNS, Annotation, Note, Step
 from offtrace.tracer.trace.data import Data, chunks_of
 
 
@@ -42,7 +42,7 @@ class Transfer:
 def transfers_in(steps: Iterable[Step]) -> Iterator[Transfer]:
     enqueued_by: dict[int, int] = {}
     for point, item in steps:
-        if isinstance(item, Aside):
+        if isinstance(item, Annotation):
             call, notes = item.next_call, item.notes
         elif item.entry_notes or item.return_notes:
             call = item.id

@@ -19,6 +19,7 @@ from offtrace.ui.tui.view import View
 
 _TWO_COLUMNS = 150
 _MOST_ROWS = 10
+_TABLE_ORDER = ("Kernel", "Source line", "Call site", "Function", "Transfer", "Variable", "Device")
 _MOST_LANES = 6
 _MOST_FINDINGS = 200
 _HUES = {"Kernel": "purple", "Function": "blue", "Source line": "green"}
@@ -132,11 +133,10 @@ class Overview(View):
 
     def _figures(self, width: int) -> Iterator[Row]:
         index = self.session.index
-        order = ("Kernel", "Source line", "Function", "Transfer", "Variable", "Device")
         tables = list(figures_of(index.stats)) if index else [self._from_index()]
         if index and index.calls and self.size.height >= 40:
             yield from [BLANK, *map(Row, _activity(index, width))]
-        for table in sorted(tables, key=lambda table: order.index(table.title)):
+        for table in sorted(tables, key=lambda table: _TABLE_ORDER.index(table.title)):
             yield BLANK
             yield from _table_rows(table, width, _MOST_ROWS if self.size.height >= 40 else 5)
 

@@ -13,7 +13,7 @@ from offtrace.replay.engine.run import Run, Stop, UnreplayableError
 from offtrace.tracer.api import notes as shared_notes
 from offtrace.tracer.api.cuda import CUDA, notes
 from offtrace.tracer.api.cuda.plain import NOT_MODELLED
-from offtrace.tracer.trace.call import ENTERS, RETURNS, Aside, Call
+from offtrace.tracer.trace.call import ENTERS, RETURNS, Annotation, Call
 
 _LAUNCHES = frozenset(function.name for function in CUDA.functions if function.role == "launch")
 _WAITS = frozenset(("cuCtxSynchronize", "cuCtxSynchronize_v2", "cuStreamSynchronize"))
@@ -132,8 +132,8 @@ class Replayer:
         later = (call for call in self._run.trace.calls(since.id) if call.process == since.process)
         return any(call.status in FAULTS for call in later)
 
-    def aside(self, aside: Aside) -> None:
-        for note in aside.notes:
+    def annotation(self, annotation: Annotation) -> None:
+        for note in annotation.notes:
             if self._state and shared_notes.OUTPUT.matches(note):
                 self._state[1].arrived(note)
 

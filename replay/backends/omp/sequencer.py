@@ -17,7 +17,7 @@ from offtrace.tracer.api.omp.constants import USES_HOST_MEMORY
 from offtrace.tracer.api.omp.notes import PLACEMENT
 from offtrace.tracer.model.declared import functions_with
 from offtrace.tracer.model.omp.items import KINDS, device_of
-from offtrace.tracer.trace.call import ENTERS, RETURNS, Aside, Call
+from offtrace.tracer.trace.call import ENTERS, RETURNS, Annotation, Call
 
 _ROUTINES = {f.name for f in routines.FUNCTIONS if f.does or f.role not in ("query", "layer")}
 _LIFE_CYCLE = {f.name for f in directives.FUNCTIONS if not f.params}
@@ -67,7 +67,7 @@ class Sequencer(ABC):
         if step & RETURNS and call in self.due:
             self._issue(call)
 
-    def aside(self, aside: Aside) -> None:  # noqa: B027 (OpenMP has none)
+    def annotation(self, annotation: Annotation) -> None:  # noqa: B027 (OpenMP has none)
         pass
 
     def finish(self) -> None:

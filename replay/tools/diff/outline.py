@@ -7,7 +7,7 @@ from typing import NamedTuple
 from offtrace.replay.engine.outputs import Key, OutputKeys
 from offtrace.replay.tools.diff.outcome import CallRef
 from offtrace.tracer.api import notes
-from offtrace.tracer.trace.call import ENTERS, RETURNS, Aside, Note
+from offtrace.tracer.trace.call import ENTERS, RETURNS, Annotation, Note
 from offtrace.tracer.trace.data import Data
 from offtrace.tracer.trace.reader import Trace
 
@@ -41,7 +41,7 @@ def outline_of(trace: Trace, *, with_inputs: bool = False) -> Outline:
                 outline.points.setdefault(process, []).append(result)
 
     for step, call in trace.steps():
-        if isinstance(call, Aside):
+        if isinstance(call, Annotation):
             add_results(call.process, call.next_call, call.notes)
             continue
         if step & ENTERS and not call.inner:

@@ -18,7 +18,7 @@ from offtrace.replay.engine.report import Report, Skipped
 from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.files import written_folder
-from offtrace.tracer.trace.call import Aside
+from offtrace.tracer.trace.call import Annotation
 from offtrace.tracer.trace.frames import DamagedTraceError
 from offtrace.tracer.trace.reader import Trace
 
@@ -138,9 +138,9 @@ def _origin(trace: Trace) -> str:
 
 def _write_process(program: Program, process: int, writers: dict[str, ReproWriter]) -> None:
     for step, call in program.trace.steps(process):
-        if isinstance(call, Aside):
+        if isinstance(call, Annotation):
             for writer in writers.values():
-                writer.aside(call)
+                writer.annotation(call)
         elif API_OF.get(call.function) in writers:  # so no name in the C comes from the trace
             try:
                 writers[API_OF[call.function]].step(step, call)

@@ -49,7 +49,7 @@ static void put_hooked(Thread *t, const char *library, const char *names)
     key_text(t, "functions", names);
 }
 
-Thread *open_aside(void)
+Thread *open_annotation(void)
 {
     Thread *t = this_thread;
     if ((!t || t->session != session) && !(t = claim_ring()))
@@ -58,7 +58,7 @@ Thread *open_aside(void)
     return t;
 }
 
-Thread *begin_aside(void) { return session->active ? open_aside() : NULL; }
+Thread *begin_annotation(void) { return session->active ? open_annotation() : NULL; }
 
 typedef struct Library {
     struct Library *next;
@@ -70,13 +70,13 @@ static Library *libraries;
 static void announce(const Library *library)
 {
     Callback callback = begin_callback();
-    Thread *t = session->listening ? open_aside() : NULL;
+    Thread *t = session->listening ? open_annotation() : NULL;
     if (t) {
         if (*library->hooked)
             put_hooked(t, library->path, library->hooked);
         if (*library->gap)
             put_gap(t, "%s", library->gap);
-        end_aside(t);
+        end_annotation(t);
     }
     end_callback(callback);
 }
@@ -102,10 +102,10 @@ void announce_all(void)
         announce(library);
 }
 
-void end_aside(Thread *t)
+void end_annotation(Thread *t)
 {
     if (t->flags & HAS_NOTES)
-        publish(t, (Head){.time = now_ns(t->session), .flags = ASIDE});
+        publish(t, (Head){.time = now_ns(t->session), .flags = ANNOTATION});
     t->writing = false;
 }
 
@@ -142,10 +142,10 @@ static struct {
 __attribute__((used)) static void *notice_unknown_call(void *argument, void *caller, long number)
 {
     (void)argument, (void)caller;
-    Thread *t = is_programs_call(NULL) ? begin_aside() : NULL;
+    Thread *t = is_programs_call(NULL) ? begin_annotation() : NULL;
     if (t) {
         put_gap(t, "the program called %s, which offtrace does not know", unknown[number].name);
-        end_aside(t);
+        end_annotation(t);
     }
     return unknown[number].target;
 }

@@ -200,10 +200,10 @@ void settle_unrecorded(void)
         settle(NULL, NULL);
         return;
     }
-    Thread *t = selects_kernels() ? open_aside() : NULL;
+    Thread *t = selects_kernels() ? open_annotation() : NULL;
     if (t) {
         settle(t, NULL);
-        end_aside(t);
+        end_annotation(t);
     }
 }
 

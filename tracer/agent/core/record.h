@@ -122,7 +122,7 @@ typedef struct {
 Callback begin_callback(void);
 void end_callback(Callback callback);
 /* A record of notes that belongs to no call. The thread is NULL if nothing is being recorded. */
-Thread *begin_aside(void);
+Thread *begin_annotation(void);
 /* The same, but also between the windows of a recording. */
-Thread *open_aside(void);
-void end_aside(Thread *t);
+Thread *open_annotation(void);
+void end_annotation(Thread *t);

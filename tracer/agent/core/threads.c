@@ -123,7 +123,7 @@ Thread *claim_ring(void)
         begin_fact(t, "fork", 2);
         key_uint(t, "process", this_process);
         key_uint(t, "parent", parent_process);
-        end_aside(t);
+        end_annotation(t);
     }
     return this_thread = t;
 }

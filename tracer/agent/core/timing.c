@@ -166,10 +166,10 @@ void collect_times(Thread *t)
             collect(t, q);
 }
 
-void put_times_aside(Thread *t)
+void annotate_times(Thread *t)
 {
     collect_times(t);
-    end_aside(t);
+    end_annotation(t);
     t->writing = true;
 }
 
@@ -207,7 +207,7 @@ static void on_complete(void *event, int32_t status, void *command)
 {
     (void)event;
     Callback callback = begin_callback();
-    Thread *t = begin_aside();
+    Thread *t = begin_annotation();
     if (t && status == EVENT_COMPLETE) {
         Rows rows = {0};
         add_row(t, &rows, command);
@@ -215,7 +215,7 @@ static void on_complete(void *event, int32_t status, void *command)
     }
     discard(command);
     if (t)
-        end_aside(t);
+        end_annotation(t);
     end_callback(callback);
 }
 

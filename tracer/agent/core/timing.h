@@ -23,7 +23,7 @@ typedef struct TimedCommands {
 void add_timed(Thread *t, TimedCommands *commands, const Frame *call, void *event, uint64_t queue,
                uint64_t device);
 void collect_times(Thread *t);
-void put_times_aside(Thread *t); /* between the agent's own records */
+void annotate_times(Thread *t); /* between the agent's own records */
 bool is_being_timed(void *event);
 /* The program has released the queue. `t` is NULL if that call is not recorded. */
 void finish_timing(Thread *t, TimedCommands *commands);

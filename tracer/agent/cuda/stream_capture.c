@@ -32,11 +32,11 @@ static void run_capture(void *argument)
 {
     Capture *capture = argument;
     Callback callback = begin_callback();
-    Thread *t = capture->role && session->listening ? open_aside() : NULL;
+    Thread *t = capture->role && session->listening ? open_annotation() : NULL;
     if (t) {
         if (capture->recording == cuda_recording(t))
             put_memory(t, capture->role, capture->region, capture->number);
-        end_aside(t);
+        end_annotation(t);
     }
     end_callback(callback);
     __atomic_sub_fetch(&writers, capture->writes, __ATOMIC_RELEASE);

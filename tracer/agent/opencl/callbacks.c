@@ -20,7 +20,7 @@ void reroute(void **function, void **user_data, void *trampoline)
 Callback begin_notification(void *complete_event, uint64_t event_id)
 {
     Callback callback = begin_callback();
-    Thread *t = begin_aside();
+    Thread *t = begin_annotation();
     if (!t)
         return callback;
     if (event_id) {
@@ -29,7 +29,7 @@ Callback begin_notification(void *complete_event, uint64_t event_id)
     }
     settle(t, complete_event);
     settle_ahead_of(t, &complete_event, complete_event != NULL);
-    end_aside(t);
+    end_annotation(t);
     return callback;
 }
 

@@ -22,13 +22,13 @@ static void run_native(void *block)
         memcpy(&buffers[i], arguments + prefix->effects[i].offset, sizeof *buffers);
     Callback callback = begin_notification(NULL, 0);
     prefix->function(arguments);
-    Thread *t = begin_aside();
+    Thread *t = begin_annotation();
     for (size_t i = 0; t && i < prefix->count; i++)
         if (prefix->effects[i].size)
             put_memory(t, "contents", span(buffers[i], prefix->effects[i].size),
                        prefix->effects[i].command);
     if (t)
-        end_aside(t);
+        end_annotation(t);
     end_callback(callback);
 }
 

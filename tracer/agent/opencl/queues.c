@@ -76,7 +76,7 @@ static bool drain(Thread *t, void *queue, bool in_trace, void **unfinished)
     if (status == CL_COMPLETE && in_trace && is_made(queue, KIND_QUEUE)) {
         synthetic_clFinish(t, 0, queue);
         if (is_timing(t))
-            put_times_aside(t);
+            annotate_times(t);
     }
     return status == CL_COMPLETE;
 }

@@ -174,7 +174,7 @@ static bool save_buffer(Thread *t, const Place *place, void *buffer)
     /* The driver has forgotten the parent, so in the trace this is a buffer of its own. */
     if (find_range(saved, part).size) {
         put_gap(t, "sub-buffers overlap, and their parent was released before the attach");
-        end_aside(t);
+        end_annotation(t);
         t->writing = true;
     }
     add_range(saved, part);

@@ -64,7 +64,7 @@ static void warn_of_variables(Thread *t, void *program, void *device, const char
                CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE)) {
         put_gap(t, "a program that is older than the recording has global variables, whose "
                    "values OpenCL cannot be asked for");
-        end_aside(t);
+        end_annotation(t);
         t->writing = true;
     }
 }

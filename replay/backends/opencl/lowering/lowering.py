@@ -18,7 +18,7 @@ from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.api.opencl.notes import CONTEXT
 from offtrace.tracer.api.vocabulary import Function
 from offtrace.tracer.model.declared import as_list, effects_of, functions_with
-from offtrace.tracer.trace.call import ENTERS, RETURNS, WHOLE, Aside, Call
+from offtrace.tracer.trace.call import ENTERS, RETURNS, WHOLE, Annotation, Call
 from offtrace.tracer.trace.reader import Trace
 
 _COUNTS = {name: each.handle for name, each in functions_with(effects.Retain).items()}
@@ -94,8 +94,8 @@ class Lowering:
         if (call.return_notes or completions.at_return) and step & RETURNS:
             completions.take(call.return_notes, call.id)
 
-    def aside(self, aside: Aside) -> None:
-        self.completions.take(aside.notes)
+    def annotation(self, annotation: Annotation) -> None:
+        self.completions.take(annotation.notes)
 
     def finish(self) -> None:
         user_events = self._user_events
