@@ -52,6 +52,7 @@ class Session(Structure):
         ("mid_run", c_uint32),  # calls may use objects that no recorded call made
         ("armed", c_uint32),  # launches are counted, since a window is open or still to come
         ("keep_outputs", c_uint32),
+        ("sanitize", c_uint32),
         ("keep_stacks", c_uint32),
         ("invitations", c_uint64),  # raised when `invitation` has been written
         ("recorder_life", c_uint32 * LIFE_WORDS),

@@ -24,5 +24,6 @@ def describe_run(
         "calls_only": bool(memory.session.calls_only),
         "timing": bool(memory.session.timing),
         "keep_outputs": bool(memory.session.keep_outputs),
+        "sanitize": bool(memory.session.sanitize),
         "table": packing.unpack((agent.BUILT / agent.TABLE_FILE).read_bytes()),
     }

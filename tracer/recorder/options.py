@@ -7,6 +7,7 @@ class Options(TypedDict, total=False):
     calls_only: bool  # leave bulk data out
     timing: bool  # add device times
     keep_outputs: bool  # add what each launch wrote
+    sanitize: bool  # add what only the live program knows, for `sanitize`
     stacks: bool  # add the host's call stacks; the default is True
     launches: tuple[int, int | None] | None  # the window: first launch, and the one after the last
     kernel: str | None  # a glob: keep only these kernels' launches, and count only them

@@ -53,6 +53,7 @@ class SharedMemory:
         self.session.calls_only = options.get("calls_only", False)
         self.session.timing = options.get("timing", False)
         self.session.keep_outputs = options.get("keep_outputs", False)
+        self.session.sanitize = options.get("sanitize", False)
         self.session.keep_stacks = options.get("stacks", True)
         self._has_window = bool(options.get("launches") or options.get("kernel"))
         self._was_armed = False

@@ -114,6 +114,7 @@ META = keyed(
         "calls_only": BOOLEAN,
         "timing": BOOLEAN,
         "keep_outputs": BOOLEAN,
+        "sanitize": BOOLEAN,
         "tolerance": keyed(rtol=_BOUND, atol=_BOUND, dtype=maybe(TEXT)),
     },
     table=also(_TABLE, _table_is_whole),

@@ -58,6 +58,7 @@ recording_options = together(
     click.option("--calls-only", is_flag=True, help="Leave bulk data out; it cannot replay."),
     click.option("--timing", is_flag=True, help="Add each command's time on the device."),
     click.option("--keep-outputs", is_flag=True, help="Add what each launch wrote; this is slow."),
+    click.option("--sanitize", is_flag=True, help="Add evidence for `sanitize`; this is slow."),
     click.option(
         "--no-stacks", "stacks", flag_value=False, default=True, help="Leave host call stacks out."
     ),

@@ -102,7 +102,9 @@ def _record(
         if keeps_stdout_clean:
             os.dup2(2, 1)
         environment = procfs.environment(os.getpid())
-        recording = record(program, output, env=environment, forward_signals=True, force=force)
+        recording = record(
+            program, output, env=environment, forward_signals=True, force=force, sanitize=True
+        )
     except OfftraceError as error:  # `record` has exit codes of its own
         raise OfftraceError(str(error)) from None
     finally:

@@ -59,7 +59,8 @@ def write_draft(
     """Runs the trace's code up to the last of these launches."""
     if len({launch.process for launch in launches}) > 1:
         raise OfftraceError("those launches are of several processes; extract each one's alone")
-    meta, facts = {"timing": False, "keep_outputs": False}, map(dict, trace.facts(HOOKED))
+    meta = {"timing": False, "keep_outputs": False, "sanitize": False}
+    facts = map(dict, trace.facts(HOOKED))
     with composing(path, trace, meta=meta, facts=facts, is_capsule=True) as composer:
         composer.end_as("exit", 0)
         writer = _DraftWriter(trace, launches, composer, Draft(path))
