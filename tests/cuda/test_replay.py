@@ -70,3 +70,8 @@ def test_dump_names_kernels_and_objects(scene):
     listing = offtrace("dump", scene("plain")).stdout
     assert "cuLaunchKernel(f=kernel#1" in listing
     assert "scale" in listing
+
+
+def test_no_cuda_leaves_its_calls_out(scene):
+    with Trace(scene("plain", "--no-cuda")) as trace:
+        assert len(trace) == 0

@@ -24,7 +24,7 @@ def test_streams_descriptors_and_exit_status(trace):
     assert (done.returncode, done.stdout) == (42, "in\nextra\n")
     said, closing = done.stderr.splitlines()
     assert said == "said"
-    assert "no OpenCL or OpenMP offload call was seen" in closing
+    assert "no CUDA, OpenCL or OpenMP offload call was seen" in closing
     assert "linked statically" in closing
 
 

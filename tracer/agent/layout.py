@@ -54,6 +54,8 @@ class Session(Structure):
         ("keep_outputs", c_uint32),
         ("sanitize", c_uint32),
         ("keep_stacks", c_uint32),
+        ("first_left_out", c_uint16),  # the functions of an API that is not to be recorded
+        ("functions_left_out", c_uint16),
         ("invitations", c_uint64),  # raised when `invitation` has been written
         ("recorder_life", c_uint32 * LIFE_WORDS),
         ("doorbell", c_uint32),

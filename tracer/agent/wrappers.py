@@ -80,10 +80,12 @@ def _body(function: Function, api: Api) -> Lines:
     call = f"{c_type(function.result)} result = {call}" if returns_value else call
     finish = ["return result;" if returns_value else "return;"]
     chosen = "false"
-    if function.role == "launch":
+    yield function.prologue
+    if function.role == "launch" or function.count:
         chosen = "counted == LAST_OF_WINDOW"
         kernel = f"selects_kernels() ? {function.kernel_name or 'NULL'} : NULL"
-        yield f"const LaunchCount counted = counts_launches() ? count_launch({kernel}) : UNCOUNTED;"
+        count = function.count or f"count_launch({kernel})"
+        yield f"const LaunchCount counted = counts_launches() ? {count} : UNCOUNTED;"
         finish.insert(0, f"if (counted) end_counted_launch(counted, {function.status or 'false'});")
     yield "Frame frame;"
     yield f"Thread *t = enter(&frame, FUNCTION_{function.name}, real, {chosen});"

@@ -56,11 +56,13 @@ class Function:
     failure: str = ""  # gives the status, if some results that are not zero are no failure
     amend: str = ""  # runs before the result and the outputs are recorded, and may change them
     tally: str = ""  # true if a rule has counted this call, which then gets no record of its own
+    prologue: str = ""  # runs first of all, before it is known whether the call is recorded
     # For recordings that begin in mid-run: see agent/core/snapshot.h.
     idle_before: str = ""  # these two keep track of state around a call that is not recorded
     idle_after: str = ""
     prepare: str = ""  # describes, by synthetic calls, what the call needs besides its handles
     kernel_name: str = ""  # of a launch, recorded or not
+    count: str = ""  # counts the call's launches, if it may have none or several: see core/window.h
     conclude: str = ""  # reads back, by synthetic calls, what a window's last launch wrote
     expand: str = ""  # writes, as synthetic calls, the commands that this call stands for
     does: Sequence[Effect] = ()  # for tracer/model; a trace does not store this

@@ -9,6 +9,7 @@ class Options(TypedDict, total=False):
     keep_outputs: bool  # add what each launch wrote
     sanitize: bool  # add what only the live program knows, for `sanitize`
     stacks: bool  # add the host's call stacks; the default is True
+    cuda: bool  # record CUDA's calls; the default is True
     launches: tuple[int, int | None] | None  # the window: first launch, and the one after the last
     kernel: str | None  # a glob: keep only these kernels' launches, and count only them
     max_size: int | None  # in bytes

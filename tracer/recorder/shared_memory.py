@@ -13,6 +13,7 @@ from offtrace.tracer.agent import layout
 from offtrace.tracer.agent.arch import cpu
 from offtrace.tracer.errors import RecordError
 from offtrace.tracer.recorder.options import Options
+from offtrace.tracer.trace import packing
 
 HOME = "offtrace-home"
 _NEVER = 1 << 63
@@ -55,6 +56,8 @@ class SharedMemory:
         self.session.keep_outputs = options.get("keep_outputs", False)
         self.session.sanitize = options.get("sanitize", False)
         self.session.keep_stacks = options.get("stacks", True)
+        if not options.get("cuda", True):
+            self._leave_out("cuda")
         self._has_window = bool(options.get("launches") or options.get("kernel"))
         self._was_armed = False
         self.session.mid_run = mid_run or self._has_window
@@ -68,6 +71,12 @@ class SharedMemory:
         self.wall_origin_ns = time.time_ns()
         self._life = ctypes.byref(self.session, layout.Session.recorder_life.offset)
         self._doorbell = ctypes.byref(self.session, layout.Session.doorbell.offset)
+
+    def _leave_out(self, api: str) -> None:
+        table = packing.unpack((agent.BUILT / agent.TABLE_FILE).read_bytes())
+        apis = [function["api"] for function in table["functions"]]
+        self.session.first_left_out = apis.index(api)
+        self.session.functions_left_out = apis.count(api)
 
     def ring(self, index: int) -> memoryview:
         group, place = divmod(index, _RINGS_IN_A_MAPPING)

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from offtrace.tracer.recorder.recording import Recording
 
 _NO_CALL = (
-    "no OpenCL or OpenMP offload call was recorded, so {path} is empty. The process may have been "
-    "waiting, or another one, such as its child, may make the calls"
+    "no CUDA, OpenCL or OpenMP offload call was recorded, so {path} is empty. The process may have "
+    "been waiting, or another one, such as its child, may make the calls"
 )
 
 

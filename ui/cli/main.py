@@ -101,7 +101,7 @@ def _summary(name: str) -> str:
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="offtrace", prog_name="offtrace")
 def offtrace() -> None:
-    """Record an OpenCL or OpenMP-offload program, browse its calls, and replay them without it.
+    """Record a CUDA, OpenCL or OpenMP-offload program, browse its calls, and replay them.
 
     \b
     Start with:

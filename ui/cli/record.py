@@ -14,8 +14,8 @@ from offtrace.ui.cli.recording import Ranks, is_chosen, recording_options, repor
 
 _OWN_FAILURE = 125
 _NO_CALL = (
-    "no OpenCL or OpenMP offload call was seen, so {path} is empty. The program may not have used "
-    "a device, or be linked statically"
+    "no CUDA, OpenCL or OpenMP offload call was seen, so {path} is empty. The program may not have "
+    "used a device, or be linked statically"
 )
 
 

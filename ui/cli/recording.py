@@ -62,6 +62,9 @@ recording_options = together(
     click.option(
         "--no-stacks", "stacks", flag_value=False, default=True, help="Leave host call stacks out."
     ),
+    click.option(
+        "--no-cuda", "cuda", flag_value=False, default=True, help="Leave CUDA's calls out."
+    ),
     click.option("--launches", type=Range(), help="Record only from launch A to before launch B."),
     click.option(
         "--kernel",

@@ -38,12 +38,17 @@ static inline void publish(Thread *t, Head head)
     t->writing = false;
 }
 
+static inline bool is_left_out(const Session *s, uint32_t function)
+{
+    return unlikely(function - s->first_left_out < s->functions_left_out);
+}
+
 /* The thread that is to record a call of the program's, if any. */
 static inline Thread *recording_thread(uint16_t function, void *real, bool chosen)
 {
     check_for_invitation();
     Session *s = session;
-    if (!s->active && !chosen)
+    if ((!s->active && !chosen) || is_left_out(s, function))
         return NULL;
     Thread *t = this_thread;
     if (unlikely(!t || t->session != s) && !(t = claim_ring()))

@@ -9,6 +9,9 @@ typedef enum {
 
 /* window.c. `kernel` may be NULL unless `selects_kernels`. */
 LaunchCount count_launch(const char *kernel);
+/* For a call with several selected launches. It is recorded whole if any lies in the window. */
+LaunchCount count_launches(uint64_t count);
+bool is_selected_kernel(const char *kernel);
 void end_counted_launch(LaunchCount counted, bool failed);
 
 static inline bool counts_launches(void)
