@@ -10,6 +10,7 @@ their own, which is restarted after such a failure.
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -79,7 +80,8 @@ def find_overwrites(
 
     With `blanks_rest`, a write-only buffer also loses the bytes that its launch does not touch.
     """
-    inputs = {digest_of(note["data"]) for call in trace.calls() for note in call.notes(notes.INPUT)}
+    sent = (note["data"] for call in trace.calls() for note in call.notes(notes.INPUT))
+    inputs = {digest_of(data): len(data) for data in sent}
     found, tried, trial = Overwrites(), set[tuple[int, int]](), list[_Trying]()
     usual_watchdog = default_watchdog(trace, options.timeout)
 
@@ -113,18 +115,24 @@ def find_overwrites(
 
 @dataclass
 class _OverwriteFinder(Probe):
-    inputs: set[int]  # digests
+    inputs: dict[int, int]  # their sizes, by digest
     tried: set[tuple[int, int]]  # calls and keys, by earlier workers
     last_call: int
     blanks_rest: bool
     _seen: dict[int, set[int]] = field(default_factory=dict)  # by digest, the keys that held it
     _builders: VariantBuilders = field(default_factory=VariantBuilders)
 
+    @cached_property
+    def _sizes(self) -> set[int]:
+        return set(self.inputs.values())
+
     def before(self, run: Run, launch: Launch) -> None:
         if launch.call.id > self.last_call:
             raise Stop
         try:
-            self._examine(run, launch, Bench(run, launch))
+            # Reading a framework's whole pools at each launch would be slow.
+            if any(operand.size in self._sizes for operand in launch.operands()):
+                self._examine(run, launch, Bench(run, launch))
         except UnreplayableError:  # it waits for a user event
             return
         except UnfitError:  # the device faulted, and may be unusable now

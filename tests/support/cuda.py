@@ -8,6 +8,7 @@ from support.opencl import compile_c
 INCLUDE = Path(distribution("nvidia-cuda-runtime").locate_file("nvidia/cu13/include"))
 DRIVER = Path(__file__).parents[1] / "programs" / "cuda_driver"
 PROGRAMS = DRIVER.with_name("cuda_host")
+TRACES = Path(__file__).parents[1] / "cuda" / "traces"
 
 
 def build(folder):

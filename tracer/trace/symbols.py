@@ -1,7 +1,16 @@
 """Makes the symbols of C++ kernels readable."""
 
 import contextlib
+import re
 from functools import cache
+
+_LONGEST_NAME = 72
+_INNERMOST_PARENTHESES = re.compile(r"\([^()]*\)")
+_LAMBDA = re.compile(r"::(operator|'lambda\d*'|\{lambda#\d+\})( const)?")
+_QUALIFIED_NAME = re.compile(r"\b[A-Za-z_]\w*(?:::+\w+)*")
+_UNTELLING = re.compile(
+    r"(std|c10|cuda::std)::.*|void|const|bool|true|false|(un)?signed|char|short|int|long|float|double"
+)
 
 
 @cache
@@ -14,3 +23,36 @@ def demangled(symbol: str) -> str:
             # SYCL names a kernel by the symbol of its type's name.
             return (pycxxfilt.demangle(symbol) or symbol).removeprefix("typeinfo name for ")
     return symbol
+
+
+def _words_of(kernel: str) -> list[str]:
+    """The function's own name, then those in its template arguments, without namespaces."""
+    count = 1
+    while count:
+        kernel, count = _INNERMOST_PARENTHESES.subn("", kernel)
+    names = _QUALIFIED_NAME.findall(_LAMBDA.sub("", kernel))
+    words = (name.rpartition(":")[2] for name in names if not _UNTELLING.fullmatch(name))
+    return list(dict.fromkeys(words))
+
+
+def _is_function(kernel: str) -> bool:
+    return kernel.endswith((")", ">"))
+
+
+@cache
+def bare_name(kernel: str) -> str:
+    """`blur` for `void pictures::blur<3>(float*)`."""
+    return next(iter(_words_of(kernel)), kernel) if _is_function(kernel) else kernel
+
+
+@cache
+def short_name(kernel: str) -> str:
+    """For messages and tables. PyTorch's kernels have names of a thousand characters."""
+    if len(kernel) <= _LONGEST_NAME or not _is_function(kernel):
+        return kernel
+    name, *arguments = _words_of(kernel) or [kernel]
+    if "<" not in kernel.partition("(")[0] and not arguments:
+        return f"{name}(…)"
+    while len(arguments) > 1 and len(", ".join([name, *arguments])) > _LONGEST_NAME:
+        del arguments[-2]  # the innermost is the operation, and the others wrap it
+    return f"{name}<{', '.join([*arguments, '…'])}>"

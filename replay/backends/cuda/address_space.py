@@ -18,6 +18,17 @@ def _rounded(address: int, size: int, unit: int) -> tuple[int, int]:
     return address // unit * unit, -(-(address + size) // unit) * unit
 
 
+def reservations(ranges: Iterable[tuple[int, int]]) -> list[list[int]]:
+    """The starts and ends to reserve for these addresses and sizes."""
+    merged: list[list[int]] = []
+    for start, end in sorted({_rounded(*each, _RESERVATION_BYTES) for each in ranges}):
+        if merged and start <= merged[-1][1]:
+            merged[-1][1] = max(merged[-1][1], end)
+        else:
+            merged.append([start, end])
+    return merged
+
+
 @dataclass(slots=True, eq=False)
 class _Pages:
     """Physical memory that is mapped. Small allocations share it."""
@@ -36,13 +47,7 @@ class AddressSpace:
         self._page_bytes = driver.ask("cuMemGetAllocationGranularity", self._properties, 0)
 
     def _reserve(self, ranges: Iterable[tuple[int, int]]) -> None:
-        merged: list[list[int]] = []
-        for start, end in sorted({_rounded(*each, _RESERVATION_BYTES) for each in ranges}):
-            if merged and start <= merged[-1][1]:
-                merged[-1][1] = max(merged[-1][1], end)
-            else:
-                merged.append([start, end])
-        for start, end in merged:
+        for start, end in reservations(ranges):
             if self._driver.ask("cuMemAddressReserve", end - start, 0, start, 0) != start:
                 raise TryNewProcessError(
                     f"the recorded addresses from {start:#x} are taken in the replay's process. "

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from offtrace.tracer.errors import OfftraceError
-
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
 
@@ -16,10 +14,6 @@ if TYPE_CHECKING:
     from offtrace.replay.engine.run import Replayer, Run
     from offtrace.tracer.trace.call import Call
     from offtrace.tracer.trace.reader import Trace
-
-
-def _refusal(what: str) -> OfftraceError:
-    return OfftraceError(f"{what} does not work on CUDA traces; `offtrace replay` does")
 
 
 class CudaBackend:
@@ -62,4 +56,6 @@ class CudaBackend:
         return launch_config(trace, launch)
 
     def repro_writer(self) -> type[protocols.ReproWriter]:
-        raise _refusal("repro")
+        from offtrace.replay.backends.cuda.repro.writer import CudaReproWriter
+
+        return CudaReproWriter

@@ -20,6 +20,13 @@ _ENDINGS = {b"\x7fELF": "cubin", b"\x50\xed\x55\xba": "fatbin"}
 _ADDRESSES = range(1 << 40, 1 << 47)
 
 
+def code_file(data: Data) -> tuple[str, bytes]:
+    """The ending and the contents of a file that holds an image."""
+    image = bytes(data)
+    ending = _ENDINGS.get(image[:4], "ptx")
+    return ending, image.rstrip(b"\0") if ending == "ptx" else image
+
+
 def files_in(trace: Trace) -> Iterator[File]:
     kernels: dict[int, dict[str, None]] = defaultdict(dict)
     for function in trace.notes(notes.FUNCTION):
@@ -27,11 +34,10 @@ def files_in(trace: Trace) -> Iterator[File]:
     for code in trace.notes(notes.CODE):
         if isinstance(code["data"], Data):
             title, names = trace.table.object_name(code["module"]), list(kernels[code["module"]])
-            image = bytes(code["data"])
-            ending = _ENDINGS.get(image[:4], "ptx")
+            ending, image = code_file(code["data"])
             name = PurePosixPath(f"{plain_name(names[0] if len(names) == 1 else title)}.{ending}")
             about = f"code of {title}" + (f", with {', '.join(names)}" if names else "")
-            yield File(name, image.rstrip(b"\0") if ending == "ptx" else image, about)
+            yield File(name, image, about)
 
 
 def launch_config(trace: Trace, launch: Call) -> LaunchConfig:

@@ -11,6 +11,7 @@ from offtrace.tracer.api.cuda import notes
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.data import Data
 
+NO_CODE = "its code was loaded before the recording, or by a private function of the driver"
 _MOST_SHARED_BYTES, _CLUSTER_WIDTH, _ANY_CLUSTER_SIZE = 8, 11, 14
 _CANNOT_RUN = {
     STATUS[f"CUDA_ERROR_{name}"]
@@ -41,9 +42,7 @@ class Kernels:
 
     def _module(self, module: int, context: int) -> int:
         if not module:
-            raise UnreplayableError(
-                "its code was loaded before the recording, or by a private function of the driver"
-            )
+            raise UnreplayableError(NO_CODE)
         # A managed global is looked up with no context, and belongs to the first one's module.
         contexts = [each for loaded, each in self._modules if loaded == module]
         if contexts and (not context or contexts == [0]):

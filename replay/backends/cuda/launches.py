@@ -1,7 +1,6 @@
 """Launches kernels, and shows them to the run's probes."""
 
 import ctypes
-import re
 import struct
 from bisect import bisect_right
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from offtrace.replay.backends.cuda.kernels import Kernel, pointers_to
+from offtrace.replay.backends.cuda.lowering import Inputs
 from offtrace.replay.backends.cuda.operands import Operand, Reach
 from offtrace.replay.backends.cuda.state import State
 from offtrace.replay.backends.cuda.transfers import Transfers
@@ -17,12 +17,10 @@ from offtrace.replay.engine import ffi
 from offtrace.replay.engine.heartbeat import LAUNCHES
 from offtrace.replay.engine.launch import Value
 from offtrace.replay.engine.region import Bytes
-from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.api.cuda import notes
 from offtrace.tracer.api.cuda.launches import ATTRIBUTE_BYTES, CONFIG, SHAPE
 from offtrace.tracer.trace.call import Call
 
-_NCCL_KERNEL = re.compile("nccl(Dev)?Kernel")
 _COOPERATIVE, _CLUSTER = 2, 4
 # The others only order or overlap launches, which a replay runs one at a time.
 _KEPT_ATTRIBUTES = (_COOPERATIVE, _CLUSTER, 5, 11, 14)
@@ -43,6 +41,10 @@ class Shape:
         packed = bytes(packed or b"")
         each = (packed[at : at + ATTRIBUTE_BYTES] for at in range(0, len(packed), ATTRIBUTE_BYTES))
         return cls(tuple(sizes), tuple(one for one in each if one[0] in _KEPT_ATTRIBUTES))
+
+    @property
+    def has_clusters(self) -> bool:
+        return any(attribute[0] == _CLUSTER for attribute in self.attributes)
 
 
 @dataclass
@@ -87,8 +89,7 @@ class Launch:
         if self.has_run:
             return
         s, shape = self.s, self.shape
-        has_clusters = any(attribute[0] == _CLUSTER for attribute in shape.attributes)
-        s.kernels.allow(self.kernel, shape.sizes[-1], has_clusters=has_clusters)
+        s.kernels.allow(self.kernel, shape.sizes[-1], has_clusters=shape.has_clusters)
         attributes = ctypes.create_string_buffer(b"".join(shape.attributes))
         count = len(shape.attributes)
         config = ffi.c_type(CONFIG)(*shape.sizes, None, ctypes.addressof(attributes), count)
@@ -102,15 +103,13 @@ class Launch:
         s.driver.cuCtxSynchronize()
 
 
-def launch(s: State, transfers: Transfers, call: Call) -> None:
-    if not (arguments := call.note(notes.ARGUMENTS)):
-        raise UnreplayableError("the driver did not tell its parameters, as 12.4 and later do")
-    if _NCCL_KERNEL.search(call.kernel or ""):
-        raise UnreplayableError("this NCCL kernel waits for other GPUs, and a replay has one")
+def launch(
+    s: State, transfers: Transfers, call: Call, arguments: notes.Arguments, inputs: Inputs
+) -> None:
     kernel = s.kernels.get(call.args["f"], arguments["context"])
     packed = np.frombuffer(bytes(arguments["data"]), np.uint8)
     this = Launch(s, call, kernel, Shape.of(call), packed)
-    host_memory = transfers.inputs_of(call)
+    host_memory = [(region, np.frombuffer(bytes(data), np.uint8)) for region, data in inputs]
     for region, data in host_memory:
         transfers.upload(region, data)
     for probe in s.run.probes:

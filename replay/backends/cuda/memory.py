@@ -31,6 +31,7 @@ class Allocation:
     writer: str | None = None  # the last launch that was given it
     is_pointed_to: bool = False  # from device memory, so that any kernel may reach it
     provenance: Provenance = field(default_factory=Provenance)
+    made_by: int | None = None  # the id of a call
     used_to: int = 0  # the highest address in it that a command is known to have used
 
     @property

@@ -1,31 +1,21 @@
-"""Re-issues CUDA's calls in the order in which they were made.
+"""Runs CUDA's calls on a GPU, one at a time."""
 
-A stream or an event can only wait for work that was issued earlier, so that order is one that the
-program allows. Notes say what each call did, whichever of its many forms it had.
-"""
+import numpy as np
 
-from offtrace.replay.backends.cuda.driver import STATUS, DriverError, status_name
+from offtrace.replay.backends.cuda.driver import DriverError, status_name
 from offtrace.replay.backends.cuda.launches import launch
+from offtrace.replay.backends.cuda.lowering import FAULTS, Inputs, Lowering, has_work
 from offtrace.replay.backends.cuda.state import State
 from offtrace.replay.backends.cuda.transfers import Transfers
 from offtrace.replay.engine import kinds
+from offtrace.replay.engine.region import Region
 from offtrace.replay.engine.run import Run, Stop, UnreplayableError
 from offtrace.tracer.api import notes as shared_notes
-from offtrace.tracer.api.cuda import CUDA, notes
-from offtrace.tracer.api.cuda.plain import NOT_MODELLED
-from offtrace.tracer.trace.call import ENTERS, RETURNS, Annotation, Call
+from offtrace.tracer.api.cuda import notes
+from offtrace.tracer.trace.call import RETURNS, Annotation, Call
+from offtrace.tracer.trace.data import Data
 
-_LAUNCHES = frozenset(function.name for function in CUDA.functions if function.role == "launch")
 _WAITS = frozenset(("cuCtxSynchronize", "cuCtxSynchronize_v2", "cuStreamSynchronize"))
-# A kernel has faulted, and the context is of no more use.
-FAULTS = frozenset(
-    STATUS[f"CUDA_ERROR_{name}"]
-    for name in (
-        "ILLEGAL_ADDRESS", "LAUNCH_TIMEOUT", "ASSERT", "HARDWARE_STACK_ERROR",
-        "ILLEGAL_INSTRUCTION", "MISALIGNED_ADDRESS", "INVALID_ADDRESS_SPACE", "INVALID_PC",
-        "LAUNCH_FAILED",
-    )
-)  # fmt: skip
 
 
 class KernelFault(kinds.Finding):
@@ -42,76 +32,79 @@ class FaultNotRepeated(kinds.Finding):
     status: str
 
 
-class Replayer:
-    """It needs no driver if all the work was done for another runtime, such as OpenMP's."""
-
+class Replayer(Lowering):
     def __init__(self, run: Run) -> None:
+        super().__init__(run.trace)
         self._run = run
-        self._state: tuple[State, Transfers] | None = None
         self._unfinished: Call | None = None
-        self._has_faulted = False
-        if any(True for _ in run.trace.notes(notes.ALLOCATION, notes.ARGUMENTS, notes.GLOBAL)):
-            s = State(run)
-            self._state = s, Transfers(s)
+        self._has_work = has_work(run.trace)  # otherwise it needs no driver
+        if self._has_work:
+            self._s = State(run)
+            self._transfers = Transfers(self._s)
 
     def step(self, step: int, call: Call) -> None:
-        if call.inner or not self._state:
+        if call.inner or not self._has_work:
             return
         try:
-            if step & ENTERS:
-                self._enter(*self._state, call)
-            if step & RETURNS and not call.status:
-                self._return(self._state[0], call)
+            super().step(step, call)
         except DriverError as error:
             self._failed(call, error)
-
-    def _enter(self, s: State, transfers: Transfers, call: Call) -> None:
-        for code in call.notes(notes.CODE):
-            s.kernels.images[code["module"]] = code["data"]
-        for function in call.notes(notes.FUNCTION):
-            s.kernels.describe(function)
-        if call.status in FAULTS and not self._has_faulted:
-            self._has_faulted = True
-            lost = FaultNotRepeated(function=call.function, status=status_name(call.status))
-            self._run.findings.skip(call.id, lost)
-        if call.status:
-            return
-        if call.function in NOT_MODELLED:
-            raise UnreplayableError("offtrace records this function, but cannot repeat its effect")
-        if missing := call.note(shared_notes.MISSING):
-            raise UnreplayableError(missing["text"])
-        if uncertain := call.note(notes.UNCERTAIN):
-            self._run.conditions.allow_for(uncertain["text"])
-        if call.function in _LAUNCHES:
-            for each in call.notes(notes.ALLOCATION):
-                s.memory.allocate(each["address"], each["size"])
-            self._unfinished = call
-            launch(s, transfers, call)
-        elif copy := call.note(notes.COPY):
-            transfers.copy(call, copy)
-        elif fill := call.note(notes.FILL):
-            transfers.fill(fill)
-        elif free := call.note(notes.FREE):
-            s.memory.free(free["address"], free["size"])
-        elif call.function == "cuMemRelease":
-            s.memory.release_physical(call.args["handle"])
-        elif call.function == "cuCtxSetLimit":
-            s.driver.cuCtxSetLimit(call.args["limit"], call.args["value"])
-
-    def _return(self, s: State, call: Call) -> None:
-        """Only now has the program an address, which another thread may have freed just before."""
-        if call.function in _WAITS or call.note(shared_notes.OUTPUT):
+        is_wait = call.function in _WAITS or call.note(shared_notes.OUTPUT)
+        if step & RETURNS and is_wait and not call.status:
             self._unfinished = None
-        elif call.function == "cuMemCreate":
-            s.memory.create_physical(call.args["handle"], call.args["size"])
-        elif call.function == "cuMemMap":
-            args = call.args
-            s.memory.map(args["ptr"], args["size"], args["handle"], args["offset"])
-        elif about := call.note(notes.GLOBAL):
-            live = s.kernels.global_address(about)
-            s.memory.add_global(about, live)
-        elif call.function not in _LAUNCHES and (each := call.note(notes.ALLOCATION)):
-            s.memory.allocate(each["address"], each["size"])
+
+    def add_code(self, code: notes.Code) -> None:
+        self._s.kernels.images[code["module"]] = code["data"]
+
+    def describe(self, function: notes.Function) -> None:
+        self._s.kernels.describe(function)
+
+    def add_global(self, about: notes.Global) -> None:
+        self._s.memory.add_global(about, self._s.kernels.global_address(about))
+
+    def set_limit(self, limit: int, value: int) -> None:
+        self._s.driver.cuCtxSetLimit(limit, value)
+
+    def allocate(self, call: Call, address: int, size: int) -> None:
+        self._s.memory.allocate(address, size)
+        if size and (allocation := self._s.memory.at(address)):
+            allocation.made_by = call.id
+
+    def free(self, address: int, size: int) -> None:
+        self._s.memory.free(address, size)
+
+    def create_physical(self, handle: int, size: int) -> None:
+        self._s.memory.create_physical(handle, size)
+
+    def release_physical(self, handle: int) -> None:
+        self._s.memory.release_physical(handle)
+
+    def map(self, address: int, size: int, handle: int, offset: int) -> None:
+        self._s.memory.map(address, size, handle, offset)
+
+    def upload(self, target: Region, data: Data) -> None:
+        self._transfers.upload(target, np.frombuffer(bytes(data), np.uint8))
+
+    def download(self, call: Call, host: Region, device: Region) -> None:
+        self._s.memory.under(device)
+        self._transfers.expect(call, host, device, self._s.memory.read(device))
+
+    def copy(self, target: Region, source: Region) -> None:
+        self._transfers.copy(target, source)
+
+    def fill(self, target: Region, pattern: bytes) -> None:
+        self._transfers.fill(target, pattern)
+
+    def launch(self, call: Call, arguments: notes.Arguments, host_memory: Inputs) -> None:
+        self._unfinished = call
+        launch(self._s, self._transfers, call, arguments, host_memory)
+
+    def allow_for(self, hidden_input: str) -> None:
+        self._run.conditions.allow_for(hidden_input)
+
+    def outlived_fault(self, call: Call) -> None:
+        lost = FaultNotRepeated(function=call.function, status=status_name(call.status))
+        self._run.findings.skip(call.id, lost)
 
     def _failed(self, call: Call, error: DriverError) -> None:
         findings, status = self._run.findings, status_name(error.status)
@@ -134,8 +127,8 @@ class Replayer:
 
     def annotation(self, annotation: Annotation) -> None:
         for note in annotation.notes:
-            if self._state and shared_notes.OUTPUT.matches(note):
-                self._state[1].arrived(note)
+            if self._has_work and shared_notes.OUTPUT.matches(note):
+                self._transfers.arrived(note)
 
     def finish(self) -> None:
         pass

@@ -1,6 +1,5 @@
 """Gives the device the host's recorded bytes, and checks what comes back."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +9,8 @@ from offtrace.replay.backends.cuda.state import State
 from offtrace.replay.engine.kinds import NotCompared
 from offtrace.replay.engine.read_backs import ReadBack, Source
 from offtrace.replay.engine.region import Bytes, Region
-from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.api import notes as shared_notes
-from offtrace.tracer.api.cuda import notes
 from offtrace.tracer.trace.call import Call
-from offtrace.tracer.trace.data import Data
 
 _LARGEST_TABLE_BYTES = 1 << 16  # larger uploads are taken to hold no pointers, as in the agent
 
@@ -29,28 +25,10 @@ class _Result(NamedTuple):
     is_volatile: bool = False  # the kernel expects the host to do so while it runs
 
 
-def region_of(note: shared_notes.Region) -> Region:
-    return Region(note["address"], *note["shape"])
-
-
 class Transfers:
     def __init__(self, s: State) -> None:
         self._s = s
         self._pending: dict[int, _Result] = {}  # by command
-
-    @cached_property
-    def _held_inputs(self) -> dict[int, Data]:
-        """A stream's host function captures these, in a record of its own."""
-        inputs = self._s.run.trace.notes(shared_notes.INPUT)
-        return {each["command"]: each["data"] for each in inputs if "command" in each}
-
-    def inputs_of(self, call: Call) -> list[tuple[Region, Bytes]]:
-        inputs = [(region_of(each), each["data"]) for each in call.notes(shared_notes.INPUT)]
-        for held in call.notes(shared_notes.HELD):
-            if held["command"] not in self._held_inputs:
-                raise UnreplayableError("the recording ended before this command had begun")
-            inputs.append((region_of(held), self._held_inputs[held["command"]]))
-        return [(region, np.frombuffer(bytes(data), np.uint8)) for region, data in inputs]
 
     def upload(self, target: Region, data: Bytes) -> None:
         memory = self._s.memory
@@ -72,28 +50,13 @@ class Transfers:
     def _writer_of(self, allocation: Allocation) -> str | None:
         return self._s.last_writer if allocation.is_pointed_to else allocation.writer
 
-    def copy(self, call: Call, copy: notes.Copy) -> None:
-        source, target, memory = (
-            region_of(copy["source"]),
-            region_of(copy["target"]),
-            self._s.memory,
-        )
-        match copy["source"]["on_host"], copy["target"]["on_host"]:
-            case True, False:
-                if not (inputs := self.inputs_of(call)):
-                    raise UnreplayableError("the bytes that it sent were not captured")
-                self.upload(target, inputs[0][1])
-            case False, True:
-                memory.under(source)
-                self.expect(call, target, source, memory.read(source))
-            case False, False:
-                self._overwrite(target, memory.under(source)[0])
-                memory.copy(target, source)
+    def copy(self, target: Region, source: Region) -> None:
+        self._overwrite(target, self._s.memory.under(source)[0])
+        self._s.memory.copy(target, source)
 
-    def fill(self, fill: notes.Fill) -> None:
-        if not fill["on_host"]:
-            self._overwrite(region_of(fill), None)
-            self._s.memory.fill(region_of(fill), fill["pattern"])
+    def fill(self, target: Region, pattern: bytes) -> None:
+        self._overwrite(target, None)
+        self._s.memory.fill(target, pattern)
 
     def expect(
         self, call: Call, host: Region, device: Region, found: Bytes, before: Bytes | None = None

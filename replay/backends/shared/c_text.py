@@ -18,7 +18,7 @@ def string(text: str) -> str:
 
 def comment(text: str) -> str:
     """Nothing is left that could end it, or join lines."""
-    return "/* {} */".format(re.sub(r"[^ -~]|[*?\\]", "_", text))
+    return "/* {} */".format(re.sub(r"[^ -~]|[?\\]|\*(?=/)|(?<=/)\*", "_", text))
 
 
 def number(value: int) -> str:

@@ -135,7 +135,7 @@ void set_float_mode(uint64_t mode)
 
 void run(void (*calls)(void), int alone)
 {
-    int status;
+    int status = 0;
     pid_t child = alone ? fork() : 0;
     if (!child) {
         calls();
@@ -143,6 +143,8 @@ void run(void (*calls)(void), int alone)
         if (alone)
             _exit(0);
     } else if (child < 0 || waitpid(child, &status, 0) < 0 || status) {
+        if (child > 0 && WIFEXITED(status) && WEXITSTATUS(status) == 3)
+            _exit(3); /* it has said why it cannot run here */
         fail("a process ended early");
     }
 }

@@ -1,0 +1,1 @@
+"""Writes CUDA's part of a reproducer."""
