@@ -49,6 +49,7 @@ typedef struct Thread {
     uint64_t payload_lap;                     /* the stream position of the ring's first byte */
     uint64_t heads_stop;
     Session *session;
+    uint64_t segment; /* the one that its open call belongs to: see segments.h */
     Nesting nesting;
     bool writing;         /* a record is open, so calls made now are the agent's own */
     uint8_t flags;        /* of the open record */
@@ -129,6 +130,7 @@ static inline uint64_t hash_bytes(const void *data, size_t size)
 }
 
 #include "snapshot.h"
+#include "segments.h"
 #include "window.h"
 #include "objects.h"
 #include "record.h"

@@ -63,14 +63,14 @@ Object *track_object(const void *address, unsigned kind)
     return object;
 }
 
-/* A call that began in an earlier session may return in this one. */
-static bool is_in_earlier_session(void) { return this_thread && this_thread->session != session; }
+/* A call that began in an earlier segment may return in this one. */
+static bool is_in_earlier_segment(void) { return this_thread && this_thread->segment != this_segment; }
 
 uint64_t number_object(const void *address, unsigned kind)
 {
     Object *object = find_or_add(address, kind);
     kind = kind_of(object);
-    if (!is_in_earlier_session())
+    if (!is_in_earlier_segment())
         __sync_val_compare_and_swap(&object->id, kind, NEXT(session->objects[kind]) << 8 | kind);
     return object->id;
 }
@@ -86,7 +86,7 @@ Object *new_object(const void *address, unsigned kind)
     bool described = this_thread && is_synthetic(this_thread);
     if (!described)
         reset(object, kind);
-    if (is_in_earlier_session())
+    if (is_in_earlier_segment())
         return object;
     if (object->made || !has_number(object))
         object->id = NEXT(session->objects[kind]) << 8 | kind;

@@ -13,7 +13,7 @@ typedef struct Pending {
     bool listed;
     bool has_run; /* whatever its status says */
     bool owns_region;
-    Session *session;
+    uint64_t segment;
 } Pending;
 
 static Pending list = {.next = &list, .previous = &list};
@@ -40,7 +40,7 @@ void add_pending(Thread *t, PendingCommand c)
     *p = (Pending){
         .number = NEXT(t->session->commands), .object = c.object, .api = c.api, .event = c.event,
         .ordered_queue = c.ordered_queue, .purpose = c.purpose, .region = c.region, .users = 1,
-        .listed = true, .owns_region = c.object || c.purpose == AWAIT_CONTENTS, .session = t->session,
+        .listed = true, .owns_region = c.object || c.purpose == AWAIT_CONTENTS, .segment = t->segment,
     };
     begin_note(t, c.purpose == HELD_INPUT ? "held" : "pending", c.object ? 4 : 3);
     key_uint(t, "command", p->number);
@@ -76,8 +76,8 @@ static bool is_overwritten(Pending *const *complete, size_t count)
 
 static void finish(Thread *t, Pending *p, bool capture)
 {
-    if (!t || p->session != t->session) {
-        /* Its recording is over. */
+    if (!t || p->segment != t->segment) {
+        /* Its segment is over. */
     } else if (capture && p->purpose == AWAIT_OUTPUT) {
         put_memory(t, "output", p->region, p->number);
     } else if (capture && p->purpose == AWAIT_CONTENTS) {
@@ -139,7 +139,7 @@ void settle(Thread *t, const void *known_complete)
 {
     if (t && is_timing(t))
         collect_times(t);
-    if (!LOAD(pending_count) || (t && t->session != session))
+    if (!LOAD(pending_count) || (t && t->segment != this_segment))
         return;
     size_t count, complete_count = 0;
     Pending **all = hold_all(&count), **complete = all + count;
@@ -243,7 +243,7 @@ bool is_awaited(Region region)
     bool awaited = false;
     lock_state();
     for (Pending *p = list.previous; p != &list && !awaited; p = p->previous)
-        awaited = p->session == session && p->purpose != HELD_INPUT
+        awaited = p->segment == this_segment && p->purpose != HELD_INPUT
                   && memcmp(&p->region, &region, sizeof region) == 0;
     unlock_state();
     return awaited;
@@ -262,7 +262,7 @@ void recapture_held_writes(Thread *t)
 {
     settle(t, NULL);
     lock_state();
-    EACH(p) if (p->purpose == HELD_INPUT && p->session == t->session)
+    EACH(p) if (p->purpose == HELD_INPUT && p->segment == t->segment)
         put_memory(t, "input", p->region, p->number);
     unlock_state();
 }

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 uint64_t contents_epoch = 1;
-Session *missing_in;
+uint64_t missing_in;
 
 static pthread_mutex_t snapshot_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 
@@ -57,7 +57,7 @@ bool put_missing(Thread *t)
     begin_note(t, "missing", 1);
     key_text(t, "text", t->missing);
     *t->missing = 0;
-    if (__atomic_exchange_n(&missing_in, t->session, __ATOMIC_RELAXED) != t->session) {
+    if (__atomic_exchange_n(&missing_in, t->segment, __ATOMIC_RELAXED) != t->segment) {
         begin_fact(t, "warning", 1);
         key_text(t, "text",
                  "some calls depend on state from before the attach that cannot be asked for, so "

@@ -25,8 +25,8 @@ bool put_missing(Thread *t);
 
 /* A skipped call may have changed any memory, so contents are saved again, over what the replay has
  * computed. From then on each launch's results are read back at once, or they might go unchecked. */
-extern Session *missing_in;
-static inline bool checks_every_launch(const Thread *t) { return unlikely(t->session == missing_in); }
+extern uint64_t missing_in;
+static inline bool checks_every_launch(const Thread *t) { return unlikely(t->segment == missing_in); }
 
 /* Device memory is in the trace if it was saved or made in the current epoch. */
 extern uint64_t contents_epoch;

@@ -112,6 +112,7 @@ Thread *claim_ring(void)
     }
     hold_until_thread_ends(life_of(s, index));
     t->session = s;
+    t->segment = this_segment;
     t->ring = index;
     t->at = t->stop = payload_of(t);
     t->control.process = this_process;

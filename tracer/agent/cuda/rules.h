@@ -19,7 +19,7 @@ static inline void *cuda_per_thread(void *stream) { return stream ?: (void *)2; 
 static inline Thread *cuda_program(Thread *t) { return t && !t->nesting.in_runtime ? t : NULL; }
 
 /* Tells recordings apart, for state that says which of them has had a note. */
-static inline int64_t cuda_recording(const Thread *t) { return t->session->origin_ns; }
+static inline int64_t cuda_recording(const Thread *t) { return t->segment; }
 
 bool cuda_is_capturing(void *stream);
 CudaCommand cuda_begin_command(Thread *t, void *stream);

@@ -36,7 +36,7 @@ typedef struct {
     const char *symbol;
     char *name; /* made at its first launch */
     uint32_t label;
-    Session *labelled_in;
+    uint64_t labelled_in;
 } Kernel;
 
 bool unified_memory, has_host_plugin_image;
@@ -218,9 +218,9 @@ const char *kernel_name_at(const void *key)
 uint32_t kernel_label(Thread *t, const void *key)
 {
     Kernel *kernel = kernel_at(key);
-    if (kernel && LOAD(kernel->labelled_in) != t->session) {
+    if (kernel && LOAD(kernel->labelled_in) != t->segment) {
         STORE(kernel->label, intern_label(t, kernel_name_at(key)));
-        STORE(kernel->labelled_in, t->session);
+        STORE(kernel->labelled_in, t->segment);
     }
     return kernel ? LOAD(kernel->label) : 0;
 }

@@ -18,7 +18,7 @@ extern bool runtime_is_unknown;
 /* Of libomptarget, or of a library that it uses. */
 void *runtime_symbol(const char *name);
 /* True once in each recording. */
-bool is_first_time(const Thread *t, const Session **done_in);
+bool is_first_time(const Thread *t, uint64_t *done_in);
 /* Reports a runtime that is not known. */
 void check_runtime(Thread *t);
 /* The device address that a kernel gets for this pointer, or 0 if it finds no block. */

@@ -84,15 +84,15 @@ static bool is_zero_copy(int device)
     return base == begin;
 }
 
-bool is_first_time(const Thread *t, const Session **done_in)
+bool is_first_time(const Thread *t, uint64_t *done_in)
 {
-    return LOAD(*done_in) != t->session
-           && __atomic_exchange_n(done_in, t->session, __ATOMIC_RELAXED) != t->session;
+    return LOAD(*done_in) != t->segment
+           && __atomic_exchange_n(done_in, t->segment, __ATOMIC_RELAXED) != t->segment;
 }
 
 void check_runtime(Thread *t)
 {
-    static const Session *reported_in;
+    static uint64_t reported_in;
     find_runtime();
     if (!runtime.is_known && is_first_time(t, &reported_in))
         put_gap(t, "the program's runtime, %s, is unknown to offtrace; " KNOWN_RUNTIMES, runtime.version);
@@ -100,7 +100,7 @@ void check_runtime(Thread *t)
 
 static void describe_once(Thread *t, int device)
 {
-    static const Session *described_in[256];
+    static uint64_t described_in[256];
     if (!is_first_time(t, &described_in[device % 256]))
         return;
     char name[32];
@@ -179,7 +179,7 @@ char *demangle(const char *name)
 
 void warn_of_foreign_queue(Thread *t)
 {
-    static const Session *warned_in;
+    static uint64_t warned_in;
     if (!is_first_time(t, &warned_in))
         return;
     begin_fact(t, "warning", 1);

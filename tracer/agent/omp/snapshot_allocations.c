@@ -9,7 +9,7 @@ static Raw *find(const void *address) { return (Raw *)find_range(&ranges, range_
 void track_allocation(Thread *t, Raw allocation)
 {
     Raw *a = memcpy(allocate(sizeof *a), &allocation, sizeof *a);
-    a->made_in = t ? t->session : NULL;
+    a->made_in = t ? t->segment : 0;
     lock_state();
     a->next = &list;
     a->previous = list.previous;
@@ -59,7 +59,7 @@ Raw *list_allocations(size_t *count, bool claim)
     for (Raw *a = list.next; a != &list; a = a->next) {
         *copy++ = *a;
         if (claim) {
-            a->made_in = session;
+            a->made_in = this_segment;
             a->defined = true;
         }
     }

@@ -6,7 +6,7 @@
 typedef struct Library {
     struct Library *next;
     const void *descriptor;
-    Session *made_in;
+    uint64_t made_in;
 } Library;
 
 static Library *libraries; /* the oldest first */
@@ -27,7 +27,7 @@ void track_library(Thread *t, const void *descriptor)
     Library **link = link_to(descriptor);
     *link = *link ?: allocate(sizeof **link);
     (*link)->descriptor = descriptor;
-    (*link)->made_in = t ? t->session : (*link)->made_in;
+    (*link)->made_in = t ? t->segment : (*link)->made_in;
     unlock_state();
 }
 
@@ -88,11 +88,11 @@ static const void *next_unmade(void)
 {
     lock_state();
     Library *library = libraries;
-    while (library && library->made_in == session)
+    while (library && library->made_in == this_segment)
         library = library->next;
     const void *descriptor = library ? library->descriptor : NULL;
     if (library)
-        library->made_in = session;
+        library->made_in = this_segment;
     unlock_state();
     return descriptor;
 }

@@ -5,8 +5,7 @@ enum { MOST_REFERENCES = 4096 };
 
 /* What the trace was last brought up to. */
 static struct {
-    Session *session;
-    uint64_t epoch, unrecorded_work;
+    uint64_t segment, epoch, unrecorded_work;
     Table table;
     Raw *allocations;
     size_t allocation_count;
@@ -126,7 +125,7 @@ static void put_allocation(Thread *t, const Table *table, const Raw *a, Intent i
 
 static void describe(Thread *t)
 {
-    bool is_first = described.session != t->session, rebuilds = is_first || selects_kernels();
+    bool is_first = described.segment != t->segment, rebuilds = is_first || selects_kernels();
     if (is_first)
         check_runtime(t);
     describe_libraries(t);
@@ -144,7 +143,7 @@ static void describe(Thread *t)
             adopt_allocation((void *)row->address, row->size, row->device);
     const Raw *all = described.allocations = list_allocations(&described.allocation_count, true);
     for (const Raw *a = all; a < all + described.allocation_count; a++)
-        if (rebuilds || a->made_in != t->session)
+        if (rebuilds || a->made_in != t->segment)
             a->make(t, a->start, a->size, a->device);
     if (rebuilds) {
         forget_blocks();
@@ -164,7 +163,7 @@ static void describe(Thread *t)
 
 static bool is_up_to_date(Thread *t)
 {
-    return LOAD(described.session) == t->session && described.epoch == LOAD(contents_epoch)
+    return LOAD(described.segment) == t->segment && described.epoch == LOAD(contents_epoch)
            && described.unrecorded_work == LOAD(unrecorded_work);
 }
 
@@ -179,7 +178,7 @@ void describe_devices(Thread *t)
         describe(t);
         described.epoch = epoch;
         described.unrecorded_work = unrecorded_work;
-        STORE(described.session, t->session);
+        STORE(described.segment, t->segment);
     }
     resume_others();
 }

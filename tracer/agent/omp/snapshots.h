@@ -41,7 +41,7 @@ typedef struct Raw {
     int device;
     Allocator *make;
     Deallocator *free;
-    Session *made_in;
+    uint64_t made_in;
     bool is_partial; /* it is from before the attach, and may be larger */
     bool defined;    /* a snapshot has written all its bytes */
 } Raw;

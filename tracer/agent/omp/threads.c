@@ -25,7 +25,7 @@ static void find_getters(void)
 
 void note_thread_state(Thread *t)
 {
-    static const Session *described_in;
+    static uint64_t described_in;
     if (!has_host_plugin_image)
         return;
     if (!LOAD(libomp.stack_size))

@@ -11,7 +11,7 @@ typedef struct Allocation {
     void *context;
     uint64_t flags;
     unsigned alignment;
-    Session *made_in;
+    uint64_t made_in;
     uint64_t saved; /* the epoch of its contents in the trace */
 } Allocation;
 
@@ -19,7 +19,7 @@ static Ranges ranges; /* their tags are allocations */
 static bool any_allocated;
 /* Allocations that are in the trace of `listed_for`; that are not; that were freed unrecorded. */
 static Allocation made, unmade, outlived;
-static Session *listed_for;
+static uint64_t listed_for;
 
 static void unlist(Allocation *a)
 {
@@ -65,10 +65,10 @@ void remember_svm(Thread *t, void *context, void *start, size_t size, uint64_t f
 {
     Allocation *a = allocate(sizeof *a);
     *a = (Allocation){.start = start, .size = size, .context = context, .flags = flags,
-                      .alignment = alignment, .made_in = t ? t->session : NULL,
+                      .alignment = alignment, .made_in = t ? t->segment : 0,
                       .saved = t ? LOAD(contents_epoch) : 0};
     lock_state();
-    list_in(a->made_in == session ? &made : &unmade, a);
+    list_in(a->made_in == this_segment ? &made : &unmade, a);
     add_range(&ranges, (Range){(uintptr_t)start, size, (uintptr_t)a});
     STORE(any_allocated, true);
     unlock_state();
@@ -86,7 +86,7 @@ void forget_svm(Thread *t, void *start)
     if (a) {
         remove_ranges(&ranges, range_of(a->start, a->size));
         unlist(a);
-        if (!t && a->made_in == session && selects_kernels())
+        if (!t && a->made_in == this_segment && selects_kernels())
             list_in(&outlived, a);
         else
             free(a);
@@ -161,14 +161,14 @@ void expect_shared_outputs(Thread *t, const Command *command, void *kernel)
 static bool take_difference(void *context, Allocation *copy, bool *is_gone)
 {
     lock_state();
-    for (Allocation *a = made.next, *next; listed_for != session && a; a = next) {
+    for (Allocation *a = made.next, *next; listed_for != this_segment && a; a = next) {
         next = a->next;
-        if (a->made_in != session) {
+        if (a->made_in != this_segment) {
             unlist(a);
             list_in(&unmade, a);
         }
     }
-    listed_for = session;
+    listed_for = this_segment;
     Allocation *a = outlived.next;
     for (Allocation *other = unmade.next; !a && other; other = other->next)
         a = other->context == context ? other : NULL;
@@ -177,7 +177,7 @@ static bool take_difference(void *context, Allocation *copy, bool *is_gone)
         *is_gone = a == outlived.next;
         unlist(a);
         *a = (Allocation){.start = a->start, .size = a->size, .context = a->context,
-                          .flags = a->flags, .alignment = a->alignment, .made_in = session};
+                          .flags = a->flags, .alignment = a->alignment, .made_in = this_segment};
         *is_gone ? free(a) : list_in(&made, a);
     }
     unlock_state();
@@ -204,7 +204,7 @@ bool save_svm(Thread *t, const Place *place, const void *address)
     for (bool is_gone; take_difference(context, &a, &is_gone);) {
         if (!is_gone)
             synthetic_clSVMAlloc(t, a.start, a.context, a.flags, a.size, a.alignment);
-        else if (a.made_in == session && is_made(a.context, KIND_CONTEXT))
+        else if (a.made_in == this_segment && is_made(a.context, KIND_CONTEXT))
             synthetic_clSVMFree(t, NULL, a.context, a.start);
     }
     uint64_t epoch = LOAD(contents_epoch);

@@ -8,7 +8,7 @@ typedef struct Mapping {
     void *root;  /* of the owner, where a snapshot may ask */
     Region region;
     bool writable;
-    Session *session;
+    uint64_t segment;
 } Mapping;
 
 static Mapping *mappings;
@@ -21,7 +21,7 @@ static bool is_on_device(Thread *t, Region region)
     bool is_mapped = false;
     lock_state();
     for (Mapping *m = mappings; m && !is_mapped; m = m->next)
-        is_mapped = !m->owner && m->writable && m->session == t->session
+        is_mapped = !m->owner && m->writable && m->segment == t->segment
                     && m->region.start <= region.start && end_of(region) <= end_of(m->region);
     unlock_state();
     return !is_mapped || is_synthetic(t);
@@ -77,7 +77,7 @@ void capture_map(Thread *t, const Command *command, void *owner, uint64_t flags,
 {
     Mapping *mapping = allocate(sizeof *mapping);
     *mapping = (Mapping){.owner = owner, .region = region, .writable = flags != CL_MAP_READ,
-                         .session = t->session};
+                         .segment = t->segment};
     if (owner && (t->session->mid_run || t->session->keep_outputs))
         mapping->root = root_of(owner);
     push(mapping);
@@ -94,7 +94,7 @@ bool has_mapping(Thread *t, void *owner, void *start)
     bool found = false;
     lock_state();
     for (Mapping **link = &mappings, *mapping; (mapping = *link);) {
-        if (mapping->session != session) {
+        if (mapping->segment != this_segment) {
             *link = mapping->next;
             free(mapping);
             continue;
@@ -112,7 +112,7 @@ bool is_mapped_for_writing(void *memory)
     bool found = false;
     lock_state();
     for (Mapping *m = mappings; root && m && !found; m = m->next)
-        found = m->writable && m->session == session
+        found = m->writable && m->segment == this_segment
                 && (m->owner == memory || m->owner == root || m->root == memory);
     unlock_state();
     return found;
