@@ -138,7 +138,8 @@ class Overview(View):
             yield from [BLANK, *map(Row, _activity(index, width))]
         for table in sorted(tables, key=lambda table: _TABLE_ORDER.index(table.title)):
             yield BLANK
-            yield from _table_rows(table, width, _MOST_ROWS if self.size.height >= 40 else 5)
+            most = _MOST_ROWS if self.size.height >= 40 else 5
+            yield from _table_rows(table, width, most, suggested("stats", self.session.trace.path))
 
     def _from_index(self) -> Figures:
         """The figures in the index, which need no scan of the trace."""
@@ -172,7 +173,7 @@ def _link(title: str, name: str) -> Link | None:
     }.get(title)
 
 
-def _table_rows(table: Figures, width: int, most: int) -> Iterator[Row]:
+def _table_rows(table: Figures, width: int, most: int, command: str) -> Iterator[Row]:
     """Drops columns from the right until the table fits."""
     widths = [13] * max(2, min(5, (width - 38) // 13))
     name_width = min(32, max(12, width - sum(widths) - 16))
@@ -193,6 +194,6 @@ def _table_rows(table: Figures, width: int, most: int) -> Iterator[Row]:
             (bar(share, bar_width), f"in-{_HUES.get(table.title, 'cyan')}"),
         )
         yield Row(line, _link(table.title, name))
-    more = f"{len(table.rows) - most:,} more in `offtrace stats`. " * (len(table.rows) > most)
+    more = f"{len(table.rows) - most:,} more in {command}. " * (len(table.rows) > most)
     if remark := more + table.remark:
         yield from wrapped(styled(" "), styled((remark, "comment")), width)
