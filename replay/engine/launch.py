@@ -58,6 +58,15 @@ class Operand(DeviceMemory, Protocol):
         """What flags and `const` promise. Faulty programs break that, so it is only a hint."""
 
 
+class Extent(NamedTuple):
+    """Some bytes of device memory, by the names that the recording has for it."""
+
+    key: int  # as `DeviceMemory.key`
+    device: str  # its label in tracer/model, since several may have a copy of one address
+    start: int
+    size: int
+
+
 class OpenEnded:
     """An operand whose length is not known, so that unrelated data may follow what is used."""
 

@@ -7,6 +7,7 @@ import numpy as np
 from offtrace.replay.engine.compare import whole_elements
 from offtrace.replay.engine.kinds import NotCompared
 from offtrace.replay.engine.launch import Launch, Operand, title_of
+from offtrace.replay.engine.pixels import Grid, position_namer
 from offtrace.replay.engine.read_backs import ReadBack, Source
 from offtrace.replay.engine.region import Bytes, Mask
 from offtrace.replay.engine.run import Probe, Run
@@ -60,7 +61,10 @@ class LaunchOutputs(Probe):
                 if operand.key in before:  # memory that nobody has written may hold anything
                     written = (as_bytes(before[operand.key]) != expected) | (found != run.poison)
                     hidden |= ~whole_elements(written, operand.dtype()) & (found != expected)
-            source = Source(name, writer, operand.dtype, depends_on=operand.provenance.launches)
+            grid, depends_on = Grid.of(operand.layout), operand.provenance.launches
+            source = Source(
+                name, writer, operand.dtype, position_namer(grid), depends_on=depends_on, grid=grid
+            )
             run.read_backs.check(
                 ReadBack(call.id, operand.key, saved, found, source, hidden, run.host.pointers)
             )

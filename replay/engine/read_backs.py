@@ -28,6 +28,7 @@ from offtrace.replay.engine.kinds import (
     Unwritten,
 )
 from offtrace.replay.engine.messages import Judged, Suspect, Suspects
+from offtrace.replay.engine.pixels import Grid
 from offtrace.replay.engine.provenance import Provenance
 from offtrace.replay.engine.read_ahead import read_ahead
 from offtrace.replay.engine.region import Bytes, Mask
@@ -53,6 +54,7 @@ class Source:
     depends_on: int = 0  # its launches, when the bytes were asked for
     extent: int = 0  # the size of the allocation
     is_uncaptured: bool = False  # `cause` is likely enough to rule out a mismatch on any set-up
+    grid: Grid | None = None  # if the bytes are an image's
 
 
 @dataclass

@@ -10,9 +10,10 @@ from offtrace.replay.engine.conditions import Conditions
 from offtrace.replay.engine.findings import Findings
 from offtrace.replay.engine.heartbeat import BEATS
 from offtrace.replay.engine.host_memory import HostMemory
-from offtrace.replay.engine.launch import Launch
+from offtrace.replay.engine.launch import Extent, Launch
 from offtrace.replay.engine.messages import Send, Suspects
 from offtrace.replay.engine.read_backs import ConfirmationPass, FirstPass, ReadBack, ReadBacks
+from offtrace.replay.engine.region import Bytes
 from offtrace.replay.engine.settings import Settings
 from offtrace.tracer.trace.call import Annotation, Call
 from offtrace.tracer.trace.reader import Trace
@@ -44,6 +45,12 @@ class Replayer(Protocol):
     def outstanding(self) -> Call | None:
         """A command that the program had not seen to complete when its trace ends."""
 
+    def wait(self) -> bool:
+        """Waits for the work so far. False if some is held back by a call that comes later."""
+
+    def read(self, extent: Extent) -> Bytes | None:
+        """As it is now, so wait first. None if this API has no such memory at present."""
+
 
 class Run:
     def __init__(
@@ -71,6 +78,7 @@ class Run:
             options, self.conditions, scratch, suspects, self.findings, heartbeat
         )
         self.probes = [probe for probe in probes if probe.alters_results or not suspects]
+        self.replayers: Sequence[Replayer] = ()
         self.printing_call: int | None = None  # the first that builds recorded code with a printf
         self.read_backs.watchers = [partial(probe.came_back, self) for probe in self.probes]
 
@@ -83,6 +91,7 @@ class Probe:
     """Watches or changes launches. It is pickled into the worker, and reports by `run.send`."""
 
     alters_results = False  # if so, it runs in the confirmation pass too
+    sees_steps = False  # if so, `before_step` and `after_step` are called, which slows every call
 
     @property
     def replaces_code(self) -> bool:
@@ -98,6 +107,12 @@ class Probe:
 
     def after(self, run: Run, launch: Launch) -> None:
         """The launch has been issued, and may still be running."""
+
+    def before_step(self, run: Run, step: int, call: Call) -> None:
+        """The arguments are those of `Replayer.step`."""
+
+    def after_step(self, run: Run, step: int, call: Call) -> None:
+        pass
 
     def came_back(self, run: Run, read_back: ReadBack) -> None:
         """Called just before the read-back is checked."""

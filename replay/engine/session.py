@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from offtrace.replay.engine.deaths import report_death
 from offtrace.replay.engine.heartbeat import CALLS, CURRENT_CALL
@@ -11,7 +12,7 @@ from offtrace.replay.engine.launch_outputs import LaunchOutputs
 from offtrace.replay.engine.messages import Send
 from offtrace.replay.engine.printed_text import report_printed_text
 from offtrace.replay.engine.read_backs import AllJudged
-from offtrace.replay.engine.run import Replayer, Run, Stop, UnreplayableError
+from offtrace.replay.engine.run import Probe, Replayer, Run, Stop, UnreplayableError
 from offtrace.tracer.api.notes import GAP
 from offtrace.tracer.trace.call import ENTERS, Annotation, Call, Note
 from offtrace.tracer.trace.reader import Trace
@@ -26,6 +27,7 @@ def replay_process(job: Job, send: Send, heartbeat: memoryview) -> None:
         if trace.meta.get("keep_outputs"):
             run.probes.insert(0, LaunchOutputs())
         replayers = job.open_replayers(run)
+        run.replayers = list(replayers.values())
         _walk(run, replayers)
         for replayer in replayers.values():
             replayer.finish()
@@ -43,6 +45,9 @@ def _walk(run: Run, replayers: Mapping[str, Replayer]) -> None:
         f.name: replayers[api].step if api in replayers and f.role != "layer" else _pass_over
         for f, api in zip(table.functions, table.apis, strict=True)
     }
+    for probe in run.probes:
+        if probe.sees_steps:
+            steppers = {name: partial(_seen_by, probe, run, s) for name, s in steppers.items()}
     gaps = {fact["text"] for fact in run.trace.facts(GAP)}
 
     def report_gaps(call_id: int, notes: Sequence[Note]) -> None:
@@ -65,6 +70,18 @@ def _walk(run: Run, replayers: Mapping[str, Replayer]) -> None:
             steppers[call.function](step, call)
         except UnreplayableError as error:
             run.findings.skip(call.id, NotReplayed(function=call.function, why=str(error)))
+
+
+def _seen_by(
+    probe: Probe, run: Run, stepper: Callable[[int, Call], None], step: int, call: Call
+) -> None:
+    probe.before_step(run, step, call)
+    try:
+        stepper(step, call)
+    except UnreplayableError:
+        probe.after_step(run, step, call)
+        raise
+    probe.after_step(run, step, call)
 
 
 def _pass_over(step: int, call: Call) -> None:

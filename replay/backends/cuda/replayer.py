@@ -8,7 +8,8 @@ from offtrace.replay.backends.cuda.lowering import FAULTS, Inputs, Lowering, has
 from offtrace.replay.backends.cuda.state import State
 from offtrace.replay.backends.cuda.transfers import Transfers
 from offtrace.replay.engine import kinds
-from offtrace.replay.engine.region import Region
+from offtrace.replay.engine.launch import Extent
+from offtrace.replay.engine.region import Bytes, Region
 from offtrace.replay.engine.run import Run, Stop, UnreplayableError
 from offtrace.tracer.api import notes as shared_notes
 from offtrace.tracer.api.cuda import notes
@@ -129,6 +130,16 @@ class Replayer(Lowering):
         for note in annotation.notes:
             if self._has_work and shared_notes.OUTPUT.matches(note):
                 self._transfers.arrived(note)
+
+    def wait(self) -> bool:
+        return True
+
+    def read(self, extent: Extent) -> Bytes | None:
+        memory = self._s.memory if self._has_work else None
+        found = memory.at(extent.key) if memory else None
+        if not (memory and found) or extent.key + extent.start + extent.size > found.end:
+            return None
+        return memory.read(Region(extent.key + extent.start, extent.size))
 
     def finish(self) -> None:
         pass

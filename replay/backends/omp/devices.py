@@ -52,6 +52,11 @@ class Numbers:
                 self._run.conditions.change("the device")
         return self._live[recorded]
 
+    @property
+    def in_use(self) -> dict[int, int]:
+        """The live number of each recorded device that a call has named."""
+        return self._live
+
     def _choose(self, recorded: int) -> Device:
         devices = _devices_of(self._runtime)
         if not devices:

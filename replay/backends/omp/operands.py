@@ -66,22 +66,22 @@ class Operand:
 
     def read(self) -> Bytes:
         """Attached pointers in it hold live device addresses."""
-        data = np.empty(self.block.size, np.uint8)
-        self._copy(
-            data.ctypes.data, self.address(), self._s.runtime.device_count, self._live_device
-        )
+        return self.read_part(0, self.block.size)
+
+    def read_part(self, offset: int, size: int) -> Bytes:
+        data, host = np.empty(size, np.uint8), self._s.runtime.device_count
+        self._copy(data.ctypes.data, self.address() + offset, size, host, self._live_device)
         return data
 
     def write(self, data: Bytes) -> None:
         if not self.writable:  # it may be in read-only memory
             return
         whole = np.ascontiguousarray(data).reshape(self.block.size)
-        self._copy(
-            self.address(), whole.ctypes.data, self._live_device, self._s.runtime.device_count
-        )
+        host = self._s.runtime.device_count
+        self._copy(self.address(), whole.ctypes.data, len(whole), self._live_device, host)
 
-    def _copy(self, to: int, source: int, *devices: int) -> None:
-        self._s.runtime["omp_target_memcpy"](to, source, self.block.size, 0, 0, *devices)
+    def _copy(self, to: int, source: int, size: int, *devices: int) -> None:
+        self._s.runtime["omp_target_memcpy"](to, source, size, 0, 0, *devices)
 
     def address(self) -> int:
         if not self.block.is_mapped:

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from offtrace.replay.backends.omp import directives, routines, runtime, transfers
 from offtrace.replay.backends.omp.images import Library
 from offtrace.replay.backends.omp.lowering import MapCall, is_left_undefined, region_of
+from offtrace.replay.backends.omp.operands import Operand
 from offtrace.replay.backends.omp.sequencer import Sequencer
 from offtrace.replay.backends.omp.state import State
 from offtrace.replay.engine.heartbeat import CURRENT_CALL
 from offtrace.replay.engine.kinds import NotReplayed
-from offtrace.replay.engine.region import Region
+from offtrace.replay.engine.launch import Extent
+from offtrace.replay.engine.region import Bytes, Region
 from offtrace.replay.engine.run import Run
 from offtrace.tracer.api import notes
 from offtrace.tracer.trace.call import Call
@@ -24,6 +26,19 @@ class Replayer(Sequencer):
 
     def outstanding(self) -> Call | None:
         """While it is recorded, even a `nowait` call waits for its work."""
+        return None
+
+    def wait(self) -> bool:
+        return True
+
+    def read(self, extent: Extent) -> Bytes | None:
+        memory = self._s.memory
+        for device, live in self._s.numbers.in_use.items():
+            if memory.space(device).device.label != extent.device:
+                continue
+            block = memory.block_at(device, extent.key) or memory.block_on_device(extent.key)
+            if block and block.start == extent.key and extent.start + extent.size <= block.size:
+                return Operand(self._s, block, live).read_part(extent.start, extent.size)
         return None
 
     def skip(self, call: Call, why: str, *, taints: bool) -> None:

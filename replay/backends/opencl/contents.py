@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from offtrace.replay.backends.opencl.objects import (
 )
 from offtrace.replay.backends.opencl.state import State
 from offtrace.replay.backends.opencl.whole_copies import upload
+from offtrace.replay.engine.pixels import Grid, position_namer
 from offtrace.replay.engine.read_backs import Source
 from offtrace.replay.engine.region import Region
 from offtrace.replay.engine.run import UnreplayableError
@@ -135,10 +135,16 @@ def last_writer(memory: Memory, span: ByteRange | None) -> KernelWrite | None:
     return next((writer for key, writer in writers if key[0] < end and start < key[1]), None)
 
 
+def _grid(args: Mapping[str, Any], where: object, part: Part) -> Grid | None:
+    if isinstance(where, effects.Pixels) and part.memory.pixels:
+        return Grid(part.memory.pixels.size, args[where.region], args[where.origin])
+    return None
+
+
 def _position_namer(args: Mapping[str, Any], where: object, part: Part) -> Callable[[int], str]:
     """Names a position among the bytes that a command reads."""
-    if isinstance(where, effects.Pixels) and part.memory.pixels:
-        return partial(_pixel, part.memory.pixels.size, args[where.origin], args[where.region])
+    if grid := _grid(args, where, part):
+        return position_namer(grid)
     if not isinstance(where, effects.Rectangle):
         return lambda position: f"offset {position + (part.span[0] if part.span else 0)}"
     (x, y, z), (width, rows, slices) = args[where.origin], args[where.region]
@@ -146,12 +152,6 @@ def _position_namer(args: Mapping[str, Any], where: object, part: Part) -> Calla
     slice_pitch = args[where.slice_pitch] or rows * row_pitch
     box = Region(x + y * row_pitch + z * slice_pitch, width, rows, row_pitch, slices, slice_pitch)
     return lambda position: f"offset {box.address + box.offset_of(position)}"
-
-
-def _pixel(pixel_size: int, origin: list[int], region: list[int], position: int) -> str:
-    (x, y, z), (width, rows, _) = origin, region
-    row, column = divmod(position // pixel_size, width)
-    return f"offset {position}, pixel ({x + column}, {y + row % rows}, {z + row // rows})"
 
 
 def origin(s: State, call: Call, region: Region) -> Source:
@@ -173,5 +173,6 @@ def origin(s: State, call: Call, region: Region) -> Source:
     provenance, extent = memory.store.provenance, (memory.parent or memory).size
     all_written = not (writer or memory.store.poisoned)
     return Source(
-        memory.name, text, dtype, place, all_written, None, provenance, provenance.launches, extent
-    )
+        memory.name, text, dtype, place, all_written, None, provenance, provenance.launches, extent,
+        grid=_grid(call.args, where, part),
+    )  # fmt: skip

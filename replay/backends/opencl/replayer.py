@@ -3,17 +3,20 @@
 from collections.abc import Iterator
 from functools import partial
 
-from offtrace.replay.backends.opencl import capabilities, commands
+from offtrace.replay.backends.opencl import capabilities, commands, contents
 from offtrace.replay.backends.opencl.driver import RefusedError
 from offtrace.replay.backends.opencl.executor import LiveExecutor
 from offtrace.replay.backends.opencl.lowering.emulation import uses_native_kernels
 from offtrace.replay.backends.opencl.lowering.executor import Handler
 from offtrace.replay.backends.opencl.lowering.lowering import Lowering
+from offtrace.replay.backends.opencl.objects import Memory
 from offtrace.replay.backends.opencl.recorded import ENQUEUES
 from offtrace.replay.backends.opencl.state import State
+from offtrace.replay.backends.opencl.whole_copies import download_part
 from offtrace.replay.engine.heartbeat import CURRENT_CALL, LAUNCHES
 from offtrace.replay.engine.kinds import Adapted, CommandFailed, Remark
-from offtrace.replay.engine.region import Region
+from offtrace.replay.engine.launch import Extent
+from offtrace.replay.engine.region import Bytes, Region
 from offtrace.replay.engine.run import Run, Stop, UnreplayableError
 from offtrace.tracer.analysis.text import counted
 from offtrace.tracer.api import effects
@@ -61,6 +64,21 @@ class Replayer(Lowering):
         left = (trace.call(each.call) for each in commands if each and not each.is_complete)
         real = (call for call in left if call.function in self.handlers and not call.synthetic)
         return min(real, key=lambda call: (call.launch is None, call.id), default=None)
+
+    def wait(self) -> bool:
+        commands.finish_all(self._s)
+        return not any(map(self._s.user_events.of_queue, self._s.queues))
+
+    def read(self, extent: Extent) -> Bytes | None:
+        s = self._s
+        try:
+            memory = s.svm.get(extent.key) or s.objects[extent.key]
+        except (UnreplayableError, LookupError):
+            return None
+        if not isinstance(memory, Memory) or extent.start + extent.size > memory.size:
+            return None
+        contents.touch(s, memory)
+        return download_part(s, memory, extent.start, extent.size)
 
     def finish(self) -> None:
         super().finish()

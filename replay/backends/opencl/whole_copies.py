@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -53,18 +54,24 @@ def upload(s: State, memory: Memory, data: Bytes) -> None:
     check(cl.clFinish(queue))
 
 
-def download(s: State, memory: Memory) -> Bytes:
+def download_part(s: State, memory: Memory, offset: int, size: int) -> Bytes:
+    if memory.pixels:
+        return download(s, memory)[offset : offset + size]
+    return download(s, replace(memory, size=size), offset)
+
+
+def download(s: State, memory: Memory, offset: int = 0) -> Bytes:
     """All of it, now, whatever the program's queues are doing."""
     cl, queue, data = s.cl, memory.context.own_queue, np.empty(memory.size, np.uint8)
     source, pixels, start = _plain(memory).handle, _plain(memory).pixels, data.ctypes.data
     if memory.is_svm:
-        check(cl.clEnqueueSVMMemcpy(queue, True, start, source, len(data), *NO_EVENTS))
+        check(cl.clEnqueueSVMMemcpy(queue, True, start, source + offset, len(data), *NO_EVENTS))
         return data
     with _staging_buffer(s, memory, None) as staging:
         if pixels:
             box = _ORIGIN, words(pixels.extent)
             check(cl.clEnqueueCopyImageToBuffer(queue, source, staging, *box, 0, *NO_EVENTS))
         else:
-            check(cl.clEnqueueCopyBuffer(queue, source, staging, 0, 0, len(data), *NO_EVENTS))
+            check(cl.clEnqueueCopyBuffer(queue, source, staging, offset, 0, len(data), *NO_EVENTS))
         check(cl.clEnqueueReadBuffer(queue, staging, True, 0, len(data), start, *NO_EVENTS))
     return data

@@ -9,6 +9,7 @@ import numpy as np
 from offtrace.replay.engine.compare import Difference, elements, whole_elements
 from offtrace.replay.engine.floats import guessed_dtype
 from offtrace.replay.engine.judging import Drift
+from offtrace.replay.engine.pixels import Grid
 from offtrace.replay.engine.region import Bytes, Mask
 from offtrace.replay.engine.settings import Tolerance
 
@@ -36,7 +37,13 @@ class BufferDiff:
     address_heads: tuple[Collection[int], Collection[int]] = (), ()
 
     def compare(
-        self, title: str, a: Bytes, b: Bytes, dtype: str | None, counted: Mask | None = None
+        self,
+        title: str,
+        a: Bytes,
+        b: Bytes,
+        dtype: str | None,
+        grid: Grid | None = None,
+        counted: Mask | None = None,
     ) -> Discrepancy | None:
         """Only elements with a `counted` byte are compared."""
         if np.array_equal(a, b):
@@ -53,7 +60,11 @@ class BufferDiff:
         if not (first := difference.first):
             return None
         unit = "element" if dtype else "byte"
-        detail = difference.text(len(a), lambda offset: f"{unit} {offset // width}", self.sides)
+
+        def place(offset: int) -> str:
+            return grid.pixel(offset, dtype) if grid else f"{unit} {offset // width}"
+
+        detail = difference.text(len(a), place, self.sides)
         # A float is added atomically through a pointer to an integer.
         floats = dtype if "float" in (dtype or "") else guessed_dtype(a)
         guess = " (the type is a guess; --dtype names it)" * (dtype != declared)

@@ -9,6 +9,7 @@ import numpy as np
 from offtrace.replay.engine.launch import Launch, Operand, title_of
 from offtrace.replay.engine.launch_outputs import as_bytes, launch_memory_in
 from offtrace.replay.engine.outputs import Key, key_of
+from offtrace.replay.engine.pixels import Grid
 from offtrace.replay.engine.read_backs import ReadBack
 from offtrace.replay.engine.region import Bytes
 from offtrace.replay.engine.run import Probe, Run, UnreplayableError
@@ -31,6 +32,7 @@ class Memory:
     before: Bytes | None = None  # None if it is not known
     after: Bytes | None = None
     replayed_before: Bytes | None = None  # the same as `before`, unless that was recorded
+    grid: Grid | None = None  # of an image
 
     def as_recorded(self, launch: Call) -> "Memory":
         """With the contents that `record --keep-outputs` kept."""
@@ -56,6 +58,7 @@ class ReadBackCapture(NamedTuple):
     recorded: Bytes | None  # None if it matches
     depends_on: int  # a bit for each launch that fed it, and that no earlier match has cleared
     inputs: list[Memory]  # of its launch, if it is an output that the recording kept
+    grid: Grid | None
 
 
 class ProvenanceProbe(Probe):
@@ -83,6 +86,7 @@ class ProvenanceProbe(Probe):
             memory = Memory(operand.key, operand.argument, title_of(operand), None)
             if not self._why_missing and self._wants_contents(call, operand):
                 memory.dtype, memory.attached = operand.dtype(), operand.attached
+                memory.grid = Grid.of(operand.layout)
                 memory.before = memory.replayed_before = _contents(run, operand)
             self._operands.append((operand, memory))
 
@@ -118,7 +122,11 @@ class ProvenanceProbe(Probe):
         if pieces and self._reports(matches):
             recorded, inputs = (None, []) if matches else (as_bytes(read_back.expected), inputs)
             contents = source.dtype(), np.concatenate(pieces), recorded
-            run.send(ReadBackCapture(key_of(read_back), title, *contents, depends_on, inputs))
+            run.send(
+                ReadBackCapture(
+                    key_of(read_back), title, *contents, depends_on, inputs, source.grid
+                )
+            )
 
     def _wants_contents(self, call: Call, operand: Operand) -> bool:
         """A kernel may write what it declares read-only, and only the contents show that."""

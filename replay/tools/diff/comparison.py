@@ -189,7 +189,8 @@ class Comparison:
                 continue
             if one.before is not None and other.before is not None:
                 changed = (one.before[:size] != after[0]) | (other.before[:size] != after[1])
-            found = self._buffer_diff.compare(one.title, *after, one.dtype or other.dtype, changed)
+            kind = one.dtype or other.dtype, one.grid or other.grid
+            found = self._buffer_diff.compare(one.title, *after, *kind, changed)
             if found and self._counts(call, found):
                 yield found
 
@@ -249,7 +250,8 @@ class Comparison:
         written = None
         if seen_a and seen_b:
             written = (seen_a.found != self._poison) | (seen_b.found != self._poison)
-        found = self._buffer_diff.compare(title, a, b, dtype, written)
+        grid = next((seen.grid for seen in (seen_a, seen_b) if seen), None)
+        found = self._buffer_diff.compare(title, a, b, dtype, grid, written)
         if not found and written is not None:
             self.met_poison |= bool((a != b)[~written].any())
         if not found or not self._counts(call, found):

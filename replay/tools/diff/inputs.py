@@ -31,7 +31,7 @@ def add_input_differences(
                 f"{one.title} has {len(one.before):,} bytes in A, {len(other.before):,} in B"
             )
             continue
-        versions, written = (one.title, one.before, other.before, one.dtype), None
+        versions, written = (one.title, one.before, other.before, one.dtype, one.grid), None
         if one.replayed_before is not None and other.replayed_before is not None:
             written = (one.replayed_before != poison) | (other.replayed_before != poison)
         if discrepancy := exact.compare(*versions, written):

@@ -54,7 +54,8 @@ def _as_reported(trace: Trace, mismatch: Mismatch) -> FirstDifference:
 def _explained(trace: Trace, options: Options, seen: ReadBackCapture) -> FirstDifference | None:
     assert seen.recorded is not None
     buffer_diff = BufferDiff(options.tolerance.over(trace), ("recorded", "replayed"))
-    versions, poison = (seen.title, seen.recorded, seen.found, seen.dtype), options.poisons[0]
+    versions = (seen.title, seen.recorded, seen.found, seen.dtype, seen.grid)
+    poison = options.poisons[0]
     written = np.asarray(seen.found != poison)
     discrepancy = buffer_diff.compare(*versions, written) or buffer_diff.compare(*versions)
     if not discrepancy:

@@ -51,13 +51,14 @@ class PassedOnNan(Finding):
 
 class EarlierNan(Finding):
     template = (
-        "{memory} is already {state} when {start} begins, in element {element}, and no recorded "
+        "{memory} is already {state} when {start} begins, in {place}, and no recorded "
         "launch made it so; record the earlier launches too"
     )
     memory: str
     state: str
     start: str
     element: int
+    place: str
 
 
 class PossibleNan(Finding):

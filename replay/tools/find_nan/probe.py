@@ -9,6 +9,7 @@ from offtrace.replay.backends.shared.changes import Changes
 from offtrace.replay.engine.kinds import Finding
 from offtrace.replay.engine.launch import Launch, OpenEnded, Operand, Value, title_of
 from offtrace.replay.engine.picking import is_named
+from offtrace.replay.engine.pixels import Grid
 from offtrace.replay.engine.region import Bytes
 from offtrace.replay.engine.run import Probe, Run, Stop, UnreplayableError
 from offtrace.replay.tools.edit.variant_builders import VariantBuilders
@@ -30,17 +31,24 @@ class _Found(NamedTuple):
     title: str
     elements: NonFinite
     is_scalar: bool = False
+    grid: Grid | None = None  # of an image
 
     @property
     def has_nan(self) -> bool:
         return bool(np.isnan(self.elements.values).any())
 
     def __str__(self) -> str:
-        dtype, basis, places, values = self.elements
-        if self.is_scalar:
-            return f"{values[0]} in {self.title}"
+        value = self.elements.values[0]
+        return f"{value} in {'' if self.is_scalar else f'{self.place} of '}{self.title}"
+
+    @property
+    def place(self) -> str:
+        """Of the first one."""
+        dtype, basis, places, _ = self.elements
+        if self.grid:
+            return self.grid.pixel(int(places[0]) * np.dtype(dtype).itemsize, dtype)
         element = "element" if basis == "declared" else f"what looks like {dtype} element"
-        return f"{values[0]} in {element} {places[0]} of {self.title}"
+        return f"{element} {places[0]}"
 
 
 class NanFinder(Probe):
@@ -140,7 +148,7 @@ class NanFinder(Probe):
             else:
                 elements = non_finite_in(contents[key], dtype, before)
             if elements:
-                found.append(_Found(key, title_of(operand), elements))
+                found.append(_Found(key, title_of(operand), elements, grid=Grid.of(operand.layout)))
         return found
 
     def _report_earlier(self, run: Run, call: Call, stored: list[_Found]) -> None:
@@ -153,6 +161,7 @@ class NanFinder(Probe):
                 state="NaN" if old.has_nan else "infinite",
                 start=_title(call) if old.key in self._seen else "the trace",
                 element=int(elements.places[0]),
+                place=old._replace(elements=elements._replace(basis="declared")).place,
             )
             run.findings.skip(call.id, finding, taints=False)
 
