@@ -1,6 +1,6 @@
 """What a replay knows about a block of device memory, besides what the model tracks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -26,6 +26,14 @@ class Write(NamedTuple):
     launch: Call
 
 
+class Padding(NamedTuple):
+    """The allocation that holds a block between its guard zones."""
+
+    whole: int  # its live address
+    margin: int
+    release: Callable[[], None] | None = None
+
+
 @dataclass(eq=False, slots=True)
 class DeviceBlock:
     """A mapping or a raw allocation, by the recording's addresses."""
@@ -35,6 +43,8 @@ class DeviceBlock:
     name: str
     device: int
     is_mapped: bool = True
+    made_by: int | None = None  # the id of a call of the program's
+    padding: Padding | None = None
     began_undefined: bool = False  # so it may hold poison
     images: Sequence[bytes] = ()  # that define it, if it is a global
     last_write: Write | None = None  # see `DeviceMemory.last_write`

@@ -1,6 +1,6 @@
 """Re-issues the calls that take a list of maps, and follows what they map."""
 
-from offtrace.replay.backends.omp import launches, transfers
+from offtrace.replay.backends.omp import launches, padding, transfers
 from offtrace.replay.backends.omp.lowering import MapCall, is_left_undefined, mapper_runs
 from offtrace.replay.backends.omp.map_lists import Lists, issue_data_call, location_of
 from offtrace.replay.backends.omp.state import State
@@ -19,8 +19,11 @@ def issue(s: State, maps: MapCall) -> None:
         _check_found_blocks(s, maps, device, live_device)
     memory.table.enter(call, space, items)
     for _, item in maps.maps:
-        if is_left_undefined(item) and (block := memory.block_at(device, item.begin)):
-            block.began_undefined = True
+        if item.effects & Effect.ALLOCATED and (block := memory.block_at(device, item.begin)):
+            block.began_undefined = is_left_undefined(item)
+            block.made_by = None if call.synthetic else call.id
+    if s.run.options.guard_bytes:
+        padding.pad_new_blocks(s, maps, device, live_device)
     for item, pointer in maps.attachments():
         memory.set_pointer(item.base, pointer, pointer + memory.on_host(item.begin) - item.begin)
         if holder := memory.block_at(device, item.base):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from offtrace.replay.backends.omp import element_types, kernel_replay
+from offtrace.replay.backends.omp import element_types, kernel_replay, stray_pointers
 from offtrace.replay.backends.omp.blocks import DeviceBlock
 from offtrace.replay.backends.omp.lowering import blocking_kernel_args, mapper_runs
 from offtrace.replay.backends.omp.map_lists import Lists, issue_data_call, location_of, words
@@ -18,16 +18,14 @@ from offtrace.replay.engine import ffi
 from offtrace.replay.engine.heartbeat import LAUNCHES
 from offtrace.replay.engine.kinds import Finding
 from offtrace.replay.engine.launch import Value
-from offtrace.replay.engine.messages import Hazard
 from offtrace.replay.engine.region import Region
 from offtrace.tracer.api.omp.constants import MapType
 from offtrace.tracer.api.omp.directives import DEPENDENCES, DIM3, KERNEL_ARGS
 from offtrace.tracer.model.omp.items import Item, with_components
-from offtrace.tracer.model.omp.names import variable_names, variable_of
+from offtrace.tracer.model.omp.names import variable_of
 from offtrace.tracer.trace.call import Call
 
 _Dim3, _KernelArgs = ffi.c_type(DIM3), ffi.c_type(KERNEL_ARGS)
-_LIKELY_ADDRESSES = range(1 << 44, 1 << 47)
 _NO_DEPENDENCES = dict.fromkeys(DEPENDENCES, 0)  # the recorded order has met them
 _MOTION = MapType.TO | MapType.FROM | MapType.ALWAYS
 
@@ -98,32 +96,12 @@ def launch(s: State, call: Call, items: list[Item], live_device: int, device: in
     this = Launch(s, call, items, named, device, live_device, args, blocking_kernel_args(call))
     s.threads.restore(call)
     element_types.note_uses(s, this.key, items, device)
-    _warn_of_stray_pointers(s, call, items, device)
+    stray_pointers.report(s, call, items, device)
     if s.run.probes:
         _watched(s, this)
     else:
         _issue(s, this, Lists(s, items, mapper_runs(items, enters=True, leaves=True)))
     s.memory.note_launch(call, device, named)
-
-
-def _warn_of_stray_pointers(s: State, call: Call, items: list[Item], device: int) -> None:
-    """The kernel may never follow one, so it is mentioned only if the launch breaks down."""
-    for position, item in enumerate(items if call.kernel not in s.suspected else ()):
-        passed = item.type & MapType.TARGET_PARAM and (item.is_value or not item.size)
-        if (
-            passed
-            and item.begin in _LIKELY_ADDRESSES
-            and item.begin not in s.memory.functions
-            and not s.memory.block_on_device(item.begin)
-            and (item.is_value or not s.memory.block_at(device, item.begin))
-        ):
-            s.suspected.add(call.kernel)
-            cause = (
-                f"{variable_names(items)[position]} points to memory that is neither mapped nor "
-                "allocated by a recorded call, so the trace lacks it"
-            )
-            s.run.send(Hazard(call.kernel, cause))
-            return
 
 
 def _watched(s: State, this: Launch) -> None:

@@ -105,6 +105,8 @@ class DeviceMemory:
             return
         self._ambient[block.device].pop(block, None)
         self.exposed.discard(block)
+        if block.padding and block.padding.release:
+            block.padding.release()
         if block.placed:
             self.placed.remove(Range(block.placed.live, block.size, block))
         for span in block.spans:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from offtrace.replay.backends.omp import transfers
-from offtrace.replay.backends.omp.blocks import DeviceBlock
+from offtrace.replay.backends.omp.blocks import DeviceBlock, Padding
 from offtrace.replay.backends.omp.lowering import region_of, routine_arguments
 from offtrace.replay.backends.omp.map_lists import words
 from offtrace.replay.backends.omp.state import State
@@ -26,7 +26,9 @@ def issue(s: State, call: Call) -> None:
     for note in call.notes(notes.OUTPUT):
         s.run.host.locate(region_of(note))
     arrays = {key: words(value) for key, value in args.items() if isinstance(value, list)}
-    result = s.runtime.call(call.function, args | live | arrays)
+    margin = s.run.options.guard_bytes
+    padded = _padded_arguments(s, call, margin) if margin else {}
+    result = s.runtime.call(call.function, args | live | arrays | padded)
     if call.duration_ns is not None and bool(result) != bool(call.result):
         replayed, recorded = hex(result or 0), hex(call.result)
         other = OtherResult(function=call.function, replayed=replayed, recorded=recorded)
@@ -36,8 +38,10 @@ def issue(s: State, call: Call) -> None:
             case does.Allocate(size, number) if result:
                 name = f"the allocation of call {call.id}"
                 block = DeviceBlock(call.result, args[size], name, device, is_mapped=False)
-                _poison(s, result, block.size, live[number])
-                memory.expose(block, Span(block.start, block.size, result))
+                block.made_by = None if call.synthetic else call.id
+                block.padding = Padding(result, margin) if margin else None
+                _poison(s, result + margin, block.size, live[number])
+                memory.expose(block, Span(block.start, block.size, result + margin))
                 s.note_address(f"the program has had device addresses since call {call.id}")
             case does.Free(address):
                 freed = memory.block_on_device(args[address])
@@ -56,6 +60,16 @@ def issue(s: State, call: Call) -> None:
                 memory.locked[args[address]] = Region(live[address], args[size])
             case does.Expose() if result:
                 _follow_look_up(s, call, result)
+
+
+def _padded_arguments(s: State, call: Call, margin: int) -> dict[str, int]:
+    """An allocation gets guard zones, and is freed with them."""
+    match effects_of(call.function):
+        case [does.Allocate(size)]:
+            return {size: call.args[size] + 2 * margin}
+        case [does.Free(address)] if block := s.memory.block_on_device(call.args[address]):
+            return {address: block.padding.whole} if block.padding and not block.is_mapped else {}
+    return {}
 
 
 def _poison(s: State, live: int, size: int, live_device: int) -> None:

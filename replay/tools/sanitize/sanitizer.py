@@ -8,6 +8,7 @@ from offtrace.replay.engine.picking import launch_ids
 from offtrace.replay.engine.runner import require_data
 from offtrace.replay.tools.sanitize.completeness import check_completeness
 from offtrace.replay.tools.sanitize.launch_faults import check_launches
+from offtrace.replay.tools.sanitize.omp_mappings import check_omp_mappings
 from offtrace.replay.tools.sanitize.queue_races import check_queue_races
 from offtrace.replay.tools.sanitize.report import SanitizeReport
 from offtrace.replay.tools.sanitize.session import Session
@@ -19,6 +20,7 @@ CHECKS: Sequence[Callable[[Session], None]] = (
     check_completeness,
     check_transfers,
     check_launches,
+    check_omp_mappings,
     check_queue_races,
 )  # fmt: skip
 

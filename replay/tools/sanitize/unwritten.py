@@ -17,7 +17,7 @@ from offtrace.replay.engine.read_backs import ReadBack
 from offtrace.replay.engine.region import Mask
 from offtrace.replay.engine.run import Run
 from offtrace.replay.tools.sanitize import masks, wording
-from offtrace.replay.tools.sanitize.experiment import FILLING, Dependence, Plan, Rerun
+from offtrace.replay.tools.sanitize.experiment import FILLING, Dependence, Plan, Rerun, Subject
 from offtrace.replay.tools.sanitize.guarding_probe import GuardingProbe
 from offtrace.replay.tools.sanitize.report import Finding, Severity
 from offtrace.replay.tools.sanitize.session import Session, title_of_launch
@@ -156,7 +156,7 @@ class UnwrittenReads:
                 if earlier.severity in ("error", finding.severity)
                 and earlier.kernel != call.kernel
                 and (
-                    its.zone.subject.name == suspect.zone.subject.name
+                    _is_same_memory(its.zone.subject, suspect.zone.subject)
                     or (its.is_copy and found.fed_by >> bit & 1)
                 )
             )
@@ -173,6 +173,11 @@ class UnwrittenReads:
                 if not evidence.has_saved:
                     break
         return evidence
+
+
+def _is_same_memory(one: Subject, other: Subject) -> bool:
+    """OpenMP's blocks are named after variables, so a name alone is not enough."""
+    return (one.name, one.allocated_by) == (other.name, other.allocated_by)
 
 
 def _may_matter(suspect: Dependence) -> bool:

@@ -93,8 +93,10 @@ void begin_construct(Thread *t, Construct *c, int64_t device, Lists lists, void 
     add_parameters(t, c);
     if (c->kind == LAUNCH && has_shared() && !t->session->calls_only)
         reach_stored_shared(t, c);
-    if (c->kind == LAUNCH && keeps_outputs(t))
+    if (c->kind == LAUNCH && (keeps_outputs(t) || sanitizes(t)))
         put_reached_blocks(t, c, true);
+    if (sanitizes(t))
+        put_threatened_bytes(t, c);
     if (c->mappers)
         reroute_mappers(c, mappers);
 }

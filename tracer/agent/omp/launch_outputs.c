@@ -1,4 +1,5 @@
 /* `--keep-outputs`: reads the blocks that a launch can reach, just before it and just after.
+ * `--sanitize` saves the host's copies of those blocks.
  *
  * Blocks that the launch itself maps need none of this: their bytes come and go in its own maps.
  */
@@ -100,10 +101,25 @@ static void add_roots(Thread *t, Reach *reach, const Construct *c)
     }
 }
 
+static void put_host_copy(Thread *t, Range range)
+{
+    if (range.size && readable(t, (void *)range.start, range.size))
+        put_span(t, "host copy", (void *)range.start, range.size);
+}
+
+void put_threatened_bytes(Thread *t, const Construct *c)
+{
+    for (const Map *map = c->maps; c->kind != DATA_BEGIN && map < c->maps + c->map_count; map++) {
+        bool is_plain = map->block.size && map->size > 0 && !(map->type & OMP_TGT_MAPTYPE_NON_CONTIG);
+        if (is_plain && map->type & OMP_TGT_MAPTYPE_FROM && (c->kind != LAUNCH || map->effects == EFFECT_ALLOCATED))
+            put_host_copy(t, range_of(map->begin, map->size));
+    }
+}
+
 void put_reached_blocks(Thread *t, const Construct *c, bool is_before)
 {
     Reach reach = {.device = c->device, .table = read_table()};
-    if (!reach.table.rows) {
+    if (!reach.table.rows && keeps_outputs(t)) {
         begin_fact(t, "warning", 1);
         key_text(t, "text", "this libomptarget cannot list its mappings, so what launches wrote to "
                             "mapped memory was not kept; LLVM 19 and later can");
@@ -112,13 +128,16 @@ void put_reached_blocks(Thread *t, const Construct *c, bool is_before)
     add_roots(t, &reach, c);
     for (size_t i = 0; i < reach.count; i++) {
         Row row = reach.found[i];
+        if (is_before && t->session->sanitize && row.host && !has_map_in(c, &row, EFFECT_SENT))
+            put_host_copy(t, (Range){row.host, row.size, 0});
         uint8_t *copy = malloc(row.size);
         if (!copy || real_omp_target_memcpy(copy, (void *)row.address, row.size, 0, 0,
                                             real_omp_get_num_devices(), row.device) != 0) {
             warn_outputs_not_kept(t);
         } else {
             /* What the launch is about to send would make these bytes stale. */
-            if (!is_before || !row.host || !(c->mappers || has_map_in(c, &row, EFFECT_SENT)))
+            bool is_stale = is_before && row.host && (c->mappers || has_map_in(c, &row, EFFECT_SENT));
+            if (keeps_outputs(t) && !is_stale)
                 put_launch_output(t, "address", row.host ?: row.address, span(copy, row.size));
             follow_words(t, &reach, row.host, copy, row.size);
         }

@@ -188,6 +188,9 @@ void after_map(Thread *t, Construct *c, Map *map);
 
 /* launch_outputs.c */
 void serialize_construct(Thread *t, Construct *c);
+static inline bool sanitizes(const Thread *t) { return unlikely(t->session->sanitize) && !t->session->calls_only; }
+/* The host's bytes that map(from:) may be about to overwrite. */
+void put_threatened_bytes(Thread *t, const Construct *c);
 void put_reached_blocks(Thread *t, const Construct *c, bool is_before);
 void end_serialized(Thread *t, const Construct *c);
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, TypedDict
 
-from offtrace.tracer.api.notes import Count, Data, Kind, Unsigned, kinds_in
+from offtrace.tracer.api.notes import INPUT, Count, Data, HostBytes, Kind, Unsigned, kinds_in
 
 # Host address, name, size, flags, data, kind, auxiliary address.
 Entry = tuple[int, str | None, int, int, int, int, int]
@@ -65,6 +65,7 @@ MAPPER = Kind("mapper", Mapper)
 STRIDED = Kind("strided", Strided)
 BLOCK = Kind("block", Placed)
 EXPOSED = Kind("exposed", Exposed)
+HOST_COPY = Kind("host copy", HostBytes, INPUT.is_valid)
 THREAD = Kind("thread", Thread)
 
 KINDS = kinds_in(globals())

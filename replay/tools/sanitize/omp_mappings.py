@@ -1,0 +1,177 @@
+"""The faults of OpenMP's mappings: stale copies, conflicts, and memory that was never mapped."""
+
+from collections import defaultdict
+
+from offtrace.replay.backends.omp.stray_pointers import StrayPointer
+from offtrace.replay.tools.sanitize.launch_faults import RULES
+from offtrace.replay.tools.sanitize.omp_history import (
+    Conflict,
+    MappingHistory,
+    Subject,
+    Unread,
+    Unsent,
+)
+from offtrace.replay.tools.sanitize.omp_probe import Changed, Clobbered, Confirmed, MappingProbe
+from offtrace.replay.tools.sanitize.report import Finding, Rule, Severity
+from offtrace.replay.tools.sanitize.session import Session, title_of_launch
+from offtrace.tracer.analysis.text import counted
+from offtrace.tracer.api.omp import OMP
+from offtrace.tracer.api.omp.notes import THREAD
+
+_REPLAYED_RULES: tuple[Rule, ...] = ("stale-device-data", "stale-host-data", "uninitialised-read")
+_GUARD_BYTES = 1 << 16  # so that a faulty kernel damages nothing else
+
+
+def check_omp_mappings(session: Session) -> None:
+    trace, functions = session.trace, [function.name for function in OMP.functions if function.does]
+    is_sanitized = bool(trace.meta.get("sanitize"))
+    histories: dict[int, MappingHistory] = defaultdict(
+        lambda: MappingHistory(keeps_copies=is_sanitized)
+    )
+    for call in trace.calls(functions=functions):
+        histories[call.process].apply(call)
+    for process, history in histories.items():
+        for conflict in history.conflicts:
+            _report_conflict(session, conflict)
+        _replay(session, process, history)
+        reusing = [each for each in history.reusing if each.id in session.chosen]
+        if reusing and not history.has_host_copies:
+            why = "only `record --sanitize` keeps the host's copy of mapped memory"
+            why += ", with LLVM 19 or later" * is_sanitized
+            what = title_of_launch(reusing[0])
+            session.leave_unchecked(["stale-device-data"], what, why, len(reusing))
+
+
+def _replay(session: Session, process: int, history: MappingHistory) -> None:
+    unsent = {n: each for n, each in enumerate(history.unsent) if each.call in session.chosen}
+    unread = {n: each for n, each in enumerate(history.unread) if each.call in session.chosen}
+    crashes = [each for each in session.findings if each.rule == "crash" and each.kernel]
+    if not (unsent or unread or history.maybe_undefined or crashes):
+        return
+    losers = {session.trace.call(each.call).kernel for each in unread.values()}
+    messages: list[object] = []
+    probe = MappingProbe(unsent, unread, losers)
+    ending = session.replay(process, [probe], messages.append, guard_bytes=_GUARD_BYTES)
+    changed: dict[str | None, set[int]] = defaultdict(set)
+    for each in messages:
+        if isinstance(each, Changed):
+            changed[each.kernel] |= each.keys
+    for message in messages:
+        match message:
+            case Confirmed("stale-device-data", number):
+                _report_unsent(session, unsent[number], message, number in history.sent_later)
+            case Confirmed(_, number):
+                kernel = session.trace.call(unread[number].call).kernel
+                is_useless = history.is_useless(kernel, changed[kernel])
+                _report_unread(session, unread[number], message, is_useless)
+            case Clobbered(call, address) if (call, address) in history.maybe_undefined:
+                _report_clobbered(session, message, history.maybe_undefined[call, address])
+    if ending.breakdown and not any(each.severity == "error" for each in session.findings):
+        session.leave_unchecked(_REPLAYED_RULES, "the mappings", f"the replay {ending.breakdown}")
+    strays = {each.call: each for each in messages if isinstance(each, StrayPointer)}
+    for crash in crashes:
+        _explain_crash(session, crash, strays.get(crash.call), history)
+
+
+def _explain_crash(
+    session: Session, crash: Finding, stray: StrayPointer | None, history: MappingHistory
+) -> None:
+    launch, stored = session.trace.call(crash.call), history.stored_pointers.get(crash.call)
+    if stray:
+        cause = f"{stray.variable} points to memory that nothing mapped or allocated"
+        crash.object, crash.argument = stray.variable, stray.position
+    elif stored:
+        cause = f"{stored}, holds a host address that no map attached"
+    else:
+        return
+    crash.rule, crash.message = "unmapped-pointer", f"{crash.message}: {cause}"
+    crash.advice = (
+        "Map what it points to, as in map(p[0:n]) or map(s.data[0:n]). Mapping a pointer or a "
+        "struct does not map the memory behind it."
+    )
+    # A GPU would have faulted in the recording too. The host plugin can follow any pointer.
+    may_be_foreign = (stray and stray.is_declared) or not launch.note(THREAD)
+    if may_be_foreign and launch.duration_ns is not None:
+        crash.severity = "warning"
+        crash.message += "; another library may have allocated it on the device"
+        why = "it uses memory that the trace lacks"
+        session.leave_unchecked(RULES, title_of_launch(launch), why)
+
+
+def _report_conflict(session: Session, conflict: Conflict) -> None:
+    block = conflict.block
+    message = (
+        f"the map of {conflict.name} ({conflict.size:,} bytes) overlaps {block.name} "
+        f"({conflict.block_size:,} bytes), which is still mapped, and reaches beyond it"
+    )
+    advice = (
+        "Unmap the older block first, or map the whole range at once. If its memory was freed, a "
+        "`target exit data` is missing."
+    )
+    crashes = (each for each in session.findings if each.rule == "crash")
+    if not (finding := next((each for each in crashes if each.call == conflict.call), None)):
+        session.add(finding := Finding("map-conflict", "error", conflict.call, message, advice))
+    finding.rule, finding.message, finding.advice = "map-conflict", message, advice
+    finding.object, finding.allocated_by = block.name, block.made_by
+    finding.allocation_site = session.site_of(block.made_by)
+
+
+def _extent(seen: Confirmed | Clobbered) -> str:
+    return f"{counted(seen.size, 'byte')} from offset {seen.first:,}"
+
+
+def _report_unsent(session: Session, suspect: Unsent, seen: Confirmed, is_sent_later: bool) -> None:
+    """The host may be preparing the next step's data, or using its copy as scratch space."""
+    launch, block = session.trace.call(suspect.call), suspect.block
+    message = (
+        f"{title_of_launch(launch)} used old values of {block.name}: the host has changed "
+        f"{_extent(seen)}, and nothing sent them"
+    )
+    advice = (
+        "Add `target update to` before this launch, or use map(always, to:). A map of memory that "
+        "is mapped already copies nothing."
+    )
+    severity: Severity = "error" if suspect.is_asked and not is_sent_later else "warning"
+    about = None, block.name, block.made_by
+    session.add(Finding("stale-device-data", severity, launch.id, message, advice, *about))
+
+
+def _report_unread(session: Session, suspect: Unread, seen: Confirmed, is_useless: bool) -> None:
+    launch, block = session.trace.call(suspect.call), suspect.block
+    if _earlier_error(session, launch.id, block, "out-of-bounds"):
+        return
+    fate = "unmapped" if suspect.is_unmapped else "overwritten with the host's copy"
+    message = (
+        f"what {title_of_launch(launch)} wrote to {block.name} ({_extent(seen)}) was {fate} "
+        "before anything read it" + "; no result of this kernel is ever used" * is_useless
+    )
+    advice = (
+        "Use map(tofrom:) or map(from:) where it is unmapped, if the host needs these results."
+        if suspect.is_unmapped
+        else "Add `target update from` before the host changes and sends this memory."
+    )
+    severity: Severity = "error" if is_useless else "warning"
+    other = None if suspect.lost_at == launch.id else suspect.lost_at
+    about = None, block.name, block.made_by, other
+    session.add(Finding("stale-host-data", severity, launch.id, message, advice, *about))
+
+
+def _report_clobbered(session: Session, seen: Clobbered, block: Subject) -> None:
+    part = "all" if seen.size == seen.total else _extent(seen)
+    message = (
+        f"map(from:) copied device memory that nobody wrote over the host's {block.name} "
+        f"({part}, of {seen.total:,} bytes)"
+    )
+    advice = "Use map(tofrom:), or map only the part that the kernel writes."
+    severity: Severity = "error" if seen.had_data or seen.size == seen.total else "warning"
+    about = None, block.name, block.made_by
+    finding = Finding("uninitialised-read", severity, seen.call, message, advice, *about)
+    session.add(finding, cause=_earlier_error(session, seen.call, block, "uninitialised-read"))
+
+
+def _earlier_error(session: Session, call: int, block: Subject, rule: Rule) -> Finding | None:
+    wanted = rule, "error", block.name, block.made_by
+    found = (
+        f for f in session.findings if (f.rule, f.severity, f.object, f.allocated_by) == wanted
+    )
+    return next((each for each in found if each.call <= call), None)
