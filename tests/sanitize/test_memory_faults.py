@@ -83,6 +83,21 @@ def test_a_finding_has_its_lines_and_counts_its_repeats(planted):
     assert first["allocation_site"]["line"] == line_of('the allocation of "past"')
 
 
+@pytest.mark.parametrize(
+    ("scene", "line", "text"),
+    [
+        ("past", 2, "out[(long)I + shift] = value"),
+        ("sub_buffer", 4, "out[I] = in["),
+        ("read_past", 4, "out[I] = in["),
+        ("beta_zero", 6, "beta * y[I]"),
+        ("read_only", 2, "out[(long)I + shift] = value"),
+    ],
+)
+def test_oclgrind_gives_the_line_inside_the_kernel(planted, scene, line, text):
+    (found,) = findings_in(planted, scene)
+    assert (found["kernel_site"]["line"], text in found["kernel_line"]) == (line, True)
+
+
 def test_what_follows_from_a_fault_is_folded_into_it(planted):
     (found,) = findings_in(planted, "short_upload")
     (later,) = found["consequences"]
@@ -113,18 +128,18 @@ def test_junit_has_a_failure_for_each_error(planted):
 
 def test_a_capsule_keeps_its_overrun_and_is_never_clean(planted, tmp_path):
     extract(planted / "run.offtrace", tmp_path / "capsule.offtrace", launch=0)
-    report = sanitize(tmp_path / "capsule.offtrace")
+    report = sanitize(tmp_path / "capsule.offtrace", oclgrind=False)
     assert [each.rule for each in report.findings] == ["out-of-bounds"]
     assert ("uninitialised-read",) in [each.rules for each in report.unchecked]
 
 
 def test_the_mended_twins_are_clean(program, tmp_path):
     done = offtrace("sanitize", "-o", tmp_path / "t", "--", program, "mended")
-    assert done.stdout.startswith("clean: 0 errors and 0 warnings in 65 launches")
+    assert done.stdout.splitlines()[-1].startswith("clean: 0 errors and 0 warnings in 65 launches")
 
 
 def test_only_the_chosen_launches_count_and_a_nan_is_a_warning(planted):
-    report = sanitize(planted / "run.offtrace", kernel="div*")
+    report = sanitize(planted / "run.offtrace", kernel="div*", oclgrind=False)
     (found,) = [each for each in report.findings if each.rule != "out-of-bounds" or each.kernel]
     assert (found.rule, found.severity, found.kernel, found.argument) == (
         "nan",
@@ -135,7 +150,7 @@ def test_only_the_chosen_launches_count_and_a_nan_is_a_warning(planted):
 
 
 def test_results_that_depart_from_the_recording_bring_trials_to_every_launch(recorded):
-    (found,) = sanitize(recorded("late")).findings
+    (found,) = sanitize(recorded("late"), oclgrind=False).findings
     assert (found.rule, found.launch, found.argument) == ("out-of-bounds", 37, 1)
 
 
@@ -143,9 +158,10 @@ def test_a_crash_is_traced_to_the_filling_that_causes_it_or_else_named(recorded)
     index, crash = sanitize(recorded("unwritten_index", "crash")).findings
     assert (index.rule, index.launch, index.argument) == ("uninitialised-read", 0, 0)
     assert (crash.rule, crash.severity, crash.launch) == ("crash", "error", 2)
+    assert (crash.message.endswith("null pointer"), crash.kernel_site["line"]) == (True, 2)
 
 
 def test_the_launch_that_hangs_is_named(recorded, monkeypatch):
     monkeypatch.setattr("offtrace.replay.tools.sanitize.breakdowns._HANG_SECONDS", 4)
-    (found,) = sanitize(recorded("hang")).findings
+    (found,) = sanitize(recorded("hang"), oclgrind=False).findings
     assert (found.rule, found.severity, found.launch, found.kernel) == ("hang", "error", 1, "spin")

@@ -26,7 +26,7 @@ def two_queues(tmp_path_factory):
 
 
 def races_in(path):
-    report = sanitize(path)
+    report = sanitize(path, oclgrind=False)
     unchecked = [each for each in report.unchecked if each.rules == ("queue-race",)]
     return [each for each in report.findings if each.rule == "queue-race"], unchecked
 

@@ -48,6 +48,11 @@ class _FileOrProgram(click.Command):
 @click.option("--kernel", metavar="GLOB", help="Examine only these kernels' launches.")
 @click.option("--launches", type=Range(), help="Examine only from launch A to before launch B.")
 @click.option("--timeout", type=Seconds(), help="Call a launch hung after this long.")
+@click.option(
+    "--oclgrind/--no-oclgrind",
+    default=True,
+    help="Look inside OpenCL kernels with Oclgrind, if it is installed.  [default: yes]",
+)
 @click.option("--junit", type=FILE, metavar="FILE", help="Also report as JUnit XML.")
 @json_option
 @force_option

@@ -22,7 +22,7 @@ from offtrace.replay.engine.region import Bytes
 Launch = OpenclLaunch | HeldLaunch
 
 _GLOBALS = "CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE"
-_IMAGES = "images have no guard zones, so a write outside of one is not seen"
+IMAGES_UNGUARDED = "images have no guard zones, so only Oclgrind sees a write outside of one"
 _SHARED = "its memory overlaps another argument's, or could not be given guard zones"
 
 
@@ -64,7 +64,7 @@ class _Guard:
 @contextlib.contextmanager
 def guarded(launch: Launch) -> Iterator[Sequence[Guarded]]:
     s, operands = launch.s, list(launch.operands())
-    operands += _pointed_to(launch, operands) if s.svm else ()
+    operands += pointed_to(launch, operands) if s.svm else ()
     memories = list(dict.fromkeys(each.memory for each in operands))
     with contextlib.ExitStack() as stack:
         for memory in memories if isinstance(launch, OpenclLaunch) else ():
@@ -74,12 +74,16 @@ def guarded(launch: Launch) -> Iterator[Sequence[Guarded]]:
         yield [_with_guards(each) for each in operands]
 
 
+def maker_of(memory: Memory) -> int | None:
+    """The id of the program's call that made it."""
+    return memory.maker.id if memory.maker and not memory.maker.synthetic else None
+
+
 def _with_guards(operand: OpenclOperand) -> Guarded:
     memory, index = operand.memory, operand.parameter.index
-    maker = memory.maker.id if memory.maker and not memory.maker.synthetic else None
-    about = Guarded(operand, None if index == kernels.INDIRECT else index, maker)
+    about = Guarded(operand, None if index == kernels.INDIRECT else index, maker_of(memory))
     if memory.pixels:  # what a read outside of an image gives is up to its sampler
-        return about._replace(why_unguarded=_IMAGES * (operand.declared_access != "read"))
+        return about._replace(why_unguarded=IMAGES_UNGUARDED * (operand.declared_access != "read"))
     if not memory.padding:
         return about._replace(why_unguarded=_SHARED)
     sides: tuple[Side, ...] = "before", "after"
@@ -120,7 +124,7 @@ def _isolated(launch: Launch, memory: Memory) -> Iterator[None]:
         s.cl.clReleaseMemObject(copy)
 
 
-def _pointed_to(launch: Launch, operands: Sequence[OpenclOperand]) -> list[OpenclOperand]:
+def pointed_to(launch: Launch, operands: Sequence[OpenclOperand]) -> list[OpenclOperand]:
     """Shared memory that stored pointers lead to, whether or not the program declared that."""
     s, parameter = launch.s, launch.kernel.parameters[kernels.INDIRECT]
     back = AddressMap(Span(each.handle, each.size, key) for key, each in s.svm.items())

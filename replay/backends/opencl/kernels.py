@@ -82,7 +82,7 @@ def _word(s: State, kernel: Kernel, index: int, argument: Argument) -> Any:
 
 def _bind_pointers(s: State, kernel: Kernel, index: int, value: Any) -> int:
     """An SVM pointer, or for a negative index one of the kernel's properties."""
-    places = [_pointee(s, address) for address in as_list(value) if address]
+    places = [pointee(s, address) for address in as_list(value) if address]
     if not all(places):
         raise UnreplayableError("it points into no shared allocation that exists here")
     live = [memory.handle + offset for memory, offset in filter(None, places)]
@@ -92,7 +92,7 @@ def _bind_pointers(s: State, kernel: Kernel, index: int, value: Any) -> int:
     return int(s.cl.clSetKernelExecInfo(kernel.handle, ~index, len(data), data))
 
 
-def _pointee(s: State, address: int) -> tuple[Memory, int] | None:
+def pointee(s: State, address: int) -> tuple[Memory, int] | None:
     """A kernel may be given the end of an array, which is one past its allocation."""
     if found := s.svm_at(address):
         return found
@@ -103,7 +103,7 @@ def _pointee(s: State, address: int) -> tuple[Memory, int] | None:
 def reached_by(s: State, kernel: Kernel) -> Iterator[tuple[Memory, ParameterInfo]]:
     for index, argument in kernel.arguments.items():
         if argument.size is None:
-            for found in filter(None, (_pointee(s, each) for each in as_list(argument.value))):
+            for found in filter(None, (pointee(s, each) for each in as_list(argument.value))):
                 yield found[0], kernel.parameters[max(index, INDIRECT)]
         elif type(value := argument.value) is list and value[0] & 0xFF in s.objects.memory_kinds:
             yield s.objects[value[0]], kernel.parameters[index]

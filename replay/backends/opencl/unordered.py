@@ -16,16 +16,19 @@ _ATOMIC = re.compile(
 def is_unordered(code: Sequence[str | bytes], kernel: str) -> bool | None:
     """None if the trace has only a binary."""
     sources = [each for each in code if isinstance(each, str)]
-    if not sources:
-        return None
+    return bool(_ATOMIC.search(code_of(sources, kernel))) if sources else None
+
+
+def code_of(sources: Sequence[str], kernel: str) -> str:
+    """The kernel's body, and those of the functions and macros that it uses."""
     text = _COMMENT.sub(" ", "\n".join(sources))
     definitions = _definitions(text)
     if kernel not in definitions:  # a macro makes its name
-        return bool(_ATOMIC.search(text))
+        return text
     reached = [definitions.pop(kernel)]
     for body in reached:
         reached += [definitions.pop(name, "") for name in {*re.findall(r"\w+", body)}]
-    return any(map(_ATOMIC.search, reached))
+    return "\n".join(reached)
 
 
 def _definitions(text: str) -> dict[str, str]:

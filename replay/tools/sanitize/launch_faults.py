@@ -21,6 +21,7 @@ from offtrace.replay.tools.sanitize.breakdowns import Breakdowns
 from offtrace.replay.tools.sanitize.experiment import FILLING, ZERO, Dependence, Plan, Running
 from offtrace.replay.tools.sanitize.failed_calls import report_failed_launches
 from offtrace.replay.tools.sanitize.first_nan import find_first_nan
+from offtrace.replay.tools.sanitize.guarding_probe import GuardingProbe
 from offtrace.replay.tools.sanitize.launch_probe import LaunchProbe
 from offtrace.replay.tools.sanitize.report import Finding, Rule
 from offtrace.replay.tools.sanitize.session import Session, title_of_launch
@@ -99,6 +100,10 @@ class _Replay:
         )
 
 
+def _ignore(message: object) -> None:
+    pass
+
+
 @dataclass
 class _Limit(Probe):
     launches: int
@@ -129,8 +134,7 @@ class _Search:
             replay, ending = self._replay()
             if not self._changed_plan(replay, ending):
                 break
-        if self._is_widened and not any(isinstance(m, experiment.Overrun) for m in replay.others):
-            self._guard_bytes //= _WIDENING
+        self._session.guard_bytes[self._process] = self._guard_bytes
         rerun = partial(self._rerun, len(replay.examined))
         unwritten = UnwrittenReads(self._session, self._plan, rerun)
         for message in (*self._fatal, *replay.others):
@@ -165,7 +169,6 @@ class _Search:
             [_Limit(launches), *probes],
             receive,
             poisons=(filling, ZERO),
-            guard_bytes=self._guard_bytes,
         )
         return ending.heartbeat[heartbeat.LAUNCHES] >= launches and not ending.breakdown
 
@@ -188,9 +191,12 @@ class _Search:
             return True
         if ending.stall or self._is_widened or not (running or replay.examined):
             return False
-        self._guard_bytes *= _WIDENING
-        self._is_widened = True
-        return True
+        wider, probes = self._guard_bytes * _WIDENING, [GuardingProbe(plan)]
+        self._session.guard_bytes[self._process] = wider
+        launches = len(replay.examined) + bool(running)
+        self._is_widened = self._rerun(launches, probes, _ignore, FILLING)
+        self._guard_bytes = wider if self._is_widened else self._guard_bytes
+        return self._is_widened
 
     def _narrow_down(self, running: Running) -> bool:
         """The kernel has run with zeros in all zones, and broke down with another filling."""
@@ -245,6 +251,7 @@ class _Search:
             call = self._trace.call(
                 running.call if running else ending.heartbeat[heartbeat.CURRENT_CALL]
             )
+            session.broke_down_at[self._process] = call.id
             cause, finding = replay.fault or ending.crash or "", None
             why = f"the replay {ending.breakdown or f'ended in {cause}'} in call {call.id}"
             if ending.stall and running:

@@ -47,7 +47,13 @@ class Finding:
     allocation_site: Site | None = None
     other_site: Site | None = None
     kernel_site: Site | None = None  # the line inside the kernel
+    kernel_line: str | None = None  # its text
+    other_kernel_site: Site | None = None  # of the other access, in a race between work-items
+    other_kernel_line: str | None = None
+    access: Literal["read", "write"] | None = None
+    offset: int | None = None  # in the object, of the first byte at fault
     count: int = 1  # how often it was seen; the other fields describe the first time
+    later_launches: list[int] = field(default_factory=list)  # the first few that repeat it
     consequences: list[str] = field(default_factory=list)  # faults that may follow from it
 
     @property
@@ -63,10 +69,18 @@ class Finding:
         if self.other_call is not None:
             places.append(f"the other one {_place(self.other_site, self.other_call)}")
         lines = ["; ".join(places)]
-        if self.kernel_site:
-            lines.append(f"inside the kernel {_place(self.kernel_site, self.call)}")
+        for title, site, text in (
+            ("inside the kernel", self.kernel_site, self.kernel_line),
+            ("the other work-item", self.other_kernel_site, self.other_kernel_line),
+        ):
+            lines += [f"{title} {_place(site, self.call)}" + f": {text}" * bool(text)] * bool(site)
         if self.count > 1:
-            lines.append(f"seen {self.count:,} times")
+            later = ", ".join(map(str, self.later_launches))
+            more = ", …" * (self.count > len(self.later_launches) + 1)
+            noun = "launches" if len(self.later_launches) > 1 else "launch"
+            lines.append(
+                f"seen {self.count:,} times" + f", again in {noun} {later}{more}" * bool(later)
+            )
         return lines + [f"then {text}" for text in self.consequences]
 
 
@@ -76,7 +90,8 @@ def _place(site: Site | None, call: int) -> str:
     function = f"in {site['function']}" * bool(site["function"])
     if not site["line"]:
         return f"{function} (call {call})".strip()
-    return f"at {site['file']}:{site['line']} {function}".strip()
+    line = f"{site['file']}:{site['line']}" if site["file"] else f"line {site['line']}"
+    return f"at {line} {function}".strip()
 
 
 @dataclass(frozen=True)
@@ -87,6 +102,7 @@ class Unchecked:
     what: str  # to what, such as "launch 3 (blur)"
     why: str
     count: int = 1  # `what` is the first of so many
+    is_optional: bool = False  # it is a limit of an optional tool, and does not rule out `clean`
 
     def __str__(self) -> str:
         more = f" and {self.count - 1:,} more" * (self.count > 1)
@@ -107,7 +123,7 @@ class SanitizeReport:
         """A warning alone does not make a program faulty."""
         if any(finding.severity == "error" for finding in self.findings):
             return "faulty"
-        return "incomplete" if self.unchecked else "clean"
+        return "clean" if all(each.is_optional for each in self.unchecked) else "incomplete"
 
     def to_plain(self) -> dict[str, Any]:
         unchecked = [{**asdict(each), "rules": list(each.rules)} for each in self.unchecked]

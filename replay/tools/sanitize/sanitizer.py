@@ -8,6 +8,7 @@ from offtrace.replay.engine.picking import launch_ids
 from offtrace.replay.engine.runner import require_data
 from offtrace.replay.tools.sanitize.completeness import check_completeness
 from offtrace.replay.tools.sanitize.launch_faults import check_launches
+from offtrace.replay.tools.sanitize.oclgrind.check import check_inside_kernels
 from offtrace.replay.tools.sanitize.omp_mappings import check_omp_mappings
 from offtrace.replay.tools.sanitize.queue_races import check_queue_races
 from offtrace.replay.tools.sanitize.report import SanitizeReport
@@ -21,6 +22,7 @@ CHECKS: Sequence[Callable[[Session], None]] = (
     check_transfers,
     check_launches,
     check_omp_mappings,
+    check_inside_kernels,
     check_queue_races,
 )  # fmt: skip
 
@@ -32,23 +34,21 @@ def sanitize(
     kernel: str | None = None,
     launches: tuple[int, int | None] | None = None,
     timeout: float | None = None,
+    oclgrind: bool = True,
     on_progress: Callable[[float], None] = lambda share: None,
 ) -> SanitizeReport:
     """Replays a trace, and names the faults of the program that it was recorded from.
 
-    The keywords are the command's flags. `on_progress` gets the share of the current replay that
+    The keywords are the command's flags. `on_progress` gets an estimate of the share that
     is done. This runs the code that the trace holds. Raises OfftraceError if it cannot begin.
     """
     options = Options(None if device is None else str(device), timeout=timeout)
     with Trace(path) as trace:
         require_data(trace)
         chosen = _chosen_launches(trace, kernel, launches)
+        is_narrowed = bool(kernel or launches)
         session = Session(
-            trace,
-            options,
-            chosen,
-            lambda call: on_progress(call / len(trace)),
-            is_narrowed=bool(kernel or launches),
+            trace, options, chosen, on_progress, is_narrowed=is_narrowed, uses_oclgrind=oclgrind
         )
         for check in CHECKS:
             check(session)

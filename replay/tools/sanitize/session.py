@@ -4,6 +4,8 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from offtrace.replay.backends.replaying import run_probes
 from offtrace.replay.engine.job import Options
 from offtrace.replay.engine.messages import RanOn, Send
@@ -13,7 +15,11 @@ from offtrace.replay.engine.supervision import Ending, Watchdog
 from offtrace.replay.tools.sanitize.report import Finding, Rule, SanitizeReport, Unchecked
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
+from offtrace.tracer.trace.records import INNER
 from offtrace.tracer.trace.stacks import Site, plain_site
+
+_MOST_LISTED = 8  # of the launches that repeat a finding
+_STEP_SHARE = 0.5  # of what is left of the progress bar
 
 
 class Session:
@@ -22,14 +28,19 @@ class Session:
         trace: Trace,
         options: Options,
         chosen: frozenset[int],
-        on_progress: Callable[[int], None],
+        on_progress: Callable[[float], None],
         *,
         is_narrowed: bool = False,
+        uses_oclgrind: bool = True,
     ) -> None:
         self.trace, self.options = trace, options
         self.chosen = chosen  # the call ids of the launches to examine
         self.is_narrowed = is_narrowed  # the user chose them
-        self.on_progress = on_progress  # give it the id of the call in hand
+        self.uses_oclgrind = uses_oclgrind
+        # By process, from the first replay: the guards that its overruns need, and where it ended.
+        self.guard_bytes: dict[int, int] = {}
+        self.broke_down_at: dict[int, int] = {}
+        self._on_progress, self._step = on_progress, (0.0, 0.0)
         self._findings: dict[Hashable, Finding] = {}
         self._unchecked: dict[Hashable, Unchecked] = {}
         self._devices: dict[str, None] = {}
@@ -45,8 +56,7 @@ class Session:
         With a `cause`, it is folded into that finding.
         """
         if cause:
-            if not any(text.startswith(f"{finding.rule}:") for text in cause.consequences):
-                cause.consequences.append(f"{finding.rule}: {finding.message}")
+            self.fold(finding, cause)
             return
         call = self.trace.call(finding.call)
         if finding.launch is None:
@@ -55,17 +65,54 @@ class Session:
         finding.allocation_site = finding.allocation_site or self.site_of(finding.allocated_by)
         finding.other_site = finding.other_site or self.site_of(finding.other_call)
         operand = finding.object if finding.argument is None else finding.argument
-        sites = str((finding.site, finding.other_site, finding.kernel_site))
+        sites = str(
+            (finding.site, finding.allocation_site, finding.other_site, finding.kernel_site)
+        )
         key = finding.rule, finding.severity, finding.kernel or call.function, operand, sites, same
         if known := self._findings.get(key):
             known.count += finding.count
+            is_new = finding.launch not in (known.launch, *known.later_launches)
+            if is_new and finding.launch is not None and len(known.later_launches) < _MOST_LISTED:
+                known.later_launches.append(finding.launch)
         else:
             self._findings[key] = finding
 
-    def leave_unchecked(self, rules: Sequence[Rule], what: str, why: str, count: int = 1) -> None:
-        """Any such entry rules out `clean`, so add one only where the rules could have applied."""
-        known = self._unchecked.get(key := (tuple(rules), why), Unchecked(key[0], what, why, 0))
+    def fold(self, finding: Finding, into: Finding) -> None:
+        """It follows from the other, so it becomes a line of that. It may have been added."""
+        self._findings = {key: each for key, each in self._findings.items() if each is not finding}
+        if not any(text.startswith(f"{finding.rule}:") for text in into.consequences):
+            into.consequences += [finding.headline, *finding.consequences]
+
+    def leave_unchecked(
+        self, rules: Sequence[Rule], what: str, why: str, count: int = 1, *, optional: bool = False
+    ) -> None:
+        """Unless `optional`, it rules out `clean`; so add one only where the rules could apply."""
+        key = tuple(rules), why
+        known = self._unchecked.get(key, Unchecked(key[0], what, why, 0, optional))
         self._unchecked[key] = replace(known, count=known.count + count)
+
+    def mark_checked(self, why: str) -> None:
+        """A later check has covered what was left unchecked for this reason."""
+        self._unchecked = {key: each for key, each in self._unchecked.items() if each.why != why}
+
+    def launches_of(self, api: str) -> dict[int, list[int]]:
+        """The ids of the chosen launches that the driver accepted, by process."""
+        functions = [i for i, name in enumerate(self.trace.table.apis) if name == api]
+        found: dict[int, list[int]] = {}
+        for calls in self.trace.columns():
+            mine = (calls.launch >= 0) & (calls.status == 0) & np.isin(calls.function, functions)
+            mine &= calls.flags & INNER == 0
+            ids, processes = calls.id[mine].tolist(), calls.process[mine].tolist()
+            for call, process in zip(ids, processes, strict=True):
+                if call in self.chosen:
+                    found.setdefault(process, []).append(call)
+        return found
+
+    def begin_step(self) -> Callable[[float], None]:
+        """Gives a function that takes the step's share done. How many follow is not known."""
+        start = self._step[1]
+        self._step = start, start + (1 - start) * _STEP_SHARE
+        return lambda share: self._on_progress(start + max(share, 0) * (self._step[1] - start))
 
     def site_of(self, call: int | None) -> Site | None:
         """The line of the user's own code that made a call."""
@@ -81,9 +128,11 @@ class Session:
     ) -> Ending:
         """Replays one process in a worker. `settings` replace fields of `Options`."""
         limits = watchdog or default_watchdog(self.trace, self.options.timeout)
+        advance = self.begin_step()
+        settings.setdefault("guard_bytes", self.guard_bytes.get(process, 0))
 
         def watch(call: int, lasted: float, idle: float) -> str | None:
-            self.on_progress(call)
+            advance(call / len(self.trace))
             return limits(call, lasted, idle)
 
         def note_device(message: object) -> None:

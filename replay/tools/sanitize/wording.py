@@ -1,5 +1,7 @@
 """Turns what a worker saw into findings."""
 
+from dataclasses import replace
+
 from offtrace.replay.tools.sanitize.experiment import Dependence, Overrun, ReadOnlyWrite, Subject
 from offtrace.replay.tools.sanitize.report import Finding, Rule, Severity
 from offtrace.replay.tools.sanitize.session import title_of_launch
@@ -28,7 +30,9 @@ def overrun(call: Call, seen: Overrun) -> Finding:
     amount = "at least " * seen.fills_guard + counted(seen.span, "byte")
     distance = f", starting {counted(seen.nearest, 'byte')}" * bool(seen.nearest)
     deed = f"wrote {amount}{distance} {_WHERE[part]} {subject}"
-    return _about(subject, call, "out-of-bounds", "error", deed, _BOUNDS_ADVICE[part])
+    finding = _about(subject, call, "out-of-bounds", "error", deed, _BOUNDS_ADVICE[part])
+    offset = subject.size + seen.nearest if part == "after" else -seen.nearest - seen.span
+    return replace(finding, access="write", offset=offset)
 
 
 def read_only_write(call: Call, seen: ReadOnlyWrite) -> Finding:
@@ -37,7 +41,8 @@ def read_only_write(call: Call, seen: ReadOnlyWrite) -> Finding:
         "A device may drop such a write, or never send it back. Make the memory read-write and the "
         "parameter not const, or check the order of the arguments."
     )
-    return _about(seen.subject, call, "read-only-write", "error", deed, advice)
+    finding = _about(seen.subject, call, "read-only-write", "error", deed, advice)
+    return replace(finding, access="write", offset=seen.offset)
 
 
 def _effect(seen: Dependence) -> str:
@@ -50,7 +55,8 @@ def _effect(seen: Dependence) -> str:
 def guard_read(call: Call, seen: Dependence) -> Finding:
     subject, part = seen.zone
     deed = f"reads bytes {_WHERE[part]} {subject}, {_effect(seen)}"
-    return _about(subject, call, "out-of-bounds", "error", deed, _BOUNDS_ADVICE[part])
+    finding = _about(subject, call, "out-of-bounds", "error", deed, _BOUNDS_ADVICE[part])
+    return replace(finding, access="read", offset=subject.size if part == "after" else -1)
 
 
 def unwritten_read(
@@ -65,4 +71,5 @@ def unwritten_read(
         "memory need not hold zeros, and 0 times a NaN is a NaN."
     )
     deed += f"; {doubt}" * bool(doubt)
-    return _about(subject, call, "uninitialised-read", severity, deed, advice)
+    finding = _about(subject, call, "uninitialised-read", severity, deed, advice)
+    return replace(finding, access="read", offset=first)

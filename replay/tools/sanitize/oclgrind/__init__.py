@@ -1,0 +1,1 @@
+"""Looks inside OpenCL kernels, by running some launches on Oclgrind."""
