@@ -12,13 +12,15 @@ from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.reader import Trace
+from offtrace.tracer.trace.symbols import bare_name, short_name
 
 _NAMES_SHOWN = 12
 
 
 def is_named(kernel: str, pattern: str) -> bool:
-    """The exact name counts too: as a glob, `operator[]:7` would not match itself."""
-    return kernel == pattern or fnmatchcase(kernel, pattern)
+    """Exact names count too: as a glob, `operator[]:7` would not match itself."""
+    names = kernel, bare_name(kernel)
+    return pattern in (kernel, short_name(kernel)) or any(fnmatchcase(n, pattern) for n in names)
 
 
 class Kernels(NamedTuple):
@@ -44,7 +46,7 @@ class Kernels(NamedTuple):
 
     @property
     def listing(self) -> str:
-        names = list(self.first_calls)
+        names = list(dict.fromkeys(map(short_name, self.first_calls)))
         return ", ".join(names[:_NAMES_SHOWN] + ["…"] * (len(names) > _NAMES_SHOWN))
 
     def named(self, pattern: str) -> list[str]:

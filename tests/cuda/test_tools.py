@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from offtrace.replay import diff, extract, replay, unpack
+from offtrace.replay import diff, extract, replay, tune, unpack
 from offtrace.replay.backends.cuda.variants import defines
 from offtrace.replay.backends.shared.changes import SourceFile
 from offtrace.replay.tools.find_nan.tensors import non_finite_in_pool
@@ -67,6 +67,11 @@ def test_changes_and_timing(scene):
     assert replay(trace, args={2: 3}).status == "mismatch"
     with pytest.raises(OfftraceError, match="values are at the positions 2"):
         replay(trace, args={0: 3})
+
+
+def test_tune_tries_the_block_sizes_that_divide_the_threads(scene):
+    tuning = tune(scene("global"), budget=60)
+    assert (tuning.tried, tuning.rejections) == (5, {})
 
 
 @pytest.mark.parametrize(("extra", "status"), [(0, "match"), (1, "mismatch")])

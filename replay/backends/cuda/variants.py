@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import itertools
 import math
 import re
 import shlex
@@ -17,17 +18,20 @@ import numpy as np
 from offtrace.replay.backends.cuda.driver import Driver, DriverError, status_name
 from offtrace.replay.backends.cuda.kernels import Kernel
 from offtrace.replay.backends.cuda.launches import Launch
+from offtrace.replay.backends.cuda.refusals import MOST_THREADS
 from offtrace.replay.backends.shared.changes import Changes, SourceFile, UnfitError, sizes_text
 from offtrace.replay.backends.shared.values import value_bytes
 from offtrace.replay.engine.region import Bytes
 from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.trace.symbols import bare_name, short_name
 
-_MOST_THREADS = 1024
+_MOST_THREADS_IN_A_BLOCK, _STATIC_SHARED_BYTES = 0, 1  # a function's attributes
+_WARP, _DEEPEST_BLOCK = 32, 64
 
 
 def defines(source: SourceFile, kernel: str) -> bool:
     """`kernel` is demangled, so only its plain name is looked for."""
-    *_, name = re.findall(r"\w+", re.split(r"<|(?<=\w)\(", kernel)[0]) or [kernel]
+    name = bare_name(kernel)
     after = rb"\s*\(" if source.path.suffix == ".cu" else b""
     return bool(re.search(rb"(?<![A-Za-z_])" + re.escape(name.encode()) + after, source.data))
 
@@ -47,7 +51,7 @@ class Variant:
                 self.changed.issue(self.events)
             bits = self._elapsed(driver)
         except DriverError as error:
-            what = f"{self.changed.call.kernel}, {self.changes.text},"
+            what = f"{short_name(self.changed.call.kernel or '')}, {self.changes.text},"
             raise UnfitError(f"{what} ends in {status_name(error.status)}") from None
         (milliseconds,) = struct.unpack("<f4x", struct.pack("<Q", bits))
         return max(1, round(1e6 * milliseconds))
@@ -86,7 +90,9 @@ class Variant:
         return {"grid": [*sizes[:3]], "block": [*sizes[3:6]]}
 
     def advice(self) -> list[str]:
-        return []
+        old, new = (_chevrons(each.shape.sizes) for each in (self.original, self.changed))
+        kernel = bare_name(self.changed.call.kernel or "")
+        return [f"launch {kernel} with {new} instead of {old}"] * (old != new)
 
 
 class VariantBuilder:
@@ -98,7 +104,10 @@ class VariantBuilder:
 
     def variant(self, launch: Launch, changes: Changes) -> Variant:
         if not (changes.source and changes.source.path.suffix == ".cu"):
-            changes.refuse(("--build-options",), "they are nvcc's, so give --source a .cu file too")
+            changes.refuse(
+                ("--build-options",),
+                "a CUDA trace has only compiled code; they go with `replay --source FILE.cu`",
+            )
         shape = replace(launch.shape, sizes=_sizes(launch, changes))
         changed = replace(launch, shape=shape, arguments=_arguments(launch, changes))
         shared: list[tuple[int, int, int]] = []
@@ -109,10 +118,27 @@ class VariantBuilder:
         return Variant(launch, changed, changes, self._events, shared)
 
     def shapes(self, launch: Launch) -> list[Changes]:
-        raise OfftraceError(
-            "tune does not search CUDA's launch sizes, which a kernel's code usually depends on; "
-            "time one with `offtrace replay --local N --repeat 20`"
+        """The same threads in other blocks. Shared memory and clusters are laid out for one size."""
+        about, handle, shape = launch.kernel.about, launch.kernel.handle, launch.shape
+        most, shared_bytes = (
+            self._s.driver.ask("cuFuncGetAttribute", attribute, handle)
+            for attribute in (_MOST_THREADS_IN_A_BLOCK, _STATIC_SHARED_BYTES)
         )
+        if shared_bytes or shape.sizes[6] or shape.attributes or any(about["cluster"]):
+            return [Changes()]
+        grid, block = shape.sizes[:3], shape.sizes[3:6]
+        sides = (
+            [1 << n for n in range(11) if blocks * threads % (1 << n) == 0]
+            for blocks, threads in zip(grid, block, strict=True)
+        )
+        sizes = [
+            each
+            for each in itertools.product(*sides)
+            if each != block and _WARP <= math.prod(each) <= most and each[2] <= _DEEPEST_BLOCK
+        ]
+        sizes.sort(key=lambda each: (each[0] < _WARP, abs(math.log2(math.prod(each) / 256))))
+        used = max(axis for axis in range(3) if axis == 0 or grid[axis] * block[axis] > 1) + 1
+        return [Changes(), *(Changes(local_size=each[:used]) for each in sizes)]
 
     def _module(self, source: SourceFile, options: str) -> int:
         if (source, options) not in self._modules:
@@ -183,6 +209,14 @@ class VariantBuilder:
                 yield each.live, address, min(each.size, size.value)
 
 
+def _chevrons(sizes: tuple[int, ...]) -> str:
+    dimensions = (
+        f"dim3{each}" if math.prod(each[1:]) > 1 else str(each[0])
+        for each in (sizes[:3], sizes[3:6])
+    )
+    return f"<<<{', '.join(dimensions)}>>>"
+
+
 def _sizes(launch: Launch, changes: Changes) -> tuple[int, ...]:
     """--teams and --threads set the grid's and the block's width. --global counts threads."""
     *sizes, shared_bytes = launch.shape.sizes
@@ -200,8 +234,8 @@ def _sizes(launch: Launch, changes: Changes) -> tuple[int, ...]:
             )
         grid = [whole // part for whole, part in zip(threads, block, strict=True)]
     grid[0], block[0] = changes.teams or grid[0], changes.threads or block[0]
-    if math.prod(block) > _MOST_THREADS:
-        raise UnfitError(f"a block has at most {_MOST_THREADS:,} threads; use fewer")
+    if math.prod(block) > MOST_THREADS:
+        raise UnfitError(f"a block has at most {MOST_THREADS:,} threads; use fewer")
     return *grid, *block, shared_bytes
 
 
@@ -211,8 +245,8 @@ def _arguments(launch: Launch, changes: Changes) -> Bytes:
     for which, text in changes.args:
         if not (value := values.get(which)):
             raise UnfitError(
-                f"{launch.call.kernel} has no value as argument {which}. CUDA's arguments have no "
-                f"names, and its values are at the positions {', '.join(values) or 'none'}"
+                f"launch {launch.call.launch} has no value as argument {which}. CUDA's arguments "
+                f"have no names, and its values are at the positions {', '.join(values) or 'none'}"
             )
         start, data = about["offsets"][value.position], value_bytes(which, text, value.data, None)
         arguments[start : start + len(data)] = np.frombuffer(data, np.uint8)
