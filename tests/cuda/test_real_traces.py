@@ -1,7 +1,6 @@
 """Readers on traces of the programs in tests/programs/cuda, recorded on an NVIDIA H200."""
 
 from array import array
-from pathlib import Path
 
 import pytest
 
@@ -11,9 +10,8 @@ from offtrace.tracer.trace.call import WHOLE
 from offtrace.tracer.trace.composer import composing, made_up
 from offtrace.tracer.trace.stacks import Stacks
 from support.commands import offtrace_json
+from support.cuda import TRACES
 from support.traces import TABLE, finish
-
-TRACES = Path(__file__).with_name("traces")
 
 
 @pytest.mark.parametrize(
@@ -27,6 +25,7 @@ def test_a_trace_opens_whole(name, kernels):
     path = TRACES / f"{name}.offtrace"
     (device,) = offtrace_json("info", "--verify", path)["devices"]
     assert (device["api"], device["name"]) == ("cuda", "NVIDIA H200")
+    assert offtrace_json("check", path)["findings"] == []
     with Trace(path) as trace:
         assert [call.kernel for call in trace.calls() if call.launch is not None] == kernels
 

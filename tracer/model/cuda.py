@@ -27,7 +27,8 @@ from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.data import Omitted
 from offtrace.tracer.trace.reader import Trace
 
-_NOT_FOUND = 500  # CUDA_ERROR_NOT_FOUND
+# CUDA_ERROR_NOT_FOUND, and CUDA_ERROR_DEINITIALIZED, which the runtime meets at every exit.
+_HARMLESS_ERRORS = 500, 4
 _WORD = 8
 _LOWEST_POINTER = 1 << 16
 
@@ -119,4 +120,4 @@ class CudaModel(ApiModel):
         return runs_in(self.trace, batch, "cuda", lambda _: self._device)
 
     def is_probe(self, failed: Call) -> bool:
-        return failed.function in self._queries or failed.status == _NOT_FOUND
+        return failed.function in self._queries or failed.status in _HARMLESS_ERRORS
