@@ -4,11 +4,14 @@ import argparse
 import os
 import sys
 import tempfile
+import time
+import traceback
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatch
 from pathlib import Path
 
+from gpu.cuda_tools import CHECKS
 from gpu.programs import all_programs
 from gpu.steps import REQUIRED, STEPS, FailedError, NotApplicableError, Trial
 from support.commands import offtrace_json
@@ -17,7 +20,7 @@ from support.commands import offtrace_json
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="make test-gpu ARGS=", description=__doc__)
     add = parser.add_argument
-    add("names", nargs="*", default=["*"], help="such as 'openmp/*' or opencl/saxpy")
+    add("names", nargs="*", default=["*"], help="such as 'openmp/*', 'tools/*' or cuda/graphs")
     add("--build", type=Path, metavar="DIR", help="only build, into DIR; needs no GPU")
     add("--programs", type=Path, metavar="DIR", help="run what --build made, on any machine")
     add("--omp-cc", default="clang -fopenmp --offload-arch=native", help="default: %(default)s")
@@ -71,6 +74,17 @@ def outcomes_of(program, command, folder, env, steps):
     return outcomes
 
 
+def outcome_of_check(name, scratch, nvcc):
+    folder, start = scratch / "tools" / name, time.monotonic()
+    folder.mkdir(parents=True)
+    try:
+        outcome, said = "passed", CHECKS[name](folder, nvcc)
+    except Exception:
+        outcome, said = "failed", traceback.format_exc(-2)
+    print(f"{outcome} tools/{name} in {time.monotonic() - start:.0f} s: {said[:4000]}", flush=True)
+    return outcome
+
+
 def print_tally(tally, apis, steps):
     print(f"\n{'':18}{'passed':>8}{'failed':>8}{'skipped':>8}")
     for api in apis:
@@ -84,6 +98,7 @@ def main():
     programs = [p for p in all_programs() if any(fnmatch(p.name, n) for n in arguments.names)]
     if arguments.build:
         return build(programs, arguments.build.resolve(), arguments)
+    checks = [name for name in CHECKS if any(fnmatch(f"tools/{name}", n) for n in arguments.names)]
     apis = sorted({program.api for program in programs})
     steps = [step for step in STEPS if step in (*REQUIRED, *arguments.steps)]
     env = {}
@@ -99,11 +114,15 @@ def main():
 
     tally = Counter()
     with ThreadPoolExecutor(arguments.jobs) as pool:
+        checked = pool.map(lambda name: outcome_of_check(name, scratch, arguments.nvcc), checks)
         for program, outcomes in zip(programs, pool.map(try_one, programs), strict=True):
             tally.update((program.api, step, outcome) for step, outcome in outcomes.items())
+        tally.update(("tools", "cuda", outcome) for outcome in checked)
     print_tally(tally, apis, steps)
+    if checks:
+        print(f"{tally['tools', 'cuda', 'passed']} of {len(checks)} checks of the tools passed")
     print(f"The traces are in {scratch}")
-    if not apis or not all(tally[api, "untraced", "passed"] for api in apis):
+    if not (apis or checks) or not all(tally[api, "untraced", "passed"] for api in apis):
         return "no program of an API could run here, so nothing is known about it"
     return int(any(outcome == "failed" for _, _, outcome in tally))
 

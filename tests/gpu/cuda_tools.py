@@ -1,0 +1,148 @@
+"""The tools on real CUDA programs with planted faults. Each check gets an empty folder."""
+
+import json
+import re
+import shlex
+import sys
+from functools import partial
+
+from gpu.programs import CUDA_PROGRAMS
+from support.commands import dump, offtrace, offtrace_json, record, run
+from support.openmp import SAMPLES
+
+FAULTS = CUDA_PROGRAMS / "faults"
+# The rule that each mode of kernels.cu breaks.
+RULES = {
+    "overrun": "out-of-bounds", "read_past": "out-of-bounds", "shared_overrun": "out-of-bounds",
+    "long_copy": "out-of-bounds", "unwritten": "uninitialised-read", "race": "kernel-race",
+    "wild": "crash", "big_block": "failed-launch",
+}  # fmt: skip
+
+
+def place(source, pattern):
+    """The file and the line that has the pattern, if one has."""
+    lines = enumerate(source.read_text().splitlines(), 1)
+    return next(((source.name, n) for n, line in lines if re.search(pattern, line)), None)
+
+
+def place_of(site):
+    return site and (site["file"], site["line"])
+
+
+def compiled(nvcc, source, output, *flags):
+    done = run(*shlex.split(nvcc), *flags, source, "-o", output)
+    assert not done.returncode, done.stderr
+    return output
+
+
+def recorded_script(folder, script, *words, **options):
+    return record(folder / "run.offtrace", sys.executable, script, *words, **options)
+
+
+def sanitized(trace):
+    report = offtrace_json("sanitize", trace, expect=None)
+    return report, [each for each in report["findings"] if each["severity"] == "error"]
+
+
+def first_nan(trace):
+    report = offtrace_json("replay", "--find-nan", trace, expect=None)
+    assert report.get("first_nan"), report
+    return report["first_nan"]
+
+
+def nan_in_a_layer(folder, _nvcc):
+    trace, line = recorded_script(folder, SAMPLES / "train.py", "nan"), r"\.sqrt\("
+    first = first_nan(trace)
+    assert "sqrt" in first["kernel"], first
+    assert place_of(first["site"]) == place(SAMPLES / "train.py", line), first
+    return first["message"]
+
+
+def nan_in_16_bits(dtype, folder, _nvcc):
+    first = first_nan(recorded_script(folder, FAULTS / "half_nan.py", dtype))
+    assert place_of(first["site"]) == place(FAULTS / "half_nan.py", "# fault"), first
+    return first["message"]
+
+
+def healthy_training(folder, _nvcc):
+    trace = recorded_script(folder, SAMPLES / "train.py")
+    report = offtrace_json("replay", "--find-nan", trace, expect=None)
+    assert report["status"] == "match", report
+    report, errors = sanitized(trace)
+    assert not errors, errors
+    return json.dumps([report["findings"], report["unchecked"]])
+
+
+def triton_access(folder, _nvcc):
+    script = FAULTS / "triton_access.py"
+    trace = recorded_script(folder, script, expect=None)
+    (fault,) = offtrace_json("replay", trace, expect=1)["mismatches"]
+    assert place_of(fault["site"]) == place(script, "# fault"), fault
+    report, errors = sanitized(trace)
+    places = [(place_of(each["site"]), place_of(each["kernel_site"])) for each in errors]
+    assert places == [(place(script, "# fault"), place(script, "# inside"))], report
+    return errors[0]["message"]
+
+
+def cublas_capsule(folder, _nvcc):
+    trace, capsule = recorded_script(folder, SAMPLES / "train.py"), folder / "gemm.offtrace"
+    launches = [call for call in dump(trace) if call.get("launch") is not None]
+    gemm = next(c for c in launches if any("libcublas" in f["module"] for f in c["stack"]))
+    said = offtrace("extract", trace, "--launch", gemm["launch"], "-o", capsule).stderr
+    assert capsule.stat().st_size < 10e6, said
+    (timing,) = offtrace_json("replay", capsule, "--repeat", 5)["timings"]
+    offtrace("unpack", capsule, "-o", folder / "unpacked")
+    offtrace("repro", capsule, "-o", folder / "repro")
+    assert "PASS" in (done := run("make", "-s", "-C", folder / "repro", "run")).stdout, done
+    return f"{said}{timing}"
+
+
+def planted(mode, folder, nvcc):
+    source = FAULTS / "kernels.cu"
+    program = compiled(nvcc, source, folder / "kernels", "-g", "-lineinfo")
+    report, errors = sanitized(record(folder / "run.offtrace", program, mode))
+    if mode == "none":
+        assert not report["findings"], report
+        return json.dumps(report["unchecked"])
+    assert [each["rule"] for each in errors] == [RULES[mode]], report
+    assert errors[0]["site"]["file"] == source.name, errors
+    assert place_of(errors[0]["kernel_site"]) == place(source, rf"; // .*\b{mode}\b"), errors
+    return errors[0]["message"]
+
+
+def edited_kernel(folder, nvcc):
+    source, capsule = SAMPLES / "diffuse.cu", folder / "capsule.offtrace"
+    trace = record(folder / "run.offtrace", compiled(nvcc, source, folder / "diffuse", "-g"))
+    offtrace("extract", trace, "--kernel", "diffuse", "--launch", 5, "-o", capsule)
+    wrong = folder / "wrong.cu"
+    wrong.write_text(source.read_text().replace("- 2 * now[i]", "- 3 * now[i]"))
+    for each, status in ((source, 0), (wrong, 1)):
+        built = [
+            compiled(nvcc, each, folder / f"k.{kind}", f"-{kind}") for kind in ("ptx", "cubin")
+        ]
+        for code in (each, *built):
+            offtrace("replay", capsule, "--source", code, "--repeat", 3, expect=status)
+    offtrace("replay", capsule, "--arg", "2=0.125", expect=1)
+    tuning = offtrace_json("tune", capsule, "--budget", 3)
+    assert (tuning["tried"], tuning["rejected"]) == (5, 0), tuning
+    return json.dumps(tuning)
+
+
+def two_runs(folder, nvcc):
+    source, wrong = SAMPLES / "diffuse.cu", folder / "diffuse.cu"
+    wrong.write_text(source.read_text().replace("0.25f", "step == 7 ? 0.125f : 0.25f"))
+    good, bad = (compiled(nvcc, s, folder / name) for s, name in ((source, "a"), (wrong, "b")))
+    a, same, b = (record(folder / f"{n}.offtrace", p) for n, p in enumerate((good, good, bad)))
+    offtrace("diff", a, same)
+    first = offtrace_json("diff", a, b, expect=1)["first_difference"]
+    assert first["launch"] == 7, first
+    return first["message"]
+
+
+# The slowest come first.
+CHECKS = {
+    **{each.__name__: each for each in (healthy_training, cublas_capsule, nan_in_a_layer)},
+    **{each.__name__: each for each in (triton_access, edited_kernel, two_runs)},
+    **{f"nan_in_{dtype}": partial(nan_in_16_bits, dtype) for dtype in ("float16", "bfloat16")},
+    **{f"sanitize_{mode}": partial(planted, mode) for mode in ("none", *RULES)},
+}
