@@ -89,4 +89,4 @@ def run_probes(
     options = replace(options, tolerance=options.tolerance.over(trace))
     with scratch_folder() as scratch:
         job = Job(trace.path, process, options, scratch, open_replayers)
-        return supervise(partial(work, job), receive, watchdog, quiet=True)
+        return supervise(partial(work, job), receive, watchdog, quiet=True, under=options.under)

@@ -155,16 +155,17 @@ def _started(
             "offtrace.replay.engine.worker",
             *map(str, descriptors),
         )
-        with theirs, contextlib.nullcontext() if under else _interrupts_blocked():
+        is_attended = bool(under) and not quiet  # it may be a debugger
+        with theirs, contextlib.nullcontext() if is_attended else _interrupts_blocked():
             worker = subprocess.Popen(
                 [*under, *command],
-                stdin=None if under else subprocess.DEVNULL,
+                stdin=None if is_attended else subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
                 pass_fds=descriptors,
             )
         try:
-            with _interrupts_ignored() if under else contextlib.nullcontext():
+            with _interrupts_ignored() if is_attended else contextlib.nullcontext():
                 yield worker, ours, heartbeat
         finally:
             worker.kill()

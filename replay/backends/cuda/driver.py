@@ -6,6 +6,7 @@ from typing import Any
 
 from offtrace.replay.backends.shared.devices import Device
 from offtrace.replay.engine import ffi
+from offtrace.replay.engine.run import DeviceError
 from offtrace.tracer.api.cuda import CUDA
 from offtrace.tracer.api.cuda.constants import CONSTANTS
 
@@ -20,7 +21,7 @@ def status_name(status: int) -> str:
     return _STATUS_NAMES.get(status, f"error {status}")
 
 
-class DriverError(Exception):
+class DriverError(DeviceError):
     def __init__(self, function: str, status: int) -> None:
         super().__init__(f"{function} returned {status_name(status)}")
         self.function, self.status = function, status

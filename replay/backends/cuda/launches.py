@@ -62,7 +62,7 @@ class Launch:
         """Each command is waited for as it is issued."""
 
     @cached_property
-    def _reach(self) -> Reach:
+    def reach(self) -> Reach:
         about, memory = self.kernel.about, self.s.memory
         pointers: dict[int, str] = {}
         for at, address in memory.pointers_in(self.arguments).items():
@@ -72,7 +72,7 @@ class Launch:
         return Reach(memory, pointers, about["name"], self.issue)
 
     def operands(self) -> list[Operand]:
-        return self._reach.operands
+        return self.reach.operands
 
     def values(self) -> list[Value]:
         """All but plain pointers. A struct may hold pointers too."""

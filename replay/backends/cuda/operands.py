@@ -17,6 +17,7 @@ from offtrace.replay.engine.launch import Access, OpenEnded
 from offtrace.replay.engine.provenance import Provenance
 from offtrace.replay.engine.region import Bytes, Region
 
+STORED = "a stored pointer"
 TABLE_BYTES = 1 << 16  # stored pointers are looked for in this much of an operand
 _LARGEST_WHOLE_BYTES = 1 << 30  # of a larger allocation, only the part in use is read
 _UNUSED_BYTES = 1 << 20  # this much poison marks the end of that part
@@ -39,6 +40,11 @@ class Operand(OpenEnded):
     def name(self) -> str:
         offset = self.key - self.allocation.address
         return f"{self.allocation.name}+{offset:#x}" if offset else self.allocation.name
+
+    @property
+    def position(self) -> int | None:
+        kind, _, number = self.argument.partition(" ")
+        return int(number) if kind == "argument" else None
 
     @cached_property
     def size(self) -> int:
@@ -70,7 +76,7 @@ class Reach:
     ) -> None:
         """`pointers` says, for each address that the kernel is given, how it gets it."""
         self._memory, self._run = memory, run
-        self._starts: dict[Allocation, dict[int, str]] = defaultdict(dict)
+        self.starts: dict[Allocation, dict[int, str]] = defaultdict(dict)
         self._follow(pointers)
         likely = (dtype for dtype, names in _TYPE_NAMES.items() if re.search(names, kernel))
         self.operands = [*self._cut(next(likely, None))]
@@ -79,18 +85,18 @@ class Reach:
         memory, waiting = self._memory, list(pointers.items())
         for address, argument in waiting:
             allocation = memory.at(address)
-            if not allocation or address in self._starts[allocation]:
+            if not allocation or address in self.starts[allocation]:
                 continue
-            self._starts[allocation][address] = argument
+            self.starts[allocation][address] = argument
             head = memory.read(Region(address, min(TABLE_BYTES, allocation.end - address)))
             stored = memory.pointers_in(memory.with_recorded_globals(head))
-            waiting += [(each, "a stored pointer") for each in stored.values()]
+            waiting += [(each, STORED) for each in stored.values()]
             # An array may go on in the next mapping.
             if allocation.is_mapping and (next_ := memory.at(allocation.end)) and next_.is_mapping:
                 waiting.append((next_.address, f"after {argument.removeprefix('after ')}"))
 
     def _cut(self, likely_dtype: str | None) -> Iterator[Operand]:
-        for allocation, named in self._starts.items():
+        for allocation, named in self.starts.items():
             # A kernel may index backwards from its pointer.
             named = {allocation.address: f"before {named[min(named)]}"} | named
             starts = sorted(named)
@@ -107,14 +113,14 @@ class Reach:
     def _ends_of_pools(self) -> dict[Allocation, int]:
         """Where the used part of each huge allocation ends, once the kernel has run."""
         memory, regions = self._memory, []
-        for allocation, starts in self._starts.items():
+        for allocation, starts in self.starts.items():
             allocation.used_to = max(allocation.used_to, *starts)
             regions.append(
                 Region(allocation.address, self._end_of_use(allocation) - allocation.address)
             )
         saved = [memory.read(region) for region in regions]
         self._run()
-        ends = {allocation: self._end_of_use(allocation) for allocation in self._starts}
+        ends = {allocation: self._end_of_use(allocation) for allocation in self.starts}
         for region, data, end in zip(regions, saved, ends.values(), strict=True):
             memory.write(region, data)
             if rest := end - region.address - region.size:

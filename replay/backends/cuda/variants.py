@@ -118,7 +118,7 @@ class VariantBuilder:
         return Variant(launch, changed, changes, self._events, shared)
 
     def shapes(self, launch: Launch) -> list[Changes]:
-        """The same threads in other blocks. Shared memory and clusters are laid out for one size."""
+        """The same threads in other blocks. Shared memory and clusters fit only one size."""
         about, handle, shape = launch.kernel.about, launch.kernel.handle, launch.shape
         most, shared_bytes = (
             self._s.driver.ask("cuFuncGetAttribute", attribute, handle)

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from offtrace.replay.backends.cuda.lowering import FAULTS
+from offtrace.replay.backends.cuda.refusals import explain
+from offtrace.replay.backends.registry import API_OF
 from offtrace.replay.engine.messages import Refusal
 from offtrace.replay.tools.sanitize.report import Finding, Severity
 from offtrace.replay.tools.sanitize.session import Session
@@ -25,8 +28,12 @@ def report_failed_launches(session: Session, refusals: Mapping[int, Refusal]) ->
     for call in trace.calls(where=lambda c: np.isin(c.function, launchers) & (c.status != 0)):
         if call.inner or (session.is_narrowed and not _is_near_chosen(session, call)):
             continue
+        is_cuda = API_OF[call.function] == "cuda"
+        if is_cuda and call.status in FAULTS:  # an earlier kernel's fault ends every later call
+            continue
+        refusal = explain(call) if is_cuda else refusals.get(call.id)
         dump = suggested("dump", trace.path, "--calls", call.id)
-        _, why, advice = refusals.get(call.id) or Refusal(call.id, "", f"See it with {dump}.")
+        _, why, advice = refusal or Refusal(call.id, "", f"See it with {dump}.")
         status = names.status(call.function, call.status)
         message = (
             f"a launch of {call.kernel or 'a kernel'} failed with {status}" + f": {why}" * bool(why)

@@ -20,6 +20,7 @@ from offtrace.tracer.analysis.text import suggested
 # Without the sign, the words that processors make: a float's, a double's upper one, NVIDIA's NaN.
 _WORDS = (0x7F800000, 0x7FC00000, 0x7FF00000, 0x7FF80000, 0x7FFFFFFF)
 _MINUS_ONE = 0xFFFFFFFF
+_SCALAR_BYTES = 8  # such as a loss, which has no neighbours to show its type
 
 
 def has_non_finite(data: Bytes, dtype: Callable[[], str | None]) -> bool:
@@ -29,7 +30,7 @@ def has_non_finite(data: Bytes, dtype: Callable[[], str | None]) -> bool:
     if not np.isin(odd[odd != _MINUS_ONE] & 0x7FFFFFFF, _WORDS).any():
         return False
     found = non_finite_in(data, dtype())
-    return bool(found and found.basis != "unknown")
+    return bool(found and (found.basis != "unknown" or len(data) <= _SCALAR_BYTES))
 
 
 class _ChosenNanFinder(NanFinder):

@@ -33,5 +33,5 @@ def why_not_rerun(launch: Any) -> str:
     """Empty if the launch can be run again, from restored operands, with no other effect."""
     api = API_OF[launch.call.function]
     if api == "cuda":
-        return "a CUDA kernel may reach memory that its arguments do not show"
+        return cuda.why_not_rerun(launch)
     return opencl.why_not_rerun(launch) if api == "opencl" else ""

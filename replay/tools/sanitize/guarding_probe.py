@@ -3,11 +3,12 @@
 import contextlib
 from collections.abc import Iterator
 
+from offtrace.replay.backends.registry import API_OF
 from offtrace.replay.backends.shared.changes import UnfitError
 from offtrace.replay.engine.launch import Launch
 from offtrace.replay.engine.run import DeviceError, Probe, Run, Stop
 from offtrace.replay.tools.sanitize import guarding
-from offtrace.replay.tools.sanitize.experiment import DeviceFault, Plan
+from offtrace.replay.tools.sanitize.experiment import DeviceFault, Plan, Running
 from offtrace.replay.tools.sanitize.stage import Stage
 from offtrace.tracer.trace.call import Call
 
@@ -26,6 +27,8 @@ class GuardingProbe(Probe):
     def before(self, run: Run, launch: Launch) -> None:
         with _stopped_by_a_fault(run):
             launch.wait()
+            if API_OF[launch.call.function] == "cuda":  # placing its guards may run the kernel
+                run.send(Running(launch.call.id, (), None))
             guarded = self._guarding.enter_context(guarding.guarded(launch))
             self._stage = Stage(run, launch.call, guarded, self._plan)
             if any(kernel == launch.call.kernel for kernel, _ in self._plan.zeroed):

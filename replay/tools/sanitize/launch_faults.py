@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, cast
 
+from offtrace.replay.backends.cuda.replayer import KernelFault
 from offtrace.replay.engine import heartbeat, kinds
 from offtrace.replay.engine.launch import Launch
 from offtrace.replay.engine.messages import Hazard, Refusal, Send, Suspect, Tainted
@@ -82,6 +83,8 @@ class _Replay:
                 self.digests[call, address] = digest
             case experiment.DeviceFault(status):
                 self.fault = status
+            case Mismatch() if message.kind == KernelFault.kind:
+                self.fault = message.fields["status"]
             case experiment.SawNonFinite():
                 self.saw_non_finite = True
             case Suspect():

@@ -7,6 +7,7 @@ from offtrace.replay.engine.job import Options
 from offtrace.replay.engine.picking import launch_ids
 from offtrace.replay.engine.runner import require_data
 from offtrace.replay.tools.sanitize.completeness import check_completeness
+from offtrace.replay.tools.sanitize.cuda_transfers import check_cuda_transfers
 from offtrace.replay.tools.sanitize.launch_faults import check_launches
 from offtrace.replay.tools.sanitize.oclgrind.check import check_inside_kernels
 from offtrace.replay.tools.sanitize.omp_mappings import check_omp_mappings
@@ -20,6 +21,7 @@ from offtrace.tracer.trace.reader import Trace
 CHECKS: Sequence[Callable[[Session], None]] = (
     check_completeness,
     check_transfers,
+    check_cuda_transfers,
     check_launches,
     check_omp_mappings,
     check_inside_kernels,

@@ -30,6 +30,15 @@ KERNEL(negate_indirectly, 8)
     return 0;
 }
 
+/* The range's end may be where another allocation starts. */
+KERNEL(negate_range, 8, 8)
+{
+    int *const *range = arguments;
+    for (int *value = range[0] + item; value < range[1]; value += 2048)
+        *value = -*value;
+    return 0;
+}
+
 /* Stores the roots of floats as bfloat16. A NaN is as NVIDIA's GPUs make it. */
 KERNEL(root, 8, 8)
 {

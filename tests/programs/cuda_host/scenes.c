@@ -233,6 +233,35 @@ static void pool(void)
     download(memory + OUT);
 }
 
+/* Allocates until one allocation begins where another ends. Gives the lower one. */
+static CUdeviceptr neighbours(void)
+{
+    for (CUdeviceptr last = uploaded(), next;; last = next)
+        if ((next = uploaded()) + BYTES == last || last + BYTES == next)
+            return next < last ? next : last;
+}
+
+static void end_pointer(void)
+{
+    CUfunction kernel;
+    CUdeviceptr start = neighbours(), end = start + BYTES;
+    CHECK(cuModuleGetFunction(&kernel, module, "negate_range"));
+    CHECK(cuLaunchKernel(kernel, N / THREADS, 1, 1, THREADS, 1, 1, 0, NULL, (void *[]){&start, &end}, NULL));
+    download(start);
+    EXPECT_EACH(result[i] == -input[i]);
+}
+
+/* An overrun into the input, a read of unwritten memory, and a block that is too large. */
+static void mistakes(void)
+{
+    CUdeviceptr out = neighbours(), in = out + BYTES, unwritten;
+    scale(out + 12 * sizeof(int), in, 2, NULL);
+    CHECK(cuMemAlloc(&unwritten, BYTES + 4));
+    scale(unwritten, unwritten, 2, NULL);
+    download(unwritten);
+    (void)EXPECT(cuLaunchKernel(scale_kernel, 1, 1, 1, N, 1, 1, 0, NULL, (void *[]){&out, &in, input}, NULL));
+}
+
 #define SCENE(name) {#name, name}
 
 static const struct {
@@ -241,6 +270,7 @@ static const struct {
 } SCENES[] = {
     SCENE(plain), SCENE(streams), SCENE(stored_pointer), SCENE(managed), SCENE(global),
     SCENE(strided), SCENE(graph), SCENE(fault), SCENE(texture), SCENE(future), SCENE(pool),
+    SCENE(end_pointer), SCENE(mistakes),
 };
 
 int main(int count, char **words)

@@ -1,0 +1,41 @@
+"""CUDA's copies and fills that leave their allocation, which the driver refuses."""
+
+from offtrace.replay.engine.region import Region
+from offtrace.replay.tools.sanitize.report import Finding
+from offtrace.replay.tools.sanitize.session import Session
+from offtrace.tracer.analysis.text import counted
+from offtrace.tracer.api.cuda import notes
+from offtrace.tracer.model.ranges import RangeMap
+from offtrace.tracer.trace.call import Call
+
+_ADVICE = "Compare its offset and size, in bytes, with the size that was allocated."
+
+
+def _ends(call: Call) -> list[tuple[str, notes.End]]:
+    if copy := call.note(notes.COPY):
+        return [("read", copy["source"]), ("write", copy["target"])]
+    return [("write", fill) for fill in call.notes(notes.FILL)]
+
+
+def check_cuda_transfers(session: Session) -> None:
+    trace = session.trace
+    failed = [call.id for call in trace.calls(where=lambda c: c.status != 0) if _ends(call)]
+    allocations: dict[int, RangeMap[int]] = {}  # their makers, by process
+    for call in trace.calls(0, failed[-1] + 1) if failed else ():
+        live = allocations.setdefault(call.process, RangeMap())
+        for note in (*call.notes(notes.FREE), *call.notes(notes.ALLOCATION)):
+            for each in live.overlapping(note["address"], note["size"]):
+                live.remove(each)
+        for note in call.notes(notes.ALLOCATION):
+            live.add(note["address"], note["size"], call.id)
+        for verb, end in _ends(call) if call.status and not call.inner else ():
+            region, found = Region(end["address"], *end["shape"]), live.find(end["address"])
+            excess = found and region.address + region.extent - found.start - found.size
+            if found and excess and excess > 0:
+                message = (
+                    f"{call.function} tried to {verb} {counted(excess, 'byte')} past the end of "
+                    f"an allocation of {counted(found.size, 'byte')}, and so moved nothing"
+                )
+                finding = Finding("out-of-bounds", "error", call.id, message, _ADVICE)
+                finding.allocated_by = found.value
+                session.add(finding)
