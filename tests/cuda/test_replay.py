@@ -9,7 +9,7 @@ from support.commands import offtrace
 # Launches, and results that come back.
 CORRECT = {
     "plain": (2, 1), "streams": (4, 4), "stored_pointer": (1, 1), "managed": (3, 4),
-    "global": (1, 1), "strided": (1, 1), "graph": (3, 3),
+    "global": (1, 1), "strided": (1, 1), "graph": (3, 3), "reset": (3, 2),
 }  # fmt: skip
 
 

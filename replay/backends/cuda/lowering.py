@@ -7,6 +7,7 @@ whichever of its many forms it had.
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from functools import cached_property
 
 from offtrace.replay.backends.cuda.driver import STATUS
@@ -15,7 +16,7 @@ from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.api import notes as shared_notes
 from offtrace.tracer.api.cuda import CUDA, notes
 from offtrace.tracer.api.cuda.plain import NOT_MODELLED
-from offtrace.tracer.trace.call import ENTERS, RETURNS, Call
+from offtrace.tracer.trace.call import ENTERS, RETURNS, Call, Note
 from offtrace.tracer.trace.data import Data
 from offtrace.tracer.trace.reader import Trace
 
@@ -72,6 +73,7 @@ class Lowering(ABC):
             raise UnreplayableError(missing["text"])
         if uncertain := call.note(notes.UNCERTAIN):
             self.allow_for(uncertain["text"])
+        self._free(call.entry_notes)
         if call.function in _LAUNCHES:
             self._launch(call)
         elif copy := call.note(notes.COPY):
@@ -79,8 +81,6 @@ class Lowering(ABC):
         elif fill := call.note(notes.FILL):
             if not fill["on_host"]:
                 self.fill(region_of(fill), fill["pattern"])
-        elif free := call.note(notes.FREE):
-            self.free(free["address"], free["size"])
         elif call.function == "cuMemRelease":
             self.release_physical(call.args["handle"])
         elif call.function == "cuCtxSetLimit":
@@ -89,6 +89,7 @@ class Lowering(ABC):
     def _return(self, call: Call) -> None:
         """Only now has the program an address, which another thread may have freed just before."""
         args = call.args
+        self._free(call.return_notes)
         if call.function == "cuMemCreate":
             self.create_physical(args["handle"], args["size"])
         elif call.function == "cuMemMap":
@@ -97,6 +98,11 @@ class Lowering(ABC):
             self.add_global(about)
         elif call.function not in _LAUNCHES and (each := call.note(notes.ALLOCATION)):
             self.allocate(call, each["address"], each["size"])
+
+    def _free(self, found: Iterable[Note]) -> None:
+        for note in found:
+            if notes.FREE.matches(note):
+                self.free(note["address"], note["size"])
 
     def _launch(self, call: Call) -> None:
         for each in call.notes(notes.ALLOCATION):

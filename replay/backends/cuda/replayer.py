@@ -13,7 +13,7 @@ from offtrace.replay.engine.region import Bytes, Region
 from offtrace.replay.engine.run import Run, Stop, UnreplayableError
 from offtrace.tracer.api import notes as shared_notes
 from offtrace.tracer.api.cuda import notes
-from offtrace.tracer.trace.call import RETURNS, Annotation, Call
+from offtrace.tracer.trace.call import ENTERS, RETURNS, Annotation, Call
 from offtrace.tracer.trace.data import Data
 
 _WAITS = frozenset(("cuCtxSynchronize", "cuCtxSynchronize_v2", "cuStreamSynchronize"))
@@ -38,6 +38,7 @@ class Replayer(Lowering):
         super().__init__(run.trace)
         self._run = run
         self._unfinished: Call | None = None
+        self._has_changes = bool(run.trace.meta.get("keep_outputs"))
         self._has_work = has_work(run.trace)  # otherwise it needs no driver
         if self._has_work:
             self._s = State(run)
@@ -48,6 +49,8 @@ class Replayer(Lowering):
             return
         try:
             super().step(step, call)
+            if self._has_changes and step & ENTERS:
+                self._transfers.check_changes(call)
         except DriverError as error:
             self._failed(call, error)
         is_wait = call.function in _WAITS or call.note(shared_notes.OUTPUT)

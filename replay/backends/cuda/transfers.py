@@ -10,7 +10,9 @@ from offtrace.replay.engine.kinds import NotCompared
 from offtrace.replay.engine.read_backs import ReadBack, Source
 from offtrace.replay.engine.region import Bytes, Region
 from offtrace.tracer.api import notes as shared_notes
+from offtrace.tracer.api.cuda import notes
 from offtrace.tracer.trace.call import Call
+from offtrace.tracer.trace.data import Data
 
 _LARGEST_TABLE_BYTES = 1 << 16  # larger uploads are taken to hold no pointers, as in the agent
 
@@ -62,35 +64,48 @@ class Transfers:
         self, call: Call, host: Region, device: Region, found: Bytes, before: Bytes | None = None
     ) -> None:
         """`found` was read from `device`, and the recording has or will have it at `host`."""
-        allocation = self._s.memory.under(device)[0]
-        start = device.address - allocation.address
         is_unchanged = before is not None and np.array_equal(found, before)
-        source = Source(
-            allocation.name,
-            None if is_unchanged else self._writer_of(allocation),
-            place=lambda position: f"offset {start + device.offset_of(position)}",
-            all_written=before is not None,
-            provenance=allocation.provenance,
-            depends_on=allocation.provenance.launches,
-            extent=allocation.size,
-        )
+        writer = None if is_unchanged else self._writer_of(self._s.memory.under(device)[0])
+        source = self._source(device, writer, all_written=before is not None)
         result = _Result(call.id, found, source, before, "volatile" in (call.kernel or ""))
         for pending in call.notes(shared_notes.PENDING):
             if pending["address"] == host.address:
                 self._pending[pending["command"]] = result
         for output in call.notes(shared_notes.OUTPUT):
             if output["address"] == host.address:
-                self._check(result, output)
+                self._check(result, output["address"], output["data"])
+
+    def _source(self, device: Region, writer: str | None, *, all_written: bool = False) -> Source:
+        allocation = self._s.memory.under(device)[0]
+        start = device.address - allocation.address
+        return Source(
+            allocation.name,
+            writer,
+            place=lambda position: f"offset {start + device.offset_of(position)}",
+            all_written=all_written,
+            provenance=allocation.provenance,
+            depends_on=allocation.provenance.launches,
+            extent=allocation.size,
+        )
+
+    def check_changes(self, call: Call) -> None:
+        """Of a launch or a graph that was recorded with `--keep-outputs`."""
+        memory = self._s.memory
+        for change in call.notes(notes.CHANGED):
+            region = Region(change["address"], len(change["data"]))
+            source = self._source(region, self._s.last_writer)
+            result = _Result(call.id, memory.read(region), source)
+            self._check(result, region.address, change["data"])
 
     def arrived(self, output: shared_notes.HostBytes) -> None:
         if result := self._pending.pop(output.get("command", 0), None):
-            self._check(result, output)
+            self._check(result, output["address"], output["data"])
 
-    def _check(self, result: _Result, output: shared_notes.HostBytes) -> None:
+    def _check(self, result: _Result, address: int, recorded: Data) -> None:
         run, hidden = self._s.run, None
         if result.before is not None:
             # The host may write parts of it while the kernel runs.
-            expected = np.frombuffer(bytes(output["data"]), np.uint8)
+            expected = np.frombuffer(bytes(recorded), np.uint8)
             hidden = (result.found == result.before) & (expected != result.before)
             if result.is_volatile and (hidden := result.found != expected).any():
                 why = "a kernel with a volatile parameter may exchange it with the host as it runs"
@@ -99,9 +114,7 @@ class Transfers:
                 why = f"it changed only in the recording, and {change} is not as recorded"
                 part = NotCompared(what=f"part of {result.source.name}", why=why)
                 run.findings.skip(result.call, part, taints=False)
-        address, pointers = output["address"], self._s.memory.globals
+        found, pointers = result.found, self._s.memory.globals
         run.read_backs.check(
-            ReadBack(
-                result.call, address, output["data"], result.found, result.source, hidden, pointers
-            )
+            ReadBack(result.call, address, recorded, found, result.source, hidden, pointers)
         )

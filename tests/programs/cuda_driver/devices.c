@@ -39,6 +39,20 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
     return device ? CUDA_ERROR_INVALID_DEVICE : CUDA_SUCCESS;
 }
 
+CUresult cuDevicePrimaryCtxReset(CUdevice device)
+{
+    drain(NULL);
+    free_all_memory();
+    reset_globals();
+    return device ? CUDA_ERROR_INVALID_DEVICE : CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetLimit(size_t *value, CUlimit limit)
+{
+    *value = limit == CU_LIMIT_STACK_SIZE ? 1 << 10 : 8 << 20;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuCtxSetCurrent(CUcontext context)
 {
     current = context;

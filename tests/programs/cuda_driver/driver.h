@@ -39,9 +39,11 @@ CUresult drain(CUstream stream);
 
 /* memory.c */
 CUresult add_block(CUdeviceptr start, size_t size, CUmemorytype type, bool is_managed);
+void free_all_memory(void);
 void run_copy(const CUDA_MEMCPY3D *copy);
 void run_fill(const CUDA_MEMSET_NODE_PARAMS *fill);
 
 /* modules.c */
+void reset_globals(void);
 void set_arguments(Command *command, void **pointers);
 CUresult run_kernel(const Command *command);

@@ -61,6 +61,9 @@ CUresult cuMemFree(CUdeviceptr address)
     return CUDA_SUCCESS;
 }
 
+/* Nothing is unmapped, since globals are among them. */
+void free_all_memory(void) { memset(blocks, 0, sizeof blocks); }
+
 CUresult cuMemGetAddressRange(CUdeviceptr *start, size_t *size, CUdeviceptr address)
 {
     struct Block *block = address ? find(address) : NULL;

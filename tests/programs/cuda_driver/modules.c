@@ -28,6 +28,19 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
     return (*function)->run ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }
 
+static struct {
+    void *start;
+    size_t size;
+} globals[64];
+static size_t global_count;
+
+/* Modules outlive a reset here, as libraries do on a GPU. */
+void reset_globals(void)
+{
+    for (size_t i = 0; i < global_count; i++)
+        memset(globals[i].start, 0, globals[i].size);
+}
+
 CUresult cuModuleGetGlobal(CUdeviceptr *address, size_t *size, CUmodule module, const char *name)
 {
     Dl_info about;
@@ -38,6 +51,8 @@ CUresult cuModuleGetGlobal(CUdeviceptr *address, size_t *size, CUmodule module, 
     *address = (CUdeviceptr)found;
     if (size)
         *size = symbol->st_size;
+    globals[global_count].start = found;
+    globals[global_count++].size = symbol->st_size;
     return add_block(*address, symbol->st_size, CU_MEMORYTYPE_DEVICE, false);
 }
 

@@ -12,6 +12,7 @@ typedef struct CUgraph_st {
 struct CUstream_st {
     struct CUstream_st *next;
     List queue, *capture;
+    CUresult capture_error;
 };
 
 struct CUevent_st {
@@ -65,7 +66,7 @@ static void *serve(void *argument)
         run(command);
         pthread_mutex_lock(&lock);
         if (command->type == CU_GRAPH_NODE_TYPE_EVENT_RECORD) {
-            command->event->reached = command->turn;
+            command->event->reached++;
             clock_gettime(CLOCK_MONOTONIC, &command->event->time);
         }
         stream->queue.first = command->next;
@@ -123,7 +124,20 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags)
     return unlocked(flags > 1 ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS);
 }
 
-CUresult cuCtxSynchronize(void) { return drain(NULL) ?: sticky_error; }
+/* As on a GPU, a wait for the whole context ruins a capture. */
+static CUresult refuse_during_capture(void)
+{
+    CUresult status = CUDA_SUCCESS;
+    for (CUstream stream = streams; stream; stream = stream->next)
+        if (stream->capture)
+            status = stream->capture_error = CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+    return status;
+}
+
+/* Its thread stays, and finishes its work. */
+CUresult cuStreamDestroy(CUstream stream) { return stream ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE; }
+
+CUresult cuCtxSynchronize(void) { return refuse_during_capture() ?: drain(NULL); }
 CUresult cuStreamSynchronize(CUstream stream) { return drain(stream ?: CU_STREAM_LEGACY); }
 
 CUresult cuStreamQuery(CUstream stream)
@@ -146,6 +160,23 @@ CUresult cuEventRecord(CUevent event, CUstream stream)
 {
     return submit(stream, (Command){.type = CU_GRAPH_NODE_TYPE_EVENT_RECORD, .event = event, .turn = ++event->recorded});
 }
+
+CUresult cuCtxRecordEvent(CUcontext context, CUevent event)
+{
+    CUresult status = context ? refuse_during_capture() : CUDA_ERROR_INVALID_CONTEXT;
+    for (CUstream stream = streams; stream && !status; stream = stream->next)
+        status = cuEventRecord(event, stream);
+    return status;
+}
+
+CUresult cuEventQuery(CUevent event)
+{
+    locked(NULL);
+    return unlocked(event->reached < event->recorded ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS);
+}
+
+/* It is not freed, since a stream may still come to it. */
+CUresult cuEventDestroy(CUevent event) { return event ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE; }
 
 CUresult cuEventElapsedTime_v2(float *milliseconds, CUevent start, CUevent end)
 {
@@ -175,6 +206,15 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph)
 {
     *graph = stream->capture;
     stream->capture = NULL;
+    return stream->capture_error;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
+{
+    static __thread CUstreamCaptureMode current;
+    CUstreamCaptureMode old = current;
+    current = *mode;
+    *mode = old;
     return CUDA_SUCCESS;
 }
 

@@ -262,6 +262,75 @@ static void mistakes(void)
     (void)EXPECT(cuLaunchKernel(scale_kernel, 1, 1, 1, N, 1, 1, 0, NULL, (void *[]){&out, &in, input}, NULL));
 }
 
+/* A reset gives the context fresh globals. */
+static void reset(void)
+{
+    global();
+    CHECK(cuDevicePrimaryCtxReset(0));
+    CHECK(cuDevicePrimaryCtxRetain(&context, 0));
+    plain();
+}
+
+/* Rounds of five launches, on state of every kind that is set up only once. If STOP names a file,
+ * it prints a line and goes on until that exists. */
+static void loop(void)
+{
+    enum { PAGE = 1 << 16 };
+    int *managed_values, expected[N];
+    CUgraph captured;
+    CUgraphExec executable;
+    CUdeviceptr bias, aliases, values = uploaded(), table = uploaded();
+    CUmemGenericAllocationHandle physical;
+    CUstream stream = new_stream();
+    CHECK(cuModuleGetGlobal(&bias, NULL, module, "bias"));
+    CHECK(cuMemsetD32(bias, 1, 1));
+    CHECK(cuMemcpy(table, AT(&values), sizeof values));
+    CHECK(cuMemAllocManaged((CUdeviceptr *)&managed_values, BYTES, CU_MEM_ATTACH_GLOBAL));
+    CHECK(cuMemAddressReserve(&aliases, 3 * PAGE, 0, 0, 0));
+    CHECK(cuMemCreate(&physical, PAGE, &(CUmemAllocationProp){0}, 0));
+    CUdeviceptr alias = aliases + (PAGE - aliases % PAGE) % PAGE;
+    for (int i = 0; i < 2; i++) {
+        CHECK(cuMemMap(alias + i * PAGE, PAGE, 0, physical, 0));
+        CHECK(cuMemSetAccess(alias + i * PAGE, PAGE, &(CUmemAccessDesc){.flags = 3}, 1));
+    }
+    CHECK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    scale(alias, values, 1, stream);
+    scale(values, alias + PAGE, 1, stream);
+    CHECK(cuStreamEndCapture(stream, &captured));
+    CHECK(cuGraphInstantiateWithFlags(&executable, captured, 0));
+    memcpy(expected, input, BYTES);
+    const char *stop = getenv("STOP");
+    for (int round = 0; stop ? access(stop, F_OK) != 0 : round < 4; round++) {
+        negate_indirectly(table);
+        CHECK(cuCtxSynchronize());
+        scale(AT(managed_values), values, 1, stream);
+        scale(values, AT(managed_values), 1, stream);
+        if (!stop || getenv("WITH_GRAPH"))
+            CHECK(cuGraphLaunch(executable, stream));
+        CHECK(cuStreamSynchronize(stream));
+        download(values);
+        EXPECT_EACH(result[i] == (expected[i] = (!stop || getenv("WITH_GRAPH") ? 4 : 2) - expected[i]));
+        if (stop && !round)
+            puts("running"), fflush(stdout);
+        usleep(stop ? 10000 : 0);
+    }
+}
+
+/* Launch 1 runs while another stream is being captured. */
+static void beside_capture(void)
+{
+    CUgraph captured;
+    CUdeviceptr values = uploaded();
+    CUstream capturing = new_stream(), running = new_stream();
+    scale(values, values, 2, running);
+    CHECK(cuStreamBeginCapture(capturing, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    scale(values, values, 5, capturing);
+    scale(values, values, 3, running);
+    CHECK(cuStreamEndCapture(capturing, &captured));
+    download(values);
+    EXPECT_EACH(result[i] == 6 * input[i]);
+}
+
 #define SCENE(name) {#name, name}
 
 static const struct {
@@ -271,6 +340,7 @@ static const struct {
     SCENE(plain), SCENE(streams), SCENE(stored_pointer), SCENE(managed), SCENE(global),
     SCENE(strided), SCENE(graph), SCENE(fault), SCENE(texture), SCENE(future), SCENE(pool),
     SCENE(end_pointer), SCENE(mistakes),
+    SCENE(reset), SCENE(loop), SCENE(beside_capture),
 };
 
 int main(int count, char **words)

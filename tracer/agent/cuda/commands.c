@@ -5,10 +5,31 @@
 
 bool cuda_may_capture;
 
+static int open_captures;
+
 bool cuda_is_capturing(void *stream)
 {
     uint32_t status = 0;
     return (cuda_may_capture || hooked_late) && !real_cuStreamIsCapturing(stream, &status) && status;
+}
+
+bool cuda_has_open_capture(void) { return LOAD(open_captures); }
+
+bool cuda_before_capture_call(void *stream)
+{
+    cuda_may_capture = true;
+    return cuda_is_capturing(stream);
+}
+
+void cuda_after_capture_call(void *stream, bool was_capturing)
+{
+    int change = cuda_is_capturing(stream) - was_capturing;
+    lock_state();
+    if (open_captures + change >= 0) /* or it began before the attach */
+        STORE(open_captures, open_captures + change);
+    unlock_state();
+    if (change)
+        (change > 0 ? hold_segment : release_segment)();
 }
 
 CudaCommand cuda_begin_command(Thread *t, void *stream)
@@ -22,43 +43,20 @@ CudaCommand cuda_begin_command(Thread *t, void *stream)
     return (CudaCommand){.t = t, .stream = stream};
 }
 
-static int attribute(int device, unsigned which)
+/* Only the launches that run count, as in a full recording. */
+bool cuda_launch_counts(void *stream)
 {
-    int value = 0;
-    real_cuDeviceGetAttribute(&value, which, device);
-    return value;
+    return is_programs_call(NULL) && !is_left_out(session, FUNCTION_cuLaunchKernel) && !cuda_is_capturing(stream);
 }
 
-static void put_device(Thread *t, int device)
+LaunchCount cuda_count_launches(uint64_t count)
 {
-    enum { MAJOR = 75, MINOR = 76 };
-    char name[256] = "", version[32], driver[32];
-    int release = 0;
-    real_cuDeviceGetName(name, sizeof name, device);
-    real_cuDriverGetVersion(&release);
-    snprintf(version, sizeof version, "sm_%d%d", attribute(device, MAJOR), attribute(device, MINOR));
-    snprintf(driver, sizeof driver, "%d.%d", release / 1000, release % 1000 / 10);
-    begin_fact(t, "device", 5);
-    key_text(t, "api", "cuda");
-    key_text(t, "name", name);
-    key_text(t, "platform", "CUDA");
-    key_text(t, "version", version);
-    key_text(t, "driver", driver);
-}
-
-/* The current context's id. A recording's first use of a device also says what that is. */
-uint64_t cuda_context(Thread *t)
-{
-    enum { DEVICES = 64 };
-    static int64_t described_in[DEVICES];
-    void *context = NULL;
-    int device = 0;
-    real_cuCtxGetCurrent(&context);
-    if (!real_cuCtxGetDevice(&device) && described_in[device % DEVICES] != cuda_recording(t)) {
-        described_in[device % DEVICES] = cuda_recording(t);
-        put_device(t, device);
-    }
-    return id_of(context, KIND_CONTEXT);
+    cuda_lock();
+    LaunchCount counted = count_launches(count);
+    /* Other threads' commands must not come between a window's last launch and its read-back. */
+    if (counted != LAST_OF_WINDOW)
+        cuda_unlock();
+    return counted;
 }
 
 void cuda_uncertain(Thread *t, const char *why)

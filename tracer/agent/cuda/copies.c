@@ -73,7 +73,7 @@ CudaCopy cuda_begin_copy(const CudaCommand *command, CudaEnds ends)
     put_end(t, "source", ends.source, copy.source);
     put_end(t, "target", ends.target, copy.target);
     if (copy.target == CUDA_DEVICE && copy.source != CUDA_DEVICE) {
-        cuda_pointers_escape(t, ends.source);
+        cuda_upload_escapes(t, ends.source);
         if (is_in_stream_order(&copy, copy.source))
             cuda_capture_input(command, ends.source);
     } else if (copy.source == CUDA_DEVICE && copy.target != CUDA_DEVICE) {
@@ -116,8 +116,10 @@ void cuda_expand_batch(Thread *t, void **targets, void **sources, uint64_t *size
         || !are_readable(t, sources, count, 8) || !are_readable(t, sizes, count, 8))
         return;
     cuda_begin_expansion(stream);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        cuda_prepare_copy(t, stream, cuda_linear(targets[i], sources[i], sizes[i]));
         synthetic_cuMemcpyAsync(t, NULL, targets[i], sources[i], sizes[i], stream);
+    }
 }
 
 void cuda_fill(const CudaCommand *command, Region region, const void *pattern, size_t size)

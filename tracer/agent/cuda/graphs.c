@@ -156,6 +156,7 @@ static void read_node(CudaNode *node)
         real_cuGraphMemFreeNodeGetParams(node->handle, &node->allocation.address);
     else if (node->type == CHILD && !real_cuGraphChildGraphNodeGetGraph(node->handle, &child))
         node->child = read_graph(child);
+    cuda_memory_may_be_unknown |= node->type == ALLOCATE; /* if a launch of it is not recorded */
 }
 
 static int by_address(const void *a, const void *b)
@@ -254,11 +255,20 @@ static void expand_kernel(Thread *t, CudaNode *node, void *stream)
         k->shared_bytes, stream, node->attributes, node->attribute_count,
     };
     void *extra[] = {(void *)1, node->arguments.bytes, (void *)2, &node->arguments.size, NULL};
+    if (is_mid_run(t))
+        cuda_prepare_arguments(t, stream, cuda_kernel(k->function), node->arguments);
     synthetic_cuLaunchKernelEx(t, NULL, &config, k->function, NULL, extra);
+}
+
+static void expand_copy(Thread *t, struct CUDA_MEMCPY3D *copy, void *stream)
+{
+    cuda_prepare_copy(t, stream, cuda_3d(t, copy));
+    synthetic_cuMemcpy3DAsync_v2(t, NULL, copy, stream);
 }
 
 static void expand_fill(Thread *t, FillParameters f, void *stream)
 {
+    cuda_prepare_copy(t, stream, (CudaEnds){.target = cuda_rows(f.target, f.width * f.element_bytes, f.height, f.pitch)});
     if (f.element_bytes == 1)
         synthetic_cuMemsetD2D8Async(t, NULL, f.target, f.pitch, f.value, f.width, f.height, stream);
     else if (f.element_bytes == 2)
@@ -278,7 +288,7 @@ static bool expand(Thread *t, const Graph *graph, void *stream)
         if (node->type == KERNEL)
             expand_kernel(t, node, stream);
         else if (node->type == MEMCPY)
-            synthetic_cuMemcpy3DAsync_v2(t, NULL, &node->copy, stream);
+            expand_copy(t, &node->copy, stream);
         else if (node->type == MEMSET)
             expand_fill(t, node->fill, stream);
         else if (node->type == HOST)
@@ -293,6 +303,21 @@ static bool expand(Thread *t, const Graph *graph, void *stream)
             is_whole = false;
     }
     return is_whole;
+}
+
+static uint64_t selected_launches(const Graph *graph)
+{
+    uint64_t count = 0;
+    for (const CudaNode *node = graph->nodes; node < graph->nodes + graph->count; node++)
+        if (!node->disabled)
+            count += node->type == KERNEL ? cuda_is_selected(node->kernel.function) : selected_launches(&node->child);
+    return count;
+}
+
+LaunchCount cuda_count_graph(void *executable, void *stream)
+{
+    const Graph *graph = graph_of(executable);
+    return graph && cuda_launch_counts(stream) ? cuda_count_launches(selected_launches(graph)) : UNCOUNTED;
 }
 
 void cuda_expand_graph(Thread *t, void *executable, void *stream)

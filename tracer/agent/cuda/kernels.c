@@ -102,10 +102,10 @@ CudaKernel *cuda_kernel(void *handle)
     return kernel;
 }
 
-const char *cuda_kernel_name(void *handle)
+bool cuda_is_selected(void *handle)
 {
-    CudaKernel *kernel = find(handle);
-    return kernel ? kernel->name : NULL;
+    CudaKernel *kernel = selects_kernels() ? find(handle) : NULL;
+    return kernel ? is_selected_kernel(kernel->name) : !selects_kernels();
 }
 
 static void copy_buffer(CudaArguments *arguments, void **extra)

@@ -51,6 +51,11 @@ static void capture_host_memory(CudaLaunch *launch, CudaArguments arguments)
     }
 }
 
+LaunchCount cuda_count_launch(void *handle, void *stream)
+{
+    return cuda_launch_counts(stream) ? cuda_count_launches(cuda_is_selected(handle)) : UNCOUNTED;
+}
+
 CudaLaunch cuda_begin_launch(const CudaCommand *command, void *handle, void **pointers, void **extra)
 {
     Thread *t = command->t;
@@ -75,6 +80,8 @@ CudaLaunch cuda_begin_launch(const CudaCommand *command, void *handle, void **po
     put_region_data(t, span(arguments.bytes, arguments.size));
     if (!t->session->calls_only)
         capture_host_memory(&launch, arguments);
+    if (keeps_outputs(t))
+        cuda_keep_inputs(t, command->stream, kernel, arguments);
     free(arguments.bytes);
     return launch;
 }

@@ -75,10 +75,13 @@ static void assign(void *handle, CudaModule *module)
     object->state = module;
 }
 
-static void add(void *handle, Region image, bool is_library, bool owns_image)
+static void add(Thread *t, void *handle, Region image, bool is_library, bool owns_image)
 {
+    if (!t) /* an unloaded module at this address may be in the trace */
+        cuda_renumber(handle);
     CudaModule *module = allocate(sizeof *module);
-    *module = (CudaModule){NULL, handle, is_library, owns_image, image.start, image.width, 0};
+    *module = (CudaModule){.handle = handle, .is_library = is_library, .owns_image = owns_image,
+                           .image = image.start, .size = image.width};
     assign(handle, module);
     lock_state();
     module->next = modules;
@@ -86,17 +89,17 @@ static void add(void *handle, Region image, bool is_library, bool owns_image)
     unlock_state();
 }
 
-void cuda_loaded(void *handle, const void *given, bool is_library)
+void cuda_loaded(Thread *t, void *handle, const void *given, bool is_library)
 {
     Region image = image_at(given);
     /* A framework loads gigabytes from its own libraries, where they stay. */
     bool may_change = !dl_iterate_phdr(holds_as_constant, (void *)image.start);
     if (may_change)
         image.start = memcpy(allocate(image.width), image.start, image.width);
-    add(handle, image, is_library, may_change);
+    add(t, handle, image, is_library, may_change);
 }
 
-void cuda_loaded_file(void *handle, const char *path, bool is_library)
+void cuda_loaded_file(Thread *t, void *handle, const char *path, bool is_library)
 {
     struct stat about = {0};
     int file = open(path, O_RDONLY | O_CLOEXEC);
@@ -107,7 +110,7 @@ void cuda_loaded_file(void *handle, const char *path, bool is_library)
         image = NULL;
     }
     close(file);
-    add(handle, span(image, about.st_size + 1), is_library, true);
+    add(t, handle, span(image, about.st_size + 1), is_library, true);
 }
 
 CudaModule *cuda_module(void *handle)
@@ -118,11 +121,12 @@ CudaModule *cuda_module(void *handle)
 
 void cuda_same_module(void *handle, void *library) { assign(handle, cuda_module(library)); }
 
-void cuda_unload(void *handle)
+void cuda_unload(Thread *t, void *handle)
 {
     CudaModule *module = cuda_module(handle);
     if (!module || module->handle != handle)
         return;
+    cuda_free_all(t, NULL, module);
     if (module->owns_image)
         free((void *)module->image);
     module->image = module->handle = NULL;
@@ -145,6 +149,7 @@ uint64_t cuda_store_module(Thread *t, CudaModule *module)
 
 void cuda_found_global(Thread *t, void *module, const char *name, void *address, size_t size)
 {
+    cuda_add_global(t, cuda_module(module), name, address, size);
     if (cuda_place_of(address) == CUDA_MANAGED)
         cuda_managed_global(t, address, size);
     if (!cuda_program(t))

@@ -2,6 +2,51 @@
  * not being recorded, and the rule only keeps track. */
 #pragma once
 #include "table.h"
+#include "timing.h"
+
+typedef struct CudaModule CudaModule;
+typedef struct CudaTimer CudaTimer;
+
+/* exclusion.c */
+
+/* Begins each call that gives the device work. */
+#define CUDA_COMMAND __attribute__((cleanup(cuda_leave_command))) const bool cuda_is_outermost = cuda_enter_command()
+bool cuda_enter_command(void);
+void cuda_leave_command(const bool *is_outermost);
+/* Holds back new commands, and guards the table of device memory. It may be nested, and a command
+ * that does not unlock it holds it until it returns. */
+void cuda_lock(void);
+void cuda_unlock(void);
+bool cuda_others_are_issuing(void);
+
+/* contexts.c */
+
+typedef struct {
+    struct CudaQueue *queues;
+    CudaTimer *idle;
+    void *reference; /* an event, at `reference_ns` on the device's clock */
+    int64_t reference_ns;
+} CudaTiming;
+
+/* Never freed. */
+typedef struct CudaContext {
+    struct CudaContext *next;
+    void *handle;
+    int device;
+    bool is_primary, has_ended;
+    uint64_t described_in, settled_in;
+    CudaTiming timing;
+} CudaContext;
+
+CudaContext *cuda_current_context(void); /* or NULL */
+/* The current context's id. A recording's first use of it also says what its device is. */
+uint64_t cuda_context(Thread *t);
+int cuda_architecture(int device); /* 90 for sm_90 */
+void cuda_context_created(Thread *t, void *handle, int device);
+void cuda_context_destroyed(Thread *t, void *handle);
+void cuda_primary_context_left(Thread *t, int device, bool is_reset);
+/* The handle now stands for another object, which gets a new id when it is next used. */
+void cuda_renumber(void *handle);
 
 /* commands.c: what all work on a stream has in common. */
 
@@ -19,11 +64,16 @@ static inline void *cuda_per_thread(void *stream) { return stream ?: (void *)2; 
 static inline Thread *cuda_program(Thread *t) { return t && !t->nesting.in_runtime ? t : NULL; }
 
 /* Tells recordings apart, for state that says which of them has had a note. */
-static inline int64_t cuda_recording(const Thread *t) { return t->segment; }
+static inline uint64_t cuda_recording(const Thread *t) { return t->segment; }
 
 bool cuda_is_capturing(void *stream);
 CudaCommand cuda_begin_command(Thread *t, void *stream);
-uint64_t cuda_context(Thread *t);
+bool cuda_has_open_capture(void);
+/* Around each call that may begin or end a stream's capture. */
+bool cuda_before_capture_call(void *stream);
+void cuda_after_capture_call(void *stream, bool was_capturing);
+bool cuda_launch_counts(void *stream);
+LaunchCount cuda_count_launches(uint64_t count);
 void cuda_uncertain(Thread *t, const char *why);
 void cuda_wait_for_value(Thread *t, void *stream);
 void cuda_check_entry_point(Thread *t, const char *symbol, void **address);
@@ -44,7 +94,7 @@ void cuda_begin_expansion(void *stream);
 void cuda_host_code_runs_in_expansion(void);
 void cuda_end_expansion(Thread *t, bool failed);
 
-/* allocations.c */
+/* host_memory.c */
 
 typedef enum { CUDA_DEVICE, CUDA_PINNED, CUDA_MANAGED, CUDA_PAGEABLE } CudaPlace;
 
@@ -54,15 +104,95 @@ typedef struct {
 } CudaRegions;
 
 CudaPlace cuda_place_of(const void *address);
-void cuda_allocated(Thread *t, void *address, size_t size);
 void cuda_host_allocated(Thread *t, void *address, size_t size, CudaPlace place);
 void cuda_managed_global(Thread *t, void *address, size_t size);
+void cuda_forget_host_memory(void *address, size_t size);
+bool cuda_is_host_memory(const void *address);
+/* Any kernel may follow the pointers to pinned or managed memory that these bytes hold. */
+void cuda_host_pointers_escape(const uint8_t *bytes, size_t size);
+void cuda_upload_escapes(Thread *t, Region upload);
+/* The pinned and managed memory that a kernel with these arguments can reach. Free `regions`.
+ * Unless `t` is NULL, it notes those that are new to the recording. */
+CudaRegions cuda_host_memory_reached(Thread *t, const uint8_t *arguments, size_t size);
+
+/* device_memory.c. Its variables and structs need `cuda_lock`. */
+
+/* What cuMemCreate made. Never freed. */
+typedef struct {
+    void *handle;
+    size_t size;
+    unsigned maps; /* how often it has been mapped */
+    uint64_t described_in, born_in;
+} CudaPhysical;
+
+typedef struct CudaMemory {
+    struct CudaMemory *next, **link, *next_unsaved;
+    uint8_t *start;
+    size_t size;
+    CudaContext *context;
+    bool ends_with_context, is_mapping, is_managed;
+    CudaPhysical *physical; /* of a mapping, if that is known */
+    size_t offset;
+    CudaModule *module; /* of a global */
+    char *name;
+    uint64_t described_in;         /* a recording */
+    uint64_t saved_in, reached_in; /* epochs: see core/snapshot.h */
+    size_t saved_bytes;
+    size_t highest_offset; /* that a command was given */
+    bool is_listed, is_kept;
+} CudaMemory;
+
+extern CudaMemory *cuda_all_memory;
+extern CudaMemory *cuda_freed_unrecorded; /* but allocated in some trace */
+extern bool cuda_is_describing;           /* by synthetic calls, which change nothing here */
+extern bool cuda_memory_may_be_unknown;
+
+void cuda_put_allocation(Thread *t, const void *address, size_t size);
+void cuda_allocated(Thread *t, void *address, size_t size, bool ends_with_context);
+void cuda_physical_created(Thread *t, void *handle, size_t size);
+CudaPhysical *cuda_physical(void *handle, size_t least_size);
+void cuda_mapped(Thread *t, void *address, size_t size, void *handle, size_t offset);
+void cuda_add_global(Thread *t, CudaModule *module, const char *name, void *address, size_t size);
 void cuda_free(Thread *t, void *address, size_t size);
 void cuda_free_in_stream(Thread *t, void *address, void *stream);
-/* Any kernel may follow the pointers to pinned or managed memory that this upload holds. */
-void cuda_pointers_escape(Thread *t, Region upload);
-/* The pinned and managed memory that a kernel with these arguments can reach. Free `regions`. */
-CudaRegions cuda_host_memory_reached(Thread *t, const uint8_t *arguments, size_t size);
+/* All that ends with the context, or else the module's globals. */
+void cuda_free_all(Thread *t, const CudaContext *context, const CudaModule *module);
+/* If calls may have been missed, it asks the driver. */
+CudaMemory *cuda_memory_at(const void *address);
+/* An array may go on in the mapping that follows. */
+CudaMemory *cuda_next_mapping(const CudaMemory *memory);
+
+typedef void CudaFound(CudaMemory *memory, size_t offset, void *data);
+/* Reports each aligned word that is an address in device memory. */
+void cuda_find_pointers(const uint8_t *bytes, size_t size, bool are_arguments, CudaFound *found, void *data);
+
+/* reads.c */
+
+/* Until the end of the block, this thread's calls do not invalidate a stream's capture. */
+#define CUDA_RELAX_CAPTURE __attribute__((cleanup(cuda_restore_capture))) const uint32_t cuda_mode = cuda_relax_capture()
+uint32_t cuda_relax_capture(void);
+void cuda_restore_capture(const uint32_t *saved);
+/* Until the end of the block. */
+#define CUDA_IN_CONTEXT(context) __attribute__((cleanup(cuda_pop_context))) const bool cuda_was_pushed = cuda_push_context(context)
+bool cuda_push_context(const CudaContext *context);
+void cuda_pop_context(const bool *was_pushed);
+
+typedef struct {
+    uint32_t status;   /* of the stream */
+    const char *doubt; /* why other work may still be running */
+} CudaWait;
+
+/* Call these with `cuda_lock` held. */
+CudaWait cuda_wait_for_device(Thread *t, void *stream);
+typedef void CudaVisit(CudaMemory *memory, size_t offset, uint8_t *bytes, size_t size, void *data);
+/* Visits the memory in pieces. Gives the offset at which it stopped, or 0 if it failed. */
+size_t cuda_read(Thread *t, CudaMemory *memory, size_t offset, CudaVisit *visit, void *data);
+bool cuda_is_uniform(const uint8_t *bytes, size_t size);
+
+/* timers.c */
+
+CudaTimer *cuda_start_timer(const CudaCommand *command); /* NULL if it is not timed */
+void cuda_stop_timer(Thread *t, const Frame *call, CudaTimer *timer, bool failed);
 
 /* copies.c */
 
@@ -98,19 +228,21 @@ void cuda_end_fill(const CudaCommand *command, const void *address);
 
 /* modules.c */
 
-typedef struct CudaModule {
-    struct CudaModule *next;
+struct CudaModule {
+    CudaModule *next;
     void *handle;
     bool is_library, owns_image;
     const uint8_t *image; /* NULL if it could not be had, or is unloaded */
     size_t size;
-    int64_t stored_in;
-} CudaModule;
+    uint64_t stored_in;
+    uint64_t required_in; /* the epoch in which its globals were last saved, for that context */
+    const CudaContext *required_for;
+};
 
-void cuda_loaded(void *handle, const void *image, bool is_library);
-void cuda_loaded_file(void *handle, const char *path, bool is_library);
+void cuda_loaded(Thread *t, void *handle, const void *image, bool is_library);
+void cuda_loaded_file(Thread *t, void *handle, const char *path, bool is_library);
 void cuda_same_module(void *handle, void *library);
-void cuda_unload(void *handle);
+void cuda_unload(Thread *t, void *handle);
 CudaModule *cuda_module(void *handle);
 CudaModule *cuda_modules(void);
 /* Writes its image, unless this recording has it, and gives its id. */
@@ -130,7 +262,7 @@ typedef struct {
             uint64_t offset, size;
         } each[];
     } *parameters;
-    int64_t described_in;
+    uint64_t described_in;
     uint32_t label;
 } CudaKernel;
 
@@ -143,7 +275,7 @@ void cuda_found_kernel(void *handle, void *module, const char *name, bool is_ker
 void cuda_same_kernel(void *function, void *kernel);
 /* With its parameters, if the driver tells them. NULL if the handle is no kernel. */
 CudaKernel *cuda_kernel(void *handle);
-const char *cuda_kernel_name(void *handle);
+bool cuda_is_selected(void *handle); /* by `--kernel` */
 /* Free `bytes`. */
 CudaArguments cuda_pack_arguments(const CudaKernel *kernel, void **pointers, void **extra);
 
@@ -157,6 +289,7 @@ typedef struct {
     uint64_t *outputs;
 } CudaLaunch;
 
+LaunchCount cuda_count_launch(void *handle, void *stream);
 CudaLaunch cuda_begin_launch(const CudaCommand *command, void *handle, void **pointers,
                              void **extra);
 void cuda_end_launch(CudaLaunch *launch, bool failed);
@@ -174,4 +307,23 @@ void cuda_set_fill_node(CudaNode *node, const void *parameters);
 void cuda_set_child_node(CudaNode *node, void *graph);
 void cuda_set_node(CudaNode *node, const void *parameters);
 void cuda_enable_node(CudaNode *node, bool enabled);
+LaunchCount cuda_count_graph(void *executable, void *stream);
 void cuda_expand_graph(Thread *t, void *executable, void *stream);
+
+/* snapshot.c */
+
+void cuda_prepare_copy(Thread *t, void *stream, CudaEnds ends); /* or a fill, with no source */
+void cuda_prepare_mapping(Thread *t, void *handle, size_t least_size);
+void cuda_prepare_arguments(Thread *t, void *stream, CudaKernel *kernel, CudaArguments arguments);
+void cuda_prepare_launch(Thread *t, void *stream, void *handle, void **pointers, void **extra);
+/* Reads back all the memory that the window's launches could reach. */
+void cuda_conclude(Thread *t, void *stream);
+void cuda_limit_set(uint32_t limit);
+void cuda_called_unmodelled(const char *function);
+void cuda_put_doubt(Thread *t);
+
+/* launch_outputs.c */
+
+void cuda_keep_inputs(Thread *t, void *stream, const CudaKernel *kernel, CudaArguments arguments);
+/* For all the launches since it was last called, which may be a graph's. */
+void cuda_keep_outputs(Thread *t, void *stream, bool was_refused);

@@ -10,7 +10,7 @@ typedef struct Capture {
     const char *role; /* NULL only counts down `writers` */
     Region region;
     uint64_t number;
-    int64_t recording;
+    uint64_t recording;
     bool writes;
 } Capture;
 

@@ -7,6 +7,11 @@ from offtrace.tracer.api.cuda.constants import CONSTANTS
 from offtrace.tracer.api.effects import Described
 from offtrace.tracer.api.vocabulary import Api, Function
 
+_HAVE_EFFECTS = {
+    function.name
+    for function in (*memory.FUNCTIONS, *code.FUNCTIONS, *launches.FUNCTIONS, *streams.ENDINGS)
+}
+
 
 def _with_effects(function: Function) -> Function:
     return replace(function, does=[Described("launch" if function.role == "launch" else "memory")])
@@ -18,7 +23,7 @@ CUDA = Api(
     replays_on="on an NVIDIA GPU that can run the recorded code",
     libraries=(("cuGetExportTable", "cuInit", "cuLaunchKernel"),),
     functions=tuple(
-        _with_effects(function) if subject in (memory, code, launches) else function
+        _with_effects(function) if function.name in _HAVE_EFFECTS else function
         for subject in (streams, memory, code, launches, plain)
         for function in subject.FUNCTIONS
     ),

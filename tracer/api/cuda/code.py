@@ -24,41 +24,42 @@ _LIBRARY_OPTIONS = {
 def _global(name: str, module: str) -> Function:
     params = {"dptr": out(DEVICE_POINTER, spare="true"), "bytes": out(SIZE, spare="true")}
     rule = f"if (dptr && bytes) cuda_found_global(t, {module}, name, *dptr, *bytes);"
-    return tracked(name, params | {module: MODULE, "name": STRING}, rule)
+    spare = "uint64_t size; bytes = bytes ?: &size;"
+    return tracked(name, params | {module: MODULE, "name": STRING}, rule, idle_before=spare)
 
 
 def _unload(name: str, module: str) -> Function:
-    rule = f"cuda_unload({module});"
+    rule = f"cuda_unload(t, {module});"
     return function(name, {module: released(MODULE)}, before=rule, idle_before=rule)
 
 
 FUNCTIONS = (
     tracked(
-        "cuModuleLoad", _MODULE | {"fname": STRING}, "cuda_loaded_file(*module, fname, false);"
+        "cuModuleLoad", _MODULE | {"fname": STRING}, "cuda_loaded_file(t, *module, fname, false);"
     ),
     tracked(
-        "cuModuleLoadData", _MODULE | {"image": ADDRESS}, "cuda_loaded(*module, image, false);"
+        "cuModuleLoadData", _MODULE | {"image": ADDRESS}, "cuda_loaded(t, *module, image, false);"
     ),
     tracked(
         "cuModuleLoadDataEx",
         _MODULE
         | {"image": ADDRESS, "numOptions": U32, "options": ADDRESS, "optionValues": ADDRESS},
-        "cuda_loaded(*module, image, false);",
+        "cuda_loaded(t, *module, image, false);",
     ),
     tracked(
         "cuModuleLoadFatBinary",
         _MODULE | {"fatCubin": ADDRESS},
-        "cuda_loaded(*module, fatCubin, false);",
+        "cuda_loaded(t, *module, fatCubin, false);",
     ),
     tracked(
         "cuLibraryLoadData",
         _LIBRARY | {"code": ADDRESS} | _LIBRARY_OPTIONS,
-        "cuda_loaded(*library, code, true);",
+        "cuda_loaded(t, *library, code, true);",
     ),
     tracked(
         "cuLibraryLoadFromFile",
         _LIBRARY | {"fileName": STRING} | _LIBRARY_OPTIONS,
-        "cuda_loaded_file(*library, fileName, true);",
+        "cuda_loaded_file(t, *library, fileName, true);",
     ),
     _unload("cuModuleUnload", "hmod"),
     _unload("cuLibraryUnload", "library"),

@@ -6,6 +6,7 @@ from offtrace.tracer.api.cuda.types import (
     GRAPH,
     KERNEL,
     STREAM,
+    command,
     function,
     tracked,
     with_per_thread_form,
@@ -41,22 +42,25 @@ _NEW_GRAPH = {"phGraphExec": out(new(GRAPH)), "hGraph": ADDRESS}
 _WITH_LOG = {"phErrorNode": ADDRESS, "logBuffer": ADDRESS, "bufferSize": SIZE}
 _INSTANTIATED = "cuda_instantiated(*phGraphExec, hGraph);"
 _UPDATED = "cuda_graph_updated(hGraphExec, hGraph);"
+_KEEP_OUTPUTS = "cuda_keep_outputs(t, command.stream, result);"
 _UPDATE = {"hGraphExec": GRAPH, "hGraph": ADDRESS}
 
 
 def _launch(name: str, params: dict[str, Type], stream: str) -> tuple[Function, ...]:
     extra = "extra" if "extra" in params else "NULL"
-    before = f"CudaCommand command = cuda_begin_command(t, STREAM({stream}));"
-    before += f"CudaLaunch launch = cuda_begin_launch(&command, f, kernelParams, {extra});"
+    given = f"f, kernelParams, {extra}"
     return with_per_thread_form(
-        function(
+        command(
             name,
             params,
+            stream,
+            f"CudaLaunch launch = cuda_begin_launch(&command, {given});",
+            f"cuda_end_launch(&launch, result); {_KEEP_OUTPUTS}",
             role="launch",
-            before=before,
             label="launch.label",
-            after="cuda_end_launch(&launch, result);",
-            kernel_name="cuda_kernel_name(f)",
+            count=f"cuda_count_launch(f, STREAM({stream}))",
+            prepare=f"cuda_prepare_launch(t, STREAM({stream}), {given});",
+            conclude=f"cuda_conclude(t, STREAM({stream}));",
         )
     )
 
@@ -91,11 +95,15 @@ FUNCTIONS = (
     ),
     function("cuGraphExecDestroy", {"hGraphExec": released(GRAPH)}),
     *with_per_thread_form(
-        function(
+        command(
             "cuGraphLaunch",
             {"hGraphExec": GRAPH, "hStream": STREAM},
+            "hStream",
+            "",
+            f"cuda_end_expansion(t, result); {_KEEP_OUTPUTS}",
             expand="cuda_expand_graph(t, hGraphExec, STREAM(hStream));",
-            after="cuda_end_expansion(t, result);",
+            count="cuda_count_graph(hGraphExec, STREAM(hStream))",
+            conclude="cuda_conclude(t, STREAM(hStream));",
         )
     ),
     tracked(

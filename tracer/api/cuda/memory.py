@@ -1,10 +1,12 @@
 """Allocations, copies and fills. Their rules describe each kind by one note, whatever the call."""
 
 from offtrace.tracer.api.cuda.types import (
+    COLLECT_TIMES,
     CONTEXT,
     DEVICE_POINTER,
     PHYSICAL,
     STREAM,
+    command,
     function,
     tracked,
     with_per_thread_form,
@@ -57,14 +59,16 @@ _COPY_PEER = _copy_3d("CUDA_MEMCPY3D_PEER", "srcContext", "dstContext")
 
 
 def _command(
-    blocking: str, asynchronous: str, params: dict[str, Type], begin: str, end: str
+    blocking: str, asynchronous: str, params: dict[str, Type], ends: str, begin: str, end: str
 ) -> tuple[Function, ...]:
-    """The four forms of a copy or a fill. Its rules have `command` in scope."""
+    """The four forms of a copy or a fill. `ends` gives the memory that it uses."""
 
     def row(name: str, stream: str, params: dict[str, Type]) -> Function:
-        before = f"CudaCommand command = cuda_begin_command(t, STREAM({stream}));"
-        before += f"command.blocking = {int(stream == 'NULL')}; {begin}"
-        return function(name, params, before=before, after=end)
+        prepare = f"cuda_prepare_copy(t, STREAM({stream}), {ends});"
+        if stream != "NULL":
+            return command(name, params, stream, begin, end, prepare=prepare)
+        rules = f"command.blocking = true; {begin}", f"{end} {COLLECT_TIMES}"
+        return command(name, params, stream, *rules, prepare=prepare)
 
     forms = with_per_thread_form(row(blocking, "NULL", params), "ptds")
     if not asynchronous:
@@ -74,7 +78,7 @@ def _command(
 
 def _copy(blocking: str, asynchronous: str, ends: str, **params: Type) -> tuple[Function, ...]:
     begin = f"CudaCopy copy = cuda_begin_copy(&command, {ends});"
-    return _command(blocking, asynchronous, params, begin, "cuda_end_copy(&copy, result);")
+    return _command(blocking, asynchronous, params, ends, begin, "cuda_end_copy(&copy, result);")
 
 
 def _linear_copy(name: str, version: str, **params: Type) -> tuple[Function, ...]:
@@ -86,7 +90,8 @@ def _linear_copy(name: str, version: str, **params: Type) -> tuple[Function, ...
 def _fill(name: str, value: str, region: str, **params: Type) -> tuple[Function, ...]:
     begin = f"cuda_fill(&command, {region}, &{value}, sizeof {value});"
     end = "if (!result) cuda_end_fill(&command, dstDevice);"
-    return _command(f"{name}_v2", f"{name}Async", params, begin, end)
+    ends = f"(CudaEnds){{.target = {region}}}"
+    return _command(f"{name}_v2", f"{name}Async", params, ends, begin, end)
 
 
 def _fills(value: str, type_: Type) -> tuple[Function, ...]:
@@ -101,11 +106,11 @@ def _fills(value: str, type_: Type) -> tuple[Function, ...]:
 
 
 def _write_value(name: str, type_: Type) -> tuple[Function, ...]:
-    before = "CudaCommand command = cuda_begin_command(t, STREAM(stream));"
-    before += "cuda_fill(&command, span(addr, sizeof value), &value, sizeof value);"
     params = {"stream": STREAM, "addr": DEVICE_POINTER, "value": type_, "flags": U32}
-    after = "if (!result) cuda_end_fill(&command, addr);"
-    return with_per_thread_form(function(name, params, before=before, after=after))
+    begin = "cuda_fill(&command, span(addr, sizeof value), &value, sizeof value);"
+    end = "if (!result) cuda_end_fill(&command, addr);"
+    prepare = "cuda_prepare_copy(t, STREAM(stream), cuda_linear(addr, NULL, sizeof value));"
+    return with_per_thread_form(command(name, params, "stream", begin, end, prepare=prepare))
 
 
 def _batch(name: str, **more: Type) -> tuple[Function, ...]:
@@ -115,7 +120,7 @@ def _batch(name: str, **more: Type) -> tuple[Function, ...]:
     expand = "cuda_expand_batch(t, dsts, srcs, sizes, count, STREAM(hStream));"
     after = "cuda_end_expansion(t, result);"
     return with_per_thread_form(
-        function(name, params | {"hStream": STREAM}, expand=expand, after=after)
+        command(name, params | {"hStream": STREAM}, "hStream", "", after, expand=expand)
     )
 
 
@@ -131,19 +136,19 @@ def _free(name: str, rule: str, **params: Type) -> Function:
     return function(name, params, before=rule, idle_before=rule)
 
 
-_ALLOCATED = "cuda_allocated(t, *dptr, bytesize);"
+_FROM_POOL = "cuda_allocated(t, *dptr, bytesize, false);"
 _PINNED_AT = "cuda_host_allocated(t, *pp, bytesize, CUDA_PINNED);"
 
 FUNCTIONS = (
-    tracked("cuMemAlloc_v2", _NEW, _ALLOCATED),
+    tracked("cuMemAlloc_v2", _NEW, "cuda_allocated(t, *dptr, bytesize, true);"),
     tracked(
         "cuMemAllocPitch_v2",
         {"dptr": out(DEVICE_POINTER), "pPitch": out(SIZE), "WidthInBytes": SIZE, "Height": SIZE}
         | {"ElementSizeBytes": U32},
-        "cuda_allocated(t, *dptr, *pPitch * Height);",
+        "cuda_allocated(t, *dptr, *pPitch * Height, true);",
     ),
-    *_in_stream_order("cuMemAllocAsync", _NEW, _ALLOCATED),
-    *_in_stream_order("cuMemAllocFromPoolAsync", _NEW | {"pool": ADDRESS}, _ALLOCATED),
+    *_in_stream_order("cuMemAllocAsync", _NEW, _FROM_POOL),
+    *_in_stream_order("cuMemAllocFromPoolAsync", _NEW | {"pool": ADDRESS}, _FROM_POOL),
     _free("cuMemFree_v2", "cuda_free(t, dptr, 1);", dptr=DEVICE_POINTER),
     _free("cuMemFreeHost", "cuda_free(t, p, 1);", p=ADDRESS),
     _free("cuMemHostUnregister", "cuda_free(t, p, 1);", p=ADDRESS),
@@ -168,15 +173,18 @@ FUNCTIONS = (
         {"p": ADDRESS, "bytesize": SIZE, "Flags": U32},
         "cuda_host_allocated(t, p, bytesize, CUDA_PINNED);",
     ),
-    function(
-        "cuMemCreate", {"handle": out(new(PHYSICAL)), "size": SIZE, "prop": ADDRESS, "flags": U64}
+    tracked(
+        "cuMemCreate",
+        {"handle": out(new(PHYSICAL)), "size": SIZE, "prop": ADDRESS, "flags": U64},
+        "cuda_physical_created(t, *handle, size);",
     ),
     function("cuMemRetainAllocationHandle", {"handle": out(found(PHYSICAL)), "addr": ADDRESS}),
     function("cuMemRelease", {"handle": PHYSICAL}),
     tracked(
         "cuMemMap",
         {"ptr": DEVICE_POINTER, "size": SIZE, "offset": SIZE, "handle": PHYSICAL, "flags": U64},
-        "cuda_allocated(t, ptr, size);",
+        "cuda_mapped(t, ptr, size, handle, offset);",
+        prepare="cuda_prepare_mapping(t, handle, offset + size);",
     ),
     *_linear_copy("cuMemcpy", "", dst=ADDRESS, src=ADDRESS),
     *_linear_copy("cuMemcpyHtoD", "_v2", dstDevice=ADDRESS, srcHost=ADDRESS),

@@ -35,6 +35,16 @@ class Arguments(TypedDict):
     data: Data
 
 
+class Placed(TypedDict):
+    context: Unsigned
+    device: Count
+
+
+class Changed(TypedDict):
+    address: Unsigned
+    data: Data
+
+
 class End(Region):
     on_host: bool
 
@@ -54,6 +64,8 @@ CODE = Kind("code", Code)
 FUNCTION = Kind("function", Function, lambda note: len(note["offsets"]) == len(note["sizes"]))
 GLOBAL = Kind("global", Global)
 ARGUMENTS = Kind("arguments", Arguments)
+PLACED = Kind("placed", Placed)
+CHANGED = Kind("changed", Changed)
 COPY = Kind("copy", Copy)
 FILL = Kind("fill", Fill, lambda note: len(note["pattern"]) in (1, 2, 4, 8))
 UNCERTAIN = Kind("uncertain", Text)

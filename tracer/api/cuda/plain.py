@@ -32,6 +32,12 @@ _TYPES = {
 }  # fmt: skip
 
 
+def _function(heading: str, name: str, params: dict[str, Type]) -> Function:
+    if heading == "not modelled, lasting":
+        return types.tracked(name, params, f'cuda_called_unmodelled("{name}");')
+    return types.function(name, params, role="query" if heading == "queries" else "")
+
+
 def _rows() -> Iterator[tuple[str, Function]]:
     """Each function with the heading that it stands under."""
     heading = ""
@@ -42,11 +48,10 @@ def _rows() -> Iterator[tuple[str, Function]]:
             names, *words = line.split()
             name, *suffixes = names.split("+")
             params = {word[0]: _TYPES[word[2]] for word in (w.partition(":") for w in words)}
-            role = "query" if heading == "queries" else ""
             for suffix in ("", *suffixes):
-                yield heading, types.function(name + suffix, params, role=role)
+                yield heading, _function(heading, name + suffix, params)
 
 
 _ROWS = tuple(_rows())
 FUNCTIONS = tuple(function for _, function in _ROWS)
-NOT_MODELLED = frozenset(function.name for heading, function in _ROWS if heading == "not modelled")
+NOT_MODELLED = frozenset(function.name for heading, function in _ROWS if "not modelled" in heading)

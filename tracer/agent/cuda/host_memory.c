@@ -1,4 +1,4 @@
-/* Device memory, and the pinned and managed memory that kernels share with the host. */
+/* The pinned and managed memory that kernels share with the host. */
 #include "rules.h"
 
 #include "ranges.h"
@@ -9,7 +9,7 @@ typedef struct HostMemory {
     CudaPlace place;
     bool escaped; /* any kernel may reach it, whatever its arguments */
     bool is_global;
-    int64_t described_in;
+    uint64_t described_in;
 } HostMemory;
 
 /* Each tag is a HostMemory. They change under the state lock. */
@@ -30,21 +30,6 @@ CudaPlace cuda_place_of(const void *address)
            : type == CU_MEMORYTYPE_DEVICE ? CUDA_DEVICE
            : type == CU_MEMORYTYPE_HOST   ? CUDA_PINNED
                                           : CUDA_PAGEABLE;
-}
-
-static void put_range(Thread *t, const char *note, const void *address, size_t size)
-{
-    begin_note(t, note, 2);
-    key_uint(t, "address", (uintptr_t)address);
-    key_uint(t, "size", size);
-}
-
-void cuda_allocated(Thread *t, void *address, size_t size)
-{
-    if (cuda_program(t)) {
-        cuda_context(t);
-        put_range(t, "allocation", address, size);
-    }
 }
 
 static void escape(HostMemory *memory)
@@ -100,21 +85,14 @@ void cuda_managed_global(Thread *t, void *address, size_t size)
     unlock_state();
 }
 
-void cuda_free(Thread *t, void *address, size_t size)
+void cuda_forget_host_memory(void *address, size_t size)
 {
     lock_state();
     forget_host_memory(range_of(address, size));
     unlock_state();
-    if (address && cuda_program(t))
-        put_range(t, "free", address, size);
 }
 
-void cuda_free_in_stream(Thread *t, void *address, void *stream)
-{
-    if (!cuda_is_capturing(stream))
-        cuda_free(t, address, 1);
-    cuda_begin_command(t, stream);
-}
+bool cuda_is_host_memory(const void *address) { return find_range(&host_memory, range_of(address, 1)).size; }
 
 static HostMemory *pointed_to(const uint8_t *bytes)
 {
@@ -125,17 +103,21 @@ static HostMemory *pointed_to(const uint8_t *bytes)
     return (HostMemory *)find_range(&host_memory, (Range){word, 1, 0}).tag;
 }
 
-void cuda_pointers_escape(Thread *t, Region upload)
+void cuda_host_pointers_escape(const uint8_t *bytes, size_t size)
 {
-    if (!highest || upload.width > LARGEST_TABLE_BYTES || !readable(t, upload.start, upload.width))
-        return;
     lock_state();
-    for (size_t at = 0; at + sizeof(void *) <= upload.width; at += sizeof(void *)) {
-        HostMemory *memory = pointed_to(upload.start + at);
+    for (size_t at = 0; highest && at + sizeof(void *) <= size; at += sizeof(void *)) {
+        HostMemory *memory = pointed_to(bytes + at);
         if (memory)
             escape(memory);
     }
     unlock_state();
+}
+
+void cuda_upload_escapes(Thread *t, Region upload)
+{
+    if (highest && upload.width <= LARGEST_TABLE_BYTES && readable(t, upload.start, upload.width))
+        cuda_host_pointers_escape(upload.start, upload.width);
 }
 
 static void reach(Thread *t, CudaRegions *reached, HostMemory *memory)
@@ -146,9 +128,11 @@ static void reach(Thread *t, CudaRegions *reached, HostMemory *memory)
     /* A managed global goes with its module, and registered memory may be unmapped. */
     if (!is_mapped(memory->region.start))
         return;
-    if (memory->described_in != cuda_recording(t) && !memory->is_global)
-        put_range(t, "allocation", memory->region.start, memory->region.width);
-    memory->described_in = cuda_recording(t);
+    if (t && memory->described_in != cuda_recording(t)) {
+        memory->described_in = cuda_recording(t);
+        if (!memory->is_global)
+            cuda_put_allocation(t, memory->region.start, memory->region.width);
+    }
     if (!(reached->regions = realloc(reached->regions, ++reached->count * sizeof(Region))))
         abort();
     reached->regions[reached->count - 1] = memory->region;
