@@ -10,6 +10,9 @@ if TYPE_CHECKING:
     from offtrace.replay.tools.diff.runs import diff
     from offtrace.replay.tools.extract.capsule import Capsule, extract
     from offtrace.replay.tools.find_nan.findings import FirstNan
+    from offtrace.replay.tools.history.commands import Buffer, Debugger, history
+    from offtrace.replay.tools.history.dataflow import Dataflow, Edge
+    from offtrace.replay.tools.history.element import Change, History
     from offtrace.replay.tools.replay import Accepted, Report, replay
     from offtrace.replay.tools.repro.reproducer import Reproducer, repro
     from offtrace.replay.tools.sanitize.report import SanitizeReport
@@ -18,9 +21,32 @@ if TYPE_CHECKING:
     from offtrace.replay.tools.unpack import Unpacked, unpack
 
 __all__ = [
-    "Accepted", "Capsule", "Diff", "FirstDifference", "FirstNan", "Mismatch", "Report",
-    "Reproducer", "SanitizeReport", "Skipped", "Tuning", "Unpacked",
-    "diff", "extract", "replay", "repro", "sanitize", "tune", "unpack",
+    "Accepted",
+    "Buffer",
+    "Capsule",
+    "Change",
+    "Dataflow",
+    "Debugger",
+    "Diff",
+    "Edge",
+    "FirstDifference",
+    "FirstNan",
+    "History",
+    "Mismatch",
+    "Report",
+    "Reproducer",
+    "SanitizeReport",
+    "Skipped",
+    "Tuning",
+    "Unpacked",
+    "diff",
+    "extract",
+    "history",
+    "replay",
+    "repro",
+    "sanitize",
+    "tune",
+    "unpack",
 ]  # fmt: skip
 
 _NAMES = {
@@ -29,6 +55,9 @@ _NAMES = {
     "tools.diff.runs": ("diff",),
     "tools.extract.capsule": ("Capsule", "extract"),
     "tools.find_nan.findings": ("FirstNan",),
+    "tools.history.commands": ("Buffer", "Debugger", "history"),
+    "tools.history.dataflow": ("Dataflow", "Edge"),
+    "tools.history.element": ("Change", "History"),
     "tools.replay": ("Accepted", "Report", "replay"),
     "tools.repro.reproducer": ("Reproducer", "repro"),
     "tools.sanitize.report": ("SanitizeReport",),

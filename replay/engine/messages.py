@@ -12,6 +12,7 @@ class Suspect(NamedTuple):
     call: int
     address: int
     chunks: tuple[int, ...]  # those that differ; their bytes wait in the scratch folder
+    is_wrong: bool  # some of the bytes that differ are not poison
 
 
 Suspects = Mapping[tuple[int, int], Suspect]  # by call and address

@@ -176,20 +176,20 @@ class FirstPass(ReadBacks):
             self._last_writers[source.name] = source.writer, blank == size
         if differs:
             self._suspects += is_wrong  # a correct program may have any number of the others
-            self._suspect(read_back, tuple(saved))
+            self._suspect(read_back, tuple(saved), is_wrong)
 
     @property
     def _has_room(self) -> bool:
         has_room = self._suspects < _MOST_SUSPECTS and self._saved_bytes < _MOST_SAVED_BYTES
         return has_room and self._findings.first_gap is None
 
-    def _suspect(self, read_back: ReadBack, saved: tuple[int, ...]) -> None:
+    def _suspect(self, read_back: ReadBack, saved: tuple[int, ...], is_wrong: bool) -> None:
         call, name, gap = read_back.call, read_back.source.name, self._findings.first_gap
         if gap is not None:
             self._findings.skip(call, DiffersAfterGap(name=name, gap=gap))
             return
         if saved:
-            self._findings.send(Suspect(call, read_back.address, saved))
+            self._findings.send(Suspect(call, read_back.address, saved, is_wrong))
         if not self._has_room:
             too_much = NotCompared(what=name, why="too much differs to examine it all")
             self._findings.skip(call, too_much, taints=False)

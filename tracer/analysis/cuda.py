@@ -1,5 +1,7 @@
 """The details of CUDA's calls."""
 
+from itertools import count
+
 from offtrace.tracer.analysis.details import Argument, Details, Launch
 from offtrace.tracer.analysis.scalars import scalar_text
 from offtrace.tracer.api.cuda.launches import CONFIG
@@ -33,5 +35,26 @@ class CudaDetails(Details):
             yield
         kernel, data = self._kernels.get(call.args["f"]), bytes(note["data"])
         spans = zip(kernel["offsets"], kernel["sizes"], strict=True) if kernel else ()
-        values = (scalar_text(data[offset : offset + size]) for offset, size in spans)
-        return Launch(geometry, [Argument(f"argument {n}", text) for n, text in enumerate(values)])
+        values = [data[offset : offset + size] for offset, size in spans]
+        types = _parameter_types(call.kernel or "")
+        types = types if len(types) == len(values) else [""] * len(values)
+        grid = [args.get(f"gridDim{axis}", 1) * args.get(f"blockDim{axis}", 1) for axis in "XYZ"]
+        return Launch(geometry, list(map(_argument, count(), values, types)), tuple(grid))
+
+
+def _argument(position: int, value: bytes, type_: str) -> Argument:
+    address = int.from_bytes(value, "little") * (len(value) == 8)
+    return Argument(f"argument {position}", scalar_text(value), type_, address=address)
+
+
+def _parameter_types(kernel: str) -> list[str]:
+    """From a demangled name, such as `scale(int*, pair<int, int>)`."""
+    types, depth, end = list[str](), 0, len(kernel) - 1
+    for at in reversed(range(len(kernel))) if kernel.endswith(")") else ():
+        depth += (kernel[at] in ")>") - (kernel[at] in "(<")
+        if not depth or (depth == 1 and kernel[at] == ","):
+            types.insert(0, kernel[at + 1 : end].strip())
+            end = at
+        if not depth:
+            break
+    return types

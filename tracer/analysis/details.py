@@ -14,6 +14,7 @@ class Layout(NamedTuple):
     dtype: str = ""  # as NumPy names it
     width: int = 0  # in pixels
     channels: str = "R"
+    rows: int = 0  # in each slice, if there are several
 
 
 class Argument(NamedTuple):
@@ -22,12 +23,14 @@ class Argument(NamedTuple):
     remark: str = ""
     object_name: str = ""
     call: int | None = None  # that set it
+    address: int = 0  # if it is a pointer
 
 
 @dataclass
 class Launch:
     geometry: list[tuple[str, str]] = field(default_factory=list)
     arguments: list[Argument] = field(default_factory=list)
+    grid: tuple[int, ...] = ()  # work-items in each dimension
 
 
 @dataclass
@@ -48,6 +51,10 @@ class Details:
     def launch(self, call: Call) -> Steps[Launch]:
         yield
         return Launch()
+
+    def may_read(self, call: Call, argument: int) -> bool:
+        """False if the kernel's source shows that it only stores to this argument."""
+        return True
 
     def source(self, call: Call) -> Source | None:
         return None

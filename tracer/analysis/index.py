@@ -39,7 +39,7 @@ class BrowserIndex:
     def __init__(self, trace: Trace) -> None:
         self.trace, self.calls = trace, len(trace)
         self._survey, self.timeline = Survey(trace), Timeline(trace)
-        self._details = {api: _details_of(api) for api in self._survey.model.apis.values()}
+        self._details = {api: details_of(api) for api in self._survey.model.apis.values()}
         self.blocks: dict[str, BlockHistory] = {}
         self._changes = Growing(np.int32), Growing(np.int32)  # call; block, or its complement
         self.first_memory = ""
@@ -81,7 +81,7 @@ class BrowserIndex:
         return (block.memory for block in self.blocks.values() if live[block.number])
 
 
-def _details_of(api: ApiModel) -> Details:
+def details_of(api: ApiModel) -> Details:
     if isinstance(api, OpenCLModel):
         return OpenCLDetails(api)
     if isinstance(api, CudaModel):

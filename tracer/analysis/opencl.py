@@ -31,7 +31,13 @@ class OpenCLDetails(Details):
                 geometry.append((title, " × ".join(map(str, sizes))))  # noqa: RUF001
             elif name and name == launch.local_size and sizes is None:
                 geometry.append((title, "chosen by the driver"))
-        return Launch(geometry, (yield from arguments_of(call, self._builds, self._past)))
+        grid = call.args.get(launch.global_size)
+        given = yield from arguments_of(call, self._builds, self._past)
+        return Launch(geometry, given, tuple(grid) if isinstance(grid, list) else ())
+
+    def may_read(self, call: Call, argument: int) -> bool:
+        parameters = self._builds.signature(call.args.get("kernel", 0)).parameters
+        return not 0 <= argument < len(parameters) or parameters[argument].may_be_read
 
     def source(self, call: Call) -> Source | None:
         builds = self._builds
@@ -98,7 +104,7 @@ def _shown(
         return Argument(name, "not set", type_)
     call, value, size = argument.call, argument.value, argument.size
     if size is None:
-        return Argument(name, hex(value), type_, call=call)
+        return Argument(name, hex(value), type_, call=call, address=value)
     if isinstance(value, list):
         named = trace.table.object_name(value[0])
         return Argument(name, named, type_, named, call)

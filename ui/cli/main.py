@@ -33,6 +33,7 @@ COMMANDS = (
     "unpack",
     "tune",
     "diff",
+    "history",
     "repro",
     "devices",
     "doctor",

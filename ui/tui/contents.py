@@ -35,7 +35,7 @@ class Contents(Lines):
     def changed(self) -> None:
         self._bytes, self._picture = Values(self.values.data, "uint8"), []
         if self.mode == "picture" and self.summary:
-            _, width, channels = self.shape
+            _, width, channels, _ = self.shape
             room = max(self.room.width - 2, 0), 2 * self.room.height
             pixels = self.values.picture(width, len(channels), *room, self.summary)
             self._picture = picture_lines(pixels, channels, grey=self.values.dtype == np.uint8)

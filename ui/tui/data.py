@@ -130,7 +130,7 @@ class Data(View):
 
     def _redraw(self) -> None:
         contents = self._contents
-        dtype, width, channels = contents.shape
+        dtype, width, channels, _ = contents.shape
         height = len(contents.values) // (width * len(channels))
         how = {"hex": "hex", "numbers": dtype}.get(
             contents.mode,

@@ -18,6 +18,7 @@ class Parameter(NamedTuple):
     type: str
     access: Access
     read_only: bool  # by its declaration; a cast can defeat `const`
+    may_be_read: bool = True
 
     @property
     def dtype(self) -> str:
@@ -80,7 +81,15 @@ def _passed_to_macros(code: str, body: str) -> set[str] | None:
 
 def _parameter(type_: str, name: str, body: str, unseen: set[str] | None) -> Parameter:
     read_only = bool(_UNWRITABLE.search(type_) or re.search(r"\bconst\b.*\*", type_))
-    return Parameter(name, type_, _access(type_, name, body, unseen), read_only)
+    access = _access(type_, name, body, unseen)
+    return Parameter(name, type_, access, read_only, _may_be_read(type_, name, body, unseen))
+
+
+def _may_be_read(type_: str, name: str, body: str, unseen: set[str] | None) -> bool:
+    if re.search(r"\b(?:__)?write_only\b", type_):
+        return False
+    but_stores = re.sub(rf"\b{name}\s*\[([^\[\]]*)\](?:\.\w+)*\s*=(?!=)", r" \1 ", body)
+    return unseen is None or name in unseen or bool(re.search(rf"\b{name}\b", but_stores))
 
 
 def _access(type_: str, name: str, body: str, unseen: set[str] | None) -> Access:

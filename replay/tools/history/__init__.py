@@ -1,0 +1,1 @@
+"""Device memory at any call, the history of one element, and what feeds a launch."""
