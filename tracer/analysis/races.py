@@ -1,7 +1,7 @@
 """Finds pairs of commands that nothing orders, and that may use the same bytes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple
@@ -56,6 +56,7 @@ class Use(NamedTuple):
     argument: int = NO_ARGUMENT
     strides: tuple[int, ...] = ()  # in bytes, of each dimension of its box; none if unknown
     has_plain_store: bool = False  # in the kernel's source
+    is_last: bool = False  # it copies back a block that it unmaps
 
     def bytes(self) -> ByteSet:
         memory, (frame, ranges), _ = self.section
@@ -82,11 +83,8 @@ def may_overlap_commands(trace: Trace) -> bool:
     """False where one in-order queue does all the work, which spares the search."""
     modes = [is_in_order(call, _MODES[call.function]) for call in trace.calls(functions=_MODES)]
     used = {trace.table.functions[number].name for number in trace.index.functions}
-    return (
-        len(modes) > 1
-        or False in modes
-        or (len(trace.index.threads) > 1 and not used.isdisjoint(_DIRECTIVES))
-    )
+    may_defer = len(trace.index.threads) > 1 or trace.meta.get("sanitize")
+    return len(modes) > 1 or False in modes or bool(may_defer and not used.isdisjoint(_DIRECTIVES))
 
 
 def candidates_in(trace: Trace, process: int, stop: float, *, with_launches: bool) -> Candidates:
@@ -135,26 +133,30 @@ class _Search:
         self.found, self._with_launches = Candidates(), with_launches
         self._model, self._mapped = Model(trace), Mappings[Use | None]()
         # The readers and the writers of each storage.
-        self._open: dict[Memory, tuple[_Uses, _Uses]] = defaultdict(lambda: (_Uses(), _Uses()))
+        self._open: dict[Hashable, tuple[_Uses, _Uses]] = defaultdict(lambda: (_Uses(), _Uses()))
+        self._has_tasks = False
 
     def add(self, call: Call, command: Command | None) -> None:
         done = list(self._model.effects(call))
         if command and not call.synthetic:
-            # The runtime orders a block's first and last transfers with the other uses of it.
+            self._has_tasks |= command.is_task
+            # The runtime orders a block's first and last transfers with the uses that it sees.
             ends = effects.Allocated, effects.Freed
             own = {each.memory for each in done if isinstance(each, ends)}
-            uses = [
-                use
-                for use in self._uses(call, command, done)
-                if use.is_launch or use.section.memory not in own
-            ]
+            uses = []
+            for use in self._uses(call, command, done):
+                if use.is_launch or use.section.memory not in own:
+                    uses.append(use)
+                elif self._has_tasks and call.launch is None and not use.writes:
+                    uses.append(use._replace(is_last=True))
             if command.deferred and any(use.section.memory not in own for use in uses):
                 self.found.deferred.append(call.id)
             for use in uses:
                 self._compare(use)
         for each in done:
-            if isinstance(each, effects.Freed):
-                self._open.pop(each.memory, None)
+            # Tasks that mapped a variable one after the other could have shared its block.
+            if isinstance(each, effects.Freed) and not self._has_tasks:
+                self._open.pop(_storage_of(each.memory), None)
 
     def _uses(self, call: Call, command: Command, done: Iterable[effects.Effect]) -> Iterator[Use]:
         if call.function in _UNMAPS and (mapped := self._mapped.close(call)):
@@ -165,7 +167,7 @@ class _Search:
                     whole = Section.span(memory, 0, memory.size)
                     writes, stores = access != Access.READS, access == Access.WRITES
                     yield Use(command, whole, writes, True, argument, (1,), stores)
-            elif isinstance(effect, effects.Transfer):
+            elif isinstance(effect, effects.Transfer) and not _is_descriptor(effect.section.memory):
                 writes = effect.direction not in (FROM_DEVICE, MAPPED)
                 yield (use := self._transfer(call, command, effect.section, writes))
                 if effect.source:
@@ -186,7 +188,7 @@ class _Search:
         return Use(command, section, writes, strides=strides)
 
     def _compare(self, use: Use) -> None:
-        readers, writers = self._open[use.section.memory.storage]
+        readers, writers = self._open[_storage_of(use.section.memory)]
         command = use.command
         earlier = writers.unordered_with(command)
         if use.writes:
@@ -195,9 +197,22 @@ class _Search:
             if count == _NEAREST or len(self.found.pairs) == _MOST_PAIRS:
                 self.found.left_out.append(command.call)
                 break
-            if other.section.box.may_overlap(use.section.box):
+            is_seen = (use.is_last or other.is_last) and not (
+                command.is_task or other.command.is_task
+            )
+            if other.section.box.may_overlap(use.section.box) and not is_seen:
                 self.found.pairs.append((other, use))
         (writers if use.writes else readers).add(use)
+
+
+def _storage_of(memory: Memory) -> Hashable:
+    """Directives may spell one mapping in different ways."""
+    return (memory.device, memory.address, memory.size) if memory.variable else memory.storage
+
+
+def _is_descriptor(memory: Memory) -> bool:
+    """Flang sends an array's descriptor with each directive, always with the same bytes."""
+    return bool(memory.variable) and memory.hidden_uses and memory.kind is None
 
 
 def bytes_in_both(first: Use, second: Use) -> int:

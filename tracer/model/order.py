@@ -1,7 +1,7 @@
 """Which commands are guaranteed to end before others begin, whatever happened in this run.
 
-The guarantees come from in-order queues, wait lists, markers, barriers, user events and waits on
-the host. Host threads count as one, since a trace does not show their locks.
+The guarantees come from in-order queues, wait lists, markers, barriers, user events, OpenMP's tasks
+and waits on the host. Host threads count as one, since a trace does not show their locks.
 
 Commands are laid out in chains, each of which runs in order. A command keeps the last member of
 every other chain that precedes it (a vector clock), so a question takes constant time. Once the
@@ -14,10 +14,14 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from offtrace.tracer.api import effects as declared
+from offtrace.tracer.api.omp import notes as omp
 from offtrace.tracer.api.opencl.notes import NOTIFIED
 from offtrace.tracer.model.declared import as_list, effects_of, value_of
 from offtrace.tracer.model.omp.items import is_nowait
-from offtrace.tracer.trace.call import ENTERS, RETURNS, Annotation, Call
+from offtrace.tracer.model.omp.tasks import Tasks
+from offtrace.tracer.trace.call import ENTERS, RETURNS, Annotation, Call, Note
+
+_NO_CALL = -1
 
 
 @dataclass(slots=True, eq=False)
@@ -28,7 +32,7 @@ class _Chain:
 
 @dataclass(slots=True, eq=False)
 class Gate:
-    """A user event."""
+    """A user event, or the end of a host task."""
 
     event: int
     opened: float = math.inf
@@ -45,8 +49,9 @@ class Command:
     after: "Mapping[_Chain, Command]"
     gates: frozenset[Gate]  # that it waits for, directly or through other commands
     completed: float = math.inf  # when the host learnt of that
-    # A `nowait` construct. Its dependences are not recorded, so it is ordered only as it ran.
+    # A `nowait` construct whose task is not recorded, so that it is ordered only as it ran.
     deferred: bool = False
+    is_task: bool = False  # one whose task is recorded
 
     @property
     def is_complete(self) -> bool:
@@ -83,6 +88,9 @@ class Order:
         self._event_of: dict[Command, int] = {}
         self.unset: dict[int, Gate] = {}  # user events
         self._awaited: dict[int, list[Command]] = {}  # by the call whose return completes them
+        self._tasks = Tasks[Command]()
+        self._target_tasks: dict[int, Command] = {}  # whose call is still to come
+        self._host_tasks: dict[int, tuple[Command, Gate, list[Command]]] = {}  # with predecessors
 
     def step(self, point: int, item: Call | Annotation) -> Command | None:
         """Gives the command that a call submits, at its entry."""
@@ -90,6 +98,8 @@ class Order:
         if isinstance(item, Annotation):
             ended = (note["event"] for note in item.notes if NOTIFIED.matches(note))
             self._complete(self._commands_of(ended))
+            for note in item.notes:
+                self._follow_tasks(note)
             return None
         command = self._enter(item) if point & ENTERS and not item.status else None
         if point & RETURNS:
@@ -128,10 +138,44 @@ class Order:
                 case declared.Signal(name) if call.args[name] in self.unset:
                     self.unset.pop(call.args[name]).opened = self._now
                 case declared.Directive() | declared.Copy() | declared.Fill() if not command:
-                    command = self._add(call, [], [], [])  # it has no queue, and runs in its call
-                    command.deferred = is_nowait(call)
-                    self._awaited[call.id] = [command]
+                    command = self._without_queue(call)
         return command
+
+    def _without_queue(self, call: Call) -> Command:
+        """It runs in its call, unless it is the work of a task."""
+        task = call.note(omp.IN_TASK) if self._target_tasks else None
+        if task and (command := self._target_tasks.pop(task["number"], None)):
+            command.call, command.is_task = call.id, True
+            return command
+        command = self._add(call.id, [], [], [])
+        command.deferred = is_nowait(call)
+        self._awaited[call.id] = [command]
+        return command
+
+    def _follow_tasks(self, note: Note) -> None:
+        if omp.TASK.matches(note):
+            self._add_task(note)
+        elif omp.TASK_WAIT.matches(note):
+            self._complete(self._tasks.awaited_by(note))
+        elif omp.HOST_TASK.matches(note) and note["number"] in self._host_tasks:
+            command, gate, earlier = self._host_tasks[note["number"]]
+            self._complete([command] if note["ended"] else earlier)
+            if note["ended"]:
+                gate.opened = self._now
+                del self._host_tasks[note["number"]]
+
+    def _add_task(self, task: omp.Task) -> None:
+        """What a host task does precedes the tasks that depend on it, as with a user event."""
+        earlier, gate = self._tasks.predecessors(task), Gate(0)
+        if not task["number"]:
+            self._complete(earlier)
+            return
+        gates = [*_closed(earlier)] + [gate] * (not task["target"])
+        self._tasks.add(task, command := self._add(_NO_CALL, earlier, gates, []))
+        if task["target"]:
+            self._target_tasks[task["number"]] = command
+        else:
+            self._host_tasks[task["number"]] = command, gate, earlier
 
     def _set_mode(self, call: Call, mode: declared.QueueMode) -> None:
         queue = self._queues[value_of(call, mode.queue)]
@@ -150,7 +194,7 @@ class Order:
         follows_all = effect.role != "work" and not waits
         covered = [*queue.open] if follows_all else []
         gates = [self.unset[event] for event in waits if event in self.unset]
-        command = self._add(call, earlier + covered, gates, queue.idle)
+        command = self._add(call.id, earlier + covered, gates, queue.idle)
         if follows_all:
             queue.open.clear()
         if queue.in_order or effect.role == "barrier":
@@ -166,7 +210,7 @@ class Order:
         return command
 
     def _add(
-        self, call: Call, earlier: list[Command], gates: list[Gate], idle: list[_Chain]
+        self, call: int, earlier: list[Command], gates: list[Gate], idle: list[_Chain]
     ) -> Command:
         earlier = [each for each in earlier if each.completed == math.inf]
         chain = next((each.chain for each in earlier if each.chain.incomplete[-1] is each), None)
@@ -181,7 +225,7 @@ class Order:
                 chain = spare
         chain = chain or _Chain()
         gates += (gate for each in earlier for gate in each.gates if gate.opened == math.inf)
-        command = Command(call.id, self._now, chain, chain.length, after, frozenset(gates))
+        command = Command(call, self._now, chain, chain.length, after, frozenset(gates))
         chain.length += 1
         chain.incomplete.append(command)
         return command

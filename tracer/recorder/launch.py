@@ -20,6 +20,7 @@ from offtrace.tracer.recorder.recording import Recorder, Recording
 from offtrace.tracer.recorder.service import Service
 from offtrace.tracer.recorder.shared_memory import SharedMemory
 from offtrace.tracer.recorder.signals import handling
+from offtrace.tracer.recorder.task_tool import with_task_tool
 
 _FORWARDED = (
     signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2,
@@ -72,6 +73,8 @@ def record(
         stack.enter_context(handling(_FORWARDED if forward_signals else (), forwarder.forward))
         descendants = Descendants(injector.gate, report_gap)
         stack.callback(descendants.stop)
+        if options.get("sanitize"):
+            environment = with_task_tool(environment)
         program = _start(arguments, injector.gate_environment(environment))
         forwarder.begin(program)
         descendants.watch(program.pid)

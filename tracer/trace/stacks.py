@@ -1,6 +1,7 @@
 """The host's call stacks, as a trace stores them."""
 
 import posixpath
+import re
 from array import array
 from collections.abc import Iterable
 from typing import Any, NamedTuple, TypedDict
@@ -72,8 +73,21 @@ class Stacks:
         if number not in self._sites:
             own = [frame for frame in _without_stubs(self.frames(number)) if frame.is_own]
             named = [frame for frame in own if frame.function not in (None, "_start")]
-            self._sites[number] = next(iter([each for each in own if each.line] or named), None)
+            site = next(iter([each for each in own if each.line] or named), None)
+            if site and (function := function_of_region(site.function)) != site.function:
+                outer = (
+                    function_of_region(each.function) for each in own if each.path == site.path
+                )
+                site = site._replace(function=function or next(filter(None, outer), None))
+            self._sites[number] = site
         return self._sites[number]
+
+
+def function_of_region(name: str | None) -> str | None:
+    """Clang moves each OpenMP region into a function, whose name may hold that of the user's."""
+    if kernel := re.match(r"__omp_offloading_[0-9a-f]+_[0-9a-f]+_(\w+)_l\d+", name or ""):
+        return None if kernel[1].startswith("_") else kernel[1]  # a mangled name
+    return name and (re.sub(r"\.omp_(outlined|task_entry).*", "", name) or None)
 
 
 def _without_stubs(frames: list[Frame]) -> list[Frame]:

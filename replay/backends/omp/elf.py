@@ -43,6 +43,11 @@ def symbols_of(image: bytes) -> dict[str, Symbol]:
     }
 
 
+def code_of(image: bytes) -> bytes:
+    section = _opened(image).get_section_by_name(".text")
+    return bytes(section.data()) if section else image
+
+
 def images_in(program: bytes) -> Iterator[bytes]:
     """A file that embeds none is taken for an image itself."""
     section = _opened(program).get_section_by_name(".llvm.offloading")

@@ -56,6 +56,11 @@ class Launch:
     def wait(self) -> None:
         """Every call is replayed in its blocking form."""
 
+    def host_image(self) -> bytes | None:
+        """That of its kernel, if it runs on the host plugin."""
+        library = self.s.images.kernel(self.key)[1]
+        return library.images[0] if library.is_for_host_plugin else None
+
     def operands(self) -> list[Operand]:
         blocks = self.s.memory.reachable(self.device, self.named)
         return [Operand(self.s, block, self.live_device) for block in blocks]

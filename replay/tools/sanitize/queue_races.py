@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from offtrace.replay.backends.omp.unordered import may_have_atomics
 from offtrace.replay.backends.registry import backend_of
 from offtrace.replay.engine.run import Probe
 from offtrace.replay.tools.sanitize.race_probes import (
@@ -50,7 +51,7 @@ def check_queue_races(session: Session) -> None:
         races = _Races(session, process)
         races.examine([pair for pair in found.pairs if _is_chosen(session, pair)])
         if calls := found.deferred:
-            why = "a trace has no `depend` clauses, so only overlaps in this run were examined"
+            why = "only `record --sanitize` keeps `depend` clauses, so just overlaps in this run were examined"
             session.leave_unchecked(["queue-race"], f"nowait call {calls[0]}", why, len(calls))
         for call in dict.fromkeys(found.left_out):
             session.leave_unchecked(["queue-race"], f"call {call}", "too many others overlap it")
@@ -164,7 +165,9 @@ class _Races:
             return False
         call = self._trace.call(use.command.call)
         code = backend_of(call).launch_config(self._trace, call).code
-        return not code or any(not isinstance(each, str) or "atom" in each for each in code)
+        return not code or any(
+            "atom" in each if isinstance(each, str) else may_have_atomics(each) for each in code
+        )
 
     def _report(self, pair: Pair, first_does: str, second_does: str, size: int = 0) -> None:
         first, second = pair

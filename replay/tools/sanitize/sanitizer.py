@@ -10,6 +10,8 @@ from offtrace.replay.tools.sanitize.completeness import check_completeness
 from offtrace.replay.tools.sanitize.cuda_transfers import check_cuda_transfers
 from offtrace.replay.tools.sanitize.launch_faults import check_launches
 from offtrace.replay.tools.sanitize.oclgrind.check import check_inside_kernels
+from offtrace.replay.tools.sanitize.omp_host_races import check_omp_host_races
+from offtrace.replay.tools.sanitize.omp_lines import add_omp_kernel_lines
 from offtrace.replay.tools.sanitize.omp_mappings import check_omp_mappings
 from offtrace.replay.tools.sanitize.queue_races import check_queue_races
 from offtrace.replay.tools.sanitize.report import SanitizeReport
@@ -25,7 +27,9 @@ CHECKS: Sequence[Callable[[Session], None]] = (
     check_launches,
     check_omp_mappings,
     check_inside_kernels,
+    check_omp_host_races,
     check_queue_races,
+    add_omp_kernel_lines,
 )  # fmt: skip
 
 

@@ -164,6 +164,8 @@ void end_construct(Thread *t, Construct *c, int status)
         finish_nowait();
     if (!status)
         note_effects(t, c);
+    if (!status && sanitizes(t))
+        watch_copied_ranges(t, c);
     if (c->mapper_wrappers)
         end_mappers(t, c);
     if (!status && c->kind == LAUNCH && keeps_outputs(t))

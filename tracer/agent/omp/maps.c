@@ -10,13 +10,11 @@ typedef struct {
     uint64_t offset, count, stride;
 } Dimension;
 
-static bool overlap(Range a, Range b) { return a.start - b.start < b.size || b.start - a.start < a.size; }
-
 /* The block there that this call has ALLOCATED, or FREED. */
 static inline Range block_with(Construct *c, unsigned effect, Range range)
 {
     for (const Map *map = c->maps; map < c->maps + LESSER(c->map_count, FEW_MAPS); map++)
-        if (map->effects & effect && overlap(map->block, range))
+        if (map->effects & effect && ranges_overlap(map->block, range))
             return map->block;
     Ranges *later = effect == EFFECT_FREED ? &c->freed : &c->fresh;
     return c->map_count > FEW_MAPS ? find_range(later, range) : (Range){0};
@@ -187,6 +185,8 @@ void before_map(Thread *t, Construct *c, Map *map)
         reach_shared(t, c, map);
         return;
     }
+    if (IS(map, FROM) && sanitizes(t))
+        release_watched_ranges(t, IS(map, NON_CONTIG) ? ALL_MEMORY : bytes_of(map));
     bool is_reviewed = map < c->maps + c->lists.count;
     if (map->enters && (IS(map, PTR_AND_OBJ) || (IS(map, ATTACH) && !is_reviewed)))
         capture(t, "input", pointer_of(map));

@@ -7,6 +7,9 @@
 /* Rules are for the program's calls: the runtime's own belong to the call around them. */
 static inline bool by_program(const Thread *t) { return !t->nesting.in_runtime; }
 
+static inline bool ranges_overlap(Range a, Range b) { return a.start - b.start < b.size || b.start - a.start < a.size; }
+static const Range ALL_MEMORY = {0, SIZE_MAX, 0};
+
 /* runtime.c: questions for libomptarget and libomp. */
 enum { ON_HOST = -1 };
 
@@ -193,6 +196,22 @@ static inline bool sanitizes(const Thread *t) { return unlikely(t->session->sani
 void put_threatened_bytes(Thread *t, const Construct *c);
 void put_reached_blocks(Thread *t, const Construct *c, bool is_before);
 void end_serialized(Thread *t, const Construct *c);
+
+/* tasks.c: numbers, which are 0 if the thread is in no target task that is known. */
+typedef struct {
+    uint64_t number, parent, team;
+} TargetTask;
+
+TargetTask current_target_task(void);
+void note_target_task(Thread *t);
+
+/* host_watch.c */
+void watch_copied_ranges(Thread *t, const Construct *c);
+void check_watched_ranges(Thread *t);
+/* Checks those that overlap `range` for the last time: a call may be about to write there. */
+void release_watched_ranges(Thread *t, Range range);
+/* Those of a task's children, or with no `parent`, of the whole team. */
+void forget_watched_ranges(uint64_t team, uint64_t parent);
 
 /* mappers.c */
 void reroute_mappers(Construct *c, void ***mappers);

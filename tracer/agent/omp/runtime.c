@@ -127,6 +127,8 @@ static int place(Thread *t, int device, int count)
     if (device < 0 || device >= count)
         return ON_HOST;
     describe_once(t, device);
+    if (sanitizes(t))
+        note_target_task(t);
     return device;
 }
 

@@ -57,6 +57,37 @@ class Thread(TypedDict):
     controls: Annotated[list[int], 7]
 
 
+class InTask(TypedDict):
+    number: Count
+
+
+class Task(InTask):
+    parent: Count
+    team: Count
+    target: bool
+    undeferred: bool
+    reads: list[Unsigned]
+    writes: list[Unsigned]
+
+
+class HostTask(InTask):
+    ended: bool
+
+
+class TaskWait(TypedDict):
+    team: Count
+    parent: Count
+
+
+class HostWatch(TypedDict):
+    address: Unsigned
+
+
+class HostChange(HostWatch):
+    task: Count
+    freed: bool
+
+
 IMAGES = Kind("images", Images)
 PLACEMENT = Kind("placement", Placement)
 LOOKUP = Kind("lookup", Lookup)
@@ -67,5 +98,11 @@ BLOCK = Kind("block", Placed)
 EXPOSED = Kind("exposed", Exposed)
 HOST_COPY = Kind("host copy", HostBytes, INPUT.is_valid)
 THREAD = Kind("thread", Thread)
+TASK = Kind("task", Task)
+IN_TASK = Kind("in task", InTask)
+HOST_TASK = Kind("host task", HostTask)
+TASK_WAIT = Kind("task wait", TaskWait)
+HOST_WATCH = Kind("host watch", HostWatch)
+HOST_CHANGE = Kind("host change", HostChange)
 
 KINDS = kinds_in(globals())
