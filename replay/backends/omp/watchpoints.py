@@ -7,6 +7,7 @@ through, by single-stepping its instruction. The layouts are those of Linux on x
 import contextlib
 import ctypes
 import mmap
+import re
 import signal
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -22,6 +23,11 @@ _SA_SIGINFO = 4
 _FAULT_ADDRESS = 2  # positions of words: in siginfo_t, and then in ucontext_t
 _INSTRUCTION, _FLAGS, _ERROR = 21, 22, 24
 _TRAP_FLAG, _WAS_WRITE = 0x100, 2
+# Prefixes, and an opcode that reads the memory which it writes, such as `add` or `cmpxchg`.
+_READS_TOO = re.compile(
+    rb"[\xf0\x66]*[\x40-\x4f]?(?:\x0f[\xb0\xb1\xc0\xc1]"
+    rb"|[\x00\x01\x08\x09\x20\x21\x28\x29\x30\x31\x80-\x83\x86\x87\xc0\xc1\xd0-\xd3\xf6\xf7\xfe\xff])"
+)
 
 _Words = ctypes.POINTER(ctypes.c_uint64)
 _Handler = ctypes.CFUNCTYPE(None, ctypes.c_int, _Words, _Words)
@@ -109,7 +115,8 @@ class _Catcher:
         assert self._watched
         self._opened.append(page := address // _PAGE * _PAGE)
         _libc.mprotect(page, _PAGE, _OPEN)
-        if not self._steps_left or is_write != self._watched.is_write:
+        is_read = not is_write or _READS_TOO.match(ctypes.string_at(instruction, 5))
+        if not self._steps_left or not (is_write if self._watched.is_write else is_read):
             return
         if self._bytes_at(address, 1, are_intact=True):
             self._found(_place_in_image(instruction))

@@ -53,7 +53,7 @@ def add_omp_kernel_lines(session: Session) -> None:
 def _add_lines(findings: Sequence[Finding], caught: Sequence[_Caught]) -> None:
     with contextlib.ExitStack() as stack:
         symbolizer = stack.enter_context(contextlib.closing(Symbolizer(os.geteuid())))
-        binaries = {}
+        binaries: dict[bytes, Binary] = {}
         for image in {each.image for each in caught}:
             file = stack.enter_context(open(linux.memfd_create("device-image"), "wb", buffering=0))
             file.write(image)

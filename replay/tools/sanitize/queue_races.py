@@ -51,7 +51,7 @@ def check_queue_races(session: Session) -> None:
         races = _Races(session, process)
         races.examine([pair for pair in found.pairs if _is_chosen(session, pair)])
         if calls := found.deferred:
-            why = "only `record --sanitize` keeps `depend` clauses, so just overlaps in this run were examined"
+            why = "only `record --sanitize` keeps `depend` clauses, so just overlaps were examined"
             session.leave_unchecked(["queue-race"], f"nowait call {calls[0]}", why, len(calls))
         for call in dict.fromkeys(found.left_out):
             session.leave_unchecked(["queue-race"], f"call {call}", "too many others overlap it")

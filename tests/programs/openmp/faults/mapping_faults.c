@@ -1,5 +1,6 @@
 // mapping_faults MODE [fixed]: one fault of OpenMP's mappings, or its mended twin.
 #include "../check.h"
+#include <unistd.h>
 
 #pragma omp begin declare target
 int factor = 1;
@@ -21,7 +22,8 @@ static void raw_overrun(void) {
   for (int i = first; i < N; i++)
     raw[i] = i;
   omp_target_memcpy(y, raw, N * sizeof *raw, 0, 0, omp_get_initial_device(), device);
-  omp_target_free(raw, device);
+  if (fixed) // the allocator would notice the damage, and abort
+    omp_target_free(raw, device);
 }
 
 static void split(void) {
@@ -121,6 +123,29 @@ static void conflict(void) {
     y[i]++;
 }
 
+static void not_a_number(void) {
+  double ratio = fixed;
+#pragma omp target map(ratio)
+  ratio /= ratio;
+}
+
+static void null_pointer(void) {
+  int *nowhere = fixed ? y : NULL;
+#pragma omp target map(y[0 : N])
+  {
+    y[0]++;
+    nowhere[y[0] % N] = 1;
+  }
+}
+
+static void endless(void) {
+  volatile int is_done = fixed;
+  ualarm(300000 * !fixed, 0);
+#pragma omp target map(is_done)
+  while (!is_done)
+    continue;
+}
+
 #define MODE(name) {#name, name}
 
 static const struct {
@@ -130,6 +155,7 @@ static const struct {
     MODE(overrun),     MODE(raw_overrun),        MODE(split),         MODE(never_sent),
     MODE(clobber),     MODE(never_fetched),      MODE(overwritten),   MODE(not_updated),
     MODE(unmapped),    MODE(global_not_updated), MODE(shallow),       MODE(conflict),
+    MODE(not_a_number), MODE(null_pointer),      MODE(endless),
 };
 
 // MODE is a list of names with commas between them, or "all".
