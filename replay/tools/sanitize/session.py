@@ -17,6 +17,7 @@ from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
 from offtrace.tracer.trace.records import INNER
 from offtrace.tracer.trace.stacks import Site, plain_site
+from offtrace.tracer.trace.symbols import short_name
 
 _MOST_LISTED = 8  # of the launches that repeat a finding
 _STEP_SHARE = 0.5  # of what is left of the progress bar
@@ -32,11 +33,12 @@ class Session:
         *,
         is_narrowed: bool = False,
         uses_oclgrind: bool = True,
+        uses_compute_sanitizer: bool = True,
     ) -> None:
         self.trace, self.options = trace, options
         self.chosen = chosen  # the call ids of the launches to examine
         self.is_narrowed = is_narrowed  # the user chose them
-        self.uses_oclgrind = uses_oclgrind
+        self.uses_oclgrind, self.uses_compute_sanitizer = uses_oclgrind, uses_compute_sanitizer
         # By process, from the first replay: the guards that its overruns need, and where it ended.
         self.guard_bytes: dict[int, int] = {}
         self.broke_down_at: dict[int, int] = {}
@@ -150,4 +152,4 @@ class Session:
 
 
 def title_of_launch(call: Call) -> str:
-    return f"launch {call.launch} ({call.kernel})"
+    return f"launch {call.launch} ({short_name(call.kernel)})"

@@ -1,0 +1,1 @@
+"""Replays CUDA launches under NVIDIA's compute-sanitizer, which sees inside kernels."""
