@@ -23,7 +23,7 @@ def command(as_json: bool) -> None:
     devices = list_devices()
     if not devices:
         raise OfftraceError(f"no device was found; {REMEDY}")
-    if all(device.api != "opencl" for device in devices):
+    if all(device.api == "omp" for device in devices):
         say(f"no OpenCL device was found; {REMEDY}")
     if as_json:
         print_json({"devices": [dataclasses.asdict(device) for device in devices]})

@@ -51,7 +51,7 @@ def command(
     kernel: str | None,
     **flags: Any,
 ) -> None:
-    """Search for the fastest work-group size, or teams and threads, that keeps the outputs.
+    """Search for the fastest size of work-groups, blocks or teams that keeps the outputs.
 
     This runs the code in the capsule. Of several launches, the kernel's first is tuned.
 
