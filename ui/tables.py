@@ -6,6 +6,7 @@ from typing import NamedTuple
 from offtrace.tracer.analysis.stats import Stats, UsageStats
 from offtrace.tracer.analysis.text import counted, duration_text, size_text
 from offtrace.tracer.model.effects import CLOCKS
+from offtrace.tracer.trace.symbols import short_name
 
 _NONE = "–"  # noqa: RUF001
 _MOST_SITES, _LONGEST_SITE = 20, 60
@@ -63,7 +64,7 @@ def _kernels(stats: Stats) -> Figures:
     headings: Sequence[str]
     if not clocks:
         headings, weights = ("Launches", "In calls"), [k.host_ns for k in kernels]
-        rows = [[k.name, f"{k.launches:,}", time_text(k.host_ns)] for k in kernels]
+        rows = [[short_name(k.name), f"{k.launches:,}", time_text(k.host_ns)] for k in kernels]
         remark = "For times on the device, record with --timing."
         if all(rank.timing for rank in stats.ranks):
             remark = (
@@ -74,7 +75,7 @@ def _kernels(stats: Stats) -> Figures:
         weights = [k.device_ns or 0 for k in kernels]
         rows = [
             [
-                k.name,
+                short_name(k.name),
                 f"{k.launches:,}",
                 *map(time_text, (k.device_ns, k.mean_ns, k.deviation_ns, k.max_ns)),
             ]

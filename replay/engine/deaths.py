@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from offtrace.replay.engine.kinds import Died
 from offtrace.replay.engine.run import Replayer, Run
+from offtrace.tracer.trace.symbols import short_name
 
 _SHELL_SIGNAL_BASE = 128  # a shell exits with this plus the signal that killed its child
 
@@ -27,6 +28,10 @@ def report_death(run: Run, replayers: Iterable[Replayer]) -> None:
     for replayer in replayers if index.signal or status else ():
         # A launcher may turn a child's death into any status, but a program may also fail cleanly.
         if (command := replayer.outstanding()) and (is_killed or command.kernel):
-            what = f"launch {command.launch} ({command.kernel})" if command.kernel else None
+            what = (
+                f"launch {command.launch} ({short_name(command.kernel)})"
+                if command.kernel
+                else None
+            )
             when = f"while {what or command.function} may have been running"
             run.findings.skip(command.id, Died(how=how, when=when))

@@ -13,6 +13,7 @@ from offtrace.replay.engine.region import Bytes, Mask
 from offtrace.replay.engine.run import Probe, Run
 from offtrace.tracer.trace.call import Call, Note
 from offtrace.tracer.trace.data import Data
+from offtrace.tracer.trace.symbols import short_name
 
 
 def launch_memory_in(notes: Iterable[Note]) -> dict[int, Data]:
@@ -44,7 +45,7 @@ class LaunchOutputs(Probe):
         if not after:
             return
         launch.wait()
-        writer = f"kernel {call.kernel} (launch {call.launch}, call {call.id})"
+        writer = f"kernel {short_name(call.kernel)} (launch {call.launch}, call {call.id})"
         for operand in launch.operands():
             if (saved := after.pop(operand.key, None)) is None:
                 continue

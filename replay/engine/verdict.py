@@ -20,6 +20,7 @@ from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.files import scratch_folder
 from offtrace.tracer.trace.reader import Trace
 from offtrace.tracer.trace.stacks import plain_site
+from offtrace.tracer.trace.symbols import short_name
 
 _IDLE_SECONDS = 20
 _FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE)
@@ -149,7 +150,7 @@ class _Tally:
                 "`offtrace devices`"
             )
         call, advice = self._trace.call(call_id), ""
-        kernel = f", kernel {call.kernel}" if call.kernel else ""
+        kernel = f", kernel {short_name(call.kernel)}" if call.kernel else ""
         where = call.function + f" (launch {call.launch}{kernel})" * (call.launch is not None)
         is_excused = ending.is_inconclusive
         if cause := self._hazards.get(call.kernel):

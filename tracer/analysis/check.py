@@ -24,6 +24,7 @@ from offtrace.tracer.trace.batch import Batch, Group, batches
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.reader import Trace
 from offtrace.tracer.trace.stacks import plain_site
+from offtrace.tracer.trace.symbols import short_name
 
 _SHORT = 60  # characters
 _COMMANDS = {*functions_with(declared.Enqueue), *functions_with(declared.Directive)}
@@ -197,7 +198,9 @@ class _Check:
     def _failure(self, batch: Batch, position: Column) -> Finding:
         call = next(batch.calls(position))
         arguments = arguments_text(self._names, call)
-        about = arguments * (len(arguments) <= _SHORT) + f" for {call.kernel}" * bool(call.kernel)
+        about = arguments * (len(arguments) <= _SHORT) + f" for {short_name(call.kernel)}" * bool(
+            call.kernel
+        )
         status = self._names.status(call.function, call.status)
         if (log := call.note(notes.LOG)) and (lines := log["text"].strip().splitlines()):
             error = next((line for line in lines if "error" in line), lines[0])

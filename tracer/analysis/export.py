@@ -16,6 +16,7 @@ from offtrace.tracer.model.effects import CLOCKS, Runs
 from offtrace.tracer.trace.batch import batch_holding, batches
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
+from offtrace.tracer.trace.symbols import short_name
 
 Event = dict[str, Any]
 
@@ -143,7 +144,7 @@ class _Exporter:
             track = self._track(self._device(*runs.device), lane)
             yield {
                 "ph": "X",
-                "name": trace.labels.get(label) or trace.table.functions[function].name,
+                "name": short_name(trace.labels.get(label)) or trace.table.functions[function].name,
                 "cat": "kernel" if label else "command",
                 **track,
                 "ts": self._time(start),

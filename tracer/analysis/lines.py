@@ -17,6 +17,7 @@ from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.group import Group, none_if_negative
 from offtrace.tracer.trace.reader import Trace
 from offtrace.tracer.trace.records import SYNTHETIC
+from offtrace.tracer.trace.symbols import short_name
 
 # Of a line: the same text for all the calls of a group, or one for each.
 Part = str | Iterable[str]
@@ -117,7 +118,8 @@ class TextLines(_Lines):
         yield map("  [launch %d, ".__mod__, launches.tolist()) if launches[0] >= 0 else "  ["
         labels = self._trace.labels
         yield _each(
-            group.column("label"), lambda n: f"{printable(labels[n])}, " if labels.get(n) else ""
+            group.column("label"),
+            lambda n: f"{printable(short_name(labels[n]))}, " if labels.get(n) else "",
         )
         yield _each(durations, lambda duration: f"{duration_text(duration)}]")
 

@@ -7,6 +7,7 @@ from offtrace.tracer.analysis.source_terms import in_source_terms
 from offtrace.tracer.analysis.text import duration_text, printable
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.stacks import Frame, Stacks, plain_site
+from offtrace.tracer.trace.symbols import short_name
 
 _SHOWN_CHARACTERS = 60
 _SHOWN_ITEMS = 16
@@ -51,7 +52,7 @@ def remarks_text(call: Call) -> str:
     if call.launch is not None:
         remarks.append(f"launch {call.launch}")
     if call.kernel:
-        remarks.append(printable(call.kernel))
+        remarks.append(printable(short_name(call.kernel)))
     if call.synthetic:
         remarks.append("synthetic")
     elif call.duration_ns is not None:

@@ -46,10 +46,10 @@ def bare_name(kernel: str) -> str:
 
 
 @cache
-def short_name(kernel: str) -> str:
+def short_name(kernel: str | None) -> str:
     """For messages and tables. PyTorch's kernels have names of a thousand characters."""
-    if len(kernel) <= _LONGEST_NAME or not _is_function(kernel):
-        return kernel
+    if not kernel or len(kernel) <= _LONGEST_NAME or not _is_function(kernel):
+        return kernel or ""
     name, *arguments = _words_of(kernel) or [kernel]
     if "<" not in kernel.partition("(")[0] and not arguments:
         return f"{name}(…)"

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from offtrace.tracer.analysis.text import counted, printable
+from offtrace.tracer.trace.symbols import short_name
 from offtrace.ui.cli.common import FILE, json_option, open_trace, print_fields, print_json, styled
 from offtrace.ui.cli.compare_options import compare_options
 from offtrace.ui.cli.progress import progress_bar
@@ -86,7 +87,7 @@ def _print_causes(first: "FirstDifference") -> None:
 
 def _print_unpaired(side: str, calls: Sequence["CallRef"]) -> None:
     def title(call: "CallRef") -> str:
-        return f"{call.function} of {call.kernel}" if call.kernel else call.function
+        return f"{call.function} of {short_name(call.kernel)}" if call.kernel else call.function
 
     counts, firsts = Counter(map(title, calls)), {title(call): call for call in reversed(calls)}
     for name in sorted(counts, key=lambda name: firsts[name].launch is None)[:_SHOWN]:

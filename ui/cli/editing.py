@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from offtrace.tracer.analysis.text import counted, duration_text, printable
+from offtrace.tracer.trace.symbols import short_name
 from offtrace.ui.cli.common import FILE, ValueType, together
 
 if TYPE_CHECKING:
@@ -39,7 +40,10 @@ _COUNT = click.IntRange(1)
 editing_options = together(
     click.option("--kernel", metavar="NAME", help="The kernel to change or time."),
     click.option(
-        "--source", type=FILE, metavar="FILE", help="Its edited source; for OpenMP, compiled."
+        "--source",
+        type=FILE,
+        metavar="FILE",
+        help="Its edited source: .cl; .cu, PTX or a cubin; for OpenMP, the rebuilt program.",
     ),
     click.option("--build-options", default="", metavar="TEXT", help="Add to the recorded ones."),
     click.option(
@@ -50,10 +54,12 @@ editing_options = together(
         metavar="INDEX=VALUE",
         help="Change an argument, by its index or its name.",
     ),
-    click.option("--global", "global_size", type=_Sizes(), help="OpenCL's global size."),
-    click.option("--local", "local_size", type=_Sizes(), help="OpenCL's work-group size, or auto."),
-    click.option("--teams", type=_COUNT, metavar="N", help="OpenMP's number of teams."),
-    click.option("--threads", type=_COUNT, metavar="N", help="OpenMP's threads in a team."),
+    click.option("--global", "global_size", type=_Sizes(), help="Work-items or threads in all."),
+    click.option(
+        "--local", "local_size", type=_Sizes(), help="Those of a group or block, or auto."
+    ),
+    click.option("--teams", type=_COUNT, metavar="N", help="OpenMP's teams, or CUDA's blocks."),
+    click.option("--threads", type=_COUNT, metavar="N", help="Threads in each of those."),
     click.option("--repeat", type=_COUNT, metavar="N", help="Time N runs, beside unchanged ones."),
 )
 _CHANGES = ("source", "build_options", "args", "global_size", "local_size", "teams", "threads")
@@ -79,7 +85,7 @@ def times_text(times: "Times") -> str:
 def print_timings(report: "Report") -> None:
     for timing in report.timings:
         runs = counted(timing.times.runs, "run")
-        print(f"{printable(timing.kernel or '')}, launch {timing.launch}, {runs}:")
+        print(f"{printable(short_name(timing.kernel))}, launch {timing.launch}, {runs}:")
         if not (timing.unchanged and timing.speedup):
             print(f"  {times_text(timing.times)}")
             continue

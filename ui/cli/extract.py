@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from offtrace.tracer.analysis.text import counted, shell_words, size_text
+from offtrace.tracer.trace.symbols import short_name
 from offtrace.ui.cli.common import FILE, Range, Seconds, force_option, open_trace, say
 from offtrace.ui.cli.progress import progress_bar
 
@@ -46,7 +47,10 @@ def command(file: Path, output: Path, **flags: Any) -> None:
         capsule = extract(trace, output, on_progress=advance, **flags)
     for warning in capsule.warnings:
         say(f"warning: {warning}")
-    count, what = len(capsule.launches), f"launch {capsule.launches[0]} ({capsule.kernel})"
+    count, what = (
+        len(capsule.launches),
+        f"launch {capsule.launches[0]} ({short_name(capsule.kernel)})",
+    )
     what = what if count == 1 else f"{counted(count, 'launch', 'launches')} from {what}"
     outputs = f"outputs from {capsule.origin}" if capsule.origin else "no outputs"
     say(f"extracted {what}, {size_text(output.stat().st_size)}, with {outputs}")

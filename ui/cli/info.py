@@ -9,6 +9,7 @@ from offtrace.tracer.analysis.overview import Overview, overview_of
 from offtrace.tracer.analysis.text import counted, duration_text, shell_words, size_text
 from offtrace.tracer.api.notes import CAPSULE
 from offtrace.tracer.trace.reader import Trace
+from offtrace.tracer.trace.symbols import short_name
 from offtrace.tracer.trace.verification import verify, verify_checksums
 from offtrace.ui.cli.common import FILE, json_option, print_fields, print_json
 
@@ -52,7 +53,8 @@ def _fields(overview: Overview, trace: Trace) -> Iterator[tuple[str, str]]:
         f"{counted(o.processes, 'process', 'processes')}; {o.failed_calls:,} failed",
     )
     yield "Unfinished", ", ".join(f"call {call}" for call in o.unfinished_calls)
-    kernels = ", ".join(o.kernels[:_SHOWN_KERNELS]) + ", …" * (len(o.kernels) > _SHOWN_KERNELS)
+    names = list(dict.fromkeys(map(short_name, o.kernels)))
+    kernels = ", ".join(names[:_SHOWN_KERNELS]) + ", …" * (len(names) > _SHOWN_KERNELS)
     yield "Launches", f"{o.launches:,}" + (f"; kernels: {kernels}" if kernels else "")
     for fact in trace.facts(CAPSULE):
         launches = f"{counted(len(fact['launches']), 'launch', 'launches')} of {fact['trace']}"

@@ -13,6 +13,7 @@ from offtrace.tracer.analysis.text import counted, duration_text
 from offtrace.tracer.model.pausing import Steps
 from offtrace.tracer.trace.batch import batch_holding
 from offtrace.tracer.trace.call import Call
+from offtrace.tracer.trace.symbols import short_name
 from offtrace.ui.tui.lines import Lines
 from offtrace.ui.tui.links import Link, styled
 from offtrace.ui.tui.session import Session
@@ -134,7 +135,7 @@ class CallList(Lines):
         body = styled(
             ("│ " * (call.depth - 1) + "└ " * (call.depth > 0), "rule"),
             (call.function, "function"),
-            (f" {call.kernel}" * (call.launch is not None), "kernel"),
+            (f" {short_name(call.kernel)}" * (call.launch is not None), "kernel"),
             styled((" → ", "faint"), result) if result else "",
             "  ",
             coloured(brief_arguments(names, call)),

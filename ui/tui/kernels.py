@@ -8,6 +8,7 @@ from textual.containers import Container
 
 from offtrace.tracer.analysis.filters import term
 from offtrace.tracer.analysis.stats import KernelStats
+from offtrace.tracer.trace.symbols import short_name
 from offtrace.ui.tables import time_text
 from offtrace.ui.tui.call_list import CallList
 from offtrace.ui.tui.charts import bar
@@ -36,7 +37,7 @@ class _KernelList(Lines):
         share = _time(kernel) / (max(map(_time, self.kernels)) or 1)
         return styled(
             " ",
-            fitted(styled((kernel.name, "kernel")), width - 20 - bar_width),
+            fitted(styled((short_name(kernel.name), "kernel")), width - 20 - bar_width),
             (f"{kernel.launches:>7,}×", "faint"),  # noqa: RUF001
             f"{time_text(_time(kernel)):>9} ",
             (bar(share, bar_width), "in-purple"),
@@ -99,6 +100,7 @@ class Kernels(View):
         self._kernels.changed()
         names = [kernel.name for kernel in kernels]
         wanted, self.wanted = self.wanted or session.trace.call(session.call).kernel, None
+        wanted = next((name for name in names if short_name(name) == wanted), wanted)
         if wanted in names:
             self._kernels.place(names.index(wanted))
         self._show_kernel()

@@ -10,6 +10,7 @@ from rich.text import Text
 from offtrace.tracer.analysis.text import size_text
 from offtrace.tracer.analysis.timeline import Cells, Lane, Timeline
 from offtrace.tracer.trace.reader import Trace
+from offtrace.tracer.trace.symbols import short_name
 from offtrace.ui.tui.charts import column
 from offtrace.ui.tui.links import fitted, styled
 from offtrace.ui.tui.palette import CALL_HUES, KERNEL_HUES
@@ -49,7 +50,7 @@ def axis_lines(window: Window, marked: int | None = None) -> tuple[Text, Text]:
 
 def _name_and_hue(trace: Trace, number: int) -> tuple[str, str]:
     if number > 0:
-        return trace.labels.get(number, ""), KERNEL_HUES[(number - 1) % len(KERNEL_HUES)]
+        return short_name(trace.labels.get(number)), KERNEL_HUES[(number - 1) % len(KERNEL_HUES)]
     name = trace.table.functions[~number].name
     return name, CALL_HUES[sum(map(ord, name)) % len(CALL_HUES)]
 

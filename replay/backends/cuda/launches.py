@@ -20,6 +20,7 @@ from offtrace.replay.engine.region import Bytes
 from offtrace.tracer.api.cuda import notes
 from offtrace.tracer.api.cuda.launches import ATTRIBUTE_BYTES, CONFIG, SHAPE
 from offtrace.tracer.trace.call import Call
+from offtrace.tracer.trace.symbols import short_name
 
 _COOPERATIVE, _CLUSTER = 2, 4
 # The others only order or overlap launches, which a replay runs one at a time.
@@ -116,7 +117,7 @@ def launch(
         probe.before(s.run, this)
     s.run.heartbeat[LAUNCHES] += 1
     this.issue()
-    s.last_writer = f"kernel {call.kernel} (launch {call.launch}, call {call.id})"
+    s.last_writer = f"kernel {short_name(call.kernel)} (launch {call.launch}, call {call.id})"
     for allocation in s.memory.pointed_to(packed):
         allocation.writer = s.last_writer
     for probe in s.run.probes:

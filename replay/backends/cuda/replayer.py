@@ -15,6 +15,7 @@ from offtrace.tracer.api import notes as shared_notes
 from offtrace.tracer.api.cuda import notes
 from offtrace.tracer.trace.call import ENTERS, RETURNS, Annotation, Call
 from offtrace.tracer.trace.data import Data
+from offtrace.tracer.trace.symbols import short_name
 
 _WAITS = frozenset(("cuCtxSynchronize", "cuCtxSynchronize_v2", "cuStreamSynchronize"))
 
@@ -121,7 +122,8 @@ class Replayer(Lowering):
             if is_recorded
             else "; the program saw no fault, so the kernel may use memory that the trace lacks"
         )
-        fault = KernelFault(launch=call.launch, kernel=call.kernel, status=status, remark=remark)
+        kernel = short_name(call.kernel)
+        fault = KernelFault(launch=call.launch, kernel=kernel, status=status, remark=remark)
         (findings.mismatch if is_blamed else findings.skip)(call.id, fault)
         raise Stop
 

@@ -51,7 +51,7 @@ class Variant:
                 self.changed.issue(self.events)
             bits = self._elapsed(driver)
         except DriverError as error:
-            what = f"{short_name(self.changed.call.kernel or '')}, {self.changes.text},"
+            what = f"{short_name(self.changed.call.kernel)}, {self.changes.text},"
             raise UnfitError(f"{what} ends in {status_name(error.status)}") from None
         (milliseconds,) = struct.unpack("<f4x", struct.pack("<Q", bits))
         return max(1, round(1e6 * milliseconds))

@@ -25,6 +25,7 @@ from offtrace.replay.tools.diff.side import Side
 from offtrace.tracer.api.notes import GAP
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.call import Call
+from offtrace.tracer.trace.symbols import short_name
 
 # These compare a replay with its recording, which a comparison of two replays does not use.
 _ABOUT_RECORDED_RESULTS = {
@@ -109,7 +110,7 @@ class Comparison:
         a, b = self._a, self._b
         calls = a.trace.call(one.call), b.trace.call(other.call)
         operands = a.operands(calls[0], seen_a), b.operands(calls[1], seen_b)
-        title = f"launch {one.launch} ({one.kernel})"
+        title = f"launch {one.launch} ({short_name(one.kernel)})"
         title += f", which is launch {other.launch} in B" * (one.launch != other.launch)
         unseen = [
             (name, side.fault_at(call.id), seen)

@@ -8,6 +8,7 @@ from offtrace.replay.tools.diff.buffer_diff import Discrepancy
 from offtrace.replay.tools.diff.outcome import CallRef, FirstDifference
 from offtrace.tracer.analysis.text import counted, shell_words
 from offtrace.tracer.trace.reader import Trace
+from offtrace.tracer.trace.symbols import short_name
 
 _SHOWN = 12
 
@@ -35,12 +36,14 @@ def narrowed(
     place = f"at call {call_id} ({call.function}), {discrepancy.text}"
     if call.launch is not None:
         found.launch, found.kernel = call.launch, call.kernel
-        found.message = f"launch {call.launch} ({call.kernel}): {discrepancy.text}"
+        found.message = f"launch {call.launch} ({short_name(call.kernel)}): {discrepancy.text}"
         if earlier := [each for each in suspects if each.call != call_id]:
             found.message += f". Its inputs come from {_text(earlier)}, whose outputs are not known"
     elif len(suspects) == 1:
         found.launch, found.kernel = suspects[0].launch, suspects[0].kernel
-        found.message = f"launch {found.launch} ({found.kernel}) alone fed the read-back {place}"
+        found.message = (
+            f"launch {found.launch} ({short_name(found.kernel)}) alone fed the read-back {place}"
+        )
     else:
         cause = f"It was fed by {_text(suspects)}" if suspects else "No launch is known to feed it"
         found.message = f"{place}. {cause}"
@@ -51,9 +54,9 @@ def narrowed(
 
 def _text(suspects: list[CallRef]) -> str:
     if len(suspects) <= _SHOWN:
-        each = ", ".join(f"{called.launch} ({called.kernel})" for called in suspects)
+        each = ", ".join(f"{called.launch} ({short_name(called.kernel)})" for called in suspects)
         return f"{'launch' if len(suspects) == 1 else 'launches'} {each}"
-    kernels = Counter(called.kernel for called in suspects).most_common(_SHOWN)
+    kernels = Counter(short_name(called.kernel) for called in suspects).most_common(_SHOWN)
     return (
         f"{counted(len(suspects), 'launch', 'launches')} from {suspects[0].launch} to "
         f"{suspects[-1].launch}, of {', '.join(f'{name} ({count:,})' for name, count in kernels)}"

@@ -21,6 +21,7 @@ from offtrace.replay.tools.edit.bench import Bench, Contents, differing_keys
 from offtrace.replay.tools.edit.idle import Idle
 from offtrace.replay.tools.edit.variant_builders import VariantBuilders
 from offtrace.tracer.trace.call import Call
+from offtrace.tracer.trace.symbols import short_name
 
 
 class RunningUnchanged(NamedTuple):
@@ -165,7 +166,7 @@ class Editor(Probe):
         dtype = tolerance.dtype or operand.dtype()
         judge = Judge(dtype, tolerance, is_unordered=is_unordered(run, call))
         judge.add(0, found[key], reference.outputs[key], again[key])
-        context = f"; written by launch {call.launch} ({call.kernel})"
+        context = f"; written by launch {call.launch} ({short_name(call.kernel)})"
         sides, place = ("changed", "unchanged"), position_namer(Grid.of(operand.layout))
         match judge.finding(operand.name, operand.size, place, context, sides):
             case None:
@@ -188,7 +189,7 @@ class Editor(Probe):
 
     def finish(self, run: Run) -> None:
         for call, why, _ in self._unchecked.values():
-            what = f"the output of the changed launch {call.launch} ({call.kernel})"
+            what = f"the output of the changed launch {call.launch} ({short_name(call.kernel)})"
             run.findings.skip(call.id, NotCompared(what=what, why=why), taints=False)
         for call_id in self._idle.values():
             if call_id is not None:

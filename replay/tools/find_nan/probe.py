@@ -18,6 +18,7 @@ from offtrace.replay.tools.find_nan.scan import NonFinite, non_finite_in, non_fi
 from offtrace.replay.tools.find_nan.tensors import looks_like_floats, non_finite_in_pool
 from offtrace.tracer.analysis.text import counted
 from offtrace.tracer.trace.call import Call
+from offtrace.tracer.trace.symbols import short_name
 
 _HARMLESS = 0.7311  # no kernel is likely to treat it specially
 
@@ -206,7 +207,7 @@ def _scan_value(value: Value) -> _Found | None:
 
 
 def _title(call: Call) -> str:
-    return f"launch {call.launch} ({call.kernel})"
+    return f"launch {call.launch} ({short_name(call.kernel)})"
 
 
 def _blame_kernel(run: Run, call: Call, new: _Found, inputs: str) -> NoReturn:

@@ -13,6 +13,7 @@ from offtrace.tracer.analysis.text import shell_words
 from offtrace.tracer.trace.reader import Trace
 from offtrace.tracer.trace.records import SYNTHETIC
 from offtrace.tracer.trace.stacks import plain_site
+from offtrace.tracer.trace.symbols import short_name
 
 
 def search(
@@ -30,7 +31,7 @@ def search(
     first = min(found, key=lambda each: each.call, default=None)
     first = first and replace(first, site=plain_site(trace.site(first.call)))
     if first and first.kernel:
-        flag = shell_words(["--allow-nan", first.kernel])
+        flag = shell_words(["--allow-nan", short_name(first.kernel)])
         report.notes.append(f"if that is on purpose, add {flag}")
     elif report.status == "match" and not heard:
         report.skipped.append(Skipped.of(len(trace) - 1, NothingSearched()))

@@ -13,6 +13,7 @@ from offtrace.replay.tools.sanitize.session import Session
 from offtrace.tracer.analysis.naming import Names
 from offtrace.tracer.analysis.text import suggested
 from offtrace.tracer.trace.call import Call
+from offtrace.tracer.trace.symbols import short_name
 
 
 def report_failed_launches(session: Session, refusals: Mapping[int, Refusal]) -> None:
@@ -36,7 +37,8 @@ def report_failed_launches(session: Session, refusals: Mapping[int, Refusal]) ->
         _, why, advice = refusal or Refusal(call.id, "", f"See it with {dump}.")
         status = names.status(call.function, call.status)
         message = (
-            f"a launch of {call.kernel or 'a kernel'} failed with {status}" + f": {why}" * bool(why)
+            f"a launch of {short_name(call.kernel) or 'a kernel'} failed with {status}"
+            + f": {why}" * bool(why)
         )
         # A program may try sizes until one works.
         severity: Severity = "warning" if last_success.get(call.kernel, -1) > call.id else "error"

@@ -175,7 +175,7 @@ class CudaReproWriter(Lowering):
     def launch(self, call: Call, arguments: notes.Arguments, host_memory: Inputs) -> None:
         program, about, shape = self._program, self._functions[call.args["f"]], Shape.of(call)
         site = self._trace.site(call)
-        title = f"Launch {call.launch}: {short_name(call.kernel or '')}"
+        title = f"Launch {call.launch}: {short_name(call.kernel)}"
         program.remark(title + f", at {site}" * bool(site), apart=True)
         kernel = self._code.kernel(about, arguments["context"], shape)
         for region, data in host_memory:
