@@ -5,8 +5,6 @@ import mmap
 import os
 import pickle
 import signal
-import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -16,14 +14,15 @@ from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import BinaryIO
 
+from offtrace.replay.engine.fork_server import ForkServer, Imported, close_servers
 from offtrace.replay.engine.heartbeat import BEATS, CURRENT_CALL, GATED, HEARTBEAT_WORDS, STARTING
 from offtrace.replay.engine.messages import Finished, Send
+from offtrace.replay.engine.spawning import Worker, has_ended, running_worker
 from offtrace.tracer import linux
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.files import no_room_for_scratch
 
 _TICK_SECONDS = 0.2
-_KILL_SECONDS = 10
 _RETRIES = 7
 _STANDARD_ERROR = 2
 # Sent by a user, a scheduler, a limit or a lack of memory, and never by a faulty kernel.
@@ -63,6 +62,7 @@ def supervise(
     for _ in range(_RETRIES):
         with contextlib.suppress(TryNewProcessError):
             return _supervise(task, receive, watchdog, quiet, under)
+        close_servers()
     return _supervise(task, receive, watchdog, quiet, under)
 
 
@@ -74,7 +74,7 @@ def _supervise(
         _standard_output(quiet) as output,
         _started(output, quiet, under) as (worker, channel, heartbeat),
     ):
-        clock, is_listening, is_finished = _Clock(worker.pid), True, False
+        clock, is_listening, is_finished = _Clock(), True, False
         # A large task fills the socket, and a worker that hangs early never empties it.
         threading.Thread(target=_hand_over, args=(channel, pickled), daemon=True).start()
         while True:
@@ -88,37 +88,35 @@ def _supervise(
                     raise message
                 if isinstance(message, OSError):
                     raise no_room_for_scratch(message)
-                if not isinstance(message, Finished):
+                if isinstance(message, Imported):
+                    if isinstance(worker, ForkServer):
+                        worker.modules = message
+                elif not isinstance(message, Finished):
                     receive(message)
                 elif under:  # the tool may have more to say
                     is_listening, is_finished = False, True
                 else:
                     return Ending(heartbeat.tolist())
             # A child of the driver's may keep the channel open after the worker has gone.
-            elif _has_ended(worker, 0 if is_listening else _TICK_SECONDS):
+            elif has_ended(worker, 0 if is_listening else _TICK_SECONDS):
                 break
             _forward(output)
             call = heartbeat[CURRENT_CALL]
-            lasted, idle = clock.tick((call, heartbeat[BEATS]))
+            lasted, idle = clock.tick(worker.pid, (call, heartbeat[BEATS]))
             if stall := watchdog(call, lasted, lasted if heartbeat[GATED] else idle):
                 if is_finished:
                     break
                 return Ending(heartbeat.tolist(), None, str(stall), isinstance(stall, MayBeSlow))
         if is_finished:
             return Ending(heartbeat.tolist())
-        crash = f"it ended early under {under[0]}" if under else _cause(worker.returncode)
-        return Ending(heartbeat.tolist(), crash, None, -worker.returncode in _OUTSIDE_SIGNALS)
+        status = worker.returncode or 0
+        crash = f"it ended early under {under[0]}" if under else _cause(status)
+        return Ending(heartbeat.tolist(), crash, None, -status in _OUTSIDE_SIGNALS)
 
 
 def _hand_over(channel: Connection, task: bytes) -> None:
     with contextlib.suppress(OSError):  # the loop above sees why the worker is gone
         channel.send_bytes(task)
-
-
-def _has_ended(worker: "subprocess.Popen[bytes]", seconds: float) -> bool:
-    with contextlib.suppress(subprocess.TimeoutExpired):
-        worker.wait(seconds)
-    return worker.returncode is not None
 
 
 @contextlib.contextmanager
@@ -140,56 +138,18 @@ def _forward(output: BinaryIO) -> None:
 @contextlib.contextmanager
 def _started(
     printed: BinaryIO, quiet: bool, under: Sequence[str]
-) -> Iterator[tuple["subprocess.Popen[bytes]", Connection, memoryview]]:
+) -> Iterator[tuple[Worker, Connection, memoryview]]:
     ours, theirs = Pipe()
-    with open(linux.memfd_create("offtrace-heartbeat"), "r+b") as shared, ours:
+    with open(linux.memfd_create("offtrace-heartbeat"), "r+b") as shared, ours, theirs:
         shared.truncate(8 * HEARTBEAT_WORDS)
         heartbeat = memoryview(mmap.mmap(shared.fileno(), 0)).cast("q")
         heartbeat[CURRENT_CALL] = STARTING
         descriptors = theirs.fileno(), shared.fileno(), printed.fileno()
-        output = subprocess.DEVNULL if quiet else _STANDARD_ERROR
-        command = (
-            sys.executable,
-            "-P",
-            "-m",
-            "offtrace.replay.engine.worker",
-            *map(str, descriptors),
-        )
+        errors = printed.fileno() if quiet else _STANDARD_ERROR
         is_attended = bool(under) and not quiet  # it may be a debugger
-        with theirs, contextlib.nullcontext() if is_attended else _interrupts_blocked():
-            worker = subprocess.Popen(
-                [*under, *command],
-                stdin=None if is_attended else subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                pass_fds=descriptors,
-            )
-        try:
-            with _interrupts_ignored() if is_attended else contextlib.nullcontext():
-                yield worker, ours, heartbeat
-        finally:
-            worker.kill()
-            _has_ended(worker, _KILL_SECONDS)  # one that is stuck in a driver may never end
-
-
-@contextlib.contextmanager
-def _interrupts_blocked() -> Iterator[None]:
-    """A worker inherits this. Ctrl-C would give a traceback while its Python starts."""
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-
-@contextlib.contextmanager
-def _interrupts_ignored() -> Iterator[None]:
-    """Ctrl-C is the debugger's."""
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
+        with running_worker(descriptors, errors, under, is_attended) as worker:
+            theirs.close()
+            yield worker, ours, heartbeat
 
 
 def _cause(status: int) -> str:
@@ -201,20 +161,23 @@ def _cause(status: int) -> str:
 class _Clock:
     """Times the worker's present step. Time spent stopped, as by a debugger, does not count."""
 
-    def __init__(self, pid: int) -> None:
-        self._status = Path(f"/proc/{pid}/stat")
+    def __init__(self) -> None:
         self._step: object = None
         self._last = time.monotonic()
         self._lasted = self._idle = 0.0
         self._processor_ticks = 0
 
-    def tick(self, step: object) -> tuple[float, float]:
+    def tick(self, pid: int, step: object) -> tuple[float, float]:
         now = time.monotonic()
         passed, self._last = min(now - self._last, 5 * _TICK_SECONDS), now
         if step != self._step:
             self._step, self._lasted, self._idle = step, 0, 0
             return 0, 0
-        state, *numbers = self._status.read_bytes().rpartition(b")")[2].split()
+        try:
+            status = Path(f"/proc/{pid}/stat").read_bytes()
+        except OSError:  # it has gone with its fork server
+            return 0, 0
+        state, *numbers = status.rpartition(b")")[2].split()
         ticks = sum(map(int, numbers[10:14]))
         if state not in b"tT":
             self._lasted += passed

@@ -8,6 +8,7 @@ import signal
 import sys
 from multiprocessing.connection import Connection
 
+from offtrace.replay.engine.fork_server import Imported, serve
 from offtrace.replay.engine.heartbeat import CURRENT_CALL, STARTING
 from offtrace.replay.engine.messages import Finished
 from offtrace.tracer.errors import OfftraceError, unexpected
@@ -18,10 +19,13 @@ _PR_SET_PDEATHSIG = 1
 
 def main() -> None:
     tune_process()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends us
+    descriptors = [*map(int, sys.argv[1:])]
+    if len(descriptors) == 1:
+        descriptors = serve(descriptors[0], ["offtrace.replay.engine.session"])
+    channel_descriptor, heartbeat_descriptor, output_descriptor = descriptors
     libc = ctypes.CDLL(None)
     libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends us
-    channel_descriptor, heartbeat_descriptor, output_descriptor = map(int, sys.argv[1:])
     # Opened again, so that the parent keeps a position of its own to read from.
     os.dup2(os.open(f"/proc/self/fd/{output_descriptor}", os.O_WRONLY | os.O_APPEND), 1)
     libc.setlinebuf(ctypes.c_void_p.in_dll(libc, "stdout"))  # a crash loses no line
@@ -41,6 +45,7 @@ def main() -> None:
             sys.excepthook(type(error), error, error.__traceback__)
         channel.send(_explained(error, heartbeat[CURRENT_CALL]))
     libc.fflush(None)  # what kernels printed
+    channel.send(Imported(name for name in sys.modules if name.startswith("offtrace.")))
     channel.send(Finished())
     os._exit(0)  # drivers may hang or crash in their exit handlers
 

@@ -49,7 +49,7 @@ def recorded_rounds(program, trace):
     env = {"TMPDIR": str(scratch), "TEST_MARK": str(scratch)}
     with in_rounds(OFFTRACE, "record", "-o", trace, "--", program, env=env) as job:
         job.do(2)
-        assert len(processes_using(scratch)) == 3, "the recorder, the injector and the program"
+        assert len(processes_using(scratch)) == 4, "recorder, injector, symbolizer and program"
         yield job
         wait_until(lambda: not processes_using(scratch))
     assert sorted(path.name for path in trace.parent.rglob("*")) == [trace.name, "scratch"]

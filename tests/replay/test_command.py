@@ -9,10 +9,13 @@ from pathlib import Path
 
 import pytest
 
+from offtrace.replay import replay
+from offtrace.tracer import OfftraceError
 from offtrace.tracer.api.table import Table
 from offtrace.tracer.trace.composer import composing, made_up
 from support.commands import OFFTRACE, offtrace, offtrace_json, record
 from support.editing import edited, flipping_output, replacing_source
+from support.running import wait_until
 from support.traces import TABLE
 
 
@@ -64,18 +67,33 @@ def test_included_files_are_written_only_to_a_scratch_folder(opencl_trace, tmp_p
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["scratch é", "t.offtrace"]
 
 
+def children_of(pid):
+    return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+
+
+def test_each_worker_gets_the_callers_present_environment(opencl_trace, tmp_path, monkeypatch):
+    trace = opencl_trace("saxpy")
+    assert replay(trace).status == "match"
+    monkeypatch.chdir(trace.parent)
+    assert replay(trace.name).status == "match"
+    monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))
+    with pytest.raises(OfftraceError, match="no OpenCL"):
+        replay(trace)
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_replay_leaves_nothing_behind(opencl_trace, tmp_path, number):
     endless = replacing_source("out[i] = value", "for (;;) ((volatile global float *)out)[i] = 1")
     trace = edited(opencl_trace("verdicts/floats"), tmp_path / "endless.offtrace", endless)
     command = ["env", f"TMPDIR={tmp_path}", OFFTRACE, "replay", trace]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as replay:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         while not list(tmp_path.glob("offtrace-*/*")):
-            assert replay.poll() is None
+            assert process.poll() is None
             time.sleep(0.05)
-        [worker] = Path(f"/proc/{replay.pid}/task/{replay.pid}/children").read_text().split()
-        replay.send_signal(number)
-        assert replay.communicate()[1] == ""
-    assert replay.returncode == -number
-    assert not Path(f"/proc/{worker}").exists()
+        [server] = children_of(process.pid)
+        [worker] = children_of(server)
+        process.send_signal(number)
+        assert process.communicate()[1] == ""
+    assert process.returncode == -number
+    wait_until(lambda: not Path(f"/proc/{worker}").exists())
     assert not list(tmp_path.glob("offtrace-*"))
