@@ -31,7 +31,7 @@ def test_a_faster_right_kernel_matches_with_its_speed_up(capsule, tmp_path):
     report = offtrace_json(
         "replay", capsule("opencl", 1), "--source", source(tmp_path, RIGHT), "--repeat", 5
     )
-    assert (report["status"], report["launches"], report["checks"]) == ("match", 1, 1)
+    assert (report["status"], report["launches"], report["checks"]) == ("match", 1, 2)
     (timing,) = report["timings"]
     assert timing["times"]["runs"] == timing["unchanged"]["runs"] == 5
     ratio = timing["unchanged"]["median_ns"] / timing["times"]["median_ns"]

@@ -8,7 +8,7 @@ import os
 import numpy as np
 import pytest
 
-from offtrace.replay import replay
+from offtrace.replay import extract, replay
 from offtrace.tracer import OfftraceError, Trace
 from support import opencl, openmp
 from support.capsules import CROWD, OMP_CROWD, calls_of, cut
@@ -100,7 +100,7 @@ def test_a_launch_that_is_not_there_is_refused(crowd, tmp_path, choice, said):
 
 def test_the_trace_is_not_overwritten(crowd):
     with pytest.raises(OfftraceError, match="also used by this command"):
-        cut(crowd("opencl"), crowd("opencl"))
+        extract(crowd("opencl"), crowd("opencl"), launch=0)
 
 
 def test_a_launch_that_crashed_the_program_extracts_without_outputs(tmp_path):

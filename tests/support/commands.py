@@ -1,10 +1,16 @@
 """Runs offtrace as a user would."""
 
+import contextlib
 import json
 import os
 import subprocess
 import sys
 from pathlib import Path
+
+from click.testing import CliRunner
+
+from offtrace.tracer import OfftraceError
+from offtrace.ui.cli import main
 
 OFFTRACE = Path(sys.executable).with_name("offtrace")
 PATIENCE_SECONDS = 240
@@ -29,12 +35,27 @@ def offtrace(*words, expect=0, **options):
     return done
 
 
+def in_this_process(*words, expect=0, env=None, cwd="."):
+    """As `offtrace`, without the start of a new Python. Gives standard output."""
+    with contextlib.chdir(cwd):
+        done = CliRunner().invoke(main.offtrace, list(map(str, words)), env=env)
+    if isinstance(done.exception, OfftraceError):
+        status = done.exception.exit_code
+    elif isinstance(done.exception, Exception):
+        raise done.exception
+    else:
+        status = done.exit_code
+    said = f"offtrace {' '.join(map(str, words))}\n{done.output}{done.exception or ''}"
+    assert expect in (None, status), f"exit {status} from {said}"
+    return done.stdout
+
+
 def offtrace_json(command, *words, **options):
-    return json.loads(offtrace(command, "--json", *words, **options).stdout)
+    return json.loads(in_this_process(command, "--json", *words, **options))
 
 
 def dump(trace, *words):
-    lines = offtrace("dump", "--json", trace, *words).stdout.splitlines()
+    lines = in_this_process("dump", "--json", trace, *words).splitlines()
     return list(map(json.loads, lines))
 
 
