@@ -1,10 +1,17 @@
 """Recordings that begin in mid-run, and the options of `record`, on the test driver."""
 
+import contextlib
+import os
+import re
+import subprocess
+
 import pytest
 
 from offtrace.replay import replay
-from offtrace.tracer import OfftraceError, Trace, stats_of
+from offtrace.tracer import OfftraceError, Trace, attach, stats_of
 from offtrace.tracer.api.cuda import notes
+from support import cuda
+from support.commands import OFFTRACE
 
 ROUND = ["negate_indirectly", "scale", "scale", "scale", "scale"]
 
@@ -83,3 +90,48 @@ def test_calls_only_has_the_launches_and_no_data(scene):
     assert len(kernels(trace)) == 5
     with pytest.raises(OfftraceError, match="calls-only"):
         replay(trace)
+
+
+@contextlib.contextmanager
+def running_loop(built, stop, *prefix, **variables):
+    """The scene checks its own results, so its exit status shows that it was not disturbed."""
+    command = *prefix, built / "scenes", built / "image.so", "loop"
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=os.environ | variables | {"STOP": stop}, **pipes) as job:
+        try:
+            assert job.stdout.readline() == "running\n"
+            yield job
+        finally:
+            stop.touch()
+    assert job.returncode == 0
+
+
+def test_attach_after_idle_replays_older_graphs_too(built, tmp_path):
+    idle = OFFTRACE, "record", "--idle", "-o", tmp_path / "idle", "--"
+    with running_loop(built, tmp_path / "stop", *idle, WITH_GRAPH="1") as job:
+        pid = int(re.search(r"offtrace attach (\d+)", job.stderr.readline())[1])
+        attach(pid, tmp_path / "first", launches=(0, 2))
+        attach(pid, tmp_path / "second", duration=0.2)
+    assert len(kernels(tmp_path / "second")) >= 2
+    assert_matches(tmp_path / "second")
+
+
+def test_an_unprepared_attach_finds_the_code_in_memory(built, tmp_path):
+    fatbin = tmp_path / "fatbin"
+    fatbin.write_bytes(cuda.fatbin((10, (built / "image.so").read_bytes(), "zstd")))
+    with running_loop(built, tmp_path / "stop", FATBIN=fatbin) as job:
+        recording = attach(job.pid, tmp_path / "t", kernel="negate*", launches=(0, 2))
+    assert recording.warnings == []
+    assert_matches(tmp_path / "t")
+
+
+def test_code_that_cannot_be_found_is_named(built, tmp_path):
+    with running_loop(built, tmp_path / "stop") as job:
+        recording = attach(job.pid, tmp_path / "t", launches=(0, 6), timing=True)
+    assert "record --idle" in recording.warnings[0]
+    with Trace(tmp_path / "t") as trace:
+        assert sum(each.timed_launches for each in stats_of([trace]).kernels) == 6
+        assert {trace.site(c.id).function for c in trace.calls() if c.kernel} == {*ROUND}
+    report = replay(tmp_path / "t")
+    assert (report.status, report.launches) == ("incomplete", 0)
+    assert "its code was loaded before the recording" in report.skipped[0].reason

@@ -7,6 +7,7 @@ import os
 import socket
 import struct
 import threading
+from typing import Any
 
 from offtrace.tracer.recorder import procfs
 from offtrace.tracer.trace import packing
@@ -51,22 +52,35 @@ class Service:
             if user != self._user and not procfs.descends_from(pid, self._family or os.getpid()):
                 return
             with channel.makefile("rb") as request:
-                name, *words = request.read().decode(errors="surrogateescape").split("\0")
+                name, question = _parsed(request.read())
             if name == "memory":
                 is_family = not self._family or procfs.descends_from(pid, self._family)
                 if user == self._user and is_family:
                     socket.send_fds(channel, [b"1"], [self._memory])
             elif name:
-                question = dict(zip(words[::2], words[1::2], strict=False))
-                note = _run_service(name, question, user, group)
-                channel.sendall(len(note).to_bytes(8, "little") + note)
+                answer = _run_service(name, question | {"pid": pid}, user, group)
+                channel.sendall(len(answer).to_bytes(8, "little") + answer)
 
 
-def _run_service(name: str, question: dict[str, str], user: int, group: int) -> bytes:
+def _parsed(request: bytes) -> tuple[str, dict[str, Any]]:
+    """See `send_request` in agent/core/session.c."""
+    name, _, rest = request.partition(b"\0")
+    question: dict[str, Any] = {}
+    while rest and rest[0]:
+        key, _, rest = rest.partition(b"\0")
+        value, _, rest = rest.partition(b"\0")
+        question[key.decode(errors="replace")] = value.decode(errors="surrogateescape")
+    return name.decode(errors="replace"), question | ({"data": rest[1:]} if rest else {})
+
+
+def _run_service(name: str, question: dict[str, Any], user: int, group: int) -> bytes:
     from offtrace.tracer.api.registry import APIS
+    from offtrace.tracer.recorder import cuda_services
 
     services = {name: service for api in APIS for name, service in api.services.items()}
     # Under sudo, this thread reads for the program only what the program could read itself.
     ctypes.CDLL(None).setfsgid(group)
     ctypes.CDLL(None).setfsuid(user)
+    if name in cuda_services.SERVICES:
+        return cuda_services.SERVICES[name](question)
     return packing.pack(services[name](question))

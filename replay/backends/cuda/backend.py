@@ -43,7 +43,9 @@ class CudaBackend:
         return defines(source, kernel)
 
     def is_unordered(self, code: Sequence[str | bytes], kernel: str) -> bool | None:
-        return None
+        from offtrace.replay.backends.cuda.unordered import is_unordered
+
+        return is_unordered(code, kernel)
 
     def code_files(self, trace: Trace) -> Iterator[File]:
         from offtrace.replay.backends.cuda.code import files_in

@@ -53,6 +53,11 @@ CUresult cuCtxGetLimit(size_t *value, CUlimit limit)
     return CUDA_SUCCESS;
 }
 
+CUresult cuCtxSetLimit(CUlimit limit, size_t value)
+{
+    return limit < CU_LIMIT_MAX && value ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
 CUresult cuCtxSetCurrent(CUcontext context)
 {
     current = context;

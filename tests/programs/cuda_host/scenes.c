@@ -300,6 +300,8 @@ static void loop(void)
     CHECK(cuGraphInstantiateWithFlags(&executable, captured, 0));
     memcpy(expected, input, BYTES);
     const char *stop = getenv("STOP");
+    FILE *fatbin = stop && getenv("FATBIN") ? fopen(getenv("FATBIN"), "rb") : NULL;
+    (void)EXPECT(!fatbin || fread(malloc(1 << 20), 1, 1 << 20, fatbin)); /* for an attach to find */
     for (int round = 0; stop ? access(stop, F_OK) != 0 : round < 4; round++) {
         negate_indirectly(table);
         CHECK(cuCtxSynchronize());

@@ -89,6 +89,12 @@ bool wait_for_recorder(Session *s, Timeout *timeout);
 /* One lock for all the agent's state. Never call a driver with it held. */
 void lock_state(void);
 void unlock_state(void);
+typedef struct {
+    char *bytes; /* to be freed; NULL if the recorder did not answer */
+    size_t size;
+} Answer;
+/* `question` has keys and values in turn, and ends with NULL. */
+Answer ask_recorder(Session *s, const char *service, const char *const *question, const void *data, size_t size);
 /* Has the recorder work out a note: see `Api.services`. */
 void put_service_note(Thread *t, const char *service, const char *const *question);
 

@@ -71,13 +71,17 @@ __attribute__((constructor)) static void follow_forks(void)
     pthread_atfork(lock_state, unlock_state, become_child);
 }
 
-/* A request is its name and then its keys and values, each ended by a NUL. */
-static Channel send_request(const char *address, const char *name, const char *const *words)
+/* A request is its name and then its keys and values, each ended by a NUL. Bytes may follow, after
+ * an empty key. */
+static Channel send_request(const char *address, const char *name, const char *const *words,
+                            const void *data, size_t size)
 {
     Channel channel = open_channel(address);
     send_all(&channel, name, strlen(name) + 1);
     for (; words && *words; words++)
         send_all(&channel, *words, strlen(*words) + 1);
+    send_all(&channel, "", size > 0);
+    send_all(&channel, data, size);
     shutdown(channel.socket, SHUT_WR);
     return channel;
 }
@@ -98,7 +102,7 @@ static int receive_descriptor(Channel *channel)
 /* Returns 0 or an error number. An earlier session stays mapped: threads may be writing to it. */
 static int join_session(const char *name)
 {
-    Channel channel = send_request(name, "memory", NULL);
+    Channel channel = send_request(name, "memory", NULL, NULL, 0);
     int memory = receive_descriptor(&channel);
     close(channel.socket);
     if (memory < 0)
@@ -150,27 +154,35 @@ void accept_invitation(void)
     errno = error;
 }
 
-void put_service_note(Thread *t, const char *service, const char *const *question)
+Answer ask_recorder(Session *s, const char *service, const char *const *question, const void *data, size_t size)
 {
-    char *note = NULL, part[PAGE];
-    size_t size = 0;
-    FILE *collected = open_memstream(&note, &size);
-    Channel channel = send_request(recorder_name, service, question);
+    Answer answer = {0};
+    char part[PAGE];
+    FILE *collected = open_memstream(&answer.bytes, &answer.size);
+    Channel channel = send_request(recorder_name, service, question, data, size);
     for (ssize_t got; (got = receive(&channel, part, sizeof part)) > 0;)
         fwrite(part, 1, got, collected);
     close(channel.socket);
     if (was_given_up(&channel.timeout))
-        abandon(t->session, &channel.timeout);
+        abandon(s, &channel.timeout);
     fclose(collected);
-    /* The answer starts with its length: half a note would corrupt the record. */
-    uint64_t length = 0;
-    if (size > sizeof length)
-        memcpy(&length, note, sizeof length);
-    if (length && length == size - sizeof length) {
+    /* The answer starts with its length, since half of it would be worse than none. */
+    uint64_t length;
+    if (answer.size >= sizeof length && memcpy(&length, answer.bytes, sizeof length)
+        && length == answer.size - sizeof length)
+        return (Answer){memmove(answer.bytes, answer.bytes + sizeof length, length), length};
+    free(answer.bytes);
+    return (Answer){0};
+}
+
+void put_service_note(Thread *t, const char *service, const char *const *question)
+{
+    Answer note = ask_recorder(t->session, service, question, NULL, 0);
+    if (note.size) {
         t->flags |= HAS_NOTES;
-        put_raw(t, note + sizeof length, length);
+        put_raw(t, note.bytes, note.size);
     } else {
         put_gap(t, "the recorder did not answer the request for %s", service);
     }
-    free(note);
+    free(note.bytes);
 }

@@ -256,7 +256,7 @@ static void expand_kernel(Thread *t, CudaNode *node, void *stream)
     };
     void *extra[] = {(void *)1, node->arguments.bytes, (void *)2, &node->arguments.size, NULL};
     if (is_mid_run(t))
-        cuda_prepare_arguments(t, stream, cuda_kernel(k->function), node->arguments);
+        cuda_prepare_arguments(t, stream, k->function, node->arguments);
     synthetic_cuLaunchKernelEx(t, NULL, &config, k->function, NULL, extra);
 }
 

@@ -26,7 +26,7 @@ static CudaKernel *add(void *handle, CudaModule *module, const char *name, bool 
 
 void cuda_found_kernel(void *handle, void *module, const char *name, bool is_kernel)
 {
-    add(handle, cuda_module(module), name, is_kernel);
+    add(handle, cuda_any_module(module, is_kernel), name, is_kernel);
 }
 
 static CudaModule *library_with(void *function, const char *name)
@@ -50,13 +50,13 @@ static CudaKernel *discover(void *handle)
         return NULL;
     if (!real_cuFuncGetName(&name, handle)) {
         real_cuFuncGetModule(&owner, handle);
-        return add(handle, cuda_module(owner) ?: library_with(handle, name), name, false);
+        return add(handle, cuda_module(owner) ?: library_with(handle, name) ?: cuda_any_module(owner, false), name, false);
     }
     if (real_cuKernelGetName(&name, handle))
         return NULL;
     if (real_cuKernelGetLibrary)
         real_cuKernelGetLibrary(&owner, handle);
-    return add(handle, cuda_module(owner), name, true);
+    return add(handle, cuda_any_module(owner, true), name, true);
 }
 
 static CudaKernel *find(void *handle)
@@ -105,7 +105,11 @@ CudaKernel *cuda_kernel(void *handle)
 bool cuda_is_selected(void *handle)
 {
     CudaKernel *kernel = selects_kernels() ? find(handle) : NULL;
-    return kernel ? is_selected_kernel(kernel->name) : !selects_kernels();
+    if (kernel && LOAD(kernel->matched_in) != session) {
+        kernel->is_selected = cuda_has_selected_name(kernel->name);
+        STORE(kernel->matched_in, session);
+    }
+    return kernel ? kernel->is_selected : !selects_kernels();
 }
 
 static void copy_buffer(CudaArguments *arguments, void **extra)

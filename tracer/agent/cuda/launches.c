@@ -35,6 +35,12 @@ static void put_function(Thread *t, void *handle, CudaKernel *kernel)
         }
     }
     put_cluster(t, handle, kernel);
+    if (!module && hooked_late && !t->session->calls_only) {
+        begin_fact(t, "warning", 1);
+        key_text(t, "text",
+                 "the code of some kernels was loaded before the attach and could not be found, so they "
+                 "do not replay; to avoid that, start the program with `offtrace record --idle`");
+    }
 }
 
 static void capture_host_memory(CudaLaunch *launch, CudaArguments arguments)

@@ -75,10 +75,8 @@ static void assign(void *handle, CudaModule *module)
     object->state = module;
 }
 
-static void add(Thread *t, void *handle, Region image, bool is_library, bool owns_image)
+static CudaModule *add(void *handle, Region image, bool is_library, bool owns_image)
 {
-    if (!t) /* an unloaded module at this address may be in the trace */
-        cuda_renumber(handle);
     CudaModule *module = allocate(sizeof *module);
     *module = (CudaModule){.handle = handle, .is_library = is_library, .owns_image = owns_image,
                            .image = image.start, .size = image.width};
@@ -87,6 +85,7 @@ static void add(Thread *t, void *handle, Region image, bool is_library, bool own
     module->next = modules;
     STORE(modules, module);
     unlock_state();
+    return module;
 }
 
 void cuda_loaded(Thread *t, void *handle, const void *given, bool is_library)
@@ -96,7 +95,9 @@ void cuda_loaded(Thread *t, void *handle, const void *given, bool is_library)
     bool may_change = !dl_iterate_phdr(holds_as_constant, (void *)image.start);
     if (may_change)
         image.start = memcpy(allocate(image.width), image.start, image.width);
-    add(t, handle, image, is_library, may_change);
+    if (!t) /* an unloaded module at this address may be in the trace */
+        cuda_renumber(handle);
+    add(handle, image, is_library, may_change);
 }
 
 void cuda_loaded_file(Thread *t, void *handle, const char *path, bool is_library)
@@ -110,7 +111,9 @@ void cuda_loaded_file(Thread *t, void *handle, const char *path, bool is_library
         image = NULL;
     }
     close(file);
-    add(t, handle, span(image, about.st_size + 1), is_library, true);
+    if (!t)
+        cuda_renumber(handle);
+    add(handle, span(image, about.st_size + 1), is_library, true);
 }
 
 CudaModule *cuda_module(void *handle)
@@ -119,7 +122,16 @@ CudaModule *cuda_module(void *handle)
     return object && kind_of(object) == KIND_MODULE ? object->state : NULL;
 }
 
-void cuda_same_module(void *handle, void *library) { assign(handle, cuda_module(library)); }
+CudaModule *cuda_any_module(void *handle, bool is_library)
+{
+    lock_state();
+    if (hooked_late && handle && !cuda_module(handle))
+        add(handle, span(NULL, 0), is_library, false)->is_older = true;
+    unlock_state();
+    return cuda_module(handle);
+}
+
+void cuda_same_module(void *handle, void *library) { assign(handle, cuda_any_module(library, true)); }
 
 void cuda_unload(Thread *t, void *handle)
 {
@@ -127,6 +139,7 @@ void cuda_unload(Thread *t, void *handle)
     if (!module || module->handle != handle)
         return;
     cuda_free_all(t, NULL, module);
+    free(module->variables.bytes);
     if (module->owns_image)
         free((void *)module->image);
     module->image = module->handle = NULL;
@@ -149,6 +162,8 @@ uint64_t cuda_store_module(Thread *t, CudaModule *module)
 
 void cuda_found_global(Thread *t, void *module, const char *name, void *address, size_t size)
 {
+    if (cuda_program(t))
+        cuda_find_image(t, cuda_module(module), name, 0);
     cuda_add_global(t, cuda_module(module), name, address, size);
     if (cuda_place_of(address) == CUDA_MANAGED)
         cuda_managed_global(t, address, size);

@@ -236,7 +236,9 @@ struct CudaModule {
     size_t size;
     uint64_t stored_in;
     uint64_t required_in; /* the epoch in which its globals were last saved, for that context */
-    const CudaContext *required_for;
+    const CudaContext *required_for, *looked_up_for;
+    bool is_older;    /* than the attach, so its image must be sought */
+    Answer variables; /* their names, each ended by a NUL */
 };
 
 void cuda_loaded(Thread *t, void *handle, const void *image, bool is_library);
@@ -244,6 +246,8 @@ void cuda_loaded_file(Thread *t, void *handle, const char *path, bool is_library
 void cuda_same_module(void *handle, void *library);
 void cuda_unload(Thread *t, void *handle);
 CudaModule *cuda_module(void *handle);
+/* The same, but it takes an unknown one to be older than the attach. */
+CudaModule *cuda_any_module(void *handle, bool is_library);
 CudaModule *cuda_modules(void);
 /* Writes its image, unless this recording has it, and gives its id. */
 uint64_t cuda_store_module(Thread *t, CudaModule *module);
@@ -264,6 +268,8 @@ typedef struct {
     } *parameters;
     uint64_t described_in;
     uint32_t label;
+    const Session *sought_in, *matched_in;
+    bool is_selected;
 } CudaKernel;
 
 typedef struct {
@@ -278,6 +284,14 @@ CudaKernel *cuda_kernel(void *handle);
 bool cuda_is_selected(void *handle); /* by `--kernel` */
 /* Free `bytes`. */
 CudaArguments cuda_pack_arguments(const CudaKernel *kernel, void **pointers, void **extra);
+
+/* older_code.c */
+
+bool cuda_has_selected_name(const char *symbol); /* as it is, or demangled */
+/* By the name of one of its kernels or variables. `registers` tells kernels of one name apart. */
+void cuda_find_image(Thread *t, CudaModule *module, const char *name, int registers);
+void cuda_find_kernel_image(Thread *t, CudaKernel *kernel, void *handle);
+void cuda_look_up_globals(Thread *t, CudaModule *module);
 
 /* launches.c */
 
@@ -314,7 +328,7 @@ void cuda_expand_graph(Thread *t, void *executable, void *stream);
 
 void cuda_prepare_copy(Thread *t, void *stream, CudaEnds ends); /* or a fill, with no source */
 void cuda_prepare_mapping(Thread *t, void *handle, size_t least_size);
-void cuda_prepare_arguments(Thread *t, void *stream, CudaKernel *kernel, CudaArguments arguments);
+void cuda_prepare_arguments(Thread *t, void *stream, void *handle, CudaArguments arguments);
 void cuda_prepare_launch(Thread *t, void *stream, void *handle, void **pointers, void **extra);
 /* Reads back all the memory that the window's launches could reach. */
 void cuda_conclude(Thread *t, void *stream);

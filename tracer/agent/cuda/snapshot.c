@@ -78,6 +78,7 @@ static void describe(Thread *t, CudaMemory *memory)
     memory->described_in = cuda_recording(t);
     memory->saved_in = 0;
     CUDA_IN_CONTEXT(memory->context);
+    cuda_find_image(t, memory->module, memory->name, 0);
     void *start = memory->start;
     uint64_t size = memory->size;
     cuda_is_describing = true;
@@ -267,8 +268,9 @@ static void reach_globals(Snapshot *s, CudaModule *module)
     const CudaContext *context = cuda_current_context();
     if (module->required_in == s->epoch && module->required_for == context)
         return;
+    cuda_look_up_globals(s->t, module);
     for (CudaMemory *memory = cuda_all_memory; memory; memory = memory->next)
-        if (memory->module == module && memory->context == context)
+        if (memory->module == module && (memory->context == context || memory->is_managed))
             reach(memory, 0, s);
     module->required_in = s->epoch;
     module->required_for = context;
@@ -290,12 +292,14 @@ static void repair(CudaMemory *memory, size_t offset, void *snapshot)
     memory->saved_in = memory->reached_in = 0;
 }
 
-void cuda_prepare_arguments(Thread *t, void *stream, CudaKernel *kernel, CudaArguments arguments)
+void cuda_prepare_arguments(Thread *t, void *stream, void *handle, CudaArguments arguments)
 {
+    CudaKernel *kernel = cuda_kernel(handle);
     if (!kernel || !arguments.bytes || !needs_snapshot(t, stream))
         return;
     CUDA_RELAX_CAPTURE;
     Snapshot s = begin(t, stream);
+    cuda_find_kernel_image(t, kernel, handle);
     bool has_code = kernel->module && kernel->module->image;
     if (has_code)
         reach_globals(&s, kernel->module);
@@ -311,9 +315,8 @@ void cuda_prepare_arguments(Thread *t, void *stream, CudaKernel *kernel, CudaArg
 
 void cuda_prepare_launch(Thread *t, void *stream, void *handle, void **pointers, void **extra)
 {
-    CudaKernel *kernel = cuda_kernel(handle);
-    CudaArguments arguments = cuda_pack_arguments(kernel, pointers, extra);
-    cuda_prepare_arguments(t, stream, kernel, arguments);
+    CudaArguments arguments = cuda_pack_arguments(cuda_kernel(handle), pointers, extra);
+    cuda_prepare_arguments(t, stream, handle, arguments);
     free(arguments.bytes);
 }
 

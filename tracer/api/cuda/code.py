@@ -23,7 +23,8 @@ _LIBRARY_OPTIONS = {
 
 def _global(name: str, module: str) -> Function:
     params = {"dptr": out(DEVICE_POINTER, spare="true"), "bytes": out(SIZE, spare="true")}
-    rule = f"if (dptr && bytes) cuda_found_global(t, {module}, name, *dptr, *bytes);"
+    rule = f"cuda_any_module({module}, {int(module == 'library')});"
+    rule += f"if (dptr && bytes) cuda_found_global(t, {module}, name, *dptr, *bytes);"
     spare = "uint64_t size; bytes = bytes ?: &size;"
     return tracked(name, params | {module: MODULE, "name": STRING}, rule, idle_before=spare)
 
