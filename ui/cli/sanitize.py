@@ -53,6 +53,11 @@ class _FileOrProgram(click.Command):
     default=True,
     help="Look inside OpenCL kernels with Oclgrind, if it is installed.  [default: yes]",
 )
+@click.option(
+    "--compute-sanitizer/--no-compute-sanitizer",
+    default=True,
+    help="The same for CUDA kernels, with NVIDIA's compute-sanitizer.  [default: yes]",
+)
 @click.option("--junit", type=FILE, metavar="FILE", help="Also report as JUnit XML.")
 @json_option
 @force_option

@@ -7,6 +7,7 @@ from offtrace.replay.engine.job import Options
 from offtrace.replay.engine.picking import launch_ids
 from offtrace.replay.engine.runner import require_data
 from offtrace.replay.tools.sanitize.completeness import check_completeness
+from offtrace.replay.tools.sanitize.compute_sanitizer.check import check_under_compute_sanitizer
 from offtrace.replay.tools.sanitize.cuda_transfers import check_cuda_transfers
 from offtrace.replay.tools.sanitize.launch_faults import check_launches
 from offtrace.replay.tools.sanitize.oclgrind.check import check_inside_kernels
@@ -27,6 +28,7 @@ CHECKS: Sequence[Callable[[Session], None]] = (
     check_launches,
     check_omp_mappings,
     check_inside_kernels,
+    check_under_compute_sanitizer,
     check_omp_host_races,
     check_queue_races,
     add_omp_kernel_lines,
@@ -41,6 +43,7 @@ def sanitize(
     launches: tuple[int, int | None] | None = None,
     timeout: float | None = None,
     oclgrind: bool = True,
+    compute_sanitizer: bool = True,
     on_progress: Callable[[float], None] = lambda share: None,
 ) -> SanitizeReport:
     """Replays a trace, and names the faults of the program that it was recorded from.
@@ -54,7 +57,13 @@ def sanitize(
         chosen = _chosen_launches(trace, kernel, launches)
         is_narrowed = bool(kernel or launches)
         session = Session(
-            trace, options, chosen, on_progress, is_narrowed=is_narrowed, uses_oclgrind=oclgrind
+            trace,
+            options,
+            chosen,
+            on_progress,
+            is_narrowed=is_narrowed,
+            uses_oclgrind=oclgrind,
+            uses_compute_sanitizer=compute_sanitizer,
         )
         for check in CHECKS:
             check(session)
