@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from offtrace.tracer.recorder.attach import attach
     from offtrace.tracer.recorder.launch import record
     from offtrace.tracer.recorder.recording import Recording
+    from offtrace.tracer.recorder.save import save
     from offtrace.tracer.trace.call import Call
     from offtrace.tracer.trace.reader import Trace
     from offtrace.tracer.trace.stacks import Frame
@@ -26,6 +27,7 @@ __all__ = [
     "attach",
     "findings_of",
     "record",
+    "save",
     "stats_of",
 ]
 
@@ -38,6 +40,7 @@ export_lazily(
         "attach": "recorder.attach",
         "record": "recorder.launch",
         "Recording": "recorder.recording",
+        "save": "recorder.save",
         "Call": "trace.call",
         "Frame": "trace.stacks",
         "Trace": "trace.reader",

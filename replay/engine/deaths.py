@@ -13,7 +13,7 @@ _SHELL_SIGNAL_BASE = 128  # a shell exits with this plus the signal that killed 
 def report_death(run: Run, replayers: Iterable[Replayer]) -> None:
     """Call it once the replay of a process has reached its end."""
     index = run.trace.index
-    if index.ending not in ("exit", "signal"):
+    if run.trace.ending_of(run.process) not in ("exit", "signal"):
         return
     status = index.exit_status or 0
     how = f" of signal {index.signal}" if index.signal else f" with status {status}" * bool(status)

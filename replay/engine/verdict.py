@@ -194,6 +194,9 @@ class _Tally:
             outcome = "came again" if self._crashed else "did not come again"
             crash = "the crash" if number in _FAULTS or self._crashed else "a crash"
             yield f"{death}, and {crash} {outcome}"
+        for mismatch in report.mismatches[:1] if self._trace.run_numbers else ():
+            if (launch := self._trace.call(mismatch.call).launch) is not None:
+                yield f"launch {launch} is launch {self._trace.run_launch(launch):,} of the run"
         for capsule in self._trace.facts(CAPSULE):
             if capsule["outputs"]:
                 yield f"the expected outputs come from {capsule['outputs']}"

@@ -11,6 +11,7 @@ from offtrace.tracer import Trace
 from offtrace.tracer.analysis import listing
 from offtrace.tracer.analysis.naming import Names
 from offtrace.tracer.trace.composer import composing, made_up
+from offtrace.tracer.trace.run_numbers import RunNumbers
 from support.commands import OFFTRACE, dump, offtrace, offtrace_json, run
 from support.traces import TABLE, finish, launch_loop, object_id
 
@@ -72,7 +73,7 @@ def test_the_quick_lines_are_those_of_single_calls(loop):
     assert dump(loop)[::7] == [listing.call_object(names, call) | no_stack for call in calls]
     assert offtrace("dump", loop).stdout.splitlines()[::7] == [
         f"{call.id:>6} [{call.tid}] {call.function}{listing.arguments_text(names, call)}"
-        f"{listing.outcome_text(names, call)}{listing.remarks_text(call)}"
+        f"{listing.outcome_text(names, call)}{listing.remarks_text(call, RunNumbers())}"
         for call in calls
     ]
 

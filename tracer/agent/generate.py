@@ -26,7 +26,7 @@ def c_sources(apis: Sequence[Api]) -> dict[str, str]:
         "layout.h": _layout_header(table),
         "table.h": _table_header(table),
         "markers.h": iter([f"#define MARKERS {markers}"]),
-        "hookables.c": _hookables(table),
+        "hookables.c": chain(_hookables(table), _probe_test(apis)),
         **{name: lines for api in apis for name, lines in _wrapper_files(api)},
     }
     return {name: "\n".join(lines) + "\n" for name, lines in sources.items()}
@@ -117,6 +117,18 @@ def _wrappers(api: Api, functions: Iterable[Function]) -> Lines:
     yield f'#include "{api.name}/rules.h"' if has_rules else '#include "table.h"'
     for function in functions:
         yield from wrappers.wrapper(function, api)
+
+
+def _probe_test(apis: Sequence[Api]) -> Lines:
+    functions = [(function, api) for api in apis for function in api.functions]
+    cases: dict[str, list[str]] = {}
+    for number, (function, api) in enumerate(functions):
+        answers = " || ".join(f"status == {status}" for status in api.probe_statuses) or "false"
+        test = "true" if function.role == "query" else answers
+        cases.setdefault(test, []).append(f"case {number}:")
+    yield "bool is_probe(unsigned function, int32_t status) { (void)status; switch (function) {"
+    yield from (f"{' '.join(labels)} return {test};" for test, labels in cases.items())
+    yield "} return false; }"
 
 
 def _hookables(table: Table) -> Lines:

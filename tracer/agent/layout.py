@@ -33,6 +33,13 @@ RING_FREE, RING_CLAIMED, RING_OPEN = 0, 1, 2
 RECORDER_STOPPED, RECORDER_STALLED = 1, 2
 STALL_SECONDS = 120  # how long a program waits for a recorder that runs but makes no progress
 
+STOP_ON_NAN, STOP_ON_ERROR = 1, 2
+NAN_SEGMENTS = 3
+SEGMENT_SHARE = 0.4  # of a size: two segments must fit, and each may overrun by a quarter
+# A flag of a head that has no payload, and is not stored. The ring's later records belong to the
+# process in its `value`, and to the segment in its `lag`.
+SEGMENT_MARK = 64
+
 # A "life" is a robust mutex, which the kernel marks when its owner ends. So each side learns of the
 # other's death without a heartbeat, and across pid namespaces.
 LIFE_WORDS = 16
@@ -56,6 +63,8 @@ class Session(Structure):
         ("keep_stacks", c_uint32),
         ("first_left_out", c_uint16),  # the functions of an API that is not to be recorded
         ("functions_left_out", c_uint16),
+        ("rolls", c_uint32),  # the recording is a series of segments: see core/segments.h
+        ("stop_on", c_uint32),
         ("invitations", c_uint64),  # raised when `invitation` has been written
         ("recorder_life", c_uint32 * LIFE_WORDS),
         ("doorbell", c_uint32),
@@ -71,6 +80,22 @@ class Session(Structure):
         ("launches_selected", c_uint64),
         ("first_launch", c_uint64),
         ("end_launch", c_uint64),
+        ("stopped_on", c_uint32),
+        ("nan_origins", c_uint32),
+        ("nan_segments", c_uint32 * NAN_SEGMENTS),  # in which a NaN appeared on a device
+        ("segment", c_uint32),  # counts from 1
+        ("ending_segment", c_uint32),  # the last one that a thread has set about ending
+        ("wanted_segment", c_uint32),  # the recorder wants it to end with its next launch
+        ("compressed_segment", c_uint32),
+        ("compressed_away", c_uint64),  # of that segment's bytes, so many take no room in the file
+        ("launch_limit", c_uint64),  # a segment ends at whichever of these three is not zero
+        ("byte_limit", c_uint64),
+        ("time_limit_ns", c_uint64),
+        ("segment_first_launch", c_uint64),
+        ("segment_start_ns", c_int64),
+        ("segment_bytes", c_uint64),
+        ("snapshot_bytes", c_uint64),  # since the last segment began to end
+        ("snapshot_cost", c_uint64),  # that figure, when this segment first reached its limit
         ("kernel_glob", c_uint8 * 1024),
         ("invitation", c_uint8 * 64),  # the socket of a later recorder
         ("ring_states", c_uint32 * RING_COUNT),

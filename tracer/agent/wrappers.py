@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from offtrace.tracer.api.effects import Finish, Wait
 from offtrace.tracer.api.vocabulary import Api, Function, Type
 
 SLOTS = 6
@@ -54,6 +55,11 @@ def has_stack(function: Function) -> bool:
     return function.role == "launch" or not (function.role == "query" or is_hot(function))
 
 
+def _only_waits(function: Function) -> bool:
+    effects = [isinstance(effect, Finish | Wait) for effect in function.does]
+    return bool(effects) and all(effects) and function.role != "query"
+
+
 def wrapper(function: Function, api: Api) -> Lines:
     """The recording function, and for each slot an entry point that passes it the real one."""
     name, result = function.name, c_type(function.result)
@@ -99,15 +105,22 @@ def _body(function: Function, api: Api) -> Lines:
     stack = "take_stack(t)" if has_stack(function) else "0"
     yield f"const uint32_t stack_number = {stack};"
     yield f"entered(t, &frame, real, {function.label or 0}, stack_number, {layer});"
+    if _only_waits(function):
+        yield "const Waiting waiting = frame.is_outermost ? begin_waiting(t) : (Waiting){0};"
     yield call
+    yield "if (frame.is_outermost) end_waiting(t, waiting);" if _only_waits(function) else ""
     yield "returned(t, &frame);"
     yield from _return(function, api)
     yield "" if has_stack(function) else "if (unlikely(status)) put_stack_note(t);"
     yield "leave(t, &frame, status);"
     yield "if (unlikely(missing)) expire_contents();"
     if function.conclude:
-        yield f"else if (({chosen} || checks_every_launch(t)) && !status && is_mid_run(t)) {{"
+        yield "else if (!status && is_mid_run(t)) {"
+        yield "const bool ends = rolls(t) && begin_ending_segment(t);"
+        yield f"if (ends || {chosen} || checks_every_launch(t)) {{"
         yield f"t->writing = true; {function.conclude} t->writing = false; }}"
+        yield "if (ends) end_segment(t); }"
+    yield "end_call(t, &frame);"
     yield from finish
 
 

@@ -105,6 +105,7 @@ class _Check:
         if trace.index.ending == "signal":
             self._add_unfinished_calls()
         whole_run = trace.index.ending == "exit" and self._gap == math.inf
+        whole_run &= not trace.facts(notes.SEGMENT)
         if whole_run:
             self._add_leaked_objects()
             self._add_leaked_memory()
@@ -130,7 +131,11 @@ class _Check:
             )
         if self._is_partial or trace.index.ending == "detach":
             said.append("the trace holds only a part of the run, and the other calls are missing")
-        if trace.index.ending != "exit":
+        if trace.facts(notes.SEGMENT):
+            said.append(
+                "each segment of a --last recording starts afresh, so leaks cannot be found"
+            )
+        elif trace.index.ending != "exit":
             said.append("the trace does not reach the program's own exit, so leaks cannot be found")
         if trace.meta.get("calls_only"):
             said.append("without data, duplicate transfers and round trips cannot be found")

@@ -108,12 +108,14 @@ class TextLines(_Lines):
 
     def _remarks(self, group: Group) -> Iterator[Part]:
         launches, durations = group.column("launch"), group.column("duration_ns")
+        numbers = self._trace.run_numbers
         if (
             durations.min() < 0
+            or (numbers and launches.max() >= 0)
             or launches.min() < 0 <= launches.max()
             or (group.column("flags") & SYNTHETIC).any()
         ):
-            yield map(listing.remarks_text, group.calls(self._trace.labels))
+            yield (listing.remarks_text(call, numbers) for call in group.calls(self._trace.labels))
             return
         yield map("  [launch %d, ".__mod__, launches.tolist()) if launches[0] >= 0 else "  ["
         labels = self._trace.labels
@@ -149,6 +151,9 @@ class JsonLines(_Lines):
             yield (
                 map(str, column.tolist()) if known else _each(none_if_negative(column), json.dumps)
             )
+        if numbers := self._trace.run_numbers:
+            launches = none_if_negative(group.column("launch"))
+            yield _each(launches, lambda n: _key("run_launch", None if n is None else numbers[n]))
         if self._goes_by_call(group):
             yield self._by_call(group, self._rest)
         else:

@@ -6,6 +6,7 @@ from offtrace.tracer.analysis.naming import Names, Quoted
 from offtrace.tracer.analysis.source_terms import in_source_terms
 from offtrace.tracer.analysis.text import duration_text, printable
 from offtrace.tracer.trace.call import Call
+from offtrace.tracer.trace.run_numbers import RunNumbers
 from offtrace.tracer.trace.stacks import Frame, Stacks, plain_site
 from offtrace.tracer.trace.symbols import short_name
 
@@ -47,10 +48,14 @@ def outcome_text(names: Names, call: Call) -> str:
     return printable(f" = {value_text(names.result(call))}")
 
 
-def remarks_text(call: Call) -> str:
+def launch_text(launch: int, numbers: RunNumbers) -> str:
+    return f"launch {launch}" + f" ({numbers[launch]} of the run)" * bool(numbers)
+
+
+def remarks_text(call: Call, numbers: RunNumbers) -> str:
     remarks = []
     if call.launch is not None:
-        remarks.append(f"launch {call.launch}")
+        remarks.append(launch_text(call.launch, numbers))
     if call.kernel:
         remarks.append(printable(short_name(call.kernel)))
     if call.synthetic:

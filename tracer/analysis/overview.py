@@ -23,11 +23,13 @@ class Overview:
     environment: dict[str, str]
     ending: str
     exit_status: int | None
+    stop: str | None
     duration_ns: int
     calls: int
     failed_calls: int
     unfinished_calls: list[int]
     launches: int
+    run_launches: list[tuple[int, int]]  # half-open, by their numbers in the whole run
     kernels: list[str]
     processes: int
     threads: int
@@ -57,11 +59,13 @@ def overview_of(trace: Trace) -> Overview:
         environment=meta.get("environment", {}),
         ending=index.ending,
         exit_status=index.exit_status,
+        stop=next((fact["text"] for fact in trace.facts(notes.STOP)), None),
         duration_ns=index.end_ns - index.blocks[0].start_ns if index.blocks else 0,
         calls=index.calls,
         failed_calls=sum(totals.failures for totals in index.functions.values()),
         unfinished_calls=index.unfinished,
         launches=index.launches,
+        run_launches=[(s.start, s.stop) for s in trace.run_numbers.stretches(index.launches)],
         kernels=sorted(set(trace.labels.values())),
         processes=len({pid for _, pid, _ in index.threads.values()}),
         threads=len({(pid, tid) for _, pid, tid in index.threads.values()}),

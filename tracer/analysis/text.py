@@ -48,3 +48,10 @@ def duration_text(nanoseconds: float) -> str:
     if nanoseconds < 1e9:
         return f"{nanoseconds / 1e6:.1f} ms"
     return f"{nanoseconds / 1e9:.2f} s"
+
+
+def stretches_text(stretches: Iterable[range]) -> str:
+    """Such as "100 to 199 and 20,000 to 21,337"."""
+    return " and ".join(
+        f"{each[0]:,} to {each[-1]:,}" if len(each) > 1 else f"{each[0]:,}" for each in stretches
+    )

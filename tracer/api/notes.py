@@ -125,6 +125,19 @@ class Fork(TypedDict):
     parent: Count
 
 
+class Segment(TypedDict):
+    process: Count
+    follows: Count
+
+
+class RunNumbers(TypedDict):
+    starts: list[tuple[Count, Count]]
+
+
+class Stop(Text):
+    cause: str
+
+
 class Named(TypedDict):
     name: str
 
@@ -154,6 +167,11 @@ class Stacks(TypedDict):
 
 class Provides(TypedDict):
     key: str
+
+
+def _starts_ascend(fact: RunNumbers) -> bool:
+    here = [launch for launch, _ in fact["starts"]]
+    return here[:1] == [0] and here == sorted(set(here))
 
 
 def _size_of(data: Data) -> int:
@@ -189,6 +207,9 @@ DEVICE = Fact("device", Device)
 DEVICE_SEEN = Fact("device seen", Device)
 PROCESS = Fact("process", Process)
 FORK = Fact("fork", Fork)
+SEGMENT = Fact("segment", Segment)
+RUN_NUMBERS = Fact("run numbers", RunNumbers, _starts_ascend)
+STOP = Fact("stop", Stop)
 UNKNOWN_FUNCTION = Fact("unknown function", Named)
 GAP = Fact("gap", Caveat)
 WARNING = Fact("warning", Caveat)

@@ -46,7 +46,7 @@ def attach(
             # A script's `offtrace attach PID &` inherits an ignored SIGINT, but must stop on it.
             stack.enter_context(handling(_ENDING_SIGNALS, signals.append, always=[signal.SIGINT]))
         try:
-            target, recorder, gate = _connect(stack, pid, output, options)
+            target, recorder, environment, gate = _connect(stack, pid, output, options)
         except RecordError as error:
             raise OfftraceError(str(error)) from None
         except (FileNotFoundError, ProcessLookupError):
@@ -54,7 +54,7 @@ def attach(
         descendants = Descendants(gate, recorder.add_gap)
         stack.callback(descendants.stop)
         descendants.watch(pid)
-        recorder.publish(pid)
+        recorder.publish(pid, environment)
         deadline = time.monotonic() + (math.inf if duration is None else duration)
 
         def is_lost() -> bool:
@@ -79,7 +79,7 @@ def attach(
 
 def _connect(
     stack: contextlib.ExitStack, pid: int, output: str | os.PathLike[str] | None, options: Options
-) -> tuple[Target, Recorder, str | None]:
+) -> tuple[Target, Recorder, dict[str, str], str | None]:
     """Also gives the gate's variable, if `record` runs the process: then an exec is followed."""
     mailbox = preflight.reach(pid)
     if mailbox:
@@ -105,7 +105,7 @@ def _connect(
     if mailbox:
         mailbox.invite(service.name)
     is_gated = mailbox and mailbox.is_recorders
-    return target, recorder, environment.get(GATE_VARIABLE) if is_gated else None
+    return target, recorder, environment, environment.get(GATE_VARIABLE) if is_gated else None
 
 
 def _place_hooks(injector: Injector, target: Target) -> None:

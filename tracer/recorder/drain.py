@@ -8,6 +8,7 @@ import numpy as np
 
 from offtrace.tracer.agent import layout
 from offtrace.tracer.recorder.ring import Batch, Ring
+from offtrace.tracer.recorder.rolling import RollingFile
 from offtrace.tracer.recorder.shared_memory import SharedMemory
 from offtrace.tracer.recorder.size_limit import SizeLimit
 from offtrace.tracer.recorder.stacks import StackNamer
@@ -21,9 +22,15 @@ _FLUSH_SECONDS = 0.2  # the most that a killed recorder loses, or a live view la
 
 class Drain:
     def __init__(
-        self, memory: SharedMemory, writer: Writer, stacks: StackNamer, max_size: int | None
+        self,
+        memory: SharedMemory,
+        writer: Writer,
+        stacks: StackNamer,
+        max_size: int | None,
+        rolling: RollingFile | None,
     ) -> None:
-        self._memory, self._writer, self._stacks = memory, writer, stacks
+        self._memory, self._stacks, self.rolling = memory, stacks, rolling
+        self.writer = writer  # a rolling file replaces it from time to time
         self._limit = SizeLimit(writer, max_size)
         self.is_full = False
         self._rings: dict[int, Ring] = {}
@@ -34,6 +41,8 @@ class Drain:
         due = time.monotonic() + pace
         while not finished():
             rings = self._open_rings()
+            if self.rolling:
+                self._write_to(self.rolling.shrink(self.writer, rings))
             for ring in rings:
                 if not ring.store_bulk(self._limit):
                     self._write_backlog()
@@ -47,8 +56,18 @@ class Drain:
             if crowded or time.monotonic() >= due:
                 self._write_backlog()
                 due = time.monotonic() + pace
+                if self.rolling:
+                    self._write_to(self.rolling.shrink(self.writer, self._open_rings()))
             self._memory.wait_for_doorbell(max(0, due - time.monotonic()))
         self._write_backlog()
+
+    def keep_only_window(self) -> None:
+        if self.rolling:
+            self._write_to(self.rolling.finish(self.writer))
+
+    def _write_to(self, writer: Writer) -> None:
+        if writer is not self.writer:
+            self.writer, self._limit = writer, SizeLimit(writer, None)
 
     def running_pids(self) -> set[int]:
         self._open_rings()
@@ -59,8 +78,8 @@ class Drain:
         session = self._memory.session
         for index in range(session.rings_used):
             if index not in self._rings and session.ring_states[index] == layout.RING_OPEN:
-                number = next(self._thread_numbers)
-                self._rings[index] = Ring(self._memory.ring(index), number, self._stacks)
+                memory = self._memory.ring(index)
+                self._rings[index] = Ring(memory, self._thread_numbers, self._stacks)
         return list(self._rings.values())
 
     def write_stacks(self) -> None:
@@ -72,7 +91,7 @@ class Drain:
         goals = [(ring.control, ring.control.heads_written) for ring in self._open_rings()]
         while not self.is_full and any(control.heads_read < goal for control, goal in goals):
             self._write_block()
-        self._writer.flush()
+        self.writer.flush()
         for index, ring in list(self._rings.items()):
             if self._memory.thread_has_ended(index) and not ring.backlog:
                 del self._rings[index]
@@ -102,23 +121,38 @@ class Drain:
             if (fitting := ring.fitting(heads, self._limit.room / len(seen))) < len(heads):
                 moment = min(moment, times[fitting] - 1)
         taken = [
-            (ring, ring.take(heads[:count]), times[:count])
+            (ring, heads[:count], times[:count])
             for ring, heads, times in seen
             if (count := np.searchsorted(times, moment, "right"))
         ]
         if not taken:
             self.is_full = True
             return
-        rings, batches, taken_times = zip(*taken, strict=True)
-        columns = _merged(batches, taken_times)
-        for ring, batch in zip(rings, batches, strict=True):
-            ring.release(batch)
-        self._writer.add_block(
+        batches = [
+            batch
+            for ring, heads, times in taken
+            for batch in ring.take(heads, times, has_marks=bool(self.rolling))
+        ]
+        if self.rolling:
+            batches = _by_thread(self.rolling.admit(batches))
+        columns = _merged(batches) if batches else None
+        for ring, heads, _ in taken:
+            ring.release(len(heads))
+        if columns is None:
+            return
+        self.writer.add_block(
             columns,
-            [batch.thread for batch in batches],
+            list(dict.fromkeys(batch.thread for batch in batches)),
             b"".join(batch.payload for batch in batches),
             {number: blob for batch in batches for number, blob in batch.blobs.items()},
         )
+        if self.rolling:
+            self.rolling.count_stored(batches, self.writer)
+
+
+def _by_thread(batches: list[Batch]) -> list[Batch]:
+    """A thread that returns to an older segment has two batches, whose payloads must adjoin."""
+    return sorted(batches, key=lambda batch: batch.thread.number)
 
 
 def _never_decreasing(times: Column) -> Column:
@@ -126,14 +160,16 @@ def _never_decreasing(times: Column) -> Column:
     return np.maximum.accumulate(times)
 
 
-def _merged(batches: Sequence[Batch], times: Sequence[Column]) -> Columns:
+def _merged(batches: Sequence[Batch]) -> Columns:
+    positions = {thread: n for n, thread in enumerate(dict.fromkeys(b.thread for b in batches))}
+    threads = [np.full(len(batch.heads), positions[batch.thread], np.uint16) for batch in batches]
     copied = {
         name: np.concatenate([batch.heads[name] for batch in batches])
         for name in ("lag", "value", "function", "flags", "depth")
     }
     columns = Columns(
-        time=np.concatenate(times),
-        thread=np.concatenate([np.full(len(b.heads), n, np.uint16) for n, b in enumerate(batches)]),
+        time=np.concatenate([batch.times for batch in batches]),
+        thread=np.concatenate(threads),
         size=np.concatenate([batch.sizes for batch in batches]),
         **copied,
     )

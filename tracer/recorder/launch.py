@@ -36,6 +36,7 @@ def record(
     env: Mapping[str, str] | None = None,
     started: Callable[[int], None] | None = None,
     on_gap: Callable[[str], None] | None = None,
+    finished: Callable[[Recording], None] | None = None,
     forward_signals: bool = False,
     **options: Unpack[Options],
 ) -> Recording:
@@ -44,11 +45,14 @@ def record(
     The default is PROGRAM.offtrace, and an older trace of that name is kept, as .old.
     Raises RecordError if the program was not started. With `idle` and no window, it only prepares
     the program for `attach`. `started` is given the program's pid. `on_gap` is told at once,
-    from another thread, of a process that cannot be recorded. `forward_signals` passes on
-    those that are sent to this process alone; it works in the main thread only.
+    from another thread, of a process that cannot be recorded. `finished` is called if the trace
+    is complete while the program runs on. `forward_signals` passes on those that are sent to this
+    process alone; it works in the main thread only.
     """
     arguments = [os.fspath(word) for word in command]
     environment = os.environ if env is None else env
+    if idle and options.get("last"):
+        raise RecordError("--idle records nothing, and --last the recent past; drop one")
     with contextlib.ExitStack() as stack:
         destination = Output(output, arguments, environment, force=options.get("force", False))
         stack.callback(destination.close)
@@ -78,7 +82,7 @@ def record(
         program = _start(arguments, injector.gate_environment(environment))
         forwarder.begin(program)
         descendants.watch(program.pid)
-        recorder.publish(program.pid)
+        recorder.publish(program.pid, environment)
         if started:
             started(program.pid)
 
@@ -88,9 +92,22 @@ def record(
 
         waiter = threading.Thread(target=await_program, daemon=True)
         waiter.start()
-        recorder.follow(lambda: program.returncode is not None)
-        if program.returncode is None:
+
+        def has_ended() -> bool:
+            return program.returncode is not None
+
+        def is_terminated() -> bool:
+            """SIGKILL may follow, and the program's clean-up would move the window."""
+            return bool(memory.last) and signal.SIGTERM in forwarder.seen
+
+        recorder.follow(lambda: has_ended() or is_terminated())
+        if is_terminated():
+            recorder.stop("signal", "the job got SIGTERM")
+            recorder.await_last_launch(has_ended)
+        if not has_ended():
             recorder.detach()
+            if finished and not has_ended():
+                finished(recorder.recording())
         waiter.join()
         recorder.await_children(descendants.running)
         descendants.stop()
@@ -106,6 +123,7 @@ class _Forwarder:
         self._injector = injector
         self._program: subprocess.Popen[bytes] | None = None
         self._early: list[int] = []
+        self.seen: set[int] = set()
 
     def begin(self, program: subprocess.Popen[bytes]) -> None:
         self._program = program
@@ -114,6 +132,7 @@ class _Forwarder:
             self._injector.also_received(number)  # or it would answer for the next one
 
     def forward(self, number: int) -> None:
+        self.seen.add(number)
         if not self._program:
             self._early.append(number)
         # Ctrl-C has reached the program already, and a second one often means "quit at once".

@@ -1,5 +1,6 @@
 """What a recording keeps. `record` and `attach` take the same options."""
 
+from collections.abc import Sequence
 from typing import TypedDict
 
 
@@ -13,4 +14,6 @@ class Options(TypedDict, total=False):
     launches: tuple[int, int | None] | None  # the window: first launch, and the one after the last
     kernel: str | None  # a glob: keep only these kernels' launches, and count only them
     max_size: int | None  # in bytes
+    last: int | str | None  # keep only the recent past: 1000 launches, "500M" or "30s"
+    stop_on: str | Sequence[str] | None  # end the recording at a "nan" or an "error"
     force: bool  # replace an output file that would be refused otherwise

@@ -1,5 +1,6 @@
 """The file that a recording goes to."""
 
+import contextlib
 import fcntl
 import os
 import re
@@ -38,9 +39,10 @@ class Output:
         self._template = os.fspath(template or default)
         is_unique = is_stream(self._template) or re.search(r"\{(rank|pid)\}", self._template)
         if has_other_ranks(environment) and not is_unique:
-            self._template = _before_suffix(self._template, "{rank}")
+            self._template = before_suffix(self._template, "{rank}")
         self._rank = job_rank(environment) or 0
         self.path = self._expand(pid or os.getpid())
+        self.real_path = Path(os.path.realpath(self.path))
         self.previous: Path | None = None  # where the older trace of that name went
         self.warnings: list[str] = []
         self._temporary: str | None = None
@@ -66,10 +68,8 @@ class Output:
             raise RecordError(str(error)) from None
 
     def _expand(self, pid: int) -> Path:
-        name = self._template
-        for key, value in {"pid": pid, "host": socket.gethostname(), "rank": self._rank}.items():
-            name = name.replace(f"{{{key}}}", str(value))
-        return Path(name)
+        values = {"pid": pid, "host": socket.gethostname(), "rank": self._rank}
+        return filled_in(self._template, values)
 
     def failure(self, error: OSError) -> RecordError:
         return RecordError(
@@ -81,8 +81,8 @@ class Output:
             return
         wanted = self.path = self._expand(pid)
         while not self._move_into_place(self._temporary):
-            self.path = Path(_before_suffix(str(self.path), str(pid)))
-        self._temporary = None
+            self.path = Path(before_suffix(str(self.path), str(pid)))
+        self._temporary, self.real_path = None, Path(os.path.realpath(self.path))
         if self.path != wanted:
             self.warnings.append(
                 f"another recording took {wanted}, so this one is in {self.path}; "
@@ -108,13 +108,42 @@ class Output:
         self.previous = Path(os.path.relpath(target + _PREVIOUS_SUFFIX))
         return self._move_into_place(temporary)
 
+    @contextlib.contextmanager
+    def replaced(self) -> Iterator[int]:
+        """A new file, which takes this one's place if the block ends well."""
+        target = self.real_path
+        draft = target.with_name(f".offtrace-{os.urandom(6).hex()}")
+        try:  # with no name yet, a kill leaves nothing behind
+            descriptor = os.open(target.parent, os.O_TMPFILE | os.O_RDWR, 0o600)
+        except OSError:  # network file systems cannot do that
+            descriptor = os.open(draft, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o600)
+        try:
+            _lock(descriptor)
+            yield descriptor
+            os.fchmod(descriptor, os.fstat(self.descriptor).st_mode)
+            if not draft.exists():  # a folder's descriptor makes Python follow the link
+                os.link(f"/proc/self/fd/{descriptor}", draft, src_dir_fd=descriptor)
+            os.replace(draft, target)
+        except BaseException:
+            os.close(descriptor)
+            draft.unlink(missing_ok=True)
+            raise
+        os.close(self.descriptor)
+        self.descriptor = descriptor
+
     def close(self) -> None:
         os.close(self.descriptor)
         if self._temporary:
             os.unlink(self._temporary)
 
 
-def _before_suffix(name: str, part: str) -> str:
+def filled_in(template: str, values: Mapping[str, object]) -> Path:
+    for key, value in values.items():
+        template = template.replace(f"{{{key}}}", str(value))
+    return Path(template)
+
+
+def before_suffix(name: str, part: str) -> str:
     stem, suffix = os.path.splitext(name)
     return f"{stem}.{part}{suffix}"
 

@@ -1,6 +1,9 @@
 """A process's place in a job, as its launcher tells it through the environment."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
+
+from offtrace.tracer.recorder import procfs
 
 # Slurm comes last: other launchers run inside its allocations, and its variables are inherited.
 _RANK_VARIABLES = (
@@ -27,6 +30,22 @@ def has_other_ranks(environment: Mapping[str, str]) -> bool:
         return size > 1
     # PALS and PMIx do not tell the size. Slurm alone, with no size, is the batch script itself.
     return _first_number(environment, _RANK_VARIABLES[:-1]) is not None
+
+
+def launcher_of(pid: int, environment: Mapping[str, str]) -> int:
+    """The nearest ancestor that is not part of this rank, or 0 if the process is no rank.
+
+    A job's ranks on one host have the same one, even behind wrapper scripts.
+    """
+    if job_rank(environment) is None:
+        return 0
+    variables = (*_RANK_VARIABLES, "RANK")
+    own = list(map(environment.get, variables))
+    with contextlib.suppress(OSError):  # as from Slurm's daemon, which is root's
+        while (pid := int(procfs.status(pid)["PPid"])) > 1:
+            if list(map(procfs.environment(pid).get, variables)) != own:
+                break
+    return pid
 
 
 def _first_number(environment: Mapping[str, str], variables: Sequence[str]) -> int | None:

@@ -2,19 +2,25 @@
 
 import contextlib
 import functools
+import os
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from offtrace.tracer.agent import layout
+from offtrace.tracer.api.notes import STOP
+from offtrace.tracer.errors import RecordError
+from offtrace.tracer.files import is_stream
 from offtrace.tracer.recorder import procfs
 from offtrace.tracer.recorder.options import Options
 from offtrace.tracer.recorder.output import Output
+from offtrace.tracer.recorder.requests import Requests
 from offtrace.tracer.recorder.shared_memory import SharedMemory
 from offtrace.tracer.recorder.stacks import StackNamer
 from offtrace.tracer.trace import frames
+from offtrace.tracer.trace.run_numbers import RunNumbers
 from offtrace.tracer.trace.warnings import warnings_of
 
 if TYPE_CHECKING:
@@ -44,6 +50,10 @@ class Recording:
     warnings: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)  # offtrace's own, while the program ran
     previous: Path | None = None  # where an older trace with the default name was moved
+    stop: str | None = None  # why `stop_on` or a signal ended the recording, in words
+    stop_cause: str | None = None  # "nan", "error", "rank" or "signal"
+    # With `last`: the launches that the trace holds, by their numbers in the whole run.
+    run_launches: list[range] = field(default_factory=list)
 
 
 def exit_status_of(code: int | None) -> int | None:
@@ -57,6 +67,8 @@ class Recorder:
         self, output: Output, memory: SharedMemory, meta: dict[str, Any], options: Options
     ) -> None:
         self._output, self._memory, self._meta, self._options = output, memory, meta, options
+        if memory.last and is_stream(output.path):
+            raise RecordError(f"--last rewrites its trace, so {output.path} must be a regular file")
         try:
             with open(output.descriptor, "wb", closefd=False) as file:
                 self._opening_size = file.write(frames.opening(meta))
@@ -65,27 +77,32 @@ class Recorder:
         self._failures: list[str] = []
         self._gaps: list[str] = []
         self._stacks = StackNamer()
+        self._requests = Requests(memory, meta["rank"])
         self.is_finished = False
         memory.listen()
 
-    # These two need NumPy, which loads while the program is being hooked.
-    @functools.cached_property
+    @property
     def _writer(self) -> "Writer":
-        from offtrace.tracer.trace.writer import Writer
+        return self._drain.writer
 
-        return Writer(self._output.descriptor, self._meta, self._opening_size)
-
+    # It needs NumPy, which loads while the program is being hooked.
     @functools.cached_property
     def _drain(self) -> "Drain":
         from offtrace.tracer.recorder.drain import Drain
+        from offtrace.tracer.recorder.rolling import RollingFile
+        from offtrace.tracer.trace.writer import Writer
 
-        return Drain(self._memory, self._writer, self._stacks, self._options.get("max_size"))
+        memory, output, meta = self._memory, self._output, self._meta
+        writer = Writer(output.descriptor, meta, self._opening_size)
+        rolling = memory.last and RollingFile(memory.last, memory.session, output, meta)
+        return Drain(memory, writer, self._stacks, self._options.get("max_size"), rolling)
 
     def get_ready(self) -> None:
         """Does the set-up that would otherwise delay the first `follow`."""
         self._drain_while(lambda: False, 0)
 
     def close(self) -> None:
+        self._requests.stop()
         self._memory.stop_listening()
         self._stacks.finish(0)
         self._writer.close()
@@ -105,10 +122,12 @@ class Recorder:
             self._gaps.append(text)
         return is_new
 
-    def publish(self, pid: int) -> None:
+    def publish(self, pid: int, environment: Mapping[str, str]) -> None:
         with contextlib.suppress(OSError):
             self._stacks.read_as(procfs.user_of(pid))
         self._writing(lambda: self._output.publish(pid))
+        if self._memory.last or self._memory.session.stop_on:
+            self._requests.listen(pid, environment)
 
     @property
     def _is_complete(self) -> bool:
@@ -117,14 +136,36 @@ class Recorder:
 
     def follow(self, is_over: Callable[[], bool]) -> None:
         """Records until `is_over`, or until the window has closed or the file is full."""
-        self._writing(lambda: self._drain.run(lambda: is_over() or self._is_complete))
 
-    def await_last_launch(self) -> None:
+        def has_ended() -> bool:
+            return is_over() or self._is_complete
+
+        while not self.is_finished:
+            self._writing(
+                lambda: self._drain.run(lambda: has_ended() or self._requests.want_window)
+            )
+            if not self._requests.want_window:
+                break
+            self._writing(lambda: self._requests.give_window(self._window))
+        self._requests.pass_stop_on()
+
+    def _window(self) -> tuple[dict[str, Any], int]:
+        """What `save` needs to copy the window, and the file that has it."""
+        assert self._drain.rolling
+        spans, path = self._drain.rolling.window(), str(self._output.real_path)
+        source = os.open(f"/proc/self/fd/{self._output.descriptor}", os.O_RDONLY)
+        return {"spans": spans, "path": path, "gaps": self._gaps[:]}, source
+
+    def stop(self, cause: str, text: str) -> None:
+        """Notes why the recording is about to end."""
+        self._requests.note_stop(cause, text)
+
+    def await_last_launch(self, is_over: Callable[[], bool] = bool) -> None:
         """Closes the window after the next launch, so that the trace ends with results to check."""
         session = self._memory.session
         if session.active and session.launches:
             session.end_launch = min(session.end_launch, session.launches + 1)
-            self._drain_while(lambda: bool(session.active), _LAST_LAUNCH_SECONDS)
+            self._drain_while(lambda: bool(session.active) and not is_over(), _LAST_LAUNCH_SECONDS)
 
     def await_children(self, running: Callable[[], Iterable[int]]) -> None:
         """Waits briefly for children to exit. One that keeps running is reported as a gap."""
@@ -172,6 +213,11 @@ class Recorder:
             )
         if cause := _ABANDONED.get(self._memory.session.abandoned):
             self.add_gap(f"the program's later calls are missing: {cause}, and it ran on")
+        self._requests.pass_stop_on()
+        self._requests.stop()
+        self._writing(self._drain.keep_only_window)
+        if self._requests.stop_fact:
+            self._writer.index.add_fact(self._requests.stop_fact)
         for text in [*gaps, *self._gaps]:
             self._writer.index.add_fact({"fact": "gap", "text": text})
         self._stacks.finish()
@@ -189,6 +235,10 @@ class Recorder:
             warnings.append("the recording ended early, at the size that was allowed")
         elif self.is_finished and not index.calls:
             warnings += self._missed_window()
+        rolling, numbers = self._drain.rolling, RunNumbers.of(index.facts)
+        stop = next((fact for fact in index.facts if fact["fact"] == STOP), {})
+        if rolling and self.is_finished:
+            warnings += rolling.warnings()
         return Recording(
             path=self._output.path,
             exit_status=exit_status_of(code),
@@ -198,6 +248,9 @@ class Recorder:
             warnings=warnings + self._stacks.warnings + self._output.warnings,
             failures=failures,
             previous=self._output.previous,
+            stop=stop.get("text"),
+            stop_cause=stop.get("cause"),
+            run_launches=numbers.stretches(index.launches) if rolling else [],
         )
 
     def _missed_window(self) -> list[str]:

@@ -2,7 +2,9 @@
 
 import struct
 from collections import deque
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
@@ -36,9 +38,17 @@ class Batch:
 
     thread: ThreadId
     heads: Column
+    times: Column  # never decreasing
     sizes: Column
     payload: bytes
     blobs: dict[int, NewBlob]
+    segment: int  # with `--last`
+    follows: int  # the process that the ring wrote to before, or 0
+
+    @property
+    def raw_bytes(self) -> int:
+        data = sum(size for size, _ in self.blobs.values())
+        return self.heads.nbytes + len(self.payload) + data
 
 
 def _stretch(stream: memoryview, position: int, size: int) -> memoryview | bytes:
@@ -49,16 +59,24 @@ def _stretch(stream: memoryview, position: int, size: int) -> memoryview | bytes
 
 
 class Ring:
-    def __init__(self, memory: memoryview, number: int, stacks: StackNamer) -> None:
-        self._stacks = stacks
+    def __init__(self, memory: memoryview, numbers: Iterator[int], stacks: StackNamer) -> None:
+        """`numbers` gives the trace's threads their numbers."""
+        self._stacks, self._numbers = stacks, numbers
         self.control = control = layout.Control.from_buffer(memory)
-        self.thread = ThreadId(number, control.process, control.pid, control.tid)
+        self.thread = ThreadId(next(numbers), control.process, control.pid, control.tid)
+        self._segment = self._follows = 0
+        self._waiting: ThreadId | None = None  # a callback left its call open in an older segment
         self._heads = np.frombuffer(memory[layout.HEADS_AT : layout.PAYLOAD_AT], _HEAD)
         self._payload = memory[layout.PAYLOAD_AT : layout.PAYLOAD_AT + layout.PAYLOAD_BYTES]
         self._bulk = memory[layout.BULK_AT :]
         self._payload_taken = 0
         self._early_payload = bytearray()  # of a record that is larger than the ring
         self._blobs: deque[_Blob] = deque()
+
+    @property
+    def processes(self) -> set[int]:
+        """Those that it may still have records for."""
+        return {thread.process for thread in (self.thread, self._waiting) if thread}
 
     @property
     def backlog(self) -> int:
@@ -115,8 +133,29 @@ class Ring:
             count = min(count, self._blobs[-1].record - self.control.heads_read)
         return count
 
-    def take(self, heads: Column) -> Batch:
+    def take(self, heads: Column, times: Column, *, has_marks: bool) -> list[Batch]:
         """`heads` is the start of what `published` gave. They stay valid until `release`."""
+        marks = np.flatnonzero(heads["flags"] & layout.SEGMENT_MARK).tolist() if has_marks else []
+        batches = []
+        for mark, end in pairwise([-1, *marks, len(heads)]):
+            if mark >= 0:
+                self._follow(heads[mark])
+            if mark + 1 < end:
+                batches.append(self._take(heads[mark + 1 : end], times[mark + 1 : end], end))
+        return batches
+
+    def _follow(self, mark: np.void) -> None:
+        if not mark["lag"] and self._waiting:
+            self.thread, self._waiting = self._waiting, None
+            return
+        if mark["depth"] and not self._waiting:
+            self._waiting = self.thread
+        self._segment = int(mark["lag"])
+        if (process := int(mark["value"])) != self.thread.process:
+            self._follows = self.thread.process
+            self.thread = self.thread._replace(number=next(self._numbers), process=process)
+
+    def _take(self, heads: Column, times: Column, end: int) -> Batch:
         sizes = self._sizes(heads)
         total = int(sizes.sum())
         self._payload_taken += total
@@ -126,10 +165,15 @@ class Ring:
         del self._early_payload[:total]
         self.control.payload_read += unread
         blobs: dict[int, NewBlob] = {}
-        while self._blobs and self._blobs[0].record < self.control.heads_read + len(heads):
+        while self._blobs and self._blobs[0].record < self.control.heads_read + end:
             blob = self._blobs.popleft()
             blobs[blob.id] = blob.size, blob.places
-        return Batch(self.thread, heads, sizes, payload, blobs)
+        return Batch(self.thread, heads, times, sizes, payload, blobs, self._segment, self._follows)
 
-    def release(self, batch: Batch) -> None:
-        self.control.heads_read += len(batch.heads)
+    def release(self, count: int) -> None:
+        self.control.heads_read += count
+
+    def move_chunks(self, move: Callable[[int], int]) -> None:
+        """For the data that is stored ahead of its records, when the file is replaced."""
+        for blob in self._blobs:
+            blob.places = [move(at if isinstance(at, int) else at.result()) for at in blob.places]

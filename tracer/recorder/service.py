@@ -13,9 +13,9 @@ from offtrace.tracer.recorder import procfs
 from offtrace.tracer.trace import packing
 
 
-def listen() -> tuple[socket.socket, str]:
+def listen(prefix: str = "") -> tuple[socket.socket, str]:
     """An abstract socket, which leaves no file behind, and its name."""
-    name = f"offtrace-{os.urandom(12).hex()}"
+    name = f"offtrace-{prefix}{os.urandom(12).hex()}"
     with socket.socket(socket.AF_UNIX) as first:  # it may stand where a closed stream was
         listener = socket.socket(fileno=fcntl.fcntl(first, fcntl.F_DUPFD_CLOEXEC, 3))
     listener.bind(f"\0{name}")

@@ -12,6 +12,7 @@ from offtrace.tracer import agent, linux
 from offtrace.tracer.agent import layout
 from offtrace.tracer.agent.arch import cpu
 from offtrace.tracer.errors import RecordError
+from offtrace.tracer.recorder.last import Last, causes_of, last_of
 from offtrace.tracer.recorder.options import Options
 from offtrace.tracer.trace import packing
 
@@ -39,6 +40,7 @@ class SharedMemory:
     """It has no path, so it is gone when the last process that maps it is."""
 
     def __init__(self, options: Options, *, mid_run: bool, is_home: bool = True) -> None:
+        self.last, causes = last_of(options), causes_of(options)
         name = home_name() if is_home else "offtrace-guest"
         try:
             self.descriptor = linux.memfd_create(name)
@@ -60,7 +62,10 @@ class SharedMemory:
             self._leave_out("cuda")
         self._has_window = bool(options.get("launches") or options.get("kernel"))
         self._was_armed = False
-        self.session.mid_run = mid_run or self._has_window
+        self.session.mid_run = mid_run or self._has_window or bool(self.last)
+        self.session.stop_on = causes
+        if self.last:
+            self._roll(self.last)
         first, end = options.get("launches") or (0, None)
         self.session.first_launch = min(first, _NEVER)
         self.session.end_launch = _NEVER if end is None else min(end, _NEVER)
@@ -71,6 +76,11 @@ class SharedMemory:
         self.wall_origin_ns = time.time_ns()
         self._life = ctypes.byref(self.session, layout.Session.recorder_life.offset)
         self._doorbell = ctypes.byref(self.session, layout.Session.doorbell.offset)
+
+    def _roll(self, last: Last) -> None:
+        self.session.rolls = self.session.segment = 1
+        self.session.launch_limit, self.session.time_limit_ns = last.launches, last.time_ns
+        self.session.byte_limit = int(layout.SEGMENT_SHARE * last.size)
 
     def _leave_out(self, api: str) -> None:
         table = packing.unpack((agent.BUILT / agent.TABLE_FILE).read_bytes())
@@ -112,7 +122,13 @@ class SharedMemory:
 
     @property
     def window_has_closed(self) -> bool:
-        return self._was_armed and not self.session.armed
+        return (self._was_armed and not self.session.armed) or bool(self.session.stopped_on)
+
+    def close_window(self) -> None:
+        """Any thread may call this. The recorder's then finishes the file."""
+        self._was_armed = True
+        self.stop_recording()
+        self.ring_doorbell()
 
     def stop_recording(self) -> None:
         """Calls that have begun are still written to their end."""

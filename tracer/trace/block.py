@@ -95,6 +95,12 @@ class Block:
             payload[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)
         ]
 
+    def payload_of_threads(self, chosen: Column) -> bytes:
+        """`chosen` is a mask of the block's threads."""
+        sizes = np.bincount(self.columns.thread, self.columns.size, len(chosen)).astype(np.int64)
+        spans = zip(np.cumsum(sizes)[chosen].tolist(), sizes[chosen].tolist(), strict=True)
+        return b"".join(self._payload[end - size : end] for end, size in spans)
+
     @cached_property
     def _padded(self) -> Column:
         return np.frombuffer(self._payload + bytes(LONGEST), np.uint8)

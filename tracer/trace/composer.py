@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import msgpack
 import numpy as np
 
+from offtrace.tracer.api.notes import RUN_NUMBERS
 from offtrace.tracer.api.table import Table
 from offtrace.tracer.files import written_whole
 from offtrace.tracer.trace import records
@@ -19,6 +20,7 @@ from offtrace.tracer.trace.data import CHUNK_BYTES, Blob, Omitted, chunks_of
 from offtrace.tracer.trace.packing import pack
 from offtrace.tracer.trace.privacy import for_sharing, without_secrets
 from offtrace.tracer.trace.reader import Trace
+from offtrace.tracer.trace.run_numbers import RunNumbers
 from offtrace.tracer.trace.summary import ThreadId
 from offtrace.tracer.trace.symbols import demangled
 from offtrace.tracer.trace.writer import ChunkPlace, NewBlob, Writer
@@ -81,6 +83,7 @@ def composing(
         composer = Composer(writer, table, source.symbol_of if isinstance(source, Trace) else str)
         if isinstance(source, Trace):
             composer.end_as(source.index.ending, source.index.exit_status, source.index.signal)
+            composer.keep_run_numbers(source.run_numbers)
         for fact in facts or ():
             composer.add_fact(fact)
         yield composer
@@ -107,6 +110,7 @@ class Composer:
         self._busy_lanes: set[tuple[int, int]] = set()
         self._calls = self._now = 0
         self._blob_numbers = itertools.count(1)
+        self._old_run_numbers, self._run_numbers = RunNumbers(), RunNumbers()
         self._begin_block()
 
     def _begin_block(self) -> None:
@@ -140,8 +144,12 @@ class Composer:
         """A fact that belongs to no record."""
         if fact["fact"] == "label":
             self._label(fact["text"])
-        else:
+        elif not RUN_NUMBERS.matches(fact):
             self._writer.add_fact(fact)
+
+    def keep_run_numbers(self, of_source: RunNumbers) -> None:
+        """Each launch that is added keeps its number in the whole run, found by its `launch`."""
+        self._old_run_numbers = of_source
 
     def store(self, pieces: Iterable[bytes | memoryview]) -> Stored:
         """Takes bytes that come in pieces of any size, holding one chunk at a time."""
@@ -164,6 +172,8 @@ class Composer:
         self._ending = ending, exit_status, signal
 
     def finish(self) -> None:
+        if self._old_run_numbers and (fact := self._run_numbers.to_fact()):
+            self._writer.add_fact(fact)
         self._write_block()
         self._writer.finish(*self._ending)
 
@@ -178,6 +188,8 @@ class Composer:
         self._open[call] = _Open(thread, call.depth, self._now)
         self._busy_lanes.add((thread.number, call.depth))
         self._calls += 1
+        if self._old_run_numbers and call.launch is not None:
+            self._run_numbers.append(self._old_run_numbers[call.launch])
         label = 0 if call.kernel is None else self._label(call.kernel)
         self._add_record(
             thread,

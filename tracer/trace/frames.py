@@ -157,6 +157,12 @@ class FrameReader:
             raise Blame(self.path, offset).error("fails its checksum")
         return stored, header.plain_size
 
+    def whole_frame(self, offset: int) -> bytes:
+        """With its header, for copying. Its body is not checked: the checksum goes with it."""
+        if (header := self.header(offset)) is None:
+            raise Blame(self.path, offset).error("is not the one that was expected")
+        return self._bytes_at(offset, HEADER_BYTES + header.stored_size)
+
     def body(self, offset: int, kind: bytes) -> bytes:
         stored, plain_size = self.stored(offset, kind)
         if not plain_size:

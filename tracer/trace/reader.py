@@ -8,13 +8,14 @@ from itertools import chain, starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, overload
 
-from offtrace.tracer.api.notes import LABEL, STACKS, Fact, Fields, Kind
+from offtrace.tracer.api.notes import LABEL, SEGMENT, STACKS, Fact, Fields, Kind
 from offtrace.tracer.api.table import Table
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace import frames, schema
 from offtrace.tracer.trace.call import Call, Step, name_of
 from offtrace.tracer.trace.index import Index
 from offtrace.tracer.trace.packing import require
+from offtrace.tracer.trace.run_numbers import RunNumbers
 from offtrace.tracer.trace.stacks import Frame, Stacks
 from offtrace.tracer.trace.symbols import demangled
 
@@ -86,6 +87,7 @@ class Trace:
         self._symbols = {demangled(fact["text"]): fact["text"] for fact in reversed(labels)}
         self.__dict__.pop("decoder", None)
         self.__dict__.pop("stacks", None)
+        self.__dict__.pop("run_numbers", None)
 
     def close(self) -> None:
         self.frames.close()
@@ -163,6 +165,19 @@ class Trace:
         if not 0 <= call_id < len(self):
             raise OfftraceError(f"{self.path} has no call {call_id}; it has {len(self)}, from 0")
         return next(self.calls(call_id, call_id + 1))
+
+    @cached_property
+    def run_numbers(self) -> RunNumbers:
+        return RunNumbers.of(self.index.facts)
+
+    def run_launch(self, launch: int) -> int:
+        """A launch's number in the whole run, of which `--last` has kept only a part."""
+        return self.run_numbers[launch]
+
+    def ending_of(self, process: int) -> str:
+        """`index.ending`, unless the program went on in another segment."""
+        is_continued = any(fact["follows"] == process for fact in self.facts(SEGMENT))
+        return "detach" if is_continued else self.index.ending
 
     @cached_property
     def stacks(self) -> Stacks:

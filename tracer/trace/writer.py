@@ -98,6 +98,16 @@ class Writer:
     def _write_chunk(self, chunk: frames.Buffer) -> int:
         return self._append(*frames.encode(frames.DATA, chunk, compressed=_may_shrink(chunk)))
 
+    def add_frame(self, frame: bytes) -> int:
+        """Takes a chunk's frame as another file has it."""
+        return self._append(frame)
+
+    def remember_chunks(self, closed: "Writer", moved: Mapping[int, int]) -> None:
+        """The chunks that were copied from its file are not stored again."""
+        for digest, place in closed._chunks.items():
+            if (offset := place if isinstance(place, int) else place.result()) in moved:
+                self._chunks[digest] = moved[offset]
+
     def add_fact(self, fact: Note) -> None:
         """Adds a fact that is in no record. The next block stores it, so it survives truncation."""
         self.index.add_fact(fact)
@@ -114,7 +124,7 @@ class Writer:
         if len(columns) > 1 and not _fits_a_block(columns, payload):
             for rows in np.array_split(np.arange(len(columns)), 2):
                 part = _payload_of(columns, payload, rows)
-                self.add_block(columns.take(rows), threads, part, _blobs_in(part, blobs))
+                self.add_block(columns.take(rows), threads, part, blobs_in(part, blobs))
             return
         facts, self._loose_facts = self._loose_facts, []
         packed = self._packer.submit(self._pack_block, columns, threads, payload, blobs, facts)
@@ -196,7 +206,7 @@ def _payload_of(columns: Columns, payload: bytes, rows: Column) -> bytes:
     return b"".join(payload[start : start + size] for start, size in spans)
 
 
-def _blobs_in(payload: bytes, blobs: Mapping[int, NewBlob]) -> dict[int, NewBlob]:
+def blobs_in(payload: bytes, blobs: Mapping[int, NewBlob]) -> dict[int, NewBlob]:
     found: list[tuple[int, bytes]] = []
     unpack_all(payload, hook=lambda *extension: found.append(extension))
     numbers = (int.from_bytes(data) for code, data in found if code == BLOB_EXTENSION)

@@ -62,6 +62,9 @@ def command(
             say(f"process {pid} is none of those ranks, so it is not recorded")
             return
 
+    if options["last"] and (view or idle):
+        other = "--view cannot follow a file that it rewrites" if view else "--idle records nothing"
+        raise click.UsageError(f"--last keeps the recent past, and {other}; drop one")
     tune_process()
     if idle and not (options["launches"] or options["kernel"]):
         attach(pid, os.devnull, duration=0, launches=(sys.maxsize, None))

@@ -1,12 +1,19 @@
 import dataclasses
 import signal
 from collections.abc import Iterator
+from itertools import starmap
 from pathlib import Path
 
 import click
 
 from offtrace.tracer.analysis.overview import Overview, overview_of
-from offtrace.tracer.analysis.text import counted, duration_text, shell_words, size_text
+from offtrace.tracer.analysis.text import (
+    counted,
+    duration_text,
+    shell_words,
+    size_text,
+    stretches_text,
+)
 from offtrace.tracer.api.notes import CAPSULE
 from offtrace.tracer.trace.reader import Trace
 from offtrace.tracer.trace.symbols import short_name
@@ -45,6 +52,7 @@ def _fields(overview: Overview, trace: Trace) -> Iterator[tuple[str, str]]:
     yield "Program", shell_words(o.command)
     yield "Host", o.host + (f", rank {o.rank}" if o.rank is not None else "")
     yield "Ending", _ending(o, trace.index.signal)
+    yield "Stopped", o.stop or ""
     for device in o.devices:
         yield "Device", "{name} ({platform}, driver {driver})".format(**device)
     yield (
@@ -56,6 +64,8 @@ def _fields(overview: Overview, trace: Trace) -> Iterator[tuple[str, str]]:
     names = list(dict.fromkeys(map(short_name, o.kernels)))
     kernels = ", ".join(names[:_SHOWN_KERNELS]) + ", …" * (len(names) > _SHOWN_KERNELS)
     yield "Launches", f"{o.launches:,}" + (f"; kernels: {kernels}" if kernels else "")
+    if trace.run_numbers and o.launches:
+        yield "Window", f"launches {stretches_text(starmap(range, o.run_launches))} of the run"
     for fact in trace.facts(CAPSULE):
         launches = f"{counted(len(fact['launches']), 'launch', 'launches')} of {fact['trace']}"
         outputs = f"outputs from {fact['outputs']}" if fact["outputs"] else "no outputs"

@@ -21,6 +21,7 @@ from offtrace.ui.cli.common import say
 COMMANDS = (
     "record",
     "attach",
+    "save",
     "info",
     "dump",
     "view",

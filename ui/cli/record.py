@@ -2,7 +2,7 @@ import gc
 import os
 import sys
 from itertools import islice
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack
 
 import click
 
@@ -11,6 +11,9 @@ from offtrace.tracer.own_process import tune_process
 from offtrace.tracer.recorder.options import Options
 from offtrace.ui.cli.common import say
 from offtrace.ui.cli.recording import Ranks, is_chosen, recording_options, report
+
+if TYPE_CHECKING:
+    from offtrace.tracer.recorder.recording import Recording
 
 _OWN_FAILURE = 125
 _NO_CALL = (
@@ -52,6 +55,7 @@ def command(
     Examples:
       offtrace record -o run.offtrace -- ./program --size 1024
       offtrace record --launches 5000:5010 -- ./program
+      offtrace record --last 1000 --stop-on nan -o bug.offtrace -- ./program
       mpirun -n 4 offtrace record -o 'run.{rank}.offtrace' -- ./program
     """
     gc.set_threshold(100_000)  # else the garbage collector runs many times during imports
@@ -71,6 +75,17 @@ def command(
         said.add(text)
         say(f"warning: {text}")
 
+    told: list[Recording] = []
+
+    def tell(recording: "Recording") -> None:
+        """After a stop, the program may run on for hours."""
+        recording.warnings[:] = [text for text in recording.warnings if text not in said]
+        is_explained = idle or has_window or said
+        why_empty = "no call was recorded, so {path} is empty" if is_explained else _NO_CALL
+        if not told or (recording.failures and not told[0].failures):
+            report(recording, calls_only=options["calls_only"], why_empty=why_empty)
+        told.append(recording)
+
     recording = record(
         program,
         output,
@@ -78,13 +93,11 @@ def command(
         env=environment,
         started=_offer_attach if idle and not has_window else None,
         on_gap=warn,
+        finished=tell if options["last"] or options["stop_on"] else None,
         forward_signals=True,
         **options,
     )
-    recording.warnings[:] = [text for text in recording.warnings if text not in said]
-    is_explained = idle or has_window or said
-    why_empty = "no call was recorded, so {path} is empty" if is_explained else _NO_CALL
-    report(recording, calls_only=options["calls_only"], why_empty=why_empty)
+    tell(recording)
     # Everything is closed. Python's own clean-up would add a tenth to a short run.
     os._exit(recording.exit_status or (_OWN_FAILURE if recording.failures else 0))
 

@@ -1,17 +1,18 @@
 """What `record` and `attach` share: their options, and the summary that they print."""
 
 import re
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from offtrace.tracer.analysis.text import counted, shell_words, size_text
+from offtrace.tracer.analysis.text import counted, shell_words, size_text, stretches_text
+from offtrace.tracer.errors import RecordError
+from offtrace.tracer.recorder.last import SMALLEST_SIZE, parse_causes, parse_last, size_in
 from offtrace.ui.cli.common import Range, ValueType, force_option, say, together
 
 if TYPE_CHECKING:
     from offtrace.tracer.recorder.recording import Recording
-
-_SMALLEST_LIMIT = 64_000
 
 Ranks = list[tuple[int, int | None]]
 
@@ -20,14 +21,25 @@ class _Size(ValueType):
     name = "SIZE"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        parts = re.fullmatch(r"(\d{1,20}(?:\.\d+)?) ?(?:([kmgt])(i?))?b?", str(value).lower())
-        if not parts:
+        if (size := size_in(str(value))) is None:
             self.fail(f"{value!r} is not a size; write it as 500M, 2G or 1.5GiB")
-        power = " kmgt".index(parts[2] or " ")
-        size = int(float(parts[1]) * (1024 if parts[3] else 1000) ** power)
-        if size < _SMALLEST_LIMIT:
+        if size < SMALLEST_SIZE:
             self.fail(f"{value} leaves no room for calls; allow 64k or more")
         return size
+
+
+class _Checked(ValueType):
+    """Text that the recorder parses itself. Here it only makes a mistake a usage error."""
+
+    def __init__(self, name: str, parse: Callable[[str], object]) -> None:
+        self.name, self._parse = name, parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        try:
+            self._parse(value)
+        except RecordError as error:
+            raise click.UsageError(str(error), ctx) from None
+        return str(value)
 
 
 class _RankList(ValueType):
@@ -71,6 +83,16 @@ recording_options = together(
         metavar="GLOB",
         help="Record only these kernels' launches; --launches then counts only them.",
     ),
+    click.option(
+        "--last",
+        type=_Checked("N|SIZE|TIME", parse_last),
+        help="Keep only the recent past: at least 1000 launches, up to 500M, or at least 30s.",
+    ),
+    click.option(
+        "--stop-on",
+        type=_Checked("NAN,ERROR", parse_causes),
+        help="End the trace when a NaN comes back or a call fails; the program runs on.",
+    ),
     click.option("--ranks", type=_RankList(), help="Record only these ranks of a job, as 0,8-11."),
     click.option(
         "--max-size", type=_Size(), help="End the trace at this size, as 500M; the program runs on."
@@ -93,8 +115,14 @@ def report(recording: "Recording", *, calls_only: bool, why_empty: str) -> None:
         say(f"warning: {warning}")
     if recording.previous:
         say(f"the previous trace is now {recording.previous}")
+    if recording.stop:
+        say(f"stopped: {recording.stop}")
+    if any(stretch.start for stretch in recording.run_launches):
+        say(f"kept launches {stretches_text(recording.run_launches)} of the run")
     if recording.calls:
-        following = shell_words(["offtrace", "dump" if calls_only else "replay", recording.path])
+        flags = ["--find-nan"] * (recording.stop_cause == "nan")
+        tool = "dump" if calls_only else "replay"
+        following = shell_words(["offtrace", tool, recording.path, *flags])
         say(f"recorded {totals(recording)}; next: {following}")
     elif not recording.failures:
         say(why_empty.replace("{path}", str(recording.path)))

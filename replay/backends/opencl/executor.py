@@ -151,7 +151,7 @@ class LiveExecutor:
         failures.repeat_failed(self._s, call, lower)
 
     def repeat_unfinished(self, call: Call, lower: Handler) -> None:
-        if self._s.run.trace.index.ending in ("exit", "signal"):
+        if self._s.run.trace.ending_of(call.process) in ("exit", "signal"):
             self._s.run.heartbeat[CURRENT_CALL] = call.id
             failures.repeat_unfinished(self._s, call, lower)
 

@@ -73,7 +73,7 @@ def input_of(trace: Trace, call: Call) -> HostBytes:
         return note
     pending = captured(call.note(notes.PENDING))
     later = later_contents(trace).get(pending["command"])
-    if not later and call.synthetic and trace.index.ending == "detach":
+    if not later and call.synthetic and trace.ending_of(call.process) == "detach":
         # The window closed while it waited for a user event, so no result depends on its bytes.
         data = bytes(pending["shape"][0])
     else:

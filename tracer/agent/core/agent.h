@@ -34,6 +34,9 @@ typedef struct {
     uint64_t key, rule;
 } CachedRule;
 
+/* What memory holds, as far as that is known. */
+typedef enum { UNTYPED, FLOATS, DOUBLES, INTEGERS } Elements;
+
 /* The innermost call that a thread is in. */
 typedef struct {
     void *real;
@@ -61,6 +64,11 @@ typedef struct Thread {
     char missing[256];
     uint32_t ring;   /* its index in the session */
     bool is_private; /* see `make_ring_private` */
+    Elements declared; /* of the memory that the open call reads from a device */
+    /* See segments.c. */
+    bool is_busy, ends_segment;
+    uint32_t process, outer_calls;
+    uint64_t counted_bytes;
     CachedRule cached_rules[CACHED_RULES];
 } Thread;
 
@@ -73,6 +81,7 @@ extern __thread Thread *this_thread __attribute__((tls_model("initial-exec")));
 Thread *claim_ring(void);
 /* From now on the thread writes to memory that nobody reads. The recorder keeps what it had. */
 void make_ring_private(Thread *t);
+bool is_another_thread_busy(const Thread *t);
 
 /* clock.c */
 void calibrate_clock(Session *s);
@@ -137,6 +146,7 @@ static inline uint64_t hash_bytes(const void *data, size_t size)
 
 #include "snapshot.h"
 #include "segments.h"
+#include "stopping.h"
 #include "window.h"
 #include "objects.h"
 #include "record.h"

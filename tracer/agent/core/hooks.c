@@ -1,4 +1,5 @@
 #include "agent.h"
+#include "pausing.h"
 
 #include <stdio.h>
 
@@ -54,6 +55,8 @@ Thread *open_annotation(void)
     Thread *t = this_thread;
     if ((!t || t->session != session) && !(t = claim_ring()))
         return NULL;
+    if (rolls(t) && !t->is_busy && !t->writing)
+        follow_segment(t);
     t->writing = true;
     return t;
 }
@@ -106,12 +109,15 @@ void end_annotation(Thread *t)
 {
     if (t->flags & HAS_NOTES)
         publish(t, (Head){.time = now_ns(t->session), .flags = ANNOTATION});
+    if (rolls(t))
+        count_bytes(t);
     t->writing = false;
 }
 
 Callback begin_callback(void)
 {
     Callback callback = {.thread = this_thread};
+    callback_depth++;
     if (callback.thread && callback.thread->writing) {
         callback.interrupted = callback.thread;
         callback.thread = this_thread = callback.interrupted->spare;
@@ -125,6 +131,7 @@ Callback begin_callback(void)
 
 void end_callback(Callback callback)
 {
+    callback_depth--;
     if (callback.thread)
         callback.thread->nesting.in_runtime = callback.was_in_runtime;
     if (callback.interrupted) {

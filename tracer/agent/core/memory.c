@@ -52,6 +52,14 @@ static bool region_is_readable(Thread *t, Region r)
     return true;
 }
 
+/* What a snapshot writes has come from the device too. */
+static __attribute__((noinline)) void look_for_nans(Thread *t, const char *role, Region r, uint64_t command)
+{
+    bool to_snapshot = is_synthetic(t) && !command;
+    for (size_t row = 0; (to_snapshot || !strcmp(role, "output")) && row < r.rows * r.slices; row++)
+        look_for_nan(t, row_of(r, row), r.width, to_snapshot);
+}
+
 void put_memory(Thread *t, const char *role, Region region, uint64_t command)
 {
     if (t->session->calls_only)
@@ -66,6 +74,10 @@ void put_memory(Thread *t, const char *role, Region region, uint64_t command)
         key_uint(t, "command", command);
     put_text(t, "data");
     put_region_data(t, region);
+    if (rolls(t) && is_synthetic(t))
+        count_snapshot_bytes(t, region_bytes(region));
+    if (stops_on(t, STOP_ON_NAN))
+        look_for_nans(t, role, joined(region), command);
 }
 
 /* Flattened, so that the work for rows and slices folds away. */

@@ -127,6 +127,12 @@ void unnumber_objects(void)
             object->made = object->outlived = object->announced = false;
         }
     }
+    unlock_state();
+}
+
+void forget_labels(void)
+{
+    lock_state();
     for (Label **bucket = buckets; bucket < buckets + BUCKETS; bucket++) {
         for (Label *label; (label = *bucket); free(label))
             *bucket = label->next;

@@ -10,6 +10,9 @@ typedef struct {
     bool outlived;  /* an unrecorded call has made another object here since */
     bool being_described; /* by synthetic calls, which other threads must wait for */
     bool defined;   /* a snapshot has written all its bytes */
+    bool is_lent;   /* code outside the API uses it too, so the agent must not read it unasked */
+    bool is_mixed;  /* kernels have taken it as several types, or as one that says nothing */
+    Elements elements;
     int32_t retains; /* by the program, since it was described */
     void *state;    /* the capture rules', freed when the address is reused */
     void (*free_state)(void *); /* if `free` will not do */
@@ -31,8 +34,9 @@ Object *track_object(const void *address, unsigned kind);
 uint64_t number_object(const void *address, unsigned kind);
 /* Drops an address's state, since an unrecorded call has created another object there. */
 void forget_object(const void *address);
-/* Clears all ids, for a new trace. */
+/* Clears all ids, for a new segment. Labels last as long as the session. */
 void unnumber_objects(void);
+void forget_labels(void);
 /* The number of a kernel's name. Heads carry it, so that readers can sort calls by kernel. */
 uint32_t intern_label(Thread *t, const char *text);
 

@@ -13,6 +13,7 @@ typedef struct Pending {
     bool listed;
     bool has_run; /* whatever its status says */
     bool owns_region;
+    Elements declared;
     uint64_t segment;
 } Pending;
 
@@ -41,6 +42,7 @@ void add_pending(Thread *t, PendingCommand c)
         .number = NEXT(t->session->commands), .object = c.object, .api = c.api, .event = c.event,
         .ordered_queue = c.ordered_queue, .purpose = c.purpose, .region = c.region, .users = 1,
         .listed = true, .owns_region = c.object || c.purpose == AWAIT_CONTENTS, .segment = t->segment,
+        .declared = t->declared,
     };
     begin_note(t, c.purpose == HELD_INPUT ? "held" : "pending", c.object ? 4 : 3);
     key_uint(t, "command", p->number);
@@ -79,7 +81,10 @@ static void finish(Thread *t, Pending *p, bool capture)
     if (!t || p->segment != t->segment) {
         /* Its segment is over. */
     } else if (capture && p->purpose == AWAIT_OUTPUT) {
+        Elements of_open_call = t->declared;
+        t->declared = p->declared;
         put_memory(t, "output", p->region, p->number);
+        t->declared = of_open_call;
     } else if (capture && p->purpose == AWAIT_CONTENTS) {
         put_memory(t, "contents", p->region, p->number);
     } else if (p->purpose != HELD_INPUT) {

@@ -48,5 +48,6 @@ uint32_t record_plain(uint16_t function, int slot, const int16_t *kinds, const u
     if (status)
         put_stack_note(t);
     leave(t, &frame, status);
+    end_call(t, &frame);
     return status;
 }

@@ -4,6 +4,7 @@
 typedef struct {
     Nesting outer;
     uint16_t function;
+    bool is_outermost; /* set only where segments roll */
     int64_t entered_ns, returned_ns;
 } Frame;
 
@@ -68,10 +69,19 @@ HELPER Thread *enter(Frame *frame, uint16_t function, void *real, bool chosen)
     Thread *t = unlikely(real == return_synthetic_result) ? this_thread : recording_thread(function, real, chosen);
     if (!t)
         return NULL;
+    if ((frame->is_outermost = rolls(t) && !t->is_busy))
+        begin_outer_call(t);
     t->writing = true;
     frame->outer = t->nesting;
     frame->function = function;
     return t;
+}
+
+/* The last thing that a recorded call does. */
+static inline void end_call(Thread *t, const Frame *frame)
+{
+    if (unlikely(frame->is_outermost))
+        end_outer_call(t);
 }
 
 /* Whether the call may need a snapshot before it. */
@@ -108,6 +118,8 @@ HELPER void leave(Thread *t, const Frame *frame, int32_t status)
 {
     Head head = {.time = frame->returned_ns, .value = status, .function = frame->function,
                  .flags = RETURN | (frame->outer.in_runtime ? INNER : 0)};
+    if (unlikely(status) && stops_on(t, STOP_ON_ERROR))
+        saw_failure(t, frame->function, status);
     /* Notes may hold results of other threads' later calls, so the record is ordered by the time
      * after them. The lag keeps their cost out of the call's duration. */
     if (unlikely(t->flags & HAS_NOTES)) {

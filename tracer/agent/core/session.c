@@ -118,7 +118,8 @@ static int join_session(const char *name)
         end_session(session);
     recorder = channel.timeout.peer;
     unnumber_objects();
-    NEXT(this_segment);
+    forget_labels();
+    join_segments(s);
     snprintf(recorder_name, sizeof recorder_name, "%s", name);
     parent_process = 0;
     this_process = NEXT(s->processes);

@@ -66,6 +66,18 @@ void make_ring_private(Thread *t)
 
 static uint32_t *life_of(Session *s, uint32_t index) { return &s->ring_lives[index * LIFE_WORDS]; }
 
+bool is_another_thread_busy(const Thread *t)
+{
+    Session *s = t->session;
+    bool is_busy = false;
+    for (uint32_t index = 0; index < LOAD(s->rings_used) && !is_busy; index++) {
+        const Thread *other = LOAD(mapped_rings[index]);
+        is_busy = other && other != t && __atomic_load_n(&other->is_busy, __ATOMIC_SEQ_CST)
+                  && other->control.pid == t->control.pid && !(LOAD(*life_of(s, index)) & FUTEX_OWNER_DIED);
+    }
+    return is_busy;
+}
+
 /* The ring's index, or -1 if all belong to threads that are alive. */
 static int take_free_ring(Session *s)
 {
@@ -112,7 +124,7 @@ Thread *claim_ring(void)
     }
     hold_until_thread_ends(life_of(s, index));
     t->session = s;
-    t->segment = this_segment;
+    t->segment = rolls(t) ? 0 : this_segment;
     t->ring = index;
     t->at = t->stop = payload_of(t);
     t->control.process = this_process;
@@ -120,6 +132,7 @@ Thread *claim_ring(void)
     t->control.tid = thread_id();
     STORE(s->ring_states[index], RING_OPEN);
     refill(t);
+    follow_segment(t);
     if (parent_process) {
         begin_fact(t, "fork", 2);
         key_uint(t, "process", this_process);

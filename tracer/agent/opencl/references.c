@@ -94,6 +94,17 @@ void hide_our_references(Counting counting, void *handle, uint32_t *count)
     unlock_state();
 }
 
+/* The lock keeps a callback from releasing it in between. */
+bool retain_live_memory(void *memory)
+{
+    lock_state();
+    Tracked *object = find_tracked(memory);
+    bool is_live = object && object->references && is_memory(object->kind)
+                   && real_clRetainMemObject(memory) == CL_SUCCESS;
+    unlock_state();
+    return is_live;
+}
+
 static bool may_need_snapshot(const Thread *t)
 {
     return !t || (!is_synthetic(t) && (t->session->mid_run || t->session->keep_outputs));

@@ -26,6 +26,8 @@ Counting begin_release(Thread *t, void *handle);
 Counting begin_count_query(void *handle);
 void hide_our_references(Counting counting, void *handle, uint32_t *count);
 void end_counting(Counting counting);
+/* False unless the program is known to hold a reference. */
+bool retain_live_memory(void *memory);
 
 /* queues.c */
 void list_queue(Tracked *queue);

@@ -40,6 +40,10 @@ static inline bool is_known(const void *handle, unsigned kind)
     return object && kind_of(object) == kind;
 }
 
+/* elements.c */
+void note_elements(Thread *t, void *kernel, unsigned index, size_t size, const void *value);
+Elements elements_of(void *buffer);
+
 /* regions.c */
 Region rectangle_at(const uint8_t *base, const uint64_t *origin, const uint64_t *size,
                     size_t row_pitch, size_t slice_pitch);

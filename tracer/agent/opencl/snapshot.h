@@ -63,6 +63,9 @@ void check_contents(Thread *t, const Place *place, void *memory);
 bool snapshot_extent(Thread *t, const Place *place, Reason reason, Extent extent);
 void prepare_unmap(Thread *t, void *queue, void *memory, void *pointer);
 
+/* segment_end.c */
+void check_other_memory(Thread *t, void *queue, void *kernel);
+
 /* snapshot_launches.c */
 void snapshot_argument(Thread *t, void *kernel, unsigned index, size_t size, const void *value);
 /* The buffer or image that this argument is. NULL if it is none, or repeats an earlier argument. */

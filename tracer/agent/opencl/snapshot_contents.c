@@ -222,8 +222,11 @@ void save_contents(Thread *t, const Place *place, void *memory)
 
 void save_all_contents(Thread *t, const Place *place, void **memories, unsigned count)
 {
-    for (unsigned i = 0; memories && i < count && readable(t, memories + i, sizeof *memories); i++)
+    for (unsigned i = 0; memories && i < count && readable(t, memories + i, sizeof *memories); i++) {
         save_contents(t, place, memories[i]);
+        if (memories[i] && find_object(memories[i]))
+            find_object(memories[i])->is_lent = true;
+    }
 }
 
 /* What the host writes into a mapped region reaches a replay only at the unmap. */

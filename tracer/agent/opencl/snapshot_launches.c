@@ -99,8 +99,11 @@ static void check_operands(Thread *t, void *queue, void *kernel)
 void conclude_launch(Thread *t, const Place *place, void *kernel, void **event)
 {
     const bool has_data = !t->session->calls_only;
-    if ((has_data || is_timing(t)) && drain_queue(t, place->queue, true) && has_data)
+    if ((has_data || is_timing(t)) && drain_queue(t, place->queue, true) && has_data) {
         check_operands(t, place->queue, kernel);
+        if (t->ends_segment)
+            check_other_memory(t, place->queue, kernel);
+    }
     if (!selects_kernels())
         return;
     /* Only launches are recorded, so no later call will report a completion or release an event. */

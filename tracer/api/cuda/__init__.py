@@ -28,6 +28,8 @@ CUDA = Api(
         for function in subject.FUNCTIONS
     ),
     constants=CONSTANTS,
+    # No device, not found, not ready, and peer access or host memory that is set up already.
+    probe_statuses=(100, 500, 600, 704, 712),
     objects=dict.fromkeys(
         ("context", "stream", "event", "module", "kernel", "graph", "physical"), ""
     ),

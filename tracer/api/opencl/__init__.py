@@ -1,7 +1,8 @@
 """OpenCL. Its capture rules are in agent/opencl."""
 
 from offtrace.tracer.api.opencl import commands, memory, platforms, programs, sharing
-from offtrace.tracer.api.opencl.constants import CONSTANTS
+from offtrace.tracer.api.opencl.constants import CL, CONSTANTS
+from offtrace.tracer.api.opencl.elements import with_elements
 from offtrace.tracer.api.opencl.includes import find_includes
 from offtrace.tracer.api.opencl.mid_run import with_mid_run
 from offtrace.tracer.api.opencl.references import with_references
@@ -14,7 +15,7 @@ OPENCL = Api(
     replays_on="on any OpenCL device that has the features which the program uses",
     libraries=(("clGetPlatformIDs", "clCreateContext", "clEnqueueNDRangeKernel"),),
     functions=tuple(
-        with_references(with_timing(with_mid_run(commands.with_ticket(function))))
+        with_references(with_timing(with_mid_run(with_elements(commands.with_ticket(function)))))
         for subject in (platforms, memory, programs, commands, sharing)
         for function in subject.FUNCTIONS
     ),
@@ -33,5 +34,6 @@ OPENCL = Api(
         "event": "",
     },
     snapshot_handle="snapshot_handle",
+    probe_statuses=(CL["CL_DEVICE_NOT_FOUND"],),
     services={"includes": find_includes},
 )
