@@ -38,7 +38,15 @@ def test_every_exported_name_is_there_and_documented(package):
 
 def test_every_field_and_keyword_is_documented_or_known_to_be_private():
     own = {"process", "inner", "entry_notes", "return_notes", "stack_number"}  # of a Call
-    own |= {"idle", "started", "forward_signals", "progress", "end_on_signals", "on_gap"}
+    own |= {
+        "idle",
+        "started",
+        "forward_signals",
+        "progress",
+        "end_on_signals",
+        "on_gap",
+        "finished",
+    }
     own |= {"baseline", "best", "fastest", "rejections"}  # of a Tuning
     names = {
         name

@@ -122,9 +122,9 @@ Nan find_nan(const void *data, size_t size, Elements declared, Elements earlier)
     for (size_t at = 0; (at = next_candidate(data, at, count)) < count; at++) {
         bool is_wide = at % 2 && is_produced_nan(doubles, at / 2);
         Nan nan = is_wide ? (Nan){DOUBLES, at / 2} : (Nan){FLOATS, at};
-        if (!(is_wide || is_produced_nan(floats, at)) || (declared && declared != nan.type))
+        if (!(is_wide || is_produced_nan(floats, at)))
             continue;
-        if (declared || is_float(is_wide ? doubles : floats, nan.element, earlier))
+        if (declared == nan.type || is_float(is_wide ? doubles : floats, nan.element, declared ?: earlier))
             return nan;
         at += count / MOST_LOOKS; /* integers may hold the pattern everywhere */
     }
