@@ -83,9 +83,20 @@ function onRemoved(module) {
   patched.delete(module.base.toString());
 }
 
-rpc.exports.start = (agentPath, recorderName, isRunning) => {
+// For --sanitize. No other thread may be inside `free` while it is patched, and only the allocator
+// that made a block can give its size.
+function watchFree(find) {
+  const [free, size] = ["free", "malloc_usable_size"].map(name => Module.getGlobalExportByName(name));
+  if (Process.getModuleByAddress(free).path !== Process.getModuleByAddress(size).path) return;
+  find("offtrace_usable_size", STT_OBJECT).writePointer(size);
+  const real = find("offtrace_real_free", STT_OBJECT);
+  real.writePointer(Interceptor.replaceFast(free, find("offtrace_free")));
+  Interceptor.flush();
+}
+
+rpc.exports.start = (agentPath, recorderName, isRunning, hasOneThread) => {
   const library = Module.load(agentPath);
-  const symbols = exportFinder(library), find = name => symbols(name).address;
+  const symbols = exportFinder(library), find = (...what) => symbols(...what).address;
   // A call that is not exclusive would apply the pending patches, before they are bound.
   const options = { exceptions: "propagate", scheduling: "exclusive" };
   const native = (name, result, ...params) =>
@@ -111,6 +122,7 @@ rpc.exports.start = (agentPath, recorderName, isRunning) => {
   Interceptor.attach(native("linker_notifier", "pointer")(), find("offtrace_check_namespaces"));
   Interceptor.flush();
   native("check_namespaces", "void")();
+  if (!isRunning && hasOneThread && native("watches_free", "bool")()) watchFree(find);
   return 0;
 };
 

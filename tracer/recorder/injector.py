@@ -57,7 +57,7 @@ def place_hooks(pid: int, kind: str, script_path: str, agent_path: str, recorder
         script = session.create_script(Path(script_path).read_text())
         script.load()
         exports = script.exports_sync
-        if error := exports.start(agent_path, recorder, running):
+        if error := exports.start(agent_path, recorder, running, len(earlier) == 1):
             raise OSError(error, f"cannot share memory with the recorder: {os.strerror(error)}")
 
         from offtrace.tracer.recorder import park_frida

@@ -32,6 +32,7 @@ class Question(NamedTuple):
     number: int
     key: int
     bits: Bytes
+    reads_first: bool = False  # if it does both, the answer is "reads"
 
 
 class Answer(NamedTuple):
@@ -95,6 +96,7 @@ def _answer(run: Run, bench: Bench, variant: Variant, usual: Contents, asked: Qu
         return Answer(asked.number, why_unknown="its memory cannot be changed")
     inputs, intact = bench.inputs, bench.inputs[asked.key]
     mask = np.unpackbits(asked.bits, count=len(intact)).view(bool)
+    verb = ""
     for filling in _FILLINGS:
         bench.load(inputs)
         filled = np.resize(np.frombuffer(filling, np.uint8), len(intact))
@@ -105,9 +107,12 @@ def _answer(run: Run, bench: Bench, variant: Variant, usual: Contents, asked: Qu
         variant.run()
         outputs = bench.contents()
         if any((outputs[key] != start[key])[changed[key]].any() for key in start):
-            return Answer(asked.number, "writes")
-        if any((outputs[key] != usual[key])[~changed[key]].any() for key in start):
+            verb = "writes"
+            if not asked.reads_first:
+                break
+        kept = {key: changed[key] & (outputs[key] == start[key]) for key in start}
+        if any((outputs[key] != usual[key])[~kept[key]].any() for key in start):
             if any(differing_keys(usual, bench.outputs_of(variant)) for _ in range(_REPEATS)):
                 return Answer(asked.number, why_unknown="its results differ from run to run")
             return Answer(asked.number, "reads")
-    return Answer(asked.number)
+    return Answer(asked.number, verb)

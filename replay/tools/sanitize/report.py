@@ -45,7 +45,7 @@ class Finding:
     kernel: str | None = None
     site: Site | None = None
     allocation_site: Site | None = None
-    other_site: Site | None = None
+    other_site: Site | None = None  # of the other call, or else of a `free`
     kernel_site: Site | None = None  # the line inside the kernel
     kernel_line: str | None = None  # its text
     other_kernel_site: Site | None = None  # of the other access, in a race between work-items
@@ -68,6 +68,8 @@ class Finding:
             places.append(f"allocated {_place(self.allocation_site, self.allocated_by)}")
         if self.other_call is not None:
             places.append(f"the other one {_place(self.other_site, self.other_call)}")
+        elif self.other_site and self.other_site["line"]:
+            places.append(f"freed {_place(self.other_site, self.call)}")
         lines = ["; ".join(places)]
         for title, site, text in (
             ("inside the kernel", self.kernel_site, self.kernel_line),

@@ -9,6 +9,7 @@ from offtrace.replay.engine.runner import require_data
 from offtrace.replay.tools.sanitize.completeness import check_completeness
 from offtrace.replay.tools.sanitize.compute_sanitizer.check import check_under_compute_sanitizer
 from offtrace.replay.tools.sanitize.cuda_transfers import check_cuda_transfers
+from offtrace.replay.tools.sanitize.host_memory import check_host_memory
 from offtrace.replay.tools.sanitize.launch_faults import check_launches
 from offtrace.replay.tools.sanitize.oclgrind.check import check_inside_kernels
 from offtrace.replay.tools.sanitize.omp_host_races import check_omp_host_races
@@ -32,6 +33,7 @@ CHECKS: Sequence[Callable[[Session], None]] = (
     check_omp_host_races,
     check_queue_races,
     add_omp_kernel_lines,
+    check_host_memory,
 )  # fmt: skip
 
 

@@ -27,6 +27,8 @@ Callback begin_notification(void *complete_event, uint64_t event_id)
         begin_note(t, "notified", 1);
         key_uint(t, "event", event_id);
     }
+    if (watches_host(t))
+        check_transfers(t);
     settle(t, complete_event);
     settle_ahead_of(t, &complete_event, complete_event != NULL);
     end_annotation(t);

@@ -99,6 +99,8 @@ static inline void accepted(Thread *t, const Command *command)
         settle(t, NULL);
 }
 
+#include "host_watch.h"
+
 /* transfers.c */
 struct Mapping;
 void capture_initial(Thread *t, Region region);

@@ -44,6 +44,8 @@ void capture_write(Thread *t, const Command *command, Region region)
     put_memory(t, "input", region, 0);
     if (!command->blocking && may_be_held_back())
         follow(t, command, HELD_INPUT, region, 0);
+    if (watches_host(t))
+        watch_transfer(t, command, region, true);
 }
 
 static void expect(Thread *t, const Command *command, Purpose purpose, Region region)
@@ -61,8 +63,11 @@ static void expect(Thread *t, const Command *command, Purpose purpose, Region re
 
 void capture_read(Thread *t, const Command *command, Region region)
 {
-    if (!is_on_device(t, region))
-        expect(t, command, AWAIT_OUTPUT, region);
+    if (is_on_device(t, region))
+        return;
+    expect(t, command, AWAIT_OUTPUT, region);
+    if (watches_host(t))
+        watch_transfer(t, command, region, false);
 }
 
 static void push(Mapping *mapping)
@@ -130,6 +135,8 @@ Mapping *begin_unmap(Thread *t, void *owner, void *start)
     unlock_state();
     if (mapping)
         disown(t, mapping->region);
+    if (mapping && watches_host(t))
+        end_watches_in(t, mapping->region);
     if (mapping && mapping->writable)
         put_memory(t, "input", mapping->region, 0);
     return mapping;

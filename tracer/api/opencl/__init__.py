@@ -3,6 +3,7 @@
 from offtrace.tracer.api.opencl import commands, memory, platforms, programs, sharing
 from offtrace.tracer.api.opencl.constants import CL, CONSTANTS
 from offtrace.tracer.api.opencl.elements import with_elements
+from offtrace.tracer.api.opencl.host_watch import with_host_watch
 from offtrace.tracer.api.opencl.includes import find_includes
 from offtrace.tracer.api.opencl.mid_run import with_mid_run
 from offtrace.tracer.api.opencl.references import with_references
@@ -17,7 +18,7 @@ OPENCL = Api(
     functions=tuple(
         with_references(with_timing(with_mid_run(with_elements(commands.with_ticket(function)))))
         for subject in (platforms, memory, programs, commands, sharing)
-        for function in subject.FUNCTIONS
+        for function in map(with_host_watch, subject.FUNCTIONS)
     ),
     constants=CONSTANTS,
     objects={

@@ -2,10 +2,12 @@
 
 from typing import Annotated, TypedDict
 
-from offtrace.tracer.api.notes import Count, Kind, Unsigned, kinds_in
+from offtrace.tracer.api.notes import Count, Kind, Region, Unsigned, kinds_in
 
 # For each operand of an #include: the names it may stand for, with their positions in `files`.
 Directives = dict[str, dict[str, Count]]
+
+_CAUSES = "changed", "freed", "limit"
 
 
 class Context(TypedDict):
@@ -47,6 +49,22 @@ class Unread(TypedDict):
     pass
 
 
+class Watched(Region):
+    watch: Unsigned
+    sends: bool
+
+
+class WatchEnded(TypedDict):
+    watch: Unsigned
+    cause: str
+
+
+class Lent(TypedDict):
+    object: Unsigned
+    part: Annotated[int, range(1 << 48)]
+    hashes: bytes
+
+
 def _names_its_files(note: Includes) -> bool:
     directives = [note["includes"], *(file["includes"] for file in note["files"])]
     numbers = (n for each in directives for names in each.values() for n in names.values())
@@ -60,5 +78,8 @@ NOTIFIED = Kind("notified", Notified)
 NATIVE = Kind("native", Native)
 SHARED = Kind("shared", Shared)
 UNREAD = Kind("unread", Unread)
+WATCHED = Kind("watched", Watched)
+WATCH_ENDED = Kind("watch ended", WatchEnded, lambda note: note["cause"] in _CAUSES)
+LENT = Kind("lent", Lent, lambda note: len(note["hashes"]) % 8 == 0)
 
 KINDS = kinds_in(globals())
