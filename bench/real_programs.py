@@ -71,7 +71,9 @@ def _measure(workload: Workload, bench: Bench) -> Iterator[Figure]:
     yield Figure("with `--calls-only` / untraced", listed / untraced, at_most=1.03)
     yield Figure("recorded / untraced", bench.record(*command).seconds / untraced, at_most=1.15)
     yield Figure("its trace", bench.trace.stat().st_size / 1e6, "MB")
-    yield Figure("replay / untraced", bench.replay().seconds / untraced, at_most=1.5)
+    replay = bench.replay().seconds
+    yield Figure("replay / untraced", replay / untraced, at_most=1.5)
+    yield Figure("`sanitize --no-oclgrind` / replay", bench.sanitize().seconds / replay, at_most=5)
 
 
 ROWS = {

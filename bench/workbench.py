@@ -102,6 +102,10 @@ class Bench:
         """Fails unless it is a match."""
         return run(OFFTRACE, "replay", self.trace, **options)
 
+    def sanitize(self) -> Run:
+        """Fails if it finds an error. An ordinary trace leaves some rules unchecked."""
+        return run(OFFTRACE, "sanitize", "--no-oclgrind", self.trace, expect=(0, 3))
+
     def under_peer(self, flags: str, *command: Word) -> Run:
         """Runs under the Intercept Layer, and fails unless that wrote its files."""
         logs = self.folder / "peer"

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from offtrace.replay.tools.sanitize.report import Finding, Severity
+from offtrace.replay.tools.sanitize.report import Finding
 from offtrace.replay.tools.sanitize.session import Session
 from offtrace.tracer.analysis.text import counted
 from offtrace.tracer.api import effects, notes
@@ -86,19 +86,18 @@ class HostRaces:
                 self._report(watch, note["cause"], stack)
 
     def _report(self, watch: _Watch, verb: str, stack: int) -> None:
-        call, way = watch.call, "sends" if watch.is_source else "fills"
-        message = (
-            f"the host {verb} memory that a non-blocking {call.function} {way} "
-            f"({counted(len(watch.extent), 'byte')}), before it had waited for that"
-        )
-        # Some programs hold an upload back until they have filled its source.
-        severity: Severity = "warning" if verb == "changed" and watch.command.gates else "error"
-        message += "; a user event held it back, but a driver may copy at once" * (
-            severity == "warning"
-        )
-        finding = Finding("host-race", severity, call.id, message, _ADVICE)
-        finding.object = self._object_of(call)
-        finding.other_site = plain_site(self._session.trace.stacks.site(stack)) if stack else None
+        call, name = watch.call, self._object_of(watch.call)
+        end, way = ("source", "to") if watch.is_source else ("target", "from")
+        what = f"{call.function} of {counted(len(watch.extent), 'byte')}"
+        what += f" {way} {name}" * bool(name)
+        message = f"the host {verb} the {end} of a non-blocking {what} before waiting for it"
+        finding = Finding("host-race", "error", call.id, message, _ADVICE, object=name)
+        if verb == "changed" and watch.command.gates:  # some programs fill the source only then
+            finding.severity = "warning"
+            finding.message += "; a user event held it back, but a driver may copy at once"
+        if stack:
+            finding.other_site = plain_site(self._session.trace.stacks.site(stack))
+            finding.other_role = "freed"
         self._session.add(finding, same=verb)
 
     def finish(self) -> None:

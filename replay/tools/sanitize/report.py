@@ -45,7 +45,8 @@ class Finding:
     kernel: str | None = None
     site: Site | None = None
     allocation_site: Site | None = None
-    other_site: Site | None = None  # of the other call, or else of a `free`
+    other_site: Site | None = None
+    other_role: str = "the other one"  # what happened there, such as "mapped"
     kernel_site: Site | None = None  # the line inside the kernel
     kernel_line: str | None = None  # its text
     other_kernel_site: Site | None = None  # of the other access, in a race between work-items
@@ -66,10 +67,8 @@ class Finding:
         places = [f"{verb} {_place(self.site, self.call)}"]
         if self.allocated_by is not None:
             places.append(f"allocated {_place(self.allocation_site, self.allocated_by)}")
-        if self.other_call is not None:
-            places.append(f"the other one {_place(self.other_site, self.other_call)}")
-        elif self.other_site and self.other_site["line"]:
-            places.append(f"freed {_place(self.other_site, self.call)}")
+        if self.other_call is not None or (self.other_site and self.other_site["line"]):
+            places.append(f"{self.other_role} {_place(self.other_site, self.other_call or 0)}")
         lines = ["; ".join(places)]
         for title, site, text in (
             ("inside the kernel", self.kernel_site, self.kernel_line),

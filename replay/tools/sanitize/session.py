@@ -1,5 +1,6 @@
 """What the rules of one `sanitize` share: the trace, a way to replay it, and the findings."""
 
+import re
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -66,7 +67,11 @@ class Session:
         finding.site = finding.site or self.site_of(call.id)
         finding.allocation_site = finding.allocation_site or self.site_of(finding.allocated_by)
         finding.other_site = finding.other_site or self.site_of(finding.other_call)
-        operand = finding.object if finding.argument is None else finding.argument
+        # A loop may make a new buffer in each round.
+        is_numbered = finding.site and re.search(r"#\d| at 0x", finding.object or "")
+        operand = (
+            finding.object if finding.argument is None and not is_numbered else finding.argument
+        )
         sites = str(
             (finding.site, finding.allocation_site, finding.other_site, finding.kernel_site)
         )

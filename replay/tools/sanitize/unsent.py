@@ -203,7 +203,7 @@ def _finding(suspect: _Suspect, verb: str) -> Finding | None:
         else:
             message = f"{start}{memory.name}, which is still mapped, so the host may not see that"
             finding = Finding("host-race", "warning", call.id, message, advice)
-        finding.other_call = mapping.call
+        finding.other_call, finding.other_role = mapping.call, "mapped"
     else:
         return None
     finding.argument, finding.object = argument if argument >= 0 else None, memory.name
