@@ -86,6 +86,7 @@ def _body(function: Function, api: Api) -> Lines:
     call = f"{c_type(function.result)} result = {call}" if returns_value else call
     finish = ["return result;" if returns_value else "return;"]
     chosen = "false"
+    yield f"KEEP_IN_A_SEGMENT(FUNCTION_{function.name});"
     yield function.prologue
     if function.role == "launch" or function.count:
         chosen = "counted == LAST_OF_WINDOW"
@@ -106,9 +107,9 @@ def _body(function: Function, api: Api) -> Lines:
     yield f"const uint32_t stack_number = {stack};"
     yield f"entered(t, &frame, real, {function.label or 0}, stack_number, {layer});"
     if _only_waits(function):
-        yield "const Waiting waiting = frame.is_outermost ? begin_waiting(t) : (Waiting){0};"
+        yield "const Waiting waiting = outermost == t ? begin_waiting(t) : (Waiting){0};"
     yield call
-    yield "if (frame.is_outermost) end_waiting(t, waiting);" if _only_waits(function) else ""
+    yield "if (outermost == t) end_waiting(t, waiting);" if _only_waits(function) else ""
     yield "returned(t, &frame);"
     yield from _return(function, api)
     yield "" if has_stack(function) else "if (unlikely(status)) put_stack_note(t);"
@@ -120,7 +121,6 @@ def _body(function: Function, api: Api) -> Lines:
         yield f"if (ends || {chosen} || checks_every_launch(t)) {{"
         yield f"t->writing = true; {function.conclude} t->writing = false; }}"
         yield "if (ends) end_segment(t); }"
-    yield "end_call(t, &frame);"
     yield from finish
 
 

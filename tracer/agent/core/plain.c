@@ -33,6 +33,7 @@ uint32_t record_plain(uint16_t function, int slot, const int16_t *kinds, const u
     size_t count = 0;
     while (kinds[count] != NO_WORD)
         count++;
+    KEEP_IN_A_SEGMENT(function);
     Frame frame;
     Thread *t = enter(&frame, function, real, false);
     if (!t)
@@ -48,6 +49,5 @@ uint32_t record_plain(uint16_t function, int slot, const int16_t *kinds, const u
     if (status)
         put_stack_note(t);
     leave(t, &frame, status);
-    end_call(t, &frame);
     return status;
 }

@@ -4,7 +4,6 @@
 typedef struct {
     Nesting outer;
     uint16_t function;
-    bool is_outermost; /* set only where segments roll */
     int64_t entered_ns, returned_ns;
 } Frame;
 
@@ -69,19 +68,10 @@ HELPER Thread *enter(Frame *frame, uint16_t function, void *real, bool chosen)
     Thread *t = unlikely(real == return_synthetic_result) ? this_thread : recording_thread(function, real, chosen);
     if (!t)
         return NULL;
-    if ((frame->is_outermost = rolls(t) && !t->is_busy))
-        begin_outer_call(t);
     t->writing = true;
     frame->outer = t->nesting;
     frame->function = function;
     return t;
-}
-
-/* The last thing that a recorded call does. */
-static inline void end_call(Thread *t, const Frame *frame)
-{
-    if (unlikely(frame->is_outermost))
-        end_outer_call(t);
 }
 
 /* Whether the call may need a snapshot before it. */

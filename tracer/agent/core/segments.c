@@ -163,18 +163,23 @@ static void begin_segment(Thread *t)
     resume_threads();
 }
 
-void begin_outer_call(Thread *t)
+Thread *begin_outer_call(unsigned function)
 {
-    Session *s = t->session;
+    Session *s = session;
+    Thread *t = this_thread;
+    if (!s->active || is_left_out(s, function) || (t && (t->is_busy || t->writing))
+        || ((!t || t->session != s) && !(t = claim_ring())))
+        return NULL;
     become_busy(t);
-    if (t->nesting.in_runtime || s != session)
-        return;
+    if (t->nesting.in_runtime)
+        return t;
     uint32_t segment = LOAD(s->segment);
     if ((s->byte_limit || !(++t->outer_calls % 16)) && is_overdue(s) && claim_ending(s, segment))
         raise_segment(s);
     if (LOAD(number) != LOAD(s->segment))
         begin_segment(t);
     follow_segment(t);
+    return t;
 }
 
 void end_outer_call(Thread *t)

@@ -22,9 +22,20 @@ void follow_segment(Thread *t);
 /* The number that the recorder knows the current segment by. */
 uint32_t segment_number(void);
 
-/* Around a thread's outermost call. The first may begin a new segment. */
-void begin_outer_call(Thread *t);
+/* Around a thread's outermost call. The first may begin a new segment, and gives NULL for any other call. */
+Thread *begin_outer_call(unsigned function);
 void end_outer_call(Thread *t);
+
+static inline void leave_wrapper(Thread **outermost)
+{
+    if (unlikely(*outermost))
+        end_outer_call(*outermost);
+}
+
+/* It comes first in a wrapper, as it may wait, and an API's rules may take locks. */
+#define KEEP_IN_A_SEGMENT(function)                            \
+    __attribute__((cleanup(leave_wrapper))) Thread *outermost = \
+        unlikely(session->rolls) ? begin_outer_call(function) : NULL
 
 /* Around a function that only waits. It may last for ever, so a segment can end meanwhile. */
 typedef struct {
