@@ -10,7 +10,18 @@ from pathlib import Path
 
 import click
 
-from bench import attach, browser, calls, data, real_programs, scale, startup, table, training
+from bench import (
+    attach,
+    browser,
+    calls,
+    data,
+    flight,
+    real_programs,
+    scale,
+    startup,
+    table,
+    training,
+)
 from bench.figures import Figure, MissingError, SpoiltError
 from bench.workbench import Bench
 
@@ -18,7 +29,7 @@ Row = Callable[[Bench], Iterator[Figure]]
 
 ROWS: dict[str, Row] = {
     name: row
-    for module in (calls, real_programs, training, data, startup, scale, attach, browser)
+    for module in (calls, real_programs, training, data, startup, scale, flight, attach, browser)
     for name, row in module.ROWS.items()
 }
 

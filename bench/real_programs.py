@@ -69,7 +69,10 @@ def _measure(workload: Workload, bench: Bench) -> Iterator[Figure]:
     yield Figure("untraced", untraced, "s")
     listed = bench.record(*command, flags=["--calls-only"]).seconds
     yield Figure("with `--calls-only` / untraced", listed / untraced, at_most=1.03)
-    yield Figure("recorded / untraced", bench.record(*command).seconds / untraced, at_most=1.15)
+    rolling = bench.record(*command, flags=["--last", "1000"]).seconds
+    recorded = bench.record(*command).seconds
+    yield Figure("recorded / untraced", recorded / untraced, at_most=1.15)
+    yield Figure("with `--last 1000` / recorded", rolling / recorded, at_most=1.05)
     yield Figure("its trace", bench.trace.stat().st_size / 1e6, "MB")
     replay = bench.replay().seconds
     yield Figure("replay / untraced", replay / untraced, at_most=1.5)
