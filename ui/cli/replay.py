@@ -1,4 +1,3 @@
-import contextlib
 import sys
 import time
 from pathlib import Path
@@ -56,7 +55,7 @@ def command(files: tuple[Path, ...], as_json: bool, junit: Path | None, **flags:
     """
     from offtrace.replay.engine.report import EXIT_CODES
     from offtrace.replay.tools.arguments import options_from
-    from offtrace.replay.tools.junit import Case, junit_report
+    from offtrace.replay.tools.junit import junit_report, replay_case
     from offtrace.replay.tools.replay import Request
 
     if flags["accept"] and len(files) > 1:
@@ -66,13 +65,10 @@ def command(files: tuple[Path, ...], as_json: bool, junit: Path | None, **flags:
     options = options_from(*map(flags.get, ("device", "rtol", "atol", "dtype", "timeout")))
     others = ("sync", "under", "find_nan", "allow_nan", "accept", "force")
     request, codes = Request(options, edit_from(flags), *(flags[name] for name in others)), []
-    with contextlib.ExitStack() as stack:
-        cases = (
-            stack.enter_context(junit_report(junit, files, force=request.force)) if junit else []
-        )
+    with junit_report(junit, "replay", files, force=request.force) as cases:
         for file in files:
             start, outcome = time.monotonic(), _replay(file, request, as_json, len(files) > 1)
-            cases.append(Case(file, time.monotonic() - start, outcome))
+            cases.append(replay_case(file, time.monotonic() - start, outcome))
             codes.append(
                 outcome.exit_code
                 if isinstance(outcome, OfftraceError)

@@ -1,4 +1,3 @@
-import contextlib
 import os
 import sys
 import time
@@ -79,7 +78,7 @@ def command(
       offtrace sanitize -- ./program --size 1024
       offtrace sanitize run.offtrace --kernel 'blur*'
     """
-    from offtrace.replay.tools.sanitize.junit import junit_output
+    from offtrace.replay.tools.junit import junit_report, sanitize_cases
     from offtrace.replay.tools.sanitize.report import EXIT_CODES
     from offtrace.replay.tools.sanitize.sanitizer import sanitize
 
@@ -88,12 +87,11 @@ def command(
     if file and output:
         raise click.UsageError("-o names the trace of a program that follows `--`")
     inputs, start = [each for each in (file, output, *program) if each], time.monotonic()
-    with junit_output(junit, inputs, force) if junit else contextlib.nullcontext() as write_junit:
+    with junit_report(junit, "sanitize", inputs, force=force) as cases:
         path = file or _record(program, output, force=force, keeps_stdout_clean=as_json)
         with progress_bar("sanitizing", 1) as advance:
             report = sanitize(path, on_progress=advance, **flags)
-        if write_junit:
-            write_junit(report, time.monotonic() - start)
+        cases += sanitize_cases(report, time.monotonic() - start)
     if as_json:
         print_json(report.to_plain())
     else:

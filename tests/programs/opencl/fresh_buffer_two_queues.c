@@ -21,6 +21,7 @@ int main(void)
     CHECK(clEnqueueWriteBuffer(other.queue, fresh, CL_TRUE, half, half, &halves[1], NO_EVENTS));
     read_buffer(&dev, fresh, sizeof found, found);
     EXPECT(!memcmp(found, halves, sizeof found));
+    read_buffer(&dev, seed, sizeof(cl_uint), found);
 
     CHECK(clReleaseKernel(slow));
     CHECK(clReleaseMemObject(seed));
