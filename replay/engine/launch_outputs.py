@@ -1,6 +1,7 @@
 """Checks what each launch wrote against the outputs that `record --keep-outputs` saved."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -33,11 +34,27 @@ def attached_mask(operand: Operand) -> Mask:
     return mask
 
 
+def _holds(run: Run, operand: Operand, kept: Data) -> bool:
+    if len(kept) != operand.size:
+        return False
+    is_same = operand.read() == run.host.pointers.translated(as_bytes(kept))
+    return bool((is_same | attached_mask(operand)).all())
+
+
 class LaunchOutputs(Probe):
     alters_results = True  # it adds read-backs, which the confirmation pass must judge
 
     def waits_for(self, call: Call) -> bool:
         return bool(launch_memory_in(call.return_notes))
+
+    def before(self, run: Run, launch: Launch) -> None:
+        """With the recorded inputs, a difference cannot come from an input that the trace lacks."""
+        kept = launch_memory_in(launch.call.entry_notes)
+        self._has_inputs = False
+        if kept and run.conditions.hidden_input:
+            launch.wait()
+            operands = (each for each in launch.operands() if each.key in kept)
+            self._has_inputs = all(_holds(run, each, kept[each.key]) for each in operands)
 
     def after(self, run: Run, launch: Launch) -> None:
         call = launch.call
@@ -66,6 +83,7 @@ class LaunchOutputs(Probe):
             source = Source(
                 name, writer, operand.dtype, position_namer(grid), depends_on=depends_on, grid=grid
             )
+            source = replace(source, has_inputs=self._has_inputs)
             run.read_backs.check(
                 ReadBack(call.id, operand.key, saved, found, source, hidden, run.host.pointers)
             )

@@ -53,6 +53,7 @@ class Source:
     provenance: Provenance = field(default_factory=Provenance)  # of the allocation
     depends_on: int = 0  # its launches, when the bytes were asked for
     extent: int = 0  # the size of the allocation
+    has_inputs: bool = False  # its writer is known to have had the recorded ones
     is_uncaptured: bool = False  # `cause` is likely enough to rule out a mismatch on any set-up
     grid: Grid | None = None  # if the bytes are an image's
 
@@ -234,7 +235,8 @@ class ConfirmationPass(ReadBacks):
     ) -> None:
         """With nothing changed, any other explanation is likelier than a faulty device."""
         source, is_excused = read_back.source, not change
-        if cause := source.cause or (source.writer and self._conditions.hidden_input):
+        may_lack_input = source.writer and not source.has_inputs
+        if cause := source.cause or (may_lack_input and self._conditions.hidden_input):
             differs = Uncaptured(name=differs.name, detail=differs.detail, cause=cause)
             is_excused |= source.is_uncaptured
         elif is_excused := is_excused and sums > 1:

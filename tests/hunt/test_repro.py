@@ -160,7 +160,7 @@ def test_text_from_a_trace_stays_text(stages, tmp_path):
 
 def test_says_what_it_leaves_out(tmp_path_factory, tmp_path):
     trace = openmp.shared_trace(tmp_path_factory, "verdicts/unified_memory")
-    assert "may use any host memory" in offtrace("repro", trace, "-o", tmp_path, expect=3).stdout
+    assert "uses host memory in place" in offtrace("repro", trace, "-o", tmp_path, expect=3).stdout
     done = make(tmp_path, "run")
     assert ("PASS" in done.stdout, "INCOMPLETE" in done.stdout) == (False, True)
 

@@ -23,7 +23,8 @@ def assert_all_is_replayed(path):
     report = replay(path)
     assert (report.mismatches, report.skipped) == ([], []), f"see: offtrace dump {path}"
     with Trace(path) as trace:
-        outputs = [len(note["data"]) for note in trace.notes("output")]
+        asked = (call for call in trace.calls() if not call.synthetic)
+        outputs = [len(note["data"]) for call in asked for note in call.notes("output")]
         assert (report.calls, report.launches) == (len(trace), trace.index.launches)
     assert (report.checks, report.bytes_checked) == (len(outputs), sum(outputs))
     assert report.checks > 0

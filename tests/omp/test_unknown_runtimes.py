@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from offtrace.replay import replay
 from offtrace.tracer import Trace
 from support import openmp
 from support.commands import offtrace, record
@@ -46,12 +45,3 @@ def test_each_command_says_so(vendors_window, omp_trace, tmp_path, program):
         done = offtrace(*words, expect=None)
         assert done.returncode in (2, 3), words
         assert "unknown to offtrace" in done.stdout + done.stderr, words
-
-
-@pytest.mark.parametrize("flags", [[], ["--launches=1:"]])
-def test_automatic_zero_copy_is_like_unified_memory(tmp_path, flags):
-    trace = openmp.record_program("verdicts/zero_copy", tmp_path, flags=flags)
-    report = replay(trace)
-    assert (report.status, report.launches) == ("incomplete", 0)
-    assert "automatic zero-copy" in report.skipped[0].reason
-    assert "sent" not in offtrace("dump", trace).stdout

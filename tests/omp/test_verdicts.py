@@ -116,14 +116,13 @@ def test_element_types_come_from_debug_information(omp_trace, tmp_path, name, si
 @pytest.mark.parametrize(
     ("name", "status", "launches", "words"),
     [
-        ("foreign_write", "incomplete", 1, "Likely cause: use_device_ptr gave the program"),
         ("unmapped_pointer", "incomplete", 0, "Likely cause: forgotten points to memory that is"),
         ("exit_during_launch", "incomplete", 1, "Likely cause: another thread unmapped <0x"),
         ("foreign_allocation", "incomplete", 1, "comes from no recorded call"),
         ("host_fallback", "incomplete", 0, "fell back to the host"),
         ("offload_disabled", "incomplete", 0, "fell back to the host"),
         ("task_in_kernel", "incomplete", 1, "ran one of the program's tasks"),
-        ("unified_memory", "incomplete", 0, "requires unified_shared_memory"),
+        ("unified_memory", "incomplete", 0, "host memory that the recorder did not find"),
         ("unrepeatable_kernel", "incomplete", 1, "ticks is non-deterministic"),
     ],
 )

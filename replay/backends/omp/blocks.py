@@ -43,6 +43,8 @@ class DeviceBlock:
     name: str
     device: int
     is_mapped: bool = True
+    is_unified: bool = False  # the host's own memory, for the time of one launch
+    is_guess: bool = False  # such memory may be none of the kernel's
     made_by: int | None = None  # the id of a call of the program's
     padding: Padding | None = None
     began_undefined: bool = False  # so it may hold poison

@@ -1,6 +1,6 @@
 """Re-issues the calls that take a list of maps, and follows what they map."""
 
-from offtrace.replay.backends.omp import launches, padding, transfers
+from offtrace.replay.backends.omp import launches, padding, transfers, unified
 from offtrace.replay.backends.omp.lowering import MapCall, is_left_undefined, mapper_runs
 from offtrace.replay.backends.omp.map_lists import Lists, issue_data_call, location_of
 from offtrace.replay.backends.omp.state import State
@@ -29,6 +29,7 @@ def issue(s: State, maps: MapCall) -> None:
         if holder := memory.block_at(device, item.base):
             memory.attach(holder, item.base, item.begin)
     if maps.kind == "launch":
+        unified.prepare_launch(s, maps, device, live_device)
         launches.launch(s, call, items, live_device, device)
     else:
         leaves = maps.kind == "end"
@@ -71,7 +72,7 @@ def _follow_exposures(s: State, maps: MapCall, device: int, lists: Lists) -> Non
         if block := s.memory.block_at(device, note["host"]):
             s.memory.expose(block, Span(note["address"], note["size"], live_base + before))
             s.memory.expose(block, Span(note["address"] - before, 0, live_base))
-            s.note_exposure(maps.call, "use_device_ptr", block)
+            s.note_exposure(maps.call, "use_device_ptr", block, note)
 
 
 def _check_outputs(s: State, maps: MapCall, device: int) -> None:
@@ -86,4 +87,4 @@ def _check_outputs(s: State, maps: MapCall, device: int) -> None:
     for note, block in outputs:
         owner = owners.get(note["address"])
         name = maps.name_of(owner) if owner else block.name if block else "host memory"
-        transfers.check(s, maps.call, note, name, block)
+        transfers.check(s, maps.call, note, name, block, maps.inputs.get(note["address"]))

@@ -17,6 +17,7 @@ from offtrace.tracer.model.omp.names import variable_of
 _SIDES: tuple[Side, ...] = "before", "after"
 _UNPADDED = "memory that the program associated, or that a mapper left mapped, has no guard zones"
 _GLOBALS = "`declare target` arrays lie in the device image, and have no guard zones"
+_UNIFIED = "host memory that a kernel uses in place has no guard zones"
 _LARGEST_SCALAR = 16
 
 
@@ -68,7 +69,8 @@ def _with_guards(launch: Launch, operand: Operand) -> Guarded:
     position = operand.position if isinstance(operand, _Argument) else None
     if not block.padding:
         is_exempt = block.images and (block.size <= _LARGEST_SCALAR or not operand.writable)
-        why = "" if is_exempt else _GLOBALS if block.images else _UNPADDED
+        why = _GLOBALS if block.images else _UNIFIED if block.is_unified else _UNPADDED
+        why *= not is_exempt
         return Guarded(operand, position, block.made_by, (), why)
     whole, margin, _ = block.padding
     starts = whole, whole + margin + block.size

@@ -16,6 +16,10 @@ from offtrace.tracer.trace.call import Call
 _OLD_LAYOUT = 32  # the size of an entry up to LLVM 19
 
 
+def is_host_plugin(target: str) -> bool:
+    return "host plugin" in target
+
+
 @dataclass(eq=False)
 class Library:
     entries: list[Entry]
@@ -47,7 +51,7 @@ class Library:
 
     @property
     def is_for_host_plugin(self) -> bool:
-        return all("host plugin" in target for target in self.targets)
+        return all(map(is_host_plugin, self.targets))
 
     def keep(self, data: bytes) -> int:
         """The address of a copy, ended by a NUL, that lasts as long as the library."""

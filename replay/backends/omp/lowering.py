@@ -15,6 +15,7 @@ from offtrace.tracer.model.declared import effects_of
 from offtrace.tracer.model.omp.items import KINDS, Item, items_of, kernel_args_of, with_components
 from offtrace.tracer.model.omp.names import variable_names, variable_of
 from offtrace.tracer.trace.call import Call
+from offtrace.tracer.trace.data import Data
 
 _WORD, _DIMENSION_BYTES = 8, 24
 _NAMES_POINTER = MapType.ATTACH | MapType.PTR_AND_OBJ  # the item's base is a pointer's address
@@ -47,7 +48,7 @@ class MapCall:
         self.call, self.kind, self.items = call, KINDS[call.function], items_of(call)
         self.maps = with_components(self.items)
         self._has_members = any(item.type >> MEMBER_SHIFT for item in self.items)
-        self.inputs: dict[int, object] = {}  # their data, by address
+        self.inputs: dict[int, Data] = {}  # their data, by address
 
     @cached_property
     def _names(self) -> dict[int, str]:

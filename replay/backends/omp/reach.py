@@ -64,7 +64,7 @@ class Reach:
             elif target := self.target(item):
                 self._add(target.block)
             else:
-                values.append(item.base)
+                values.append(item.begin)
         self._follow(np.array([*map(self._memory.value, values)], np.uint64).view(np.uint8), {})
         self._follow(self.packed_parameters(), {})
         for block in self.globals:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from offtrace.replay.backends.omp import directives, routines, runtime, transfers
+from offtrace.replay.backends.omp import directives, routines, runtime, transfers, unified
 from offtrace.replay.backends.omp.images import Library
 from offtrace.replay.backends.omp.lowering import MapCall, is_left_undefined, region_of
 from offtrace.replay.backends.omp.operands import Operand
@@ -14,10 +14,13 @@ from offtrace.replay.engine.launch import Extent
 from offtrace.replay.engine.region import Bytes, Region
 from offtrace.replay.engine.run import Run
 from offtrace.tracer.api import notes
+from offtrace.tracer.api.omp.notes import UNWATCHED
 from offtrace.tracer.trace.call import Call
 
 
 class Replayer(Sequencer):
+    has_host_memory = True
+
     def __init__(self, run: Run) -> None:
         super().__init__()
         self._s, self._run = State(run), run
@@ -48,6 +51,8 @@ class Replayer(Sequencer):
     def prepare(self, call: Call, maps: MapCall | None) -> None:
         """Bytes left from before must not pass for a result, unless a call under way needs them."""
         s = self._s
+        if call.note(UNWATCHED):
+            s.note_unwatched()
         if self.due:
             s.overlapped = s.overlapped or call.id
         for note in () if self.due else call.notes(notes.OUTPUT):
@@ -56,13 +61,18 @@ class Replayer(Sequencer):
             if is_left_undefined(item):
                 transfers.poison(s, Region(item.begin, item.size))
 
+    def load_inputs(self, call: Call, owner: MapCall | None) -> None:
+        with unified.host_blocks(self._s, owner):
+            super().load_inputs(call, owner)
+
     def load(self, note: notes.HostBytes) -> None:
         host = self._run.host
         host.write(host.locate(region_of(note)), note["data"])
 
     def issue_maps(self, maps: MapCall) -> None:
         self._run.heartbeat[CURRENT_CALL] = maps.call.id
-        directives.issue(self._s, maps)
+        with unified.host_blocks(self._s, maps):
+            directives.issue(self._s, maps)
         self._tidy()
 
     def issue_routine(self, call: Call) -> None:

@@ -95,4 +95,4 @@ def _follow_look_up(s: State, call: Call, live: int) -> None:
     asked, note = call.args["Ptr"], call.note(EXPOSED)
     if note and (block := s.memory.block_at(device_of(call) or 0, asked)):
         s.memory.expose(block, Span(note["address"], note["size"], live - (asked - note["host"])))
-        s.note_exposure(call, call.function, block)
+        s.note_exposure(call, call.function, block, note)

@@ -14,7 +14,7 @@ from offtrace.tracer.api import notes
 from offtrace.tracer.api.effects import Allocate, Copy, Expose, Free, Register
 from offtrace.tracer.api.omp import directives, routines
 from offtrace.tracer.api.omp.constants import USES_HOST_MEMORY
-from offtrace.tracer.api.omp.notes import PLACEMENT
+from offtrace.tracer.api.omp.notes import PLACEMENT, UNIFIED
 from offtrace.tracer.model.declared import functions_with
 from offtrace.tracer.model.omp.items import KINDS, device_of
 from offtrace.tracer.trace.call import ENTERS, RETURNS, Annotation, Call
@@ -26,6 +26,8 @@ _GIVE_ADDRESSES = functions_with(Allocate).keys() | functions_with(Expose).keys(
 
 
 class Sequencer(ABC):
+    has_host_memory = False  # whether it can give a kernel the host memory that it uses in place
+
     def __init__(self) -> None:
         self.due: dict[Call, MapCall | None] = {}  # the calls that have been entered
         self._by_thread: dict[int, MapCall] = {}
@@ -60,7 +62,7 @@ class Sequencer(ABC):
     def step(self, step: int, call: Call) -> None:
         if call.inner:  # the maps that a mapper pushes have their inputs here
             if step & ENTERS and call.entry_notes and call.tid in self._by_thread:
-                self._load_inputs(call, self._by_thread[call.tid])
+                self.load_inputs(call, self._by_thread[call.tid])
             return
         if step & ENTERS:
             self._enter(call)
@@ -105,19 +107,21 @@ class Sequencer(ABC):
         if call.status or device_of(call) is None:
             if is_launch:
                 self.skip(call, f"kernel {call.kernel} fell back to the host", taints=False)
-        elif is_launch and self._uses_host_memory:
+        elif is_launch and self._uses_host_memory and not call.note(UNIFIED):
             raise UnreplayableError("its kernel may use any host memory, which the trace lacks")
+        elif not self.has_host_memory and any(note["ranges"] for note in call.notes(UNIFIED)):
+            raise UnreplayableError("its kernel uses host memory in place; `extract` it first")
         else:
             self._make_due(call, MapCall(call))
 
     def _make_due(self, call: Call, maps: MapCall | None) -> None:
         self.prepare(call, maps)
-        self._load_inputs(call, maps)
+        self.load_inputs(call, maps)
         self.due[call] = maps
         if maps:
             self._by_thread[call.tid] = maps
 
-    def _load_inputs(self, call: Call, owner: MapCall | None) -> None:
+    def load_inputs(self, call: Call, owner: MapCall | None) -> None:
         for note in call.notes(notes.INPUT):
             self.load(note)
             if owner:

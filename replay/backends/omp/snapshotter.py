@@ -30,6 +30,7 @@ from offtrace.tracer.api.omp.notes import (
     MAPS,
     PLACEMENT,
     THREAD,
+    UNIFIED,
     Exposed,
     Placement,
 )
@@ -182,6 +183,8 @@ class Snapshotter:
             if item.effects & Effect.SENT
         ]
         itself.entry_notes = [*itself.entry_notes, *privates]
+        if call.note(UNIFIED):  # its host memory has become allocations
+            itself.entry_notes.append(UNIFIED.new({"ranges": []}))
         itself.result, itself.return_notes = 0, [_effects(items)]
         yield itself
 
@@ -199,6 +202,9 @@ class Snapshotter:
         if target and target.block.is_mapped:
             block, offset = target
             return replace(_whole(block, _PARAMETER, Effect.FOUND), base=block.start + offset)
+        if not (target or item.is_value) and item.base != item.begin:  # a section of host memory
+            begin = self._value(item.begin)
+            return Item(begin + item.base - item.begin, begin, 0, _PARAMETER, item.name)
         value = self._address(target) if target else self._value(item.base)
         size = item.size if item.is_value else WORD
         return Item(value, value, size, MapType.LITERAL | _PARAMETER, item.name)

@@ -9,10 +9,11 @@ from offtrace.replay.backends.omp.threads import Threads
 from offtrace.replay.engine.addresses import Span
 from offtrace.replay.engine.run import Run, UnreplayableError
 from offtrace.tracer.api import notes
-from offtrace.tracer.api.omp.notes import PLACEMENT
+from offtrace.tracer.api.omp.notes import PLACEMENT, Exposed
 from offtrace.tracer.trace.call import Call
 
 _UNRECORDED = "what GPU-aware MPI or a vendor library writes there is not recorded"
+_DURING_KERNEL = "what MPI or a library writes there while a kernel runs is not recorded"
 
 
 class State:
@@ -26,6 +27,7 @@ class State:
         self.started = False  # until then, any call crashes the runtime
         self.is_capsule = bool(run.trace.facts(notes.CAPSULE))
         self.exposure: str | None = None  # how something outside OpenMP could write to a device
+        self._last_exposure = "the program has the device address of a mapping"
         self.overlapped: int | None = None  # the first call that ran alongside another
         self.lost: str | None = None  # how a call first lost a block that it had found
         self.suspected: set[str | None] = set()  # kernels that were given a stray pointer
@@ -49,18 +51,26 @@ class State:
             self.exposure = f"{how}, and {_UNRECORDED}"
             self.run.conditions.allow_for(self.exposure)
 
-    def note_exposure(self, call: Call, how: str, block: DeviceBlock) -> None:
-        if not call.synthetic:
-            self.exposure = None
-            self.note_address(
-                f"{how} gave the program the device address of {block.name} at call {call.id}"
-            )
+    def note_exposure(self, call: Call, how: str, block: DeviceBlock, note: Exposed) -> None:
+        if call.synthetic:
+            return
+        self._last_exposure = (
+            f"{how} gave the program the device address of {block.name} at call {call.id}"
+        )
+        if note.get("watched"):
+            self.run.conditions.allow_for(f"{self._last_exposure}, and {_DURING_KERNEL}")
+        else:
+            self.note_unwatched()
+
+    def note_unwatched(self) -> None:
+        self.exposure = None
+        self.note_address(self._last_exposure)
 
     def register(self, call: Call, library: Library) -> None:
+        self.numbers.choose_images(library)
         self.images.register(library)
         self._libraries[call.args["Desc"]] = library
         self.memory.table.register(call, call.args["Desc"])
-        self.numbers.targets |= dict.fromkeys(library.targets)
         self.started = True
 
     def unregister(self, call: Call) -> None:

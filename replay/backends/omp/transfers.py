@@ -4,11 +4,14 @@ from offtrace.replay.backends.omp.blocks import DeviceBlock
 from offtrace.replay.backends.omp.element_types import dtype_of
 from offtrace.replay.backends.omp.lowering import region_of
 from offtrace.replay.backends.omp.state import State
+from offtrace.replay.engine.compare import whole_elements
+from offtrace.replay.engine.launch_outputs import as_bytes
 from offtrace.replay.engine.provenance import Provenance
 from offtrace.replay.engine.read_backs import ReadBack, Source
 from offtrace.replay.engine.region import Region
 from offtrace.tracer.api import notes
 from offtrace.tracer.trace.call import Call
+from offtrace.tracer.trace.data import Data
 
 
 def poison(s: State, recorded: Region) -> None:
@@ -16,8 +19,14 @@ def poison(s: State, recorded: Region) -> None:
 
 
 def check(
-    s: State, call: Call, note: notes.HostBytes, name: str, block: DeviceBlock | None
+    s: State,
+    call: Call,
+    note: notes.HostBytes,
+    name: str,
+    block: DeviceBlock | None,
+    before: Data | None = None,
 ) -> None:
+    """`before` is what the call was given there."""
     recorded = region_of(note)
     found = s.run.host.locate(recorded).read()
     if s.memory.expose_pointees(found):
@@ -37,10 +46,19 @@ def check(
         provenance=provenance,
         depends_on=provenance.launches,
         extent=block.size if block else 0,
-        is_uncaptured=bool(s.lost or (s.exposure and s.memory.exposed)),
+        is_uncaptured=bool(
+            s.lost or (s.exposure and s.memory.exposed) or (block and block.is_guess)
+        ),
     )
+    hidden = None
+    if block and block.is_guess and before and not s.run.conditions.changed_set_up:
+        # What only the recording changed is the work of the runtime or of another thread.
+        untouched = found == s.run.host.pointers.translated(as_bytes(before))
+        hidden = untouched & whole_elements(as_bytes(note["data"]) != as_bytes(before), "uint64")
     s.run.read_backs.check(
-        ReadBack(call.id, recorded.address, note["data"], found, source, None, s.run.host.pointers)
+        ReadBack(
+            call.id, recorded.address, note["data"], found, source, hidden, s.run.host.pointers
+        )
     )
 
 

@@ -10,8 +10,8 @@ from offtrace.replay.engine.run import Probe
 from offtrace.replay.tools.find_nan.findings import FirstNan, NothingSearched, Searched
 from offtrace.replay.tools.find_nan.probe import NanFinder
 from offtrace.tracer.analysis.text import shell_words
+from offtrace.tracer.model.snapshots import has_snapshot
 from offtrace.tracer.trace.reader import Trace
-from offtrace.tracer.trace.records import SYNTHETIC
 from offtrace.tracer.trace.stacks import plain_site
 from offtrace.tracer.trace.symbols import short_name
 
@@ -25,7 +25,7 @@ def search(
         if isinstance(message, FirstNan | Searched):
             heard.append(message)
 
-    is_partial = any((calls.flags & SYNTHETIC).any() for calls in trace.columns())
+    is_partial = has_snapshot(trace)
     report = replay(NanFinder(allowed, is_partial), hear)
     found = [each for each in heard if isinstance(each, FirstNan)]  # each process may have one
     first = min(found, key=lambda each: each.call, default=None)

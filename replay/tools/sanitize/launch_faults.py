@@ -28,8 +28,8 @@ from offtrace.replay.tools.sanitize.report import Finding, Rule
 from offtrace.replay.tools.sanitize.session import Session, title_of_launch
 from offtrace.replay.tools.sanitize.unwritten import UnwrittenReads
 from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.model.snapshots import has_snapshot
 from offtrace.tracer.trace.call import Call
-from offtrace.tracer.trace.records import SYNTHETIC
 
 RULES: tuple[Rule, ...] = (
     "out-of-bounds",
@@ -52,7 +52,7 @@ def check_launches(session: Session) -> None:
     for process in session.trace.index.processes:
         _Search(session, process, refusals).run()
     report_failed_launches(session, refusals)
-    if session.chosen and any((each.flags & SYNTHETIC).any() for each in session.trace.columns()):
+    if session.chosen and has_snapshot(session.trace):
         why = "the trace has its contents, but not which of them the program wrote"
         session.leave_unchecked(["uninitialised-read"], "memory from before the recording", why)
 

@@ -21,6 +21,7 @@ from offtrace.replay.tools.sanitize.report import Finding
 from offtrace.replay.tools.sanitize.session import Session
 from offtrace.tracer import linux
 from offtrace.tracer.api.omp.notes import THREAD
+from offtrace.tracer.model.omp.items import KINDS
 from offtrace.tracer.recorder.symbolizer import Binary, Symbolizer
 from offtrace.tracer.trace.stacks import Site, function_of_region
 
@@ -36,11 +37,12 @@ class _Caught(NamedTuple):
 
 
 def add_omp_kernel_lines(session: Session) -> None:
+    """A launch that was recorded on a GPU has no `thread` note, and needs `--device host`."""
     by_process: dict[int, list[Finding]] = {}
     for finding in session.findings:
         call = session.trace.call(finding.call)
         has_place = finding.rule in _CRASHES or (finding.access and finding.offset is not None)
-        if has_place and call.note(THREAD):  # only a launch on the host plugin has that note
+        if has_place and call.function in KINDS and (call.note(THREAD) or session.options.device):
             by_process.setdefault(call.process, []).append(finding)
     for process, findings in by_process.items():
         messages: list[object] = []

@@ -16,7 +16,7 @@ from offtrace.replay.tools.sanitize.report import Finding, Rule, Severity
 from offtrace.replay.tools.sanitize.session import Session, title_of_launch
 from offtrace.tracer.analysis.text import counted
 from offtrace.tracer.api.omp import OMP
-from offtrace.tracer.api.omp.notes import THREAD
+from offtrace.tracer.api.omp.notes import THREAD, UNIFIED
 
 _REPLAYED_RULES: tuple[Rule, ...] = ("stale-device-data", "stale-host-data", "uninitialised-read")
 _GUARD_BYTES = 1 << 16  # so that a faulty kernel damages nothing else
@@ -77,6 +77,11 @@ def _explain_crash(
     session: Session, crash: Finding, stray: StrayPointer | None, history: MappingHistory
 ) -> None:
     launch, stored = session.trace.call(crash.call), history.stored_pointers.get(crash.call)
+    if launch.note(UNIFIED):
+        if launch.duration_ns is not None:
+            crash.severity, why = "warning", "it may use host memory that the trace lacks"
+            session.leave_unchecked(RULES, title_of_launch(launch), why)
+        return
     if stray:
         cause = f"{stray.variable} points to memory that nothing mapped or allocated"
         crash.object, crash.argument = stray.variable, stray.position

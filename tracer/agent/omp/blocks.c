@@ -110,13 +110,19 @@ Range section_after(int device, uintptr_t pointer, bool is_certain)
     return next;
 }
 
-void note_exposure(Thread *t, int item, Range block, uintptr_t on_host, uintptr_t on_device)
+void note_exposure(Thread *t, int device, int item, Range block, uintptr_t on_host, uintptr_t on_device)
 {
-    begin_note(t, "exposed", 4);
+    uintptr_t address = on_device - (on_host - block.start);
+    if (!is_synthetic(t))
+        remember_taken(block.start);
+    bool is_watched = was_taken(block) && watch_exposed(t, device, block, address);
+    begin_note(t, "exposed", 5);
     key_uint(t, "item", item);
     key_uint(t, "host", block.start);
-    key_uint(t, "address", on_device - (on_host - block.start));
+    key_uint(t, "address", address);
     key_uint(t, "size", block.size);
+    put_text(t, "watched");
+    put_bool(t, is_watched);
     if (on_host < block.start)
         add_range(&exposed_bases, (Range){on_device - on_host, 1, on_device});
 }
@@ -127,6 +133,8 @@ void track_exposures(int64_t given_device, Lists lists)
         int device = lists.types[i] & OMP_TGT_MAPTYPE_RETURN_PARAM ? device_number(given_device) : ON_HOST;
         uintptr_t begin = (uintptr_t)lists.begins[i], base = (uintptr_t)lists.bases[i];
         uintptr_t on_device = device == ON_HOST || runtime_is_unknown ? 0 : look_up_pointer(device, begin);
+        if (on_device)
+            remember_taken(begin);
         if (on_device && !real_omp_target_is_present((void *)(base - (on_device - begin)), device))
             add_range(&exposed_bases, (Range){on_device - begin, 1, base});
     }
@@ -143,7 +151,7 @@ void note_mapped_pointer(Thread *t, int device, const void *on_host, const void 
     Range block = place_routine(t, device) == ON_HOST ? (Range){0}
                                                       : block_at(device, range_of(on_host, 0), false);
     if (block.size)
-        note_exposure(t, 0, block, (uintptr_t)on_host, (uintptr_t)on_device);
+        note_exposure(t, device, 0, block, (uintptr_t)on_host, (uintptr_t)on_device);
 }
 
 void remember_shared(const void *start, size_t size)

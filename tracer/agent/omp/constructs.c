@@ -85,14 +85,17 @@ void begin_construct(Thread *t, Construct *c, int64_t device, Lists lists, void 
         return;
     }
     if (c->kind == LAUNCH)
-        note_thread_state(t);
-    if (keeps_outputs(t))
+        note_thread_state(t, c->device);
+    bool uses_host_memory = c->kind == LAUNCH && unified_memory && !t->session->calls_only;
+    if (keeps_outputs(t) || uses_host_memory)
         serialize_construct(t, c);
     c->certainty = certainty(t);
     add_items(t, c);
     add_parameters(t, c);
     if (c->kind == LAUNCH && has_shared() && !t->session->calls_only)
         reach_stored_shared(t, c);
+    if (uses_host_memory)
+        reach_host_memory(t, c);
     if (c->kind == LAUNCH && (keeps_outputs(t) || sanitizes(t)))
         put_reached_blocks(t, c, true);
     if (sanitizes(t))
@@ -117,7 +120,8 @@ void begin_kernel(Thread *t, Construct *c, int64_t device, struct kernel_args **
     begin_construct(t, c, device,
                     (Lists){a->NumArgs, a->ArgBasePtrs, a->ArgPtrs, a->ArgSizes, a->ArgTypes},
                     &mappers);
-    if (c->mapper_wrappers) {
+    /* The runtime writes to them, and they lie on the stack, which may be saved as the kernel's. */
+    if (c->mapper_wrappers || (c->followed && unified_memory)) {
         *args = c->kernel_args = memcpy(allocate(sizeof *a), a, sizeof *a);
         c->kernel_args->ArgMappers = mappers;
     }
@@ -128,7 +132,7 @@ static void note_returned_base(Thread *t, const Construct *c, int item)
 {
     const Map *map = &c->maps[item];
     void *base = map->type & OMP_TGT_MAPTYPE_PTR_AND_OBJ ? *(void **)map->base : map->base;
-    note_exposure(t, item, map->block, (uintptr_t)base, (uintptr_t)c->lists.bases[item]);
+    note_exposure(t, c->device, item, map->block, (uintptr_t)base, (uintptr_t)c->lists.bases[item]);
 }
 
 void put_effects(Thread *t, int count, unsigned effects)

@@ -52,7 +52,7 @@ bool begin_copy(Thread *t, int to, int from, Box source)
     place_routine(t, is_host(to) ? from : to);
     if (is_host(from) || shared_at(source.array).size)
         capture_box(t, "input", source);
-    if (is_host(to) && sanitizes(t))
+    if (is_host(to) && sanitizes(t) && !is_synthetic(t))
         release_watched_ranges(t, ALL_MEMORY);
     return is_host(to);
 }

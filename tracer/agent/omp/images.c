@@ -39,7 +39,8 @@ typedef struct {
     uint64_t labelled_in;
 } Kernel;
 
-bool unified_memory, has_host_plugin_image;
+bool unified_memory;
+static const char *host_target, *other_target;
 static Ranges kernels, globals;
 static char targets[128];
 
@@ -97,7 +98,7 @@ static void remember_target(const char *target)
 {
     lock_state();
     size_t used = strlen(targets);
-    has_host_plugin_image |= !!strstr(target, HOST_PLUGIN);
+    *(strstr(target, HOST_PLUGIN) ? &host_target : &other_target) = target;
     if (!strstr(targets, target))
         snprintf(targets + used, sizeof targets - used, "%s%s", used ? " or " : "", target);
     unlock_state();
@@ -105,14 +106,40 @@ static void remember_target(const char *target)
 
 const char *image_targets(void) { return targets; }
 
+static bool is_host_memory(const void *address)
+{
+    HostLayout layout = {0};
+    bool is_found = extent_at(&(Thread){0}, &layout, (uintptr_t)address).range.size;
+    free_layout(&layout);
+    return is_found;
+}
+
+/* The runtime does not tell a device's kind. The host plugin's memory comes from malloc. */
+const char *target_of_device(int device)
+{
+    static const char *known[256];
+    const char **target = &known[(unsigned)device % 256];
+    if (!host_target || !other_target)
+        return targets;
+    if (!LOAD(*target)) {
+        void *byte = real_omp_target_alloc(1, device);
+        STORE(*target, is_host_memory(byte) ? host_target : other_target);
+        real_omp_target_free(byte, device);
+    }
+    return *target;
+}
+
 void note_requirements(Thread *t, uint64_t flags)
 {
     if (!(flags & (OMP_REQ_UNIFIED_SHARED_MEMORY | OMP_REQ_AUTO_ZERO_COPY)))
         return;
     unified_memory = true;
-    put_gap(t, "the program %s, so its kernels use host memory that no call names",
-            flags & OMP_REQ_UNIFIED_SHARED_MEMORY ? "requires unified_shared_memory"
-                                                  : "runs with automatic zero-copy");
+    char text[256];
+    snprintf(text, sizeof text, "the program %s, so its kernels use host memory; the trace has what their "
+             "launches name or point to, and not what they find in other ways",
+             flags & OMP_REQ_UNIFIED_SHARED_MEMORY ? "requires unified_shared_memory" : "runs with automatic zero-copy");
+    begin_fact(t, "warning", 1);
+    key_text(t, "text", text);
 }
 
 static void remember_entry(Entry entry)
@@ -121,6 +148,8 @@ static void remember_entry(Entry entry)
         return;
     if (entry.size) {
         add_range(&globals, range_of(entry.address, entry.size));
+        if (entry.size == sizeof(void *) && strstr(entry.name, "_decl_tgt_ref_ptr"))
+            remember_reference(entry.address);
     } else if (entry.address) {
         Kernel *kernel = allocate(sizeof *kernel);
         kernel->symbol = entry.name;

@@ -210,6 +210,8 @@ void before_map(Thread *t, Construct *c, Map *map)
         map->block = (Range){0};
         map->effects = 0;
     }
+    if (unified_memory && !map->block.size && map->size > 0)
+        follow_declared_range(c, map);
     if (c->kind == DATA_UPDATE)
         update(t, map);
     else if (map->size > 0 && map->enters)
@@ -306,12 +308,18 @@ static void leave_map(const Thread *t, Construct *c, Map *map)
     }
 }
 
+static bool has_members(const Construct *c, const Map *map)
+{
+    return map + 1 < c->maps + c->map_count && is_member(map + 1);
+}
+
 void after_map(Thread *t, Construct *c, Map *map)
 {
     if (map->leaves && map->block.size)
         leave_map(t, c, map);
     if (map->effects & EFFECT_ALLOCATED && !(map->effects & EFFECT_FREED)) {
-        remember_block(c->device, (Range){map->block.start, map->block.size, REFERENCE}, base_of(t, map));
+        map->block.tag = map->effects & EFFECT_SENT || has_members(c, map) ? REFERENCE : REFERENCE | UNSENT;
+        remember_block(c->device, map->block, base_of(t, map));
         note_block(t, c->device, map->block);
     } else if (c->kind == DATA_BEGIN && is_counted(map)) {
         count_reference(c->device, map->block, 1);

@@ -39,10 +39,10 @@ char *demangle(const char *name);
 void warn_of_foreign_queue(Thread *t);
 
 /* threads.c: writes the "thread" note of a launch that may run on the host plugin. */
-void note_thread_state(Thread *t);
+void note_thread_state(Thread *t, int device);
 
 /* images.c */
-extern bool unified_memory, has_host_plugin_image;
+extern bool unified_memory;
 
 void capture_images(Thread *t, const void *descriptor);
 void forget_images(Thread *t, const void *descriptor);
@@ -56,6 +56,8 @@ Range global_at(Range range);
 #define HOST_PLUGIN "host plugin"
 #define AMD_GPU "AMD GPU"
 const char *image_targets(void);
+/* The one that this device runs. */
+const char *target_of_device(int device);
 
 /* names.c: the caller frees it. */
 char *readable_kernel_name(const char *symbol);
@@ -66,7 +68,8 @@ enum {
     PERMANENT = 1, /* it is a global */
     SAVED = 2,     /* a snapshot has written its bytes */
     UNSEEN = 4,    /* no recorded call has left it mapped, so its extent is not known */
-    REFERENCE = 8, /* once for each that data calls hold */
+    UNSENT = 8,    /* it was mapped without data */
+    REFERENCE = 16, /* once for each that data calls hold */
 };
 
 /* Says that the runtime may have mapped or unmapped something which is not remembered here. */
@@ -87,7 +90,7 @@ Range first_block_in(int device, Range range, bool is_certain);
 Range section_after(int device, uintptr_t pointer, bool is_certain);
 bool still_mapped(int device, Range block);
 /* Says that the program now knows `on_device`, the device's address of `on_host`. */
-void note_exposure(Thread *t, int item, Range block, uintptr_t on_host, uintptr_t on_device);
+void note_exposure(Thread *t, int device, int item, Range block, uintptr_t on_host, uintptr_t on_device);
 /* The address before this block that use_device_ptr gave the program, or 0. */
 uintptr_t exposed_base(uintptr_t on_host, uintptr_t on_device);
 void note_mapped_pointer(Thread *t, int device, const void *on_host, const void *on_device);
@@ -196,6 +199,39 @@ static inline bool sanitizes(const Thread *t) { return unlikely(t->session->sani
 void put_threatened_bytes(Thread *t, const Construct *c);
 void put_reached_blocks(Thread *t, const Construct *c, bool is_before);
 void end_serialized(Thread *t, const Construct *c);
+
+/* outside_writes.c */
+/* False if writes to the block will not be captured. */
+bool watch_exposed(const Thread *t, int device, Range block, uintptr_t address);
+void forget_exposed(void);
+/* So that a snapshot knows which blocks to watch. */
+void remember_taken(uintptr_t on_host);
+bool was_taken(Range block);
+/* Before a call's entry. `lists` are a data directive's, or NULL. Give the result to `copy_exposed`. */
+bool capture_outside_writes(Thread *t, const Lists *lists, const void *mappers);
+void copy_exposed(Thread *t, bool is_at_work);
+
+/* host_extents.c */
+typedef struct {
+    Range range; /* an allocation, or else from the pointer to the end of what it lies in */
+    enum { IN_ALLOCATION, IN_OWN_VARIABLES, IN_OTHER_MEMORY } kind;
+} Extent;
+
+/* The process's memory, as far as it has been looked at. */
+typedef struct {
+    uintptr_t lowest_frame; /* of the program's, on this thread's stack */
+    struct Area *areas;
+    size_t count;
+    bool was_read;
+} HostLayout;
+
+Extent extent_at(Thread *t, HostLayout *layout, uintptr_t pointer);
+void free_layout(HostLayout *layout);
+
+/* unified.c */
+void remember_reference(const void *slot);
+void follow_declared_range(const Construct *c, const Map *map);
+void reach_host_memory(Thread *t, Construct *c);
 
 /* tasks.c: numbers, which are 0 if the thread is in no target task that is known. */
 typedef struct {

@@ -103,16 +103,17 @@ static void describe_once(Thread *t, int device)
     static uint64_t described_in[256];
     if (!is_first_time(t, &described_in[device % 256]))
         return;
+    const char *target = target_of_device(device);
     char name[32];
     snprintf(name, sizeof name, "OpenMP device %d", device);
     need_runtime();
     begin_fact(t, "device", 5);
     key_text(t, "api", "omp");
     key_text(t, "name", name);
-    key_text(t, "platform", image_targets());
+    key_text(t, "platform", target);
     key_text(t, "version", "OpenMP offload");
     key_text(t, "driver", runtime.version);
-    if (strstr(image_targets(), AMD_GPU) && !runtime_is_unknown && !unified_memory && is_zero_copy(device))
+    if (strstr(target, AMD_GPU) && !runtime_is_unknown && !unified_memory && is_zero_copy(device))
         note_requirements(t, OMP_REQ_AUTO_ZERO_COPY);
 }
 
@@ -127,7 +128,7 @@ static int place(Thread *t, int device, int count)
     if (device < 0 || device >= count)
         return ON_HOST;
     describe_once(t, device);
-    if (sanitizes(t))
+    if (sanitizes(t) && !is_synthetic(t))
         note_target_task(t);
     return device;
 }

@@ -100,7 +100,7 @@ static void expose_base(Thread *t, const Table *table, const Row *row)
     int64_t size = 0;
     uint64_t type = OMP_TGT_MAPTYPE_RETURN_PARAM;
     const char *name = row->name;
-    note_exposure(t, 0, range_of(begin, row->size), (uintptr_t)base, address);
+    note_exposure(t, row->device, 0, range_of(begin, row->size), (uintptr_t)base, address);
     put_effects(t, 1, EFFECT_FOUND);
     synthetic___tgt_target_data_begin_mapper(t, NULL, NULL, row->device, 1, &base, &begin, &size, &type, &name, NULL);
     put_effects(t, 1, EFFECT_FOUND);
@@ -128,6 +128,7 @@ static void describe(Thread *t)
     bool is_first = described.segment != t->segment, rebuilds = is_first || selects_kernels();
     if (is_first)
         check_runtime(t);
+    forget_exposed();
     describe_libraries(t);
     if (!is_first && rebuilds)
         put_teardown(t);
@@ -181,6 +182,7 @@ void describe_devices(Thread *t)
         STORE(described.segment, t->segment);
     }
     resume_others();
+    copy_exposed(t, false);
 }
 
 /* What has been mapped or allocated within the window may have bytes that nothing ever wrote. */

@@ -23,10 +23,10 @@ static void find_getters(void)
     STORE(libomp.stack_size, runtime_symbol("kmp_get_stacksize_s"));
 }
 
-void note_thread_state(Thread *t)
+void note_thread_state(Thread *t, int device)
 {
     static uint64_t described_in;
-    if (!has_host_plugin_image)
+    if (!strstr(target_of_device(device), HOST_PLUGIN))
         return;
     if (!LOAD(libomp.stack_size))
         find_getters();

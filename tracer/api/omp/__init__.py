@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from offtrace.tracer.api import effects as does
 from offtrace.tracer.api.omp import directives, routines
 from offtrace.tracer.api.omp.constants import CONSTANTS
 from offtrace.tracer.api.omp.mid_run import with_mid_run
@@ -12,6 +13,26 @@ def _with_tally(function: Function) -> Function:
     return replace(function, after=f"{function.after}\nnote_tally(t);")
 
 
+def _with_outside_writes(function: Function) -> Function:
+    """See agent/omp/outside_writes.c."""
+    lists = mappers = "NULL"
+    match function.does:
+        case [does.Directive(kind)] if kind != "launch":
+            lists = "&(Lists){ArgNum, ArgsBase, Args, ArgSizes, ArgTypes}"
+            mappers = "ArgMappers" if "ArgMappers" in function.params else mappers
+        case [does.Directive() | does.Copy() | does.Fill()]:
+            pass
+        case [does.Expose() | does.Disassociate()]:
+            return replace(function, after=f"{function.after}\ncopy_exposed(t, false);")
+        case _:
+            return function
+    return replace(
+        function,
+        expand=f"const bool is_at_work = capture_outside_writes(t, {lists}, {mappers});",
+        after=f"{function.after}\ncopy_exposed(t, is_at_work);",
+    )
+
+
 _FUNCTIONS = (*directives.FUNCTIONS, *routines.FUNCTIONS)
 
 OMP = Api(
@@ -19,7 +40,9 @@ OMP = Api(
     title="OpenMP offload",
     replays_on="on an OpenMP device of the recorded kind, with the same version of libomptarget",
     libraries=(("__tgt_register_lib", "__tgt_target_data_begin", "omp_target_alloc"),),
-    functions=tuple(with_mid_run(_with_tally(function)) for function in _FUNCTIONS),
+    functions=tuple(
+        with_mid_run(_with_tally(_with_outside_writes(function))) for function in _FUNCTIONS
+    ),
     constants=CONSTANTS,
     objects={},
 )

@@ -1,6 +1,6 @@
 """OpenMP's own notes. docs/format.md says what each one means."""
 
-from typing import Annotated, TypedDict
+from typing import Annotated, NotRequired, TypedDict
 
 from offtrace.tracer.api.notes import INPUT, Count, Data, HostBytes, Kind, Unsigned, kinds_in
 
@@ -49,6 +49,15 @@ class Placed(TypedDict):
 class Exposed(Placed):
     item: int
     size: Unsigned
+    watched: NotRequired[bool]
+
+
+class Unwatched(TypedDict):
+    pass
+
+
+class Unified(TypedDict):
+    ranges: list[tuple[Unsigned, Unsigned, int, bool]]  # address, size, item, whether a guess
 
 
 class Thread(TypedDict):
@@ -96,6 +105,9 @@ MAPPER = Kind("mapper", Mapper)
 STRIDED = Kind("strided", Strided)
 BLOCK = Kind("block", Placed)
 EXPOSED = Kind("exposed", Exposed)
+UNWATCHED = Kind("unwatched", Unwatched)
+UNIFIED = Kind("unified", Unified)
+REFERENCE = Kind("reference", Placed)
 HOST_COPY = Kind("host copy", HostBytes, INPUT.is_valid)
 THREAD = Kind("thread", Thread)
 TASK = Kind("task", Task)

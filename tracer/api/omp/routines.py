@@ -111,6 +111,7 @@ FUNCTIONS = [
     _query("omp_get_device_num", I32),
     Function("omp_get_mapped_ptr", ADDRESS, {"Ptr": ADDRESS, "DeviceNum": I32}, role="query",
              after="if (result) note_mapped_pointer(t, DeviceNum, Ptr, result);",
+             idle_after="if (result) remember_taken((uintptr_t)Ptr);",
              does=[Expose("DeviceNum")]),
     _query("omp_target_is_present", I32, Ptr=ADDRESS, DeviceNum=I32),
     _query("omp_target_is_accessible", I32, Ptr=ADDRESS, Size=SIZE, DeviceNum=I32),

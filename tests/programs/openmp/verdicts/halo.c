@@ -1,6 +1,10 @@
 // A halo exchange by GPU-aware MPI, which plain host code plays on the host plugin. With RAW, the
-// memory comes from omp_target_alloc.
+// memory comes from omp_target_alloc. With ONCE, its address is asked for once, PAUSE launches early.
 #include "../check.h"
+
+#ifndef PAUSE
+#define PAUSE 1
+#endif
 
 static void step(int *on_device) {
 #pragma omp target is_device_ptr(on_device)
@@ -18,6 +22,16 @@ int main(void) {
     raw[0] = raw[N - 1];
   }
   CHECK(!omp_target_memcpy(u, raw, N * sizeof *u, 0, 0, host, device));
+#elif defined(ONCE)
+#pragma omp target data map(u[0 : N])
+  {
+    int *on_device = omp_get_mapped_ptr(u, device);
+    for (int round = -PAUSE; round < 3; round++) {
+      step(on_device);
+      if (round >= 0)
+        on_device[0] = on_device[N - 1];
+    }
+  }
 #else
 #pragma omp target data map(to : u[0 : N])
   for (int round = 0; round < 3; round++) {
