@@ -79,6 +79,8 @@ class Run:
         )
         self.probes = [probe for probe in probes if probe.alters_results or not suspects]
         self.replayers: Sequence[Replayer] = ()
+        # Their calls need no step, unless they fail or have notes.
+        self.idle_functions: set[str] = set()
         self.printing_call: int | None = None  # the first that builds recorded code with a printf
         self.read_backs.watchers = [partial(probe.came_back, self) for probe in self.probes]
 

@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
+import numpy as np
+
 from offtrace.replay.engine.deaths import report_death
 from offtrace.replay.engine.heartbeat import CALLS, CURRENT_CALL
 from offtrace.replay.engine.job import Job
@@ -15,7 +17,10 @@ from offtrace.replay.engine.read_backs import AllJudged
 from offtrace.replay.engine.run import Probe, Replayer, Run, Stop, UnreplayableError
 from offtrace.tracer.api.notes import GAP
 from offtrace.tracer.trace.call import ENTERS, Annotation, Call, Note
+from offtrace.tracer.trace.columns import Column
+from offtrace.tracer.trace.decoder import CallColumns, Skip
 from offtrace.tracer.trace.reader import Trace
+from offtrace.tracer.trace.records import HAS_NOTES
 
 
 def replay_process(job: Job, send: Send, heartbeat: memoryview) -> None:
@@ -56,7 +61,7 @@ def _walk(run: Run, replayers: Mapping[str, Replayer]) -> None:
                 gaps.remove(note["text"])
                 run.findings.skip(call_id, Gap(text=note["text"]))
 
-    for step, call in run.trace.steps(run.process):
+    for step, call in run.trace.steps(run.process, _idle_calls(run)):
         if isinstance(call, Annotation):
             report_gaps(min(call.next_call, len(run.trace) - 1), call.notes)
             for replayer in replayers.values():
@@ -70,6 +75,21 @@ def _walk(run: Run, replayers: Mapping[str, Replayer]) -> None:
             steppers[call.function](step, call)
         except UnreplayableError as error:
             run.findings.skip(call.id, NotReplayed(function=call.function, why=str(error)))
+
+
+def _idle_calls(run: Run) -> Skip | None:
+    """Most of PyTorch's calls are queries, which would take longer to decode than the rest."""
+    if not run.idle_functions or any(probe.sees_steps for probe in run.probes):
+        return None
+    is_idle = np.array([each.name in run.idle_functions for each in run.trace.table.functions])
+
+    def skip(calls: CallColumns, allowed: Column) -> Column:
+        is_plain = (calls.status == 0) & (calls.flags & HAS_NOTES == 0)
+        skipped: Column = allowed & is_plain & is_idle.take(calls.function)
+        run.heartbeat[CALLS] += int(skipped.sum())
+        return skipped
+
+    return skip
 
 
 def _seen_by(

@@ -75,3 +75,11 @@ def test_dump_names_kernels_and_objects(scene):
 def test_no_cuda_leaves_its_calls_out(scene):
     with Trace(scene("plain", "--no-cuda")) as trace:
         assert len(trace) == 0
+
+
+def test_several_gpus_replay_on_one_and_nccl_is_named(scene):
+    report = replay(scene("two_gpus", "--launches=1:"))
+    assert (report.status, report.launches) == ("incomplete", 1)
+    assert [each.kind for each in report.skipped] == ["not-replayed", "differs-after-gap"]
+    assert "NCCL kernel" in report.skipped[0].reason
+    assert any("several GPUs" in note for note in report.notes)

@@ -12,7 +12,7 @@ from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.group import Group
 from offtrace.tracer.trace.reader import Trace
-from offtrace.tracer.trace.records import HAS_NOTES, INNER, SYNTHETIC
+from offtrace.tracer.trace.records import INNER, SYNTHETIC
 
 __all__ = ["Batch", "Group", "batch_holding", "batches", "function_counts"]
 
@@ -47,9 +47,8 @@ class Batch:
         return self._decoder.calls(self.number, positions)
 
     def _notes(self, kind: Kind[Fields]) -> Iterator[tuple[int, Fields]]:
-        block, word = self._block, kind.encode()
-        rows = np.flatnonzero(block.columns.flags & HAS_NOTES)
-        rows = rows[[word in piece for piece in block.pieces(rows)]]
+        block = self._block
+        rows = block.noted_rows([kind.encode()])
         for row, notes in zip(rows.tolist(), block.notes(rows), strict=True):
             yield from ((row, note) for note in notes if kind.matches(note))
 

@@ -101,6 +101,15 @@ class Block:
         spans = zip(np.cumsum(sizes)[chosen].tolist(), sizes[chosen].tolist(), strict=True)
         return b"".join(self._payload[end - size : end] for end, size in spans)
 
+    def noted_rows(self, words: Sequence[bytes]) -> Column:
+        """The records with notes whose packed payloads hold one of these words."""
+        words = [word for word in words if word in self._payload]
+        rows = np.flatnonzero(self.columns.flags & HAS_NOTES * bool(words))
+        pieces, found = self.pieces(rows) if words else [], np.zeros(len(rows), bool)
+        for word in words:
+            found |= np.array([word in piece for piece in pieces], bool)
+        return rows[found]
+
     @cached_property
     def _padded(self) -> Column:
         return np.frombuffer(self._payload + bytes(LONGEST), np.uint8)

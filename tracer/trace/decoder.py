@@ -20,7 +20,7 @@ from offtrace.tracer.trace.index import Index
 from offtrace.tracer.trace.packing import require
 from offtrace.tracer.trace.records import ANNOTATION, ENTRY, HAS_NOTES, INNER, LAG_SHIFT
 
-__all__ = ["CallColumns", "Decoder", "Selector"]
+__all__ = ["CallColumns", "Decoder", "Selector", "Skip"]
 
 _CACHED_BLOCKS = 4
 _DISAGREES = "does not agree with the index"
@@ -29,6 +29,8 @@ T = TypeVar("T")
 
 # Picks calls by their columns, before any argument is decoded. Gives a mask.
 Selector = Callable[[CallColumns], Column]
+# Is given the calls that may be left out, as a mask, and gives those that are to be.
+Skip = Callable[[CallColumns, Column], Column]
 
 
 class Decoder:
@@ -161,20 +163,26 @@ class Decoder:
         """The block's calls at these positions, each with its return wherever that is."""
         return self.in_order(number, chosen, lambda group: group.calls(self._labels))
 
-    def steps(self, process: int | None) -> Iterator[Step]:
+    def steps(self, process: int | None, skip: Skip | None = None) -> Iterator[Step]:
         waiting: dict[int, Call] = {}
-        blocks = (self._runs(number, process, waiting) for number in range(len(self._index.blocks)))
+        numbers = range(len(self._index.blocks))
+        blocks = (self._runs(number, process, skip, waiting) for number in numbers)
         return chain.from_iterable(chain.from_iterable(blocks))
 
     def _runs(
-        self, number: int, process: int | None, waiting: dict[int, Call]
+        self, number: int, process: int | None, skip: Skip | None, waiting: dict[int, Call]
     ) -> Iterator[Iterable[Step]]:
         """A block's steps: the long runs of whole calls, and what comes between them."""
         block = self.block(number)
         records, first_call = block.columns, block.place.first_call
         mine = np.array([process in (None, thread.process) for thread in block.threads])
-        rows = np.flatnonzero(mine.take(records.thread))
-        calls = self.calls(number, np.flatnonzero(mine.take(records.thread.take(block.entries))))
+        wanted = mine.take(records.thread)
+        if skip:
+            c, returns = self.columns(number), block.partners.take(block.entries)
+            skipped = skip(c, wanted.take(block.entries) & (returns >= 0))
+            wanted[block.entries[skipped]] = wanted[returns[skipped]] = False
+        rows = np.flatnonzero(wanted)
+        calls = self.calls(number, np.flatnonzero(wanted.take(block.entries)))
         whole = np.append(block.partners.take(rows[:-1]) == rows[1:], False)[: len(rows)]
         places = np.flatnonzero(~(whole | np.roll(whole, 1)))
         odd, kinds = rows[places], block.kinds[rows[places]]
@@ -209,11 +217,11 @@ class Decoder:
                 yield ((RETURNS, waiting.pop(id_)),)
         yield zip(repeat(WHOLE), calls)
 
-    def notes(self) -> Iterator[Note]:
+    def notes(self, words: Sequence[bytes]) -> Iterator[Note]:
+        """It passes over the records that hold none of the words."""
         for number in range(len(self._index.blocks)):
             block = self.block(number)
-            noted = np.flatnonzero(block.columns.flags & HAS_NOTES)
-            yield from chain.from_iterable(block.notes(noted))
+            yield from chain.from_iterable(block.notes(block.noted_rows(words)))
 
 
 def _add_stacks_of_failures(

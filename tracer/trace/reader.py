@@ -21,7 +21,7 @@ from offtrace.tracer.trace.symbols import demangled
 
 if TYPE_CHECKING:
     from offtrace.tracer.trace.columns import Column
-    from offtrace.tracer.trace.decoder import CallColumns, Decoder, Selector
+    from offtrace.tracer.trace.decoder import CallColumns, Decoder, Selector, Skip
     from offtrace.tracer.trace.transfers import Transfer
 
 
@@ -196,9 +196,9 @@ class Trace:
             return call.stack_number
         return self.call(call).stack_number if self.stacks and 0 <= call < len(self) else 0
 
-    def steps(self, process: int | None = None) -> Iterator[Step]:
+    def steps(self, process: int | None = None, skip: "Skip | None" = None) -> Iterator[Step]:
         """Entries, returns and annotations in the one order in which they happened."""
-        return self.decoder.steps(process)
+        return self.decoder.steps(process, skip)
 
     def transfers(self) -> Iterator["Transfer"]:
         """The host memory that calls read and wrote, in the order in which it was captured."""
@@ -220,4 +220,5 @@ class Trace:
     def notes(self, *kinds: str) -> Iterator[Any]: ...
     def notes(self, *kinds: str) -> Iterator[Any]:
         """The notes of these kinds, whichever record they are in."""
-        return (note for note in self.decoder.notes() if name_of(note) in kinds)
+        found = self.decoder.notes([kind.encode() for kind in kinds])
+        return (note for note in found if name_of(note) in kinds)

@@ -37,8 +37,11 @@ class Kernels:
         self._modules: dict[tuple[int, int], int] = {}
         self._kernels: dict[tuple[int, str, int], Kernel] = {}
 
-    def describe(self, function: notes.Function) -> None:
+    def describe(self, function: notes.Function) -> bool:
+        """Says whether its handle stood for another kernel before."""
+        old = self._functions.get(function["kernel"], function)
         self._functions[function["kernel"]] = function
+        return old != function
 
     def _module(self, module: int, context: int) -> int:
         if not module:

@@ -5,6 +5,7 @@ import struct
 from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -46,6 +47,13 @@ class Shape:
     @property
     def has_clusters(self) -> bool:
         return any(attribute[0] == _CLUSTER for attribute in self.attributes)
+
+    def config(self) -> Any:
+        attributes = ctypes.create_string_buffer(b"".join(self.attributes))
+        given = ctypes.addressof(attributes), len(self.attributes)
+        config = ffi.c_type(CONFIG)(*self.sizes, None, *given)
+        config.owned = attributes
+        return config
 
 
 @dataclass
@@ -91,9 +99,7 @@ class Launch:
             return
         s, shape = self.s, self.shape
         s.kernels.allow(self.kernel, shape.sizes[-1], has_clusters=shape.has_clusters)
-        attributes = ctypes.create_string_buffer(b"".join(shape.attributes))
-        count = len(shape.attributes)
-        config = ffi.c_type(CONFIG)(*shape.sizes, None, ctypes.addressof(attributes), count)
+        config = shape.config()
         live = s.memory.globals.translated(self.arguments)
         pointers = pointers_to(live.ctypes.data, self.kernel)
         if timed_by:
@@ -102,6 +108,10 @@ class Launch:
         if timed_by:
             s.driver.cuEventRecord(timed_by[1], None)
         s.driver.cuCtxSynchronize()
+
+
+def writer_text(launch: Call) -> str:
+    return f"kernel {short_name(launch.kernel)} (launch {launch.launch}, call {launch.id})"
 
 
 def launch(
@@ -117,7 +127,7 @@ def launch(
         probe.before(s.run, this)
     s.run.heartbeat[LAUNCHES] += 1
     this.issue()
-    s.last_writer = f"kernel {short_name(call.kernel)} (launch {call.launch}, call {call.id})"
+    s.last_writer = writer_text(call)
     for allocation in s.memory.pointed_to(packed):
         allocation.writer = s.last_writer
     for probe in s.run.probes:

@@ -8,7 +8,8 @@ whichever of its many forms it had.
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache, cached_property
+from typing import cast
 
 from offtrace.replay.backends.cuda.driver import STATUS
 from offtrace.replay.engine.region import Region
@@ -21,7 +22,7 @@ from offtrace.tracer.trace.data import Data
 from offtrace.tracer.trace.reader import Trace
 
 _LAUNCHES = frozenset(function.name for function in CUDA.functions if function.role == "launch")
-_NCCL_KERNEL = re.compile("nccl(Dev)?Kernel")
+_is_nccl = cache(re.compile("nccl(Dev|Sym\\w*)?Kernel").search)
 # A kernel has faulted, and the context is of no more use.
 FAULTS = frozenset(
     STATUS[f"CUDA_ERROR_{name}"]
@@ -39,6 +40,13 @@ def region_of(note: shared_notes.Region) -> Region:
     return Region(note["address"], *note["shape"])
 
 
+def is_usual_launch(call: Call) -> bool:
+    """It succeeded, and has no note but its arguments."""
+    found = call.entry_notes
+    is_plain = len(found) == 1 and not call.return_notes and not call.status
+    return is_plain and found[0].get("note") == notes.ARGUMENTS and call.function in _LAUNCHES
+
+
 def has_work(trace: Trace) -> bool:
     """False if all the work was done for another runtime, such as OpenMP's."""
     return any(True for _ in trace.notes(notes.ALLOCATION, notes.ARGUMENTS, notes.GLOBAL))
@@ -51,6 +59,10 @@ class Lowering(ABC):
 
     def step(self, step: int, call: Call) -> None:
         if call.inner:
+            return
+        if is_usual_launch(call):
+            if step & ENTERS:
+                self._launch(call, cast(notes.Arguments, call.entry_notes[0]), [])
             return
         if step & ENTERS:
             self._enter(call)
@@ -75,7 +87,9 @@ class Lowering(ABC):
             self.allow_for(uncertain["text"])
         self._free(call.entry_notes)
         if call.function in _LAUNCHES:
-            self._launch(call)
+            for each in call.notes(notes.ALLOCATION):
+                self.allocate(call, each["address"], each["size"])
+            self._launch(call, call.note(notes.ARGUMENTS), self._inputs_of(call))
         elif copy := call.note(notes.COPY):
             self._copy(call, copy)
         elif fill := call.note(notes.FILL):
@@ -104,14 +118,12 @@ class Lowering(ABC):
             if notes.FREE.matches(note):
                 self.free(note["address"], note["size"])
 
-    def _launch(self, call: Call) -> None:
-        for each in call.notes(notes.ALLOCATION):
-            self.allocate(call, each["address"], each["size"])
-        if not (arguments := call.note(notes.ARGUMENTS)):
+    def _launch(self, call: Call, arguments: notes.Arguments | None, inputs: Inputs) -> None:
+        if not arguments:
             raise UnreplayableError("the driver did not tell its parameters, as 12.4 and later do")
-        if _NCCL_KERNEL.search(call.kernel or ""):
+        if _is_nccl(call.kernel or ""):
             raise UnreplayableError("this NCCL kernel waits for other GPUs, and a replay has one")
-        self.launch(call, arguments, self._inputs_of(call))
+        self.launch(call, arguments, inputs)
 
     def _copy(self, call: Call, copy: notes.Copy) -> None:
         source, target = region_of(copy["source"]), region_of(copy["target"])

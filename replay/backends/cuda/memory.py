@@ -17,6 +17,7 @@ from offtrace.tracer.api.cuda.constants import CONSTANTS
 from offtrace.tracer.api.cuda.memory import COPY_2D
 from offtrace.tracer.model.ranges import RangeMap
 
+_MOST_REMEMBERED_WORDS = 1 << 18
 _UNIFIED = CONSTANTS["CUmemorytype"]["CU_MEMORYTYPE_UNIFIED"]
 
 
@@ -39,15 +40,35 @@ class Allocation:
         return self.address + self.size
 
 
+class _Targets(dict[int, Allocation | None]):
+    """What the words that launches were given point into. Loops give the same ones many times."""
+
+    def __init__(self, memory: "Memory") -> None:
+        self._memory = memory
+
+    def __missing__(self, word: int) -> Allocation | None:
+        if len(self) > _MOST_REMEMBERED_WORDS:
+            self.clear()
+        found = self._memory.at(word)
+        if found:
+            found.used_to = max(found.used_to, word)
+        elif span := self._memory.globals.find(word, 0):  # the end of an array
+            found = self._memory.at(span.recorded)
+        self[word] = found
+        return found
+
+
 class Memory:
     def __init__(self, driver: Driver, space: AddressSpace, poison: int) -> None:
         self._driver, self._space, self.poison = driver, space, poison
         self._allocations: RangeMap[Allocation] = RangeMap()
         self._physical: dict[int, int] = {}  # by recorded id
         self._count = 0
+        self._targets = _Targets(self)
         self.globals = AddressMap()  # the driver chooses where they lie
 
     def _add(self, allocation: Allocation) -> None:
+        self._targets.clear()
         self._allocations.add(allocation.address, allocation.size, allocation)
 
     def _new(self, address: int, size: int, *, is_mapping: bool = False) -> None:
@@ -97,6 +118,7 @@ class Memory:
         return back.translated(data)
 
     def free(self, address: int, size: int) -> None:
+        self._targets.clear()
         for each in self._allocations.overlapping(address, size):
             self._allocations.remove(each)
             if each.value.about:
@@ -134,6 +156,11 @@ class Memory:
                 allocation.used_to = max(allocation.used_to, address)
                 found.add(allocation)
         return found
+
+    def given(self, words: memoryview) -> tuple[list[Allocation], bool]:
+        """`pointed_to`, but quick. It also says whether a word may point into a global."""
+        found = [each for each in set(map(self._targets.__getitem__, set(words))) if each]
+        return found, bool(self.globals) and any(each.about for each in found)
 
     def _live(self, region: Region) -> Region:
         return region.at(self.globals.live(region.address) or region.address)

@@ -4,20 +4,30 @@ import numpy as np
 
 from offtrace.replay.backends.cuda.driver import DriverError, status_name
 from offtrace.replay.backends.cuda.launches import launch
-from offtrace.replay.backends.cuda.lowering import FAULTS, Inputs, Lowering, has_work
+from offtrace.replay.backends.cuda.lowering import (
+    FAULTS,
+    Inputs,
+    Lowering,
+    has_work,
+    is_usual_launch,
+)
+from offtrace.replay.backends.cuda.overlapping import Overlapping
 from offtrace.replay.backends.cuda.state import State
 from offtrace.replay.backends.cuda.transfers import Transfers
 from offtrace.replay.engine import kinds
 from offtrace.replay.engine.launch import Extent
+from offtrace.replay.engine.messages import Hazard
 from offtrace.replay.engine.region import Bytes, Region
 from offtrace.replay.engine.run import Run, Stop, UnreplayableError
 from offtrace.tracer.api import notes as shared_notes
-from offtrace.tracer.api.cuda import notes
+from offtrace.tracer.api.cuda import CUDA, notes
 from offtrace.tracer.trace.call import ENTERS, RETURNS, Annotation, Call
 from offtrace.tracer.trace.data import Data
-from offtrace.tracer.trace.symbols import short_name
+from offtrace.tracer.trace.symbols import demangled, short_name
 
 _WAITS = frozenset(("cuCtxSynchronize", "cuCtxSynchronize_v2", "cuStreamSynchronize"))
+_ON_ONE_GPU = "the program used several GPUs; their work is replayed on one, a launch at a time"
+_WAITS_FOR_OTHER_GPU = "the kernel may wait for one on another GPU, and a replay runs one at a time"
 
 
 class KernelFault(kinds.Finding):
@@ -44,11 +54,21 @@ class Replayer(Lowering):
         if self._has_work:
             self._s = State(run)
             self._transfers = Transfers(self._s)
+            self._overlapping = Overlapping(self._s)
+        self._may_overlap = not (run.probes or run.options.sync or run.options.under)
+        run.idle_functions |= {each.name for each in CUDA.functions if each.role == "query"}
+        self._has_several_gpus = bool(run.trace.facts(notes.SEVERAL_GPUS))
+        if self._has_several_gpus:
+            run.findings.note(kinds.Remark(text=_ON_ONE_GPU))
 
     def step(self, step: int, call: Call) -> None:
         if call.inner or not self._has_work:
             return
         try:
+            if is_usual_launch(call):
+                super().step(step, call)
+                return
+            self._overlapping.wait()
             super().step(step, call)
             if self._has_changes and step & ENTERS:
                 self._transfers.check_changes(call)
@@ -62,7 +82,10 @@ class Replayer(Lowering):
         self._s.kernels.images[code["module"]] = code["data"]
 
     def describe(self, function: notes.Function) -> None:
-        self._s.kernels.describe(function)
+        if self._s.kernels.describe(function):
+            self._overlapping.forget_kernels()
+        if self._has_several_gpus:
+            self._run.send(Hazard(demangled(function["name"]), _WAITS_FOR_OTHER_GPU))
 
     def add_global(self, about: notes.Global) -> None:
         self._s.memory.add_global(about, self._s.kernels.global_address(about))
@@ -102,7 +125,10 @@ class Replayer(Lowering):
 
     def launch(self, call: Call, arguments: notes.Arguments, host_memory: Inputs) -> None:
         self._unfinished = call
-        launch(self._s, self._transfers, call, arguments, host_memory)
+        if self._may_overlap and not host_memory:
+            self._overlapping.launch(call, arguments)
+        else:
+            launch(self._s, self._transfers, call, arguments, host_memory)
 
     def allow_for(self, hidden_input: str) -> None:
         self._run.conditions.allow_for(hidden_input)
@@ -115,6 +141,7 @@ class Replayer(Lowering):
         findings, status = self._run.findings, status_name(error.status)
         if error.status not in FAULTS:
             raise UnreplayableError(f"{error} in the replay")
+        call = self._overlapping.running or call
         is_recorded = self._program_faulted(call)
         is_blamed = is_recorded or self._run.conditions.changed_set_up
         remark = (
@@ -147,7 +174,11 @@ class Replayer(Lowering):
         return memory.read(Region(extent.key + extent.start, extent.size))
 
     def finish(self) -> None:
-        pass
+        if self._has_work and (running := self._overlapping.running):
+            try:
+                self._overlapping.wait()
+            except DriverError as error:
+                self._failed(running, error)
 
     def outstanding(self) -> Call | None:
         return self._unfinished

@@ -3,10 +3,12 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
+enum { DEVICES = 2 };
+
 static struct CUctx_st {
     int unused;
-} primary;
-static __thread CUcontext current;
+} primary[DEVICES];
+static __thread CUcontext current, pushed_over;
 
 /* Long enough to be hooked, like the real ones. */
 static CUresult answer(int *place, int value)
@@ -19,24 +21,24 @@ static CUresult answer(int *place, int value)
 
 CUresult cuInit(unsigned flags) { return flags ? CUDA_ERROR_INVALID_VALUE : sticky_error; }
 CUresult cuDriverGetVersion(int *version) { return answer(version, 13000); }
-CUresult cuDeviceGetCount(int *count) { return answer(count, 1); }
-CUresult cuCtxGetDevice(CUdevice *device) { return answer(device, 0); }
+CUresult cuDeviceGetCount(int *count) { return answer(count, DEVICES); }
+CUresult cuCtxGetDevice(CUdevice *device) { return answer(device, current == &primary[1]); }
 
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device)
 {
-    return answer(value, attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR && !device);
+    return answer(value, attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR && device < DEVICES);
 }
 
 CUresult cuDeviceGetName(char *name, int size, CUdevice device)
 {
-    snprintf(name, size, "%s %d", getenv("TEST_DRIVER_NAME") ?: "Test GPU", device);
-    return CUDA_SUCCESS;
+    snprintf(name, size, "%s 0", getenv("TEST_DRIVER_NAME") ?: "Test GPU");
+    return device < DEVICES ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
 {
-    *context = &primary;
-    return device ? CUDA_ERROR_INVALID_DEVICE : CUDA_SUCCESS;
+    *context = &primary[device % DEVICES];
+    return device < DEVICES ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
 }
 
 CUresult cuDevicePrimaryCtxReset(CUdevice device)
@@ -61,6 +63,21 @@ CUresult cuCtxSetLimit(CUlimit limit, size_t value)
 CUresult cuCtxSetCurrent(CUcontext context)
 {
     current = context;
+    return CUDA_SUCCESS;
+}
+
+/* The stack has room for one. */
+CUresult cuCtxPushCurrent(CUcontext context)
+{
+    pushed_over = current;
+    current = context;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext *context)
+{
+    *context = current;
+    current = pushed_over;
     return CUDA_SUCCESS;
 }
 

@@ -52,3 +52,9 @@ KERNEL(root, 8, 8)
     a->out[item] = a->in[item] < 0 ? 0x7FFF : root.bits >> 16;
     return 0;
 }
+
+KERNEL(ncclDevKernel_AllReduce, 8)
+{
+    (*(int *const *)arguments)[item] *= 2;
+    return 0;
+}

@@ -333,6 +333,23 @@ static void beside_capture(void)
     EXPECT_EACH(result[i] == 6 * input[i]);
 }
 
+static void two_gpus(void)
+{
+    CUcontext second;
+    CUfunction all_reduce;
+    CUdeviceptr here = uploaded();
+    scale(here, here, 2, NULL);
+    CHECK(cuDevicePrimaryCtxRetain(&second, 1));
+    CHECK(cuCtxSetCurrent(second));
+    CUdeviceptr there = uploaded();
+    scale(there, here, 3, NULL);
+    download(there);
+    CHECK(cuModuleGetFunction(&all_reduce, module, "ncclDevKernel_AllReduce"));
+    CHECK(cuLaunchKernel(all_reduce, N / THREADS, 1, 1, THREADS, 1, 1, 0, NULL, (void *[]){&there}, NULL));
+    download(there);
+    EXPECT_EACH(result[i] == 12 * input[i]);
+}
+
 #define SCENE(name) {#name, name}
 
 static const struct {
@@ -342,7 +359,7 @@ static const struct {
     SCENE(plain), SCENE(streams), SCENE(stored_pointer), SCENE(managed), SCENE(global),
     SCENE(strided), SCENE(graph), SCENE(fault), SCENE(texture), SCENE(future), SCENE(pool),
     SCENE(end_pointer), SCENE(mistakes),
-    SCENE(reset), SCENE(loop), SCENE(beside_capture),
+    SCENE(reset), SCENE(loop), SCENE(beside_capture), SCENE(two_gpus),
 };
 
 int main(int count, char **words)

@@ -79,12 +79,13 @@ uint64_t cuda_context(Thread *t)
     if (!context)
         return 0;
     uint64_t id = id_of(context->handle, KIND_CONTEXT);
-    if (__atomic_exchange_n(&context->described_in, cuda_recording(t), __ATOMIC_RELAXED) != cuda_recording(t)) {
-        put_device(t, context->device);
-        begin_note(t, "placed", 2);
-        key_uint(t, "context", id);
-        key_uint(t, "device", context->device);
-    }
+    if (LOAD(context->described_in) == cuda_recording(t))
+        return id;
+    STORE(context->described_in, cuda_recording(t));
+    put_device(t, context->device);
+    for (CudaContext *other = LOAD(contexts); other; other = other->next)
+        if (other->device != context->device && LOAD(other->described_in) == cuda_recording(t))
+            begin_fact(t, "several gpus", 0);
     return id;
 }
 

@@ -64,16 +64,19 @@ static uint32_t await(const CudaContext *context, void *stream, int64_t patience
     return status;
 }
 
+/* At the end of a segment, the others are paused before their calls begin. */
+static bool must_await_others(const Thread *t) { return !t->ends_segment && cuda_others_are_issuing(); }
+
 CudaWait cuda_wait_for_device(Thread *t, void *stream)
 {
     static uint64_t timed_out_in;
     int64_t patience = timed_out_in == cuda_recording(t) ? SHORT_WAIT_NS : LONG_WAIT_NS;
     int64_t deadline = monotonic_ns() + patience;
-    while (cuda_others_are_issuing() && nap_until(deadline)) {}
+    while (must_await_others(t) && nap_until(deadline)) {}
     /* To wait for a context would invalidate its streams' captures. */
     const CudaContext *context = cuda_has_open_capture() ? NULL : cuda_current_context();
     CudaWait wait = {await(context, stream, patience), NULL};
-    if (wait.status == CUDA_ERROR_NOT_READY || cuda_others_are_issuing()) {
+    if (wait.status == CUDA_ERROR_NOT_READY || must_await_others(t)) {
         timed_out_in = cuda_recording(t);
         wait.doubt = "device memory was read while the GPU was busy, since it did not finish in 10 s";
         if (context)

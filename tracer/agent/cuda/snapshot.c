@@ -124,6 +124,8 @@ static void save_piece(CudaMemory *memory, size_t offset, uint8_t *bytes, size_t
 {
     Snapshot *s = snapshot;
     if (cuda_is_uniform(bytes, size)) {
+        if (rolls(s->t))
+            count_snapshot_bytes(s->t, size);
         synthetic_cuMemsetD8_v2(s->t, NULL, memory->start + offset, *bytes, size);
         return;
     }

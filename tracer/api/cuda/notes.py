@@ -2,7 +2,7 @@
 
 from typing import Annotated, TypedDict
 
-from offtrace.tracer.api.notes import Count, Data, Kind, Region, Text, Unsigned, kinds_in
+from offtrace.tracer.api.notes import Count, Data, Fact, Kind, Region, Text, Unsigned, kinds_in
 
 
 class Allocation(TypedDict):
@@ -35,9 +35,8 @@ class Arguments(TypedDict):
     data: Data
 
 
-class Placed(TypedDict):
-    context: Unsigned
-    device: Count
+class Nothing(TypedDict):
+    pass
 
 
 class Changed(TypedDict):
@@ -64,10 +63,11 @@ CODE = Kind("code", Code)
 FUNCTION = Kind("function", Function, lambda note: len(note["offsets"]) == len(note["sizes"]))
 GLOBAL = Kind("global", Global)
 ARGUMENTS = Kind("arguments", Arguments)
-PLACED = Kind("placed", Placed)
 CHANGED = Kind("changed", Changed)
 COPY = Kind("copy", Copy)
 FILL = Kind("fill", Fill, lambda note: len(note["pattern"]) in (1, 2, 4, 8))
 UNCERTAIN = Kind("uncertain", Text)
+
+SEVERAL_GPUS = Fact("several gpus", Nothing)
 
 KINDS = kinds_in(globals())
