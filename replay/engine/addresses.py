@@ -49,13 +49,15 @@ class AddressMap:
         span = self.find(address, size)
         return span and span.live + address - span.recorded
 
-    def translated(self, data: Bytes) -> Bytes:
-        """With its pointers made live. Gives `data` itself if it has none."""
+    def translated(self, data: Bytes, found: set[Span] | None = None) -> Bytes:
+        """With its pointers made live, or `data` if it has none. `found` gets their spans."""
         if not self._ranges:
             return data
         positions, targets, ranges = self._ranges.pointers_in(words_in(data))
         if not ranges:
             return data
+        if found is not None:
+            found.update(each.value for each in ranges)
         shifts = [(each.value.live - each.start) % (1 << 64) for each in ranges]
         result = data.copy()
         words_in(result)[positions] += np.array(shifts, np.uint64)[targets]

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from offtrace.replay.engine.addresses import AddressMap
+from offtrace.replay.engine.addresses import AddressMap, Span
 from offtrace.replay.engine.read_ahead import read_ahead
 from offtrace.replay.engine.region import Mask, Region
 from offtrace.tracer.errors import OfftraceError
@@ -42,6 +42,7 @@ class HostMemory:
     def __init__(self) -> None:
         self.mapped = AddressMap()  # device memory that is mapped to the host
         self.pointers = AddressMap()  # allocations that stored pointers may point to
+        self.pointed_to: set[Span] = set()  # those that written data has pointed to
         self.users: list[
             Callable[[], Iterable[Region]]
         ] = []  # each lists the regions it still needs
@@ -88,7 +89,7 @@ class HostMemory:
         for number, chunk in enumerate(read_ahead(data)):
             start = number * CHUNK_BYTES
             packed[start : start + len(chunk)] = self.pointers.translated(
-                np.frombuffer(chunk, "u1")
+                np.frombuffer(chunk, "u1"), self.pointed_to
             )
         if not direct:
             free = True if busy is None else ~busy.reshape(target.shape)

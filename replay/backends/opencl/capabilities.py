@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import prod
 
 from offtrace.replay.backends.opencl.devices import LiveDevice
-from offtrace.replay.backends.opencl.driver import FUNCTIONS
+from offtrace.replay.backends.opencl.driver import EXTENSIONS, FUNCTIONS
 from offtrace.replay.backends.opencl.state import State
 from offtrace.replay.engine.kinds import Lacks
 from offtrace.tracer.analysis.naming import Names
@@ -47,7 +47,7 @@ _FEATURES = {
     "built-in kernels": (
         (1, 2), "CL_DEVICE_BUILT_IN_KERNELS", ["clCreateProgramWithBuiltInKernels"],
     ),
-    "OpenCL 2.1": ((2, 1), "", ["clCloneKernel", "clEnqueueSVMMigrateMem"]),
+    "OpenCL 2.1": ((2, 1), "", ["clEnqueueSVMMigrateMem"]),
 }  # fmt: skip
 
 
@@ -60,11 +60,18 @@ def survey(s: State) -> dict[str, str]:
         for feature, (version, query, functions) in _FEATURES.items():
             answer = query and s.cl.answer("clGetDeviceInfo", device.handle, of=query)
             if device.version < version or (answer and not any(answer)):
+                functions = [name for name in functions if not _has_its_extension(s, name)]
                 reason = f"{device.about.name} lacks {feature}"
                 barred |= dict.fromkeys(functions, reason)
                 if called.intersection(functions):
                     lack = f"lacks {feature}, which the program uses"
                     s.findings.note(Lacks(device=device.about.name, lack=lack))
+        for name in called & EXTENSIONS.keys():
+            row = EXTENSIONS[name]
+            if not (row.core or row.role or effects_of(name) or _has_its_extension(s, name)):
+                barred[name] = f"{device.about.name} lacks {row.extension}"
+                lack = f"lacks {row.extension}, which the program uses"
+                s.findings.note(Lacks(device=device.about.name, lack=lack))
         limits = _Limits(s, device)
         for call in trace.calls(
             functions=FUNCTIONS.keys() & _LIMITED, where=lambda calls: calls.status == 0
@@ -76,6 +83,10 @@ def survey(s: State) -> dict[str, str]:
             lack = "lacks cl_khr_fp64, which a kernel may need"
             s.findings.note(Lacks(device=device.about.name, lack=lack))
     return barred
+
+
+def _has_its_extension(s: State, function: str) -> bool:
+    return function in EXTENSIONS and EXTENSIONS[function].extension in s.cl.extensions
 
 
 def _limit(s: State, device: LiveDevice, query: str) -> int:
@@ -94,7 +105,6 @@ class _Limits:
         self._group = _limit(s, device, "CL_DEVICE_MAX_WORK_GROUP_SIZE")
         self._allocation = _limit(s, device, "CL_DEVICE_MAX_MEM_ALLOC_SIZE")
         self._alignment = _limit(s, device, "CL_DEVICE_MEM_BASE_ADDR_ALIGN") // 8 or 1
-        self._svm = _limit(s, device, "CL_DEVICE_SVM_CAPABILITIES")
         self._formats: dict[tuple[int, int], list[int]] = {}
 
     def passed_by(self, call: Call) -> Iterator[str]:
@@ -105,11 +115,6 @@ class _Limits:
             yield f"allows no buffer over {size_text(self._allocation)}, and the program makes one"
         if "buffer_create_info" in args and args["buffer_create_info"][0] % self._alignment:
             yield f"aligns sub-buffers to {self._alignment} bytes, and the program does not"
-        is_fine = (
-            call.function == "clSVMAlloc" and args["flags"] & CL["CL_MEM_SVM_FINE_GRAIN_BUFFER"]
-        )
-        if is_fine and not self._svm & CL["CL_DEVICE_SVM_FINE_GRAIN_BUFFER"]:
-            yield "lacks fine-grained shared virtual memory, which the program uses"
         if "binaries" in args and not self._s.builds.recipe_for(call):
             yield "may not load the program's binaries, and the trace lacks their source"
         if "image_format" in args and not self._has_format(call):

@@ -96,7 +96,7 @@ def _poison(s: State, memory: Memory, queue: Queue | None) -> None:
     shared = queue if queue and queue.in_order and not s.user_events.unset else None
     poison, event = bytes([s.run.poison]) * (4 if memory.size % 4 == 0 else 1), ctypes.c_uint64()
     where = (memory.size,) if memory.is_svm else (0, memory.size)
-    fill = cl.clEnqueueSVMMemFill if memory.is_svm else cl.clEnqueueFillBuffer
+    fill = getattr(cl, memory.fill_function) if memory.is_svm else cl.clEnqueueFillBuffer
     what = memory.handle, poison, len(poison), *where
     check(fill(shared.handle if shared else own_queue, *what, 0, None, ctypes.byref(event)))
     memory.store.poisoning = shared or memory.context, OwnEvent(cl, event.value)

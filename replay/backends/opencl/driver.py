@@ -11,8 +11,10 @@ from offtrace.replay.engine.process_state import in_float_mode
 from offtrace.replay.engine.run import DeviceError, UnreplayableError
 from offtrace.tracer.api.opencl import OPENCL
 from offtrace.tracer.api.opencl.constants import CL, CONSTANTS
+from offtrace.tracer.api.opencl.types import ExtensionFunction
 
 FUNCTIONS = {function.name: function for function in OPENCL.functions}
+EXTENSIONS = {name: row for name, row in FUNCTIONS.items() if isinstance(row, ExtensionFunction)}
 NO_EVENTS = (0, None, None)  # the end of a command that waits for nothing and gives no event
 
 COMPILER_FAILURES = {CL[f"CL_{verb}_PROGRAM_FAILURE"] for verb in ("BUILD", "COMPILE", "LINK")}
@@ -66,14 +68,45 @@ class Driver:
         ctypes.CDLL("libOpenCL.so.1", ctypes.RTLD_GLOBAL)
         self._library = ctypes.CDLL(None)
         self.float_mode: int | None = None  # for the functions that are first used from now on
+        self.extensions: set[str] = set()  # that all the devices in use have
+        self._platforms: set[int] = set()
         # The commonest call. Without types to convert to, ctypes makes it three times as fast.
         self.set_argument_bytes = self._library.clSetKernelArg
 
+    def use(self, devices: Iterable[int]) -> None:
+        """Their platforms will give the extensions' functions."""
+        lists = []
+        for device in devices:
+            platform = self.number("clGetDeviceInfo", device, of="CL_DEVICE_PLATFORM")
+            self._platforms.add(platform)
+            names = self.text("clGetDeviceInfo", device, of="CL_DEVICE_EXTENSIONS")
+            lists.append(set(names.split()))
+        self.extensions = set.intersection(*lists)
+
+    def _extension_function(self, name: str) -> Callable[..., Any]:
+        """Each platform has its own. All objects of one driver start with the same pointer."""
+        found = {
+            ctypes.c_size_t.from_address(platform).value: bound(FUNCTIONS[name], address)
+            for platform in self._platforms
+            if (address := self.clGetExtensionFunctionAddressForPlatform(platform, name.encode()))
+        }
+        if not found:
+            raise UnreplayableError(f"this driver lacks {EXTENSIONS[name].extension}")
+        first, *others = found.values()
+
+        def by_platform(handle: int, *more: Any) -> Any:
+            driver = handle and ctypes.c_size_t.from_address(handle).value
+            return found.get(driver, first)(handle, *more)
+
+        return by_platform if others else first
+
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        address = address_in(self._library, name)
-        if address is None:
+        if name in EXTENSIONS:
+            function = self._extension_function(name)
+        elif address := address_in(self._library, name):
+            function = bound(FUNCTIONS[name], address)
+        else:
             raise UnreplayableError(f"this machine's OpenCL loader lacks {name}")
-        function = bound(FUNCTIONS[name], address)
         if self.float_mode is not None:
             function = partial(in_float_mode, self.float_mode, function)
         setattr(self, name, function)

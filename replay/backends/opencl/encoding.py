@@ -97,7 +97,10 @@ class ArgumentEncoder:
     def _bytes(self, data: Any) -> bytes:
         """A fill's pattern may hold pointers into shared virtual memory."""
         is_pattern = self._host.pointers and len(data) <= _LARGEST_PATTERN
-        return self.with_live_pointers(data) if is_pattern else bytes(data)
+        if not is_pattern:
+            return bytes(data)
+        pattern = np.frombuffer(data, np.uint8)
+        return self._host.pointers.translated(pattern, self._host.pointed_to).tobytes()
 
     def _argument(self, value: Any) -> bytes:
         return words([self._objects[value[0]].handle]) if type(value) is list else bytes(value)

@@ -11,6 +11,7 @@ from offtrace.replay.backends.opencl.handlers import handler_of
 from offtrace.replay.backends.opencl.lowering.executor import Handler, Result
 from offtrace.replay.backends.opencl.objects import LivePlace, OwnEvent
 from offtrace.replay.backends.opencl.recorded import ENQUEUES, captured
+from offtrace.replay.backends.opencl.shared_memory import host_access
 from offtrace.replay.backends.opencl.staging import Staging
 from offtrace.replay.backends.opencl.state import State
 from offtrace.replay.engine.addresses import Span
@@ -42,6 +43,9 @@ class LiveExecutor:
         self.handlers: dict[str, Handler] = {
             name: partial(handler_of(function), s) for name, function in FUNCTIONS.items()
         }
+
+    def has_extension(self, name: str) -> bool:
+        return name in self._s.cl.extensions
 
     def create_memory(self, call: Call, host: LivePlace | None) -> None:
         memory.create(self._s, call, host)
@@ -119,7 +123,8 @@ class LiveExecutor:
     def load(self, note: notes.HostBytes, place: LivePlace, busy: Mask | None) -> None:
         if place.part and busy is None:
             contents.written(self._s, place.part.memory, place.part.span)
-        self._s.host.write(place.region, note["data"], busy)
+        with host_access(self._s, place.region, "CL_MAP_WRITE"):
+            self._s.host.write(place.region, note["data"], busy)
 
     def open_window(self, region: Region, mapped: LivePlace) -> Span | None:
         if mapped.region.extent != region.extent:
@@ -138,9 +143,10 @@ class LiveExecutor:
         for call, note, place, origin, hidden in results:
             address, data, live = note["address"], note["data"], place.region
             if live.size == len(data):
-                s.run.read_backs.check(
-                    ReadBack(call, address, data, live.read(), origin, hidden, s.host.pointers)
-                )
+                with host_access(s, live, "CL_MAP_READ"):
+                    s.run.read_backs.check(
+                        ReadBack(call, address, data, live.read(), origin, hidden, s.host.pointers)
+                    )
             else:
                 s.findings.skip(
                     call, NotCompared(what="its output", why="it has another size here")

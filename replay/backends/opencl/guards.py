@@ -55,7 +55,7 @@ class _Guard:
         offset = 0 if self.side == "before" else self.size + self.memory.size
         if self.memory.is_svm:
             ends = (whole + offset, host) if to_device else (host, whole + offset)
-            check(cl.clEnqueueSVMMemcpy(queue, True, *ends, self.size, *NO_EVENTS))
+            check(getattr(cl, self.memory.copy_function)(queue, True, *ends, self.size, *NO_EVENTS))
         else:
             transfer = cl.clEnqueueWriteBuffer if to_device else cl.clEnqueueReadBuffer
             check(transfer(queue, whole, True, offset, self.size, host, *NO_EVENTS))

@@ -13,6 +13,7 @@ from offtrace.replay.backends.opencl import (
     queries,
     queues,
     rebuilding,
+    shared_memory,
 )
 from offtrace.replay.backends.opencl.driver import FUNCTIONS, check
 from offtrace.replay.backends.opencl.objects import Object
@@ -64,9 +65,9 @@ def _handler_for(effect: effects.Effect) -> LiveHandler | None:
         case effects.Code(form):
             return programs.CREATORS[form]
         case effects.Allocate():
-            return partial(memory.allocate, effect)
+            return partial(shared_memory.allocate, effect)
         case effects.Free():
-            return partial(memory.free, effect)
+            return partial(shared_memory.free, effect)
         case effects.Create("context"):
             return contexts.create_context
         case effects.Create("device", parts):

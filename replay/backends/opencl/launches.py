@@ -4,19 +4,36 @@ from dataclasses import replace
 
 from offtrace.replay.backends.opencl import commands, contents
 from offtrace.replay.backends.opencl.held_launches import HeldLaunch
-from offtrace.replay.backends.opencl.kernels import reached_by
+from offtrace.replay.backends.opencl.kernels import INDIRECT, declare_again, reached_by
 from offtrace.replay.backends.opencl.lowering.gates import NO_GATES
-from offtrace.replay.backends.opencl.objects import KernelWrite, OwnEvent
+from offtrace.replay.backends.opencl.objects import Kernel, KernelWrite, Memory, OwnEvent
 from offtrace.replay.backends.opencl.operands import OpenclLaunch
+from offtrace.replay.backends.opencl.parameters import ParameterInfo
 from offtrace.replay.backends.opencl.state import State
 from offtrace.replay.engine.heartbeat import LAUNCHES
+from offtrace.tracer.api import notes
 from offtrace.tracer.trace.call import Call
+
+Reached = list[tuple[Memory, ParameterInfo]]
+
+
+def _host_visible_outputs(s: State, call: Call, kernel: Kernel, reached: Reached) -> Reached:
+    """Those that the recording saw change, though no known pointer leads there."""
+    outputs = [s.svm.get(note["address"]) for note in call.notes(notes.PENDING)]
+    if outputs:
+        s.run.conditions.allow_for("the host wrote shared memory while a launch was using it")
+    known = {memory for memory, _ in reached}
+    return [(each, kernel.parameters[INDIRECT]) for each in outputs if each and each not in known]
 
 
 def launch(s: State, call: Call, *, followed: bool = False) -> OwnEvent | None:
     kernel, run = s.objects[call.args["kernel"]], s.run
     queue = None if run.probes else s.queue_of(call)
-    for memory, parameter in reached_by(s, kernel):
+    reached = reached_by(s, kernel)
+    if s.svm:
+        declare_again(s, kernel)
+        reached += _host_visible_outputs(s, call, kernel, reached)
+    for memory, parameter in reached:
         if parameter.is_constant:
             contents.touch(s, memory, queue)
             # A kernel can cast `const` away, so unwritten bytes there may be its missing results.

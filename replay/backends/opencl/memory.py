@@ -5,9 +5,8 @@ import itertools
 import math
 import re
 
-from offtrace.replay.backends.opencl import commands, padding
+from offtrace.replay.backends.opencl import padding
 from offtrace.replay.backends.opencl.contents import touch
-from offtrace.replay.backends.opencl.driver import RefusedError, words
 from offtrace.replay.backends.opencl.objects import (
     Context,
     LivePlace,
@@ -16,12 +15,9 @@ from offtrace.replay.backends.opencl.objects import (
     Pixels,
     Store,
 )
-from offtrace.replay.backends.opencl.recorded import ENQUEUES, rewritten
+from offtrace.replay.backends.opencl.recorded import rewritten
 from offtrace.replay.backends.opencl.state import State
-from offtrace.replay.engine.addresses import Span
-from offtrace.tracer.api.effects import Allocate, Free
 from offtrace.tracer.api.opencl.constants import CL, CONSTANTS
-from offtrace.tracer.model.declared import as_list
 from offtrace.tracer.trace.call import Call
 
 # Without properties these say the same, and older drivers have only the second.
@@ -118,45 +114,6 @@ def create_sub_buffer(s: State, call: Call) -> None:
     part.store, part.parent = parent.store, parent
     part.start = parent.start + call.args["buffer_create_info"][0]
     part.read_only |= parent.read_only
-
-
-def allocate(effect: Allocate, s: State, call: Call) -> None:
-    """Its address differs from the recorded one, so pointers to it are translated."""
-    if not (address := call.result):
-        return
-    padded = padding.allocate(s, call, effect.size) if s.run.options.guard_bytes else None
-    live, margins = padded or (s.issue(call), None)
-    if not live:
-        raise RefusedError(CL["CL_MEM_OBJECT_ALLOCATION_FAILURE"])
-    size, context = call.args[effect.size], s.objects[call.args[effect.context]]
-    s.svm[address] = memory = Memory(
-        live,
-        f"SVM at {address:#x}",
-        context,
-        Store(fresh=True),
-        size,
-        is_svm=True,
-        key=address,
-        maker=call,
-        padding=margins,
-    )
-    s.host.pointers.add(Span(address, size, live))
-    if call.args["flags"] & CL["CL_MEM_SVM_FINE_GRAIN_BUFFER"]:
-        s.run.conditions.allow_for("the host wrote fine-grained SVM after a launch was enqueued")
-    touch(s, memory)  # at once: the host and stored pointers can reach it with no call
-
-
-def free(effect: Free, s: State, call: Call) -> None:
-    addresses = as_list(call.args[effect.addresses])
-    starts = [padding.start_of(s, address) for address in addresses]
-    is_padded = starts and s.run.options.guard_bytes
-    if call.function in ENQUEUES:
-        commands.submit(s, call, {effect.addresses: words(starts)} if is_padded else {})
-    else:
-        s.issue(call, **({effect.addresses: starts[0]} if is_padded else {}))
-    for address in addresses:
-        if memory := s.svm.pop(address, None):
-            s.host.pointers.remove(Span(address, memory.size, memory.handle))
 
 
 def create_sampler(s: State, call: Call) -> None:

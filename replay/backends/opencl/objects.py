@@ -128,10 +128,20 @@ class Memory(Object):
     start: int = 0  # within the store
     parent: "Memory | None" = None
     pixels: Pixels | None = None
-    is_svm: bool = False
+    is_svm: bool = False  # or USM
+    is_usm: bool = False
     read_only: bool = False  # for kernels
     key: int = 0  # its id in the trace; for shared virtual memory, its recorded address
     padding: Padding | None = None
+
+    @property
+    def copy_function(self) -> str:
+        """Of SVM or USM."""
+        return "clEnqueueMemcpyINTEL" if self.is_usm else "clEnqueueSVMMemcpy"
+
+    @property
+    def fill_function(self) -> str:
+        return "clEnqueueMemFillINTEL" if self.is_usm else "clEnqueueSVMMemFill"
 
 
 ByteRange = tuple[int, int]  # start and end within a memory object
@@ -169,6 +179,7 @@ class Kernel(Object):
     program: Program
     parameters: Parameters
     arguments: dict[int, Argument]
+    declared: int = -1  # `State.svm_changes`, when it was last told of all SVM
 
     def __post_init__(self) -> None:
         self.pointer = ctypes.c_void_p(self.handle)

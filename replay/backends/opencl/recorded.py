@@ -4,11 +4,12 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, TypeVar
 
-from offtrace.replay.backends.opencl.driver import FUNCTIONS
+from offtrace.replay.backends.opencl.driver import EXTENSIONS, FUNCTIONS
 from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.api import effects, notes
 from offtrace.tracer.api.notes import HostBytes
 from offtrace.tracer.api.opencl.constants import CL
+from offtrace.tracer.api.opencl.usm import USM
 from offtrace.tracer.api.vocabulary import Function
 from offtrace.tracer.model.declared import effects_of, functions_with
 from offtrace.tracer.model.opencl.builds import Builds
@@ -29,6 +30,23 @@ def rewritten(call: Call, function: str = "", /, **changed: Any) -> Call:
     return replace(
         call, function=function, args={n: args.get(n) for n in FUNCTIONS[function].params}
     )
+
+
+def as_core(call: Call) -> Call:
+    """The call of an extension's function, as one of the core function that its row names."""
+    row = EXTENSIONS[call.function]
+    args = {n: call.args[it] if isinstance(it, str) else it for n, it in row.core_args.items()}
+    return rewritten(call, row.core, **args)
+
+
+def is_usm(call: Call) -> bool:
+    return call.function in EXTENSIONS and EXTENSIONS[call.function].extension == USM.name
+
+
+def is_host_visible(allocation: Call) -> bool:
+    """Whether the host can use the memory with no call."""
+    flags = (as_core(allocation) if is_usm(allocation) else allocation).args["flags"]
+    return bool(flags & CL["CL_MEM_SVM_FINE_GRAIN_BUFFER"])
 
 
 def source_program(maker: Call, source: str) -> Call:

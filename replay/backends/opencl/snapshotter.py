@@ -5,15 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 from offtrace.replay.backends.opencl.driver import FUNCTIONS
-from offtrace.replay.backends.opencl.kernels import INDIRECT
+from offtrace.replay.backends.opencl.kernels import INDIRECT, pointee
 from offtrace.replay.backends.opencl.objects import Memory
 from offtrace.replay.backends.opencl.operands import OpenclLaunch, OpenclOperand
-from offtrace.replay.backends.opencl.recorded import NO_WAITS, calls_making
+from offtrace.replay.backends.opencl.recorded import ENQUEUES, NO_WAITS, calls_making
 from offtrace.replay.backends.shared.capsule_calls import STAGING, copy_of, memory_note
 from offtrace.replay.engine.addresses import AddressMap, Span
 from offtrace.replay.engine.launch_outputs import as_bytes
 from offtrace.replay.engine.region import Bytes
-from offtrace.tracer.api.opencl.constants import CL
+from offtrace.tracer.api.opencl.constants import CL, POINTER_LISTS
 from offtrace.tracer.api.opencl.notes import CONTEXT, INCLUDES, KERNEL
 from offtrace.tracer.model.arguments import Argument
 from offtrace.tracer.model.references import handles_in
@@ -28,7 +28,7 @@ _HOST_FLAGS = sum(
         "USE_HOST_PTR", "COPY_HOST_PTR", "HOST_WRITE_ONLY", "HOST_READ_ONLY", "HOST_NO_ACCESS",
     )
 )  # fmt: skip
-_POINTER_LIST = CL["CL_KERNEL_EXEC_INFO_SVM_PTRS"]
+_SVM_LIST, _USM_LIST, _ = POINTER_LISTS
 
 
 class Snapshotter:
@@ -142,7 +142,10 @@ class Snapshotter:
             overlaps = start < memory.key + memory.size and memory.key < start + old.size
             if overlaps and old is not memory:
                 del self._svm[start]
-                yield made_up("clSVMFree", {"context": context, "svm_pointer": start}, None)
+                if old.is_usm:
+                    yield made_up("clMemFreeINTEL", {"context": context, "ptr": start})
+                else:
+                    yield made_up("clSVMFree", {"context": context, "svm_pointer": start}, None)
         if memory.key not in self._svm:
             self._svm[memory.key] = memory, self._context
             assert memory.maker
@@ -170,8 +173,8 @@ class Snapshotter:
     def _transfer(self, memory: Memory, verb: str, to: int, source: int) -> Call:
         args: dict[str, Any] = {f"blocking_{verb.lower()}": 1, "ptr": STAGING}
         if memory.is_svm:
-            function = "clEnqueueSVMMemcpy"
-            args = {"blocking_copy": 1, "dst_ptr": to, "src_ptr": source, "size": memory.size}
+            function, blocking = memory.copy_function, ENQUEUES[memory.copy_function].blocking
+            args = {blocking: 1, "dst_ptr": to, "src_ptr": source, "size": memory.size}
         elif memory.pixels:
             function, prefix = f"clEnqueue{verb}Image", "input_" * (verb == "Write")
             args |= {"image": memory.key, "origin": [0, 0, 0], "region": [*memory.pixels.extent]}
@@ -183,12 +186,13 @@ class Snapshotter:
 
     def launch(self, launch: OpenclLaunch) -> Iterator[Call]:
         kernel = launch.call.args["kernel"]
-        arguments = dict(launch.kernel.arguments)
-        arguments.pop(~_POINTER_LIST, None)
-        if stored := [each.key for each in self._operands if each.parameter.index == INDIRECT]:
-            arguments[~_POINTER_LIST] = Argument(launch.call.id, stored, None)
+        arguments = {i: a for i, a in launch.kernel.arguments.items() if ~i not in POINTER_LISTS}
+        for each in self._operands:
+            if each.parameter.index == INDIRECT:
+                name = _USM_LIST if each.memory.is_usm else _SVM_LIST
+                arguments.setdefault(~name, Argument(launch.call.id, [], None)).value += [each.key]
         for index, argument in sorted(arguments.items()):
-            yield replace(_setter(kernel, index, argument), kernel=launch.call.kernel)
+            yield replace(self._setter(kernel, index, argument), kernel=launch.call.kernel)
         itself = copy_of(launch.call, **NO_WAITS)
         itself.result = 0
         yield itself
@@ -207,13 +211,15 @@ class Snapshotter:
             facts.append({"fact": "device", "api": "opencl", "object": device, **names})
         return facts
 
-
-def _setter(kernel: int, index: int, argument: Argument) -> Call:
-    value, args = argument.value, {"kernel": kernel, "arg_index": index}
-    if index < 0:
-        size = len(value) * (8 if isinstance(value, list) else 1)
-        args = {"kernel": kernel, "param_name": ~index, "param_value_size": size}
-        return made_up("clSetKernelExecInfo", args | {"param_value": value})
-    if argument.size is None:
-        return made_up("clSetKernelArgSVMPointer", args | {"arg_value": value})
-    return made_up("clSetKernelArg", args | {"arg_size": argument.size, "arg_value": value})
+    def _setter(self, kernel: int, index: int, argument: Argument) -> Call:
+        value, args = argument.value, {"kernel": kernel, "arg_index": index}
+        if index < 0:
+            size = len(value) * (8 if isinstance(value, list) else 1)
+            args = {"kernel": kernel, "param_name": ~index, "param_value_size": size}
+            return made_up("clSetKernelExecInfo", args | {"param_value": value})
+        if argument.size is not None:
+            return made_up("clSetKernelArg", args | {"arg_size": argument.size, "arg_value": value})
+        found = pointee(self._s, value)
+        is_usm = found and found[0].is_usm
+        function = "clSetKernelArgMemPointerINTEL" if is_usm else "clSetKernelArgSVMPointer"
+        return made_up(function, args | {"arg_value": value})

@@ -10,6 +10,7 @@ from offtrace.replay.backends.opencl.driver import FUNCTIONS, RefusedError
 from offtrace.replay.backends.opencl.encoding import ArgumentEncoder
 from offtrace.replay.backends.opencl.lowering.gates import Gates, UserEvents
 from offtrace.replay.backends.opencl.objects import Memory, Objects, OwnEvent, Queue
+from offtrace.replay.engine.addresses import AddressMap
 from offtrace.replay.engine.process_state import restore_stacks
 from offtrace.replay.engine.run import Run
 from offtrace.tracer.api import notes
@@ -26,6 +27,7 @@ class State:
         restore_stacks(run.trace)
         self.cl = open_driver()
         self.devices = DeviceChoice(self.cl, run)
+        self.cl.use(device.handle for device in self.devices.used)
         # Oclgrind computes in its caller's floating-point mode. Real drivers set their own.
         inherits = self.devices.same_platform and self.devices.used[0].about.platform == "Oclgrind"
         for fact in run.trace.facts(notes.PROCESS) if inherits else ():
@@ -36,7 +38,9 @@ class State:
         self.user_events = UserEvents()
         self.edited_programs: set[int] = set()  # they build here only with the user's changes
         self.queues: dict[int, Queue] = {}  # those on the host that the program still has
-        self.svm: dict[int, Memory] = {}  # by recorded address
+        self.svm: dict[int, Memory] = {}  # and USM, by recorded address
+        self.svm_changes = 0  # allocations and frees so far
+        self.needing_maps = AddressMap()  # leads back from coarse SVM that stands for fine-grained
         self.gated_launches: list[Gates] = []
         self.held_launches: list[Callable[[], bool]] = []  # each runs one, if that is free to run
         # A callback may use its event after the program has released it, and no note marks its end.

@@ -38,11 +38,8 @@ def upload(s: State, memory: Memory, data: Bytes) -> None:
     if len(data) != memory.size:
         raise RefusedError(CL["CL_INVALID_VALUE"], f"{memory.name} has another size here")
     if memory.is_svm:
-        check(
-            cl.clEnqueueSVMMemcpy(
-                queue, True, target.handle, data.ctypes.data, len(data), *NO_EVENTS
-            )
-        )
+        copy = getattr(cl, memory.copy_function)
+        check(copy(queue, True, target.handle, data.ctypes.data, len(data), *NO_EVENTS))
         return
     with _staging_buffer(s, memory, data) as staging:
         ends = queue, staging, target.handle
@@ -65,7 +62,8 @@ def download(s: State, memory: Memory, offset: int = 0) -> Bytes:
     cl, queue, data = s.cl, memory.context.own_queue, np.empty(memory.size, np.uint8)
     source, pixels, start = _plain(memory).handle, _plain(memory).pixels, data.ctypes.data
     if memory.is_svm:
-        check(cl.clEnqueueSVMMemcpy(queue, True, start, source + offset, len(data), *NO_EVENTS))
+        copy = getattr(cl, memory.copy_function)
+        check(copy(queue, True, start, source + offset, len(data), *NO_EVENTS))
         return data
     with _staging_buffer(s, memory, None) as staging:
         if pixels:

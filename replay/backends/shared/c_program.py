@@ -71,6 +71,7 @@ class Program:
         self.set_up: list[str] = []  # before any call
         if any(stacks := recorded_stacks(trace)):
             self.set_up.append(f"allow_stacks({', '.join(map(c.number, stacks))});")
+        self._headers: list[str] = []
         self._variables: dict[str, str] = {}  # their types, by name
         self._serials: Counter[str] = Counter()
         self._processes: list[list[str]] = []
@@ -115,6 +116,12 @@ class Program:
         """Gives the C that reads it. `name` must not come from the trace."""
         (self.folder / name).write_bytes(contents)
         return f'read_file("{name}")'
+
+    def include(self, header: Path) -> None:
+        """Adds a header that only some programs need."""
+        if header.name not in self._headers:
+            self._headers.append(header.name)
+            self.file(header.name, header.read_bytes())
 
     def open_window(self, address: int, size: int, pointer: str, *, stored: bool = False) -> Span:
         """These recorded addresses are the device's. With `stored`, data may point to them."""
@@ -230,7 +237,8 @@ class Program:
         caveats = ["repro.c says which calls are left out"] * bool(self.left_out) + self.caveats
         main.append(f"_Exit(verdict({c.string('; '.join(caveats)) if caveats else 'NULL'}));")
         functions.append(function("int main(void)", main))
-        return "\n".join([self._declarations(), *functions])
+        includes = "".join(f'#include "{name}"\n\n' for name in self._headers)
+        return "\n".join([includes + self._declarations(), *functions])
 
     def _declarations(self) -> str:
         by_type: dict[str, list[str]] = {}

@@ -144,11 +144,17 @@ void end_callback(Callback callback)
 static struct {
     char *name;
     void *target;
+    bool is_query;
 } unknown[NUMBERED_ENTRY_COUNT];
+
+uint64_t unknown_calls;
 
 __attribute__((used)) static void *notice_unknown_call(void *argument, void *caller, long number)
 {
     (void)argument, (void)caller;
+    if (unknown[number].is_query)
+        return unknown[number].target;
+    NEXT(unknown_calls);
     Thread *t = is_programs_call(NULL) ? begin_annotation() : NULL;
     if (t) {
         put_gap(t, "the program called %s, which offtrace does not know", unknown[number].name);
@@ -161,7 +167,7 @@ DETOUR(unknown_detour, notice_unknown_call);
 NUMBERED_ENTRIES(unknown_entries, unknown_detour);
 extern char unknown_entries[] __attribute__((visibility("hidden")));
 
-static void *wrap_unknown(Thread *t, const char *name, void *target)
+static void *wrap_unknown(Thread *t, const char *name, void *target, bool is_query)
 {
     if (t) {
         begin_fact(t, "unknown function", 1);
@@ -171,6 +177,7 @@ static void *wrap_unknown(Thread *t, const char *name, void *target)
         if (!unknown[number].name) {
             unknown[number].name = strdup(name);
             unknown[number].target = target;
+            unknown[number].is_query = is_query;
         }
         if (unknown[number].target == target && strcmp(unknown[number].name, name) == 0)
             return unknown_entries + number * NUMBERED_ENTRY_BYTES;
@@ -189,7 +196,7 @@ static void *wrap_known(Thread *t, unsigned function, void *target)
     return wrapper;
 }
 
-void *wrap_by_address(Thread *t, const char *name, void *target)
+void *wrap_by_address(Thread *t, const char *name, void *target, bool is_query)
 {
     /* A runtime that looks up its own functions is not the program. */
     if (!target || (this_thread && this_thread->nesting.in_runtime))
@@ -199,7 +206,7 @@ void *wrap_by_address(Thread *t, const char *name, void *target)
         function++;
     lock_state();
     void *wrapper = function < FUNCTION_COUNT ? wrap_known(t, function, target)
-                                              : wrap_unknown(t, name, target);
+                                              : wrap_unknown(t, name, target, is_query);
     unlock_state();
     if (!wrapper && t)
         put_gap(t, "calls to %s may be missing: no wrapper was left for it", name);

@@ -35,5 +35,7 @@ EXPORTED void offtrace_announce(const char *path, const char *hooked, const char
 void announce_all(void);
 
 /* What to give a program that asked for a function by name, so that its calls are seen.
- * `t` is NULL if the call that asked is not being recorded. */
-void *wrap_by_address(Thread *t, const char *name, void *target);
+ * `t` is NULL if the call that asked is not being recorded. A query may go unrecorded with no harm. */
+void *wrap_by_address(Thread *t, const char *name, void *target, bool is_query);
+/* The calls so far of functions that no table knows, other than queries. */
+extern uint64_t unknown_calls;

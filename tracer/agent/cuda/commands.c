@@ -89,5 +89,5 @@ void cuda_check_entry_point(Thread *t, const char *symbol, void **address)
     char name[128];
     /* Not the bare name, which the table may have with other parameters. */
     snprintf(name, sizeof name, "%s (a new version)", symbol);
-    *address = wrap_by_address(t, name, *address);
+    *address = wrap_by_address(t, name, *address, false);
 }

@@ -96,5 +96,5 @@ void begin_svm_free(Thread *t, unsigned count, void **pointers, void **function,
     reroute(function, user_data, on_svm_free);
     if (!*function && pointers && readable(t, pointers, count * sizeof *pointers))
         for (unsigned i = 0; i < count; i++)
-            forget_svm(t, pointers[i]);
+            forget_allocation(t, pointers[i]);
 }

@@ -30,7 +30,8 @@ static void free_kernel_state(void *memory)
     KernelState *state = memory;
     for (unsigned index = 0; index < state->count; index++)
         clear(&state->arguments[index]);
-    clear(&state->indirect);
+    for (unsigned i = 0; i < SETTINGS; i++)
+        clear(&state->settings[i]);
     free(state->arguments);
     free(state->name);
     free(state);
@@ -70,6 +71,56 @@ void store_argument(Thread *t, Argument *argument, Form form, const void *value,
         memcpy(bytes_of(argument), value, size);
 }
 
+const uint32_t setting_names[SETTINGS] = {
+    CL_KERNEL_EXEC_INFO_SVM_PTRS, CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL, CL_KERNEL_EXEC_INFO_DEVICE_PTRS_EXT,
+    CL_KERNEL_EXEC_INFO_INDIRECT_HOST_ACCESS_INTEL, CL_KERNEL_EXEC_INFO_INDIRECT_DEVICE_ACCESS_INTEL,
+    CL_KERNEL_EXEC_INFO_INDIRECT_SHARED_ACCESS_INTEL,
+};
+
+static unsigned setting_named(uint32_t name)
+{
+    unsigned i = 0;
+    while (i < SETTINGS && setting_names[i] != name)
+        i++;
+    return i;
+}
+
+bool is_pointer_list(uint32_t name) { return setting_named(name) < POINTER_LISTS; }
+
+bool has_indirect_access(const KernelState *state)
+{
+    for (unsigned i = POINTER_LISTS; i < SETTINGS; i++)
+        if (state->settings[i].small[0])
+            return true;
+    return hooked_late; /* it may have been allowed before the attach */
+}
+
+/* Gives NULL if the call that sets these pointers will not replay, so that it is made again later. */
+static Thread *check_pointers(Thread *t, void *const *pointers, size_t count)
+{
+    for (size_t i = 0; t && i < count; i++) {
+        if (!pointers[i] || pointee_of(pointers[i]).size)
+            continue;
+        if (t->session->mid_run)
+            return NULL; /* its launches will say what is missing */
+        put_gap(t, "a kernel is given a plain host pointer (system SVM), of unknown extent");
+    }
+    return t;
+}
+
+void bind_pointer(Thread *t, void *kernel, unsigned index, void *pointer)
+{
+    remember_argument(check_pointers(t, &pointer, 1), kernel, index, POINTER, &pointer, sizeof pointer);
+}
+
+void remember_setting(Thread *t, void *kernel, uint32_t name, const void *value, size_t size)
+{
+    if (is_pointer_list(name))
+        t = check_pointers(t, value, size / sizeof(void *));
+    if (setting_named(name) < SETTINGS)
+        store_argument(t, &kernel_state(kernel)->settings[setting_named(name)], VALUE, value, size);
+}
+
 static void copy_argument(Argument *to, Argument *from)
 {
     store_argument(NULL, to, from->form, bytes_of(from), from->size);
@@ -83,8 +134,8 @@ void clone_kernel_state(void *clone, void *source)
         add_argument(to, from->count - 1);
     for (unsigned index = 0; index < from->count; index++)
         copy_argument(&to->arguments[index], &from->arguments[index]);
-    copy_argument(&to->indirect, &from->indirect);
-    to->shares = from->shares;
+    for (unsigned i = 0; i < SETTINGS; i++)
+        copy_argument(&to->settings[i], &from->settings[i]);
 }
 
 const char *kernel_name(void *kernel)

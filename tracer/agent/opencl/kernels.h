@@ -1,7 +1,7 @@
 /* What is remembered of a kernel. The driver cannot be asked for its arguments. */
 #pragma once
 
-typedef enum { UNSET, VALUE, NO_VALUE, SHARED } Form;
+typedef enum { UNSET, VALUE, NO_VALUE, POINTER } Form;
 
 typedef struct {
     Form form;
@@ -14,14 +14,18 @@ typedef struct {
     };
 } Argument;
 
+/* What clSetKernelExecInfo sets: first the lists of pointers, and then USM's indirect access. */
+enum { POINTER_LISTS = 3, SETTINGS = 6 };
+extern const uint32_t setting_names[SETTINGS];
+
 typedef struct {
     uint64_t asked, takes_value; /* by argument index */
     char *name;                  /* once it has been asked for */
     bool lacks_program;          /* the driver no longer describes its program */
-    bool shares;                 /* it has been given shared virtual memory */
+    void *context;               /* once it has been asked for */
     unsigned count, wanted;      /* arguments: those stored here; those that the driver reports */
     Argument *arguments;
-    Argument indirect; /* the list of pointers that are no argument */
+    Argument settings[SETTINGS];
 } KernelState;
 
 /* kernels.c. `t` is NULL for a call that is not recorded. */
@@ -29,6 +33,11 @@ KernelState *new_kernel_state(void *kernel);
 void store_argument(Thread *t, Argument *argument, Form form, const void *value, size_t size);
 Argument *add_argument(KernelState *state, unsigned index);
 bool ask_if_takes_handle(Object *kernel, unsigned index);
+void bind_pointer(Thread *t, void *kernel, unsigned index, void *pointer);
+void remember_setting(Thread *t, void *kernel, uint32_t name, const void *value, size_t size);
+bool is_pointer_list(uint32_t name);
+/* Whether it may follow pointers that it was not given. */
+bool has_indirect_access(const KernelState *state);
 void clone_kernel_state(void *clone, void *source);
 const char *kernel_name(void *kernel);
 
@@ -63,19 +72,6 @@ static inline void remember_argument(Thread *t, void *kernel, unsigned index, Fo
         memcpy(argument->small, value, 4);
     else if (form != NO_VALUE)
         memcpy(argument->small, value, 8);
-}
-
-/* The kernel's pointers into shared virtual memory, with NULLs between them. */
-static inline size_t pointer_count(const KernelState *state)
-{
-    return state->shares ? state->count + state->indirect.size / sizeof(void *) : 0;
-}
-
-static inline void *pointer_at(KernelState *state, size_t i)
-{
-    if (i >= state->count)
-        return ((void **)bytes_of(&state->indirect))[i - state->count];
-    return state->arguments[i].form == SHARED ? state->arguments[i].word : NULL;
 }
 
 static inline bool takes_handle(void *kernel, unsigned index, const Object *candidate)

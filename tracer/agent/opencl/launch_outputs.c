@@ -37,11 +37,11 @@ static bool keep_operands(Thread *t, const Place *place, void *kernel, void **pe
         if (memory)
             kept = !is_mapped_for_writing(memory) && keep(t, place, memory, extent_of(memory), pending);
     }
-    for (size_t i = 0; kept && i < pointer_count(state); i++) {
-        Region bytes = shared_region(state, i, false);
-        Extent extent = {NULL, (size_t)bytes.start, bytes.width};
-        kept = !extent.size || keep(t, place, NULL, extent, pending);
-    }
+    Reach reach = {0};
+    extend_reach(&reach, kernel, has_indirect_access(state));
+    for (const Allocation *a = reach.each; kept && a < reach.each + reach.count; a++)
+        kept = keep(t, place, NULL, (Extent){NULL, (size_t)a->start, a->size}, pending);
+    free(reach.each);
     return kept;
 }
 

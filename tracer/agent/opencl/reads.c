@@ -83,11 +83,14 @@ void *begin_read(Thread *t, const Place *p, Extent extent, void **event)
     void *copy = can_read(t, p, extent) ? malloc(extent.size) : NULL;
     if (!copy)
         return NULL;
+    Allocation shared = extent.memory ? (Allocation){0} : allocation_at((void *)extent.start);
+    __auto_type copy_from = is_usm(&shared) ? EXTENSION(shared.context, clEnqueueMemcpyINTEL)
+                                            : real_clEnqueueSVMMemcpy;
     int32_t status = extent.memory
         ? real_clEnqueueReadBuffer(p->queue, extent.memory, false, extent.start, extent.size, copy,
                                    p->wait_count, p->wait_list, event)
-        : real_clEnqueueSVMMemcpy(p->queue, false, copy, (void *)extent.start, extent.size,
-                                  p->wait_count, p->wait_list, event);
+        : copy_from(p->queue, false, copy, (void *)extent.start, extent.size, p->wait_count, p->wait_list,
+                    event);
     if (status == CL_SUCCESS)
         return copy;
     free(copy);

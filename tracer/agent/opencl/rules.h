@@ -114,24 +114,13 @@ struct Mapping *begin_unmap(Thread *t, void *owner, void *start);
 void follow_unmap(Thread *t, const Command *command, const struct Mapping *mapping);
 void end_unmap(struct Mapping *mapping, int status);
 
-/* svm.c. `t` is NULL for a call that is not recorded. */
-enum { INDIRECT = -1 }; /* the index of pointers that are no argument */
+#include "allocations.h"
 
-void remember_svm(Thread *t, void *context, void *start, size_t size, uint64_t flags,
-                  unsigned alignment);
-void forget_svm(Thread *t, void *start);
-bool is_coarse_svm(const void *address);
-void capture_svm_map(Thread *t, const Command *command, uint64_t flags, Region region);
-void bind_svm(Thread *t, void *kernel, int index, void *const *pointers, size_t count);
-/* The allocation behind the kernel's i-th pointer, unless an earlier one has named it. */
-Region shared_region(KernelState *state, size_t i, bool only_fine);
-bool capture_shared_inputs(Thread *t, void *kernel);
-void expect_shared_outputs(Thread *t, const Command *command, void *kernel);
-/* Snapshots older allocations and, given a `place`, this one's contents. False if there is none. */
-bool save_svm(Thread *t, const Place *place, const void *address);
-void require_svm(Thread *t, const Place *place, const void *address);
-void require_all_svm(Thread *t, const Place *place, void *const *addresses, size_t count);
-void check_svm(Thread *t, const Place *place, KernelState *state);
+/* extensions.c */
+void *wrap_extension(Thread *t, const char *name, void *target);
+/* The driver's own function, or NULL. Each platform has another. */
+void *extension_function(void *context, const char *name);
+#define EXTENSION(context, name) ((__typeof__(real_##name))extension_function(context, #name))
 
 /* launch_outputs.c. The first may replace the launch's wait list, until `forget_reads`. */
 bool keep_inputs(Thread *t, void *queue, void *kernel, uint32_t *wait_count, void ***wait_list);

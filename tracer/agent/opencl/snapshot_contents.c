@@ -14,10 +14,11 @@ static void put_transfer(Thread *t, const Place *p, Reason reason, Extent extent
                          void **event)
 {
     void *shared = (void *)extent.start;
+    Allocation allocation = extent.memory ? (Allocation){0} : allocation_at(shared);
     if (!extent.memory)
-        synthetic_clEnqueueSVMMemcpy(t, 0, p->queue, !event, reason == SAVE ? shared : copy,
-                                     reason == SAVE ? copy : shared, extent.size, p->wait_count,
-                                     p->wait_list, event);
+        (is_usm(&allocation) ? synthetic_clEnqueueMemcpyINTEL : synthetic_clEnqueueSVMMemcpy)(
+            t, 0, p->queue, !event, reason == SAVE ? shared : copy, reason == SAVE ? copy : shared,
+            extent.size, p->wait_count, p->wait_list, event);
     else
         (reason == SAVE ? synthetic_clEnqueueWriteBuffer : synthetic_clEnqueueReadBuffer)(
             t, 0, p->queue, extent.memory, !event, extent.start, extent.size, copy, p->wait_count,

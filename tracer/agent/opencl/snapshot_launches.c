@@ -28,7 +28,10 @@ static void set_again(Thread *t, void *kernel, unsigned index, Argument *argumen
 {
     const void *value = argument->form == VALUE ? bytes_of(argument) : NULL;
     snapshot_argument(t, kernel, index, argument->size, value);
-    if (argument->form == SHARED)
+    Allocation pointee = argument->form == POINTER ? pointee_of(argument->word) : (Allocation){0};
+    if (is_usm(&pointee))
+        synthetic_clSetKernelArgMemPointerINTEL(t, 0, kernel, index, argument->word);
+    else if (argument->form == POINTER)
         synthetic_clSetKernelArgSVMPointer(t, 0, kernel, index, argument->word);
     else
         synthetic_clSetKernelArg(t, 0, kernel, index, argument->size, (void *)value);
@@ -54,13 +57,37 @@ static bool can_replay(Thread *t, void *kernel, KernelState *state)
     return true;
 }
 
+static void require_pointees(Thread *t, void *kernel, KernelState *state)
+{
+    if (has_allocations())
+        snapshot_allocations(t, ASK(void *, clGetKernelInfo, kernel, CL_KERNEL_CONTEXT));
+    for (Argument *argument = state->arguments; argument < state->arguments + state->count; argument++)
+        if (argument->form == POINTER)
+            require_svm(t, NULL, argument->word);
+    for (Argument *list = state->settings; list < state->settings + POINTER_LISTS; list++)
+        require_all_svm(t, NULL, bytes_of(list), list->size / sizeof(void *));
+}
+
+/* What is saved may point to more. Some drivers let any kernel follow such pointers. */
+static void save_reached(Thread *t, const Place *place, void *kernel)
+{
+    Reach reach = {0};
+    for (size_t i = 0; i < reach.count || extend_reach(&reach, kernel, true); i++) {
+        const Allocation *a = &reach.each[i];
+        if (is_host_visible(a))
+            find_pointers(t, span(a->start, a->size));
+        else
+            save_svm(t, place, a->start);
+    }
+    free(reach.each);
+}
+
 void prepare_launch(Thread *t, const Place *place, void *kernel)
 {
     KernelState *state = known_kernel(kernel);
     if (!state || !can_replay(t, kernel, state))
         return;
-    for (size_t i = 0; i < pointer_count(state); i++)
-        require_svm(t, place, pointer_at(state, i));
+    require_pointees(t, kernel, state);
     if (*t->missing)
         return;
     for (unsigned index = 0; index < state->count; index++) {
@@ -68,11 +95,13 @@ void prepare_launch(Thread *t, const Place *place, void *kernel)
             set_again(t, kernel, index, &state->arguments[index]);
         save_contents(t, place, memory_in(kernel, index));
     }
-    Argument *list = &state->indirect;
-    if (list->form != UNSET && !list->recorded)
-        synthetic_clSetKernelExecInfo(t, 0, kernel, CL_KERNEL_EXEC_INFO_SVM_PTRS, list->size,
-                                      bytes_of(list));
-    list->recorded = true;
+    save_reached(t, place, kernel);
+    for (unsigned i = 0; i < SETTINGS; i++) {
+        Argument *setting = &state->settings[i];
+        if (setting->form != UNSET && !setting->recorded)
+            synthetic_clSetKernelExecInfo(t, 0, kernel, setting_names[i], setting->size, bytes_of(setting));
+        setting->recorded = true;
+    }
 }
 
 void *operand_at(void *kernel, unsigned index)
@@ -93,7 +122,13 @@ static void check_operands(Thread *t, void *queue, void *kernel)
     for (unsigned index = 0; index < state->count; index++)
         if (operand_at(kernel, index))
             check_contents(t, &after, operand_at(kernel, index));
-    check_svm(t, &after, state);
+    /* Host-visible allocations are outputs of every launch already. */
+    Reach reach = {0};
+    extend_reach(&reach, kernel, has_indirect_access(state));
+    for (const Allocation *a = reach.each; a < reach.each + reach.count; a++)
+        if (!is_host_visible(a) && save_svm(t, NULL, a->start))
+            snapshot_extent(t, &after, CHECK, (Extent){NULL, (size_t)a->start, a->size});
+    free(reach.each);
 }
 
 void conclude_launch(Thread *t, const Place *place, void *kernel, void **event)

@@ -90,6 +90,7 @@ static void snapshot_context(Thread *t, void *context)
     if (count)
         synthetic_clCreateContext(t, context, NULL, count, devices, NULL, NULL, NULL);
     free(devices);
+    snapshot_allocations(t, context);
 }
 
 static void snapshot_queue(Thread *t, void *queue)
@@ -170,7 +171,8 @@ static void snapshot_kernel(Thread *t, void *kernel)
     KernelState *state = kernel_state(kernel);
     for (unsigned index = 0; index < state->count; index++)
         state->arguments[index].recorded = false;
-    state->indirect.recorded = false;
+    for (unsigned i = 0; i < SETTINGS; i++)
+        state->settings[i].recorded = false;
     snapshot_handle(t, program, KIND_PROGRAM);
     state->lacks_program = !is_made(program, KIND_PROGRAM);
     synthetic_clCreateKernel(t, kernel, program, kernel_name(kernel), NULL);

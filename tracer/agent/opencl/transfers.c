@@ -27,10 +27,18 @@ static bool is_on_device(Thread *t, Region region)
     return !is_mapped || is_synthetic(t);
 }
 
+static void put_input(Thread *t, Region region)
+{
+    put_memory(t, "input", region, 0);
+    find_pointers(t, region);
+    forget_hash(region.start, false);
+}
+
 void capture_initial(Thread *t, Region region)
 {
     if (!is_on_device(t, region))
-        put_memory(t, "input", region, 0);
+        put_input(t, region);
+    forget_hash(region.start, true);
 }
 
 void capture_write(Thread *t, const Command *command, Region region)
@@ -39,9 +47,10 @@ void capture_write(Thread *t, const Command *command, Region region)
         return;
     if (is_synthetic(t) && !command->blocking) {
         follow(t, command, AWAIT_CONTENTS, region, 0);
+        expose_all(); /* the pointers in it cannot be seen yet */
         return;
     }
-    put_memory(t, "input", region, 0);
+    put_input(t, region);
     if (!command->blocking && may_be_held_back())
         follow(t, command, HELD_INPUT, region, 0);
     if (watches_host(t))
@@ -66,6 +75,7 @@ void capture_read(Thread *t, const Command *command, Region region)
     if (is_on_device(t, region))
         return;
     expect(t, command, AWAIT_OUTPUT, region);
+    forget_hash(region.start, false);
     if (watches_host(t))
         watch_transfer(t, command, region, false);
 }
@@ -138,7 +148,7 @@ Mapping *begin_unmap(Thread *t, void *owner, void *start)
     if (mapping && watches_host(t))
         end_watches_in(t, mapping->region);
     if (mapping && mapping->writable)
-        put_memory(t, "input", mapping->region, 0);
+        put_input(t, mapping->region);
     return mapping;
 }
 

@@ -1,6 +1,16 @@
 """OpenCL. Its capture rules are in agent/opencl."""
 
-from offtrace.tracer.api.opencl import commands, memory, platforms, programs, sharing
+from dataclasses import replace
+
+from offtrace.tracer.api.opencl import (
+    commands,
+    extensions,
+    memory,
+    platforms,
+    programs,
+    sharing,
+    usm,
+)
 from offtrace.tracer.api.opencl.constants import CL, CONSTANTS
 from offtrace.tracer.api.opencl.elements import with_elements
 from offtrace.tracer.api.opencl.host_watch import with_host_watch
@@ -8,18 +18,25 @@ from offtrace.tracer.api.opencl.includes import find_includes
 from offtrace.tracer.api.opencl.mid_run import with_mid_run
 from offtrace.tracer.api.opencl.references import with_references
 from offtrace.tracer.api.opencl.timing import with_timing
+from offtrace.tracer.api.opencl.types import Extension
 from offtrace.tracer.api.vocabulary import Api
+
+_ROWS = {
+    function.name: with_references(with_timing(with_mid_run(commands.with_ticket(function))))
+    for subject in (platforms, memory, programs, commands, sharing, usm, extensions)
+    for function in subject.FUNCTIONS
+}
+_ALIASES = [
+    Extension(extension)(replace(_ROWS[core], name=name), core)
+    for name, (extension, core) in extensions.ALIASES.items()
+]
 
 OPENCL = Api(
     name="opencl",
     title="OpenCL",
     replays_on="on any OpenCL device that has the features which the program uses",
     libraries=(("clGetPlatformIDs", "clCreateContext", "clEnqueueNDRangeKernel"),),
-    functions=tuple(
-        with_references(with_timing(with_mid_run(with_elements(commands.with_ticket(function)))))
-        for subject in (platforms, memory, programs, commands, sharing)
-        for function in map(with_host_watch, subject.FUNCTIONS)
-    ),
+    functions=(*_ROWS.values(), *_ALIASES),
     constants=CONSTANTS,
     objects={
         "platform": "",

@@ -105,7 +105,7 @@ def _read(name: str, source: Location, host_region: str, params: dict[str, Type]
     capture = f"capture_read(t, &command, {host_region})"
     return enqueue(
         name,
-        blocking="blocking_read",
+        blocks_if="blocking_read",
         follow=_NOT_BLOCKING,
         before="",
         capture=capture,
@@ -119,7 +119,7 @@ def _write(name: str, target: Location, host_region: str, params: dict[str, Type
     capture = f"capture_write(t, &command, {host_region})"
     return enqueue(
         name,
-        blocking="blocking_write",
+        blocks_if="blocking_write",
         follow="may_be_held_back()",
         before="",
         capture=capture,
@@ -130,19 +130,52 @@ def _write(name: str, target: Location, host_region: str, params: dict[str, Type
 
 
 def _launch(name: str, launch: Launch, params: dict[str, Type]) -> Function:
-    return enqueue(
+    row = enqueue(
         name,
-        blocking="false",
-        before="const bool shares = capture_shared_inputs(t, kernel);"
+        blocks_if="false",
+        before="Reach shared = capture_shared_inputs(t, kernel);"
         " const bool kept = keeps_outputs(t) && keep_inputs(t, command_queue, kernel,"
         " &num_events_in_wait_list, &event_wait_list);",
-        follow="shares || keeps_outputs(t)",
-        capture="if (shares) expect_shared_outputs(t, &command, kernel);"
+        follow="shared.count || keeps_outputs(t)",
+        capture="if (shared.count) capture_shared_outputs(t, &command, &shared);"
         " if (keeps_outputs(t)) keep_outputs(t, &command, kernel, kept)",
         does=[launch],
         order="work",
         kernel=KERNEL,
         **params,
+    )
+    return replace(row, after=f"{row.after} if (unlikely(shared.count)) free(shared.each);")
+
+
+def pointer_copy(name: str, blocking: str) -> Function:
+    return enqueue(
+        name,
+        blocks_if=blocking,
+        follow=_NOT_BLOCKING,
+        before="",
+        capture="capture_write(t, &command, span(src_ptr, size));"
+        " capture_read(t, &command, span(dst_ptr, size))",
+        does=[Copy(Pointer("src_ptr", "size"), Pointer("dst_ptr", "size"))],
+        order="work",
+        **{blocking: BOOL},
+        dst_ptr=ADDRESS,
+        src_ptr=ADDRESS,
+        size=SIZE,
+    )
+
+
+def pointer_fill(name: str, target: str, **pattern: Type) -> Function:
+    scan = "find_pointers(t, span(pattern, pattern_size)); " * ("pattern" in pattern)
+    return enqueue(
+        name,
+        blocks_if="false",
+        follow="true",
+        before="",
+        capture=f"{scan}capture_read(t, &command, span({target}, size))",
+        does=[Fill(Pointer(target, "size"))],
+        order="work",
+        **{target: ADDRESS, **pattern},
+        size=SIZE,
     )
 
 
@@ -241,13 +274,13 @@ FUNCTIONS = [
             mem_objects=array(MEM, "num_mem_objects"), flags=MIGRATION_FLAGS),
 
     mapping(enqueue("clEnqueueMapBuffer", buffer=BUFFER, blocking_map=BOOL, map_flags=MAP_FLAGS,
-                    offset=SIZE, size=SIZE, blocking="blocking_map", follow=_NOT_BLOCKING,
+                    offset=SIZE, size=SIZE, blocks_if="blocking_map", follow=_NOT_BLOCKING,
                     does=[Map(_IN_BUFFER, "map_flags")],
                     capture="capture_map(t, &command, buffer, map_flags, span(result, size))"),
             ADDRESS),
     mapping(enqueue("clEnqueueMapImage", image=IMAGE, blocking_map=BOOL, map_flags=MAP_FLAGS,
                     origin=TRIPLE, region=TRIPLE, image_row_pitch=out(SIZE),
-                    image_slice_pitch=out(SIZE), blocking="blocking_map", follow=_NOT_BLOCKING,
+                    image_slice_pitch=out(SIZE), blocks_if="blocking_map", follow=_NOT_BLOCKING,
                     does=[Map(_IN_IMAGE, "map_flags")],
                     capture="capture_map(t, &command, image, map_flags, pixels_at(image, result,"
                             " region, image_row_pitch ? *image_row_pitch : 0,"
@@ -259,19 +292,13 @@ FUNCTIONS = [
                "memobj", "mapped_ptr"),
 
     enqueue("clEnqueueSVMMap", blocking_map=BOOL, flags=MAP_FLAGS, svm_ptr=ADDRESS, size=SIZE,
-            blocking="blocking_map", follow=_NOT_BLOCKING, does=[Map(_IN_SVM, "flags", "svm_ptr")],
+            blocks_if="blocking_map", follow=_NOT_BLOCKING, does=[Map(_IN_SVM, "flags", "svm_ptr")],
             capture="capture_svm_map(t, &command, flags, span(svm_ptr, size))"),
     _unmapping(enqueue("clEnqueueSVMUnmap", svm_ptr=ADDRESS, follow="may_be_held_back()",
                        capture=_GATED_UNMAP, does=[Unmap("svm_ptr")]),
                "NULL", "svm_ptr"),
-    enqueue("clEnqueueSVMMemcpy", blocking_copy=BOOL, dst_ptr=ADDRESS, src_ptr=ADDRESS, size=SIZE,
-            blocking="blocking_copy", follow=_NOT_BLOCKING,
-            does=[Copy(Pointer("src_ptr", "size"), Pointer("dst_ptr", "size"))],
-            capture="capture_write(t, &command, span(src_ptr, size));"
-                    " capture_read(t, &command, span(dst_ptr, size))"),
-    enqueue("clEnqueueSVMMemFill", svm_ptr=ADDRESS, pattern=data("pattern_size"),
-            pattern_size=SIZE, size=SIZE, follow="true", does=[Fill(_IN_SVM)],
-            capture="capture_read(t, &command, span(svm_ptr, size))"),
+    pointer_copy("clEnqueueSVMMemcpy", "blocking_copy"),
+    pointer_fill("clEnqueueSVMMemFill", "svm_ptr", pattern=data("pattern_size"), pattern_size=SIZE),
     enqueue("clEnqueueSVMMigrateMem", num_svm_pointers=U32,
             svm_pointers=array(ADDRESS, "num_svm_pointers"), sizes=array(SIZE, "num_svm_pointers"),
             flags=MIGRATION_FLAGS),

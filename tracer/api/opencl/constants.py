@@ -1,5 +1,7 @@
 """OpenCL's constants, by their type. Of two names for a value, the first shows."""
 
+from offtrace.tracer.api.opencl.extension_constants import EXTENSION_CONSTANTS
+
 CONSTANTS: dict[str, dict[str, int]] = {
     "cl_status": {
         "CL_SUCCESS": 0,
@@ -587,5 +589,16 @@ CONSTANTS: dict[str, dict[str, int]] = {
         "CL_DEVICES_FOR_GL_CONTEXT_KHR": 0x2007,
     },
 }
+for _group, _names in EXTENSION_CONSTANTS.items():
+    CONSTANTS.setdefault(_group, {}).update(_names)
+
+# Of clSetKernelExecInfo: what lists pointers, and what lets a kernel follow any pointer into USM.
+POINTER_LISTS = tuple(
+    CONSTANTS["cl_kernel_exec_info"][f"CL_KERNEL_EXEC_INFO_{name}"]
+    for name in ("SVM_PTRS", "USM_PTRS_INTEL", "DEVICE_PTRS_EXT")
+)
+INDIRECT_ACCESS = tuple(
+    value for name, value in CONSTANTS["cl_kernel_exec_info"].items() if "INDIRECT" in name
+)
 
 CL = {name: value for group in CONSTANTS.values() for name, value in group.items()}

@@ -57,7 +57,7 @@ _SAMPLER_ANSWERS = {
     "CL_SAMPLER_ADDRESSING_MODE": answer(ADDRESSING),
     "CL_SAMPLER_FILTER_MODE": answer(FILTER),
 }
-_BUFFER_CONTENTS = "if (!status && host_ptr) capture_initial(t, span(host_ptr, size));"
+BUFFER_CONTENTS = "if (!status && host_ptr) capture_initial(t, span(host_ptr, size));"
 
 
 def _image_contents(pitches: str) -> str:
@@ -70,9 +70,9 @@ _DESCRIBED_CONTENTS = _image_contents("image_desc->image_row_pitch, image_desc->
 # fmt: off
 FUNCTIONS = [
     creator("clCreateBuffer", BUFFER, context=CONTEXT, flags=MEM_FLAGS, size=SIZE, host_ptr=ADDRESS,
-            after=_BUFFER_CONTENTS),
+            after=BUFFER_CONTENTS),
     creator("clCreateBufferWithProperties", BUFFER, context=CONTEXT, properties=MEM_PROPERTIES,
-            flags=MEM_FLAGS, size=SIZE, host_ptr=ADDRESS, after=_BUFFER_CONTENTS),
+            flags=MEM_FLAGS, size=SIZE, host_ptr=ADDRESS, after=BUFFER_CONTENTS),
     creator("clCreateSubBuffer", BUFFER, buffer=BUFFER, flags=MEM_FLAGS,
             buffer_create_type=enum("cl_buffer_create_type"),
             buffer_create_info=choice("buffer_create_type",
@@ -109,7 +109,6 @@ FUNCTIONS = [
              {"context": CONTEXT, "flags": MEM_FLAGS, "size": SIZE, "alignment": U32},
              does=[Allocate("size", context="context", shared=True)]),
     Function("clSVMFree", VOID, {"context": CONTEXT, "svm_pointer": ADDRESS},
-             before="if (!is_synthetic(t)) forget_svm(t, svm_pointer);",
              does=[Free("svm_pointer")]),
 
     creator("clCreateSampler", SAMPLER, context=CONTEXT, normalized_coords=BOOL,

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from offtrace.tracer.api.effects import Bind, Fill, Free, Pointer
 from offtrace.tracer.api.opencl.types import BUFFER, IMAGE, notifying
 from offtrace.tracer.api.vocabulary import Function
 
@@ -9,27 +10,34 @@ _PLACE = "&(Place){command_queue, num_events_in_wait_list, event_wait_list}"
 _CONTEXT_ERRORS = notifying(trampoline="on_context_error")
 _SETTLE = "settle_unrecorded();"
 
+
+def _allocated(kind: str, more: str) -> str:
+    fields = ".context = context, .start = result, .size = size, .alignment = alignment"
+    return f"if (result) remember_allocation({{t}}, (Allocation){{{{{kind}, {fields}, {more}}}}});"
+
+
 # State that is kept whether or not the call is recorded. {t} is its thread, or NULL.
 _KEPT = {
     "clSetKernelArg": "if (!result) remember_argument({t}, kernel, arg_index,"
     " arg_value ? VALUE : NO_VALUE, arg_value, arg_size);",
-    "clSetKernelArgSVMPointer": "if (!result) bind_svm({t}, kernel, arg_index, &arg_value, 1);",
-    "clSetKernelExecInfo": "if (!result && param_name == CL_KERNEL_EXEC_INFO_SVM_PTRS)"
-    " bind_svm({t}, kernel, INDIRECT, param_value, param_value_size / 8);",
+    "clSetKernelExecInfo": "if (!result)"
+    " remember_setting({t}, kernel, param_name, param_value, param_value_size);",
     "clCloneKernel": "if (result) clone_kernel_state(result, source_kernel);",
     "clCreateUserEvent": "if (result) close_gate(result);",
     "clSetUserEventStatus": "if (!result) open_gate(event);",
-    "clSVMAlloc": "if (result) remember_svm({t}, context, result, size, flags, alignment);",
+    "clSVMAlloc": _allocated("SVM", ".flags = flags"),
+    "clHostMemAllocINTEL": _allocated("HOST_USM", ".device = NULL"),
+    "clDeviceMemAllocINTEL": _allocated("DEVICE_USM", ".device = device"),
+    "clSharedMemAllocINTEL": _allocated("SHARED_USM", ".device = device"),
 }
 _IDLE_BEFORE = {
     "clCreateKernelsInProgram": "uint32_t made = 0; num_kernels_ret = num_kernels_ret ?: &made;",
     "clCreateContext": _CONTEXT_ERRORS,
     "clCreateContextFromType": _CONTEXT_ERRORS,
-    "clSVMFree": "forget_svm(NULL, svm_pointer);",
     "clEnqueueSVMFree": "if (!pfn_free_func && svm_pointers)"
-    " for (unsigned i = 0; i < num_svm_pointers; i++) forget_svm(NULL, svm_pointers[i]);",
+    " for (unsigned i = 0; i < num_svm_pointers; i++) forget_allocation(NULL, svm_pointers[i]);",
 }
-_BY_ADDRESS = "result = wrap_by_address(NULL, func_name, result);"
+_BY_ADDRESS = "result = wrap_extension(NULL, func_name, result);"
 _IDLE_AFTER = {
     "clCreateKernelsInProgram": "if (!result && kernels)"
     " for (unsigned i = 0; i < *num_kernels_ret; i++) forget_object(kernels[i]);",
@@ -41,14 +49,11 @@ _IDLE_AFTER = {
 }
 _PREPARE = {
     "clSetKernelArg": "snapshot_argument(t, kernel, arg_index, arg_size, arg_value);",
-    "clSetKernelArgSVMPointer": "require_svm(t, NULL, arg_value);",
-    "clSetKernelExecInfo": "if (param_name == CL_KERNEL_EXEC_INFO_SVM_PTRS)"
+    "clSetKernelExecInfo": "if (is_pointer_list(param_name))"
     " require_all_svm(t, NULL, param_value, param_value_size / 8);",
-    "clSVMFree": "save_svm(t, NULL, svm_pointer);",
     "clEnqueueSVMFree": "require_all_svm(t, NULL, svm_pointers, num_svm_pointers);",
     "clEnqueueSVMMigrateMem": "require_all_svm(t, NULL, svm_pointers, num_svm_pointers);",
     "clEnqueueSVMMap": f"require_svm(t, {_PLACE}, svm_ptr);",
-    "clEnqueueSVMMemFill": f"require_svm(t, {_PLACE}, svm_ptr);",
     "clEnqueueSVMUnmap": "require_svm(t, NULL, svm_ptr);"
     " prepare_unmap(t, command_queue, NULL, svm_ptr);",
     "clEnqueueUnmapMemObject": "prepare_unmap(t, command_queue, memobj, mapped_ptr);",
@@ -66,6 +71,16 @@ def _preparation(function: Function) -> str:
         return _PREPARE[name]
     if function.role == "launch":
         return f"prepare_launch(t, {_PLACE}, kernel);"
+    if function.role == "query":
+        return ""
+    for effect in function.does:
+        match effect:
+            case Bind(value=pointer, size=""):
+                return f"require_svm(t, NULL, (void *){pointer});"
+            case Fill(Pointer(pointer)):
+                return f"require_svm(t, {_PLACE}, {pointer});"
+            case Free(pointer):
+                return f"save_svm(t, NULL, {pointer});"
     if "host_ptr" in params:
         return "save_svm(t, NULL, host_ptr);"
     steps = []
@@ -82,7 +97,14 @@ def _preparation(function: Function) -> str:
 
 
 def with_mid_run(function: Function) -> Function:
-    name, kept, after = function.name, _KEPT.get(function.name, ""), function.after
+    name, before, after = function.name, function.before, function.after
+    kept, idle_before = _KEPT.get(name, ""), _IDLE_BEFORE.get(name, "")
+    match function.does:
+        case [Bind(value=pointer, size="")]:
+            kept = f"if (!result) bind_pointer({{t}}, kernel, arg_index, (void *){pointer});"
+        case [Free(pointer)]:
+            before += f"if (!is_synthetic(t)) forget_allocation(t, {pointer});"
+            idle_before = f"forget_allocation(NULL, {pointer});"
     if kept:
         after += f"\nif (!is_synthetic(t)) {{ {kept.format(t='t')} }}"
     if name == "clSetUserEventStatus":
@@ -95,8 +117,9 @@ def with_mid_run(function: Function) -> Function:
         after += "\nif (!is_synthetic(t) && !t->nesting.in_runtime) forget_reads();"
     function = replace(
         function,
+        before=before,
         after=after,
-        idle_before=_IDLE_BEFORE.get(name, ""),
+        idle_before=idle_before,
         idle_after=_IDLE_AFTER.get(name, kept.format(t="NULL")),
         prepare=prepare,
     )

@@ -72,7 +72,7 @@ _QUEUE_ANSWERS = {
     "CL_QUEUE_DEVICE_DEFAULT": answer(QUEUE),
     "CL_QUEUE_PROPERTIES": answer(QUEUE_FLAGS),
 }
-_BY_ADDRESS = "result = wrap_by_address(t, func_name, result);"
+_BY_ADDRESS = "result = wrap_extension(t, func_name, result);"
 _CONTEXT_ERRORS = notifying(trampoline="on_context_error")
 _OUT_OF_ORDER = CL["CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE"]
 

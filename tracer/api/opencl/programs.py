@@ -1,7 +1,7 @@
 """Programs and kernels."""
 
 from offtrace.tracer.api.effects import Bind, Build, Clone, Code, Configure, Export, Specialize
-from offtrace.tracer.api.opencl.constants import CL
+from offtrace.tracer.api.opencl.constants import POINTER_LISTS
 from offtrace.tracer.api.opencl.types import (
     CONTEXT,
     DEVICE,
@@ -60,6 +60,7 @@ _ARGUMENT_ANSWERS = {
     "CL_KERNEL_ARG_TYPE_QUALIFIER": answer(flags("cl_kernel_arg_type_qualifier")),
     "CL_KERNEL_ARG_TYPE_NAME CL_KERNEL_ARG_NAME": TEXT_ANSWER,
 }
+_SETTINGS = dict.fromkeys(POINTER_LISTS, array(ADDRESS, "param_value_size / 8"))
 _SUB_GROUP_INPUT = {"input_value_size": SIZE, "input_value": data("input_value_size")}
 _SOURCE_LENGTH = "lengths && readable(t, lengths + i, sizeof *lengths) ? lengths[i] : 0"
 _LOG = "if (!pfn_notify) note_build_log(t, {program}, status);"
@@ -126,10 +127,7 @@ FUNCTIONS = [
              does=[Bind("kernel", "arg_index", "arg_value")]),
     function("clSetKernelExecInfo", kernel=KERNEL, param_name=enum("cl_kernel_exec_info"),
              param_value_size=SIZE, does=[Configure("kernel", "param_name", "param_value")],
-             param_value=choice("param_name",
-                                {CL["CL_KERNEL_EXEC_INFO_SVM_PTRS"]:
-                                     array(ADDRESS, "param_value_size / 8")},
-                                data("param_value_size"))),
+             param_value=choice("param_name", _SETTINGS, data("param_value_size"))),
     query("clGetKernelInfo", {"kernel": KERNEL}, "cl_kernel_info", _KERNEL_ANSWERS),
     query("clGetKernelArgInfo", {"kernel": KERNEL, "arg_indx": U32}, "cl_kernel_arg_info",
           _ARGUMENT_ANSWERS),

@@ -1,7 +1,7 @@
 """OpenCL's types, and the shapes that its functions come in."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from offtrace.tracer.api.effects import Effect, Enqueue
@@ -46,6 +46,24 @@ IMAGE_FORMAT = struct(
 
 ANSWER_SIZE = "LESSER(param_value_size, *param_value_size_ret)"
 TEXT_ANSWER = text(f"{ANSWER_SIZE} ?: 1")
+
+
+@dataclass(frozen=True)
+class ExtensionFunction(Function):
+    """One that programs get by its address. A device that lacks it replays its `core` function."""
+
+    extension: str = ""
+    core: str = ""
+    # Where the core function's parameters have other names: ours, or a value.
+    core_args: Mapping[str, str | int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Extension:
+    name: str  # as CL_DEVICE_EXTENSIONS lists it
+
+    def __call__(self, row: Function, core: str = "", /, **core_args: str | int) -> Function:
+        return ExtensionFunction(**vars(row), extension=self.name, core=core, core_args=core_args)
 
 
 def answer(item: Type) -> Type:
@@ -129,7 +147,7 @@ def enqueue(
     name: str,
     /,
     *,
-    blocking: str = "false",
+    blocks_if: str = "false",
     follow: str = "",
     before: str = "",
     capture: str = "",
@@ -141,7 +159,7 @@ def enqueue(
     if capture:
         before = (
             "Command command = {.queue = command_queue, .follows = ticket,"
-            f" .blocking = {blocking}}}; {before}"
+            f" .blocking = {blocks_if}}}; {before}"
             f" event = event_for(&command, event, {follow or 'false'});"
         )
         capture = f"if (!status) {{ accepted(t, &command); {capture}; end_command(&command); }}"
@@ -153,7 +171,7 @@ def enqueue(
         "event": out(new(EVENT)),
     }
     label = "label_of(kernel)" if "kernel" in params else ""
-    blocks = blocking if blocking in params else ""
+    blocks = blocks_if if blocks_if in params else ""
     does = [Enqueue("command_queue", "event_wait_list", "event", blocks, order), *does]
     return Function(
         name, STATUS, params, "result", "launch" if label else "", label, before, capture, does=does

@@ -9,9 +9,10 @@ from offtrace.replay.backends.opencl.lowering.executor import Executor, Handler
 from offtrace.replay.backends.opencl.recorded import MARKER, captured, later_contents, rewritten
 from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.api import notes
+from offtrace.tracer.api.effects import Create
 from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.api.opencl.notes import NATIVE, SHARED, UNREAD
-from offtrace.tracer.model.declared import as_list
+from offtrace.tracer.model.declared import as_list, functions_with
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
 
@@ -25,7 +26,11 @@ _RELEASES = ("clEnqueueReleaseGLObjects", "clEnqueueReleaseEGLObjectsKHR")
 _NATIVE_KERNEL = "clEnqueueNativeKernel"
 EMULATED = (*_CREATORS, *_FENCES, *_ACQUIRES, *_RELEASES, _NATIVE_KERNEL)
 
-_BUFFER_CREATORS = ("clCreateBuffer", "clCreateBufferWithProperties", "clCreateSubBuffer")
+_BUFFER_CREATORS = [
+    name
+    for name, made in functions_with(Create).items()
+    if made.kind == "buffer" and name not in _CREATORS
+]
 _BARRING_WRITES = CL["CL_MEM_HOST_READ_ONLY"] | CL["CL_MEM_HOST_NO_ACCESS"]
 _FIRST_SPARE_SERIAL = 10**9  # for objects that the trace does not have
 _PITCHES = dict.fromkeys(("row_pitch", "slice_pitch", "input_row_pitch", "input_slice_pitch"), 0)

@@ -38,6 +38,9 @@ class Executor(Protocol):
     def loads_binaries(self) -> bool:
         """If not, a binary is built from its source where the trace has that."""
 
+    def has_extension(self, name: str) -> bool:
+        """If not, core functions stand in for the extension's, where the table names them."""
+
     def create_memory(self, call: Call, host: Any) -> None: ...
 
     def enqueue(self, call: Call, waits: int, source: Any, /, **pointers: Any) -> tuple[Any, Any]:

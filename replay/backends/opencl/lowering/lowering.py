@@ -3,14 +3,14 @@
 import contextlib
 from functools import partial
 
-from offtrace.replay.backends.opencl.driver import FUNCTIONS, RefusedError
+from offtrace.replay.backends.opencl.driver import EXTENSIONS, FUNCTIONS, RefusedError
 from offtrace.replay.backends.opencl.lowering.completions import Awaited, Completions
 from offtrace.replay.backends.opencl.lowering.emulation import Emulation
 from offtrace.replay.backends.opencl.lowering.executor import Executor, Handler
 from offtrace.replay.backends.opencl.lowering.gates import UserEvents
 from offtrace.replay.backends.opencl.lowering.programs import Programs
 from offtrace.replay.backends.opencl.lowering.transfers import Transfers
-from offtrace.replay.backends.opencl.recorded import MARKER, NO_WAITS, rewritten
+from offtrace.replay.backends.opencl.recorded import MARKER, NO_WAITS, as_core, rewritten
 from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.api import effects, notes
 from offtrace.tracer.api.effects import Host, Pointer
@@ -35,6 +35,10 @@ class Lowering:
         self.handlers |= Emulation(trace, out, dict(self.handlers)).handlers
         self.handlers["clEnqueueWaitForEvents"] = self._enqueue_wait
         self.handlers["clSetEventCallback"] = self._set_callback
+        self.handlers["clEnqueueMemsetINTEL"] = self._set_bytes
+        for name, function in EXTENSIONS.items():
+            if function.core and not out.has_extension(function.extension):
+                self.handlers[name] = lambda call: self._lower(as_core(call))
         self._unfinished: list[Call] = []
         self._failed_handles: set[int] = set()  # they came with an error, and may yet be released
         self._last_ended = 0  # an event
@@ -212,6 +216,11 @@ class Lowering:
         waits = {"num_events_in_wait_list": call.args["num_events"]}
         waits["event_wait_list"] = call.args["event_list"]
         self._issue(rewritten(call, "clEnqueueBarrierWithWaitList", **waits))
+
+    def _set_bytes(self, call: Call) -> None:
+        """Few drivers still have clEnqueueMemsetINTEL."""
+        pattern = bytes([call.args["value"] & 0xFF])
+        self._lower(rewritten(call, "clEnqueueMemFillINTEL", pattern=pattern, pattern_size=1))
 
     def _set_callback(self, call: Call) -> None:
         self._issue(call)

@@ -10,6 +10,7 @@ from offtrace.replay.backends.opencl.lowering.executor import Handler, Result
 from offtrace.replay.backends.opencl.lowering.gates import UserEvents
 from offtrace.replay.backends.opencl.recorded import is_hint, queue_flags
 from offtrace.replay.backends.opencl.repro.programs import ProgramWriter
+from offtrace.replay.backends.opencl.repro.shared_memory import SharedMemoryWriter
 from offtrace.replay.backends.opencl.repro.statements import Statements
 from offtrace.replay.backends.shared import c_text as c
 from offtrace.replay.backends.shared.c_program import Program
@@ -17,6 +18,7 @@ from offtrace.replay.engine.region import Mask, Region
 from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.api import effects, notes
 from offtrace.tracer.api.opencl.constants import CL
+from offtrace.tracer.api.opencl.usm import USM
 from offtrace.tracer.api.vocabulary import Function
 from offtrace.tracer.model.declared import as_list, effects_of, functions_with
 from offtrace.tracer.trace.call import Call
@@ -40,7 +42,7 @@ class CExecutor:
         self._program, self._out, self._user_events = program, Statements(program), user_events
         self._programs = ProgramWriter(self._out)
         self._queues: Counter[int] = Counter()  # the references to those on the host
-        self._svm: dict[int, Any] = {}  # their windows, by recorded address
+        self._shared = SharedMemoryWriter(self._out)
         self._row_arrays: set[int] = set()  # images whose layers are their rows
         self.handlers = {name: self._handler(function) for name, function in FUNCTIONS.items()}
 
@@ -56,9 +58,11 @@ class CExecutor:
                 case effects.Retain("device") | effects.Release("device"):
                     return lambda call: None
                 case effects.Allocate():
-                    return partial(self._allocate, effect)
+                    return partial(self._shared.allocate, effect)
                 case effects.Free():
-                    return partial(self._free, effect)
+                    return partial(self._shared.free, effect)
+                case effects.Configure():
+                    return partial(self._shared.configure, effect)
             if handler := self._programs.handler(effect):
                 return handler
         if function.role == "query" or is_hint(function):
@@ -82,18 +86,9 @@ class CExecutor:
             for number, part in enumerate(parts):
                 self._program.add(f"{self._out.new(part)} = {listed}[{number}]")
 
-    def _allocate(self, effect: effects.Allocate, call: Call) -> None:
-        if address := call.result:
-            name, size = self._program.declare("char *", f"svm{call.id}"), call.args[effect.size]
-            self._out.issue(call, name)
-            self._program.add(f"CHECK({name} ? CL_SUCCESS : CL_MEM_OBJECT_ALLOCATION_FAILURE)")
-            self._svm[address] = self._program.open_window(address, size, name, stored=True)
-
-    def _free(self, effect: effects.Free, call: Call) -> None:
-        self._out.issue(call)
-        for address in as_list(call.args[effect.addresses]):
-            if window := self._svm.pop(address, None):
-                self._program.close_window(window)
+    def has_extension(self, name: str) -> bool:
+        """Core functions run on more devices. For USM, the C program chooses when it runs."""
+        return name == USM.name
 
     def create_memory(self, call: Call, host: CPlace | None) -> None:
         if (call.args.get("image_desc") or [0])[0] == CL["CL_MEM_OBJECT_IMAGE1D_ARRAY"]:
@@ -106,6 +101,7 @@ class CExecutor:
         program, event, mapped, result = self._program, "", None, ""
         if call.launch is not None:
             program.remark(f"Launch {call.launch}, call {call.id}: {call.kernel}")
+            self._shared.before_launch(call)
         if map_ := _MAPS.get(call.function):
             mapped = self._mapping(call, map_.memory, pointers)
             result = "" if isinstance(map_.memory, effects.Pointer) else mapped.start
@@ -169,9 +165,12 @@ class CExecutor:
         return CPlace(program.inputs.pointer_to(note["data"]))
 
     def load(self, note: notes.HostBytes, place: CPlace, busy: Mask | None) -> None:
-        if busy is not None:
-            self._program.skip_bytes(busy, "a read is filling these")
-        self._program.load(dict(note), *place)
+        if busy is not None and self._shared.is_host_visible(Region.of(note)):
+            self.finish_queues()
+        with self._shared.host_access(Region.of(note)):
+            if busy is not None:
+                self._program.skip_bytes(busy, "a read is filling these")
+            self._program.load(dict(note), *place)
 
     def open_window(self, region: Region, mapped: CPlace) -> Any:
         if mapped.shape:
@@ -186,7 +185,8 @@ class CExecutor:
 
     def compare(self, results: Sequence[Result]) -> None:
         for result in results:
-            self._program.compare(result.call, dict(result.expected), *result.place)
+            with self._shared.host_access(Region.of(result.expected)):
+                self._program.compare(result.call, dict(result.expected), *result.place)
 
     def repeat_failed(self, call: Call, lower: Handler) -> None:
         """The program may be about just such a failure of a build or a kernel."""

@@ -11,6 +11,8 @@
 #include "support.h"
 
 cl_int status;
+static cl_device_id chosen_devices[64];
+static unsigned chosen_count;
 
 #define CHECK(...) check(__VA_ARGS__, #__VA_ARGS__, __LINE__)
 #define CREATE(...) check(((void)(__VA_ARGS__), status), #__VA_ARGS__, __LINE__)
@@ -88,5 +90,27 @@ static inline cl_device_id choose_device(const char *recorded, unsigned rank)
     }
     chosen = fits ? fitting[rank % fits] : chosen;
     printf("running on %s\n", names[chosen]);
-    return devices[chosen];
+    return chosen_devices[chosen_count++ % MOST] = devices[chosen];
+}
+
+static inline int has_extension(const char *name)
+{
+    static char names[1 << 16];
+    for (unsigned i = 0; i < chosen_count && i < 64; i++)
+        if (clGetDeviceInfo(chosen_devices[i], CL_DEVICE_EXTENSIONS, sizeof names, names, NULL) || !strstr(names, name))
+            return 0;
+    return 1;
+}
+
+/* That of the object's platform. All objects of one driver start with the same pointer. */
+static inline void *extension_function(void *object, const char *name)
+{
+    for (unsigned i = 0; i < chosen_count && i < 64; i++) {
+        cl_platform_id platform;
+        CHECK(clGetDeviceInfo(chosen_devices[i], CL_DEVICE_PLATFORM, sizeof platform, &platform, NULL));
+        void *function = clGetExtensionFunctionAddressForPlatform(platform, name);
+        if (function && *(void **)platform == *(void **)object)
+            return function;
+    }
+    fail("this device lacks %s", name);
 }

@@ -8,8 +8,10 @@ from offtrace.replay.backends.shared.c_program import Program
 from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.analysis.naming import Names
 from offtrace.tracer.api.opencl import OPENCL
+from offtrace.tracer.api.opencl.types import ExtensionFunction
+from offtrace.tracer.api.opencl.usm import USM
 from offtrace.tracer.api.table import Table
-from offtrace.tracer.api.vocabulary import Type
+from offtrace.tracer.api.vocabulary import Function, Type
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.data import Data
 
@@ -62,14 +64,17 @@ class Statements:
             raise UnreplayableError(f"no call here makes {self._table.object_name(object_id)}")
         return self._name(object_id)
 
-    def expression(self, call: Call, /, **given: str) -> str:
+    def expression(self, call: Call, /, *, as_function: str = "", **given: str) -> str:
         """The `given` arguments are C already."""
-        function = call.function
+        function = FUNCTIONS[call.function]
         values = [
             given[name] if name in given else self._argument(call, name, type_)
-            for name, type_ in FUNCTIONS[function].params.items()
+            for name, type_ in function.params.items()
         ]
-        return f"{function}({', '.join(values)})"
+        name = as_function or function.name
+        if isinstance(function, ExtensionFunction) and function.extension != USM.name:
+            name = f'(({_pointer_type(function)})extension_function({values[0]}, "{name}"))'
+        return f"{name}({', '.join(values)})"
 
     def issue(self, call: Call, result: str = "", /, **given: str) -> None:
         """`result` is a variable for what it returns, unless that is an object or a status."""
@@ -145,6 +150,17 @@ class Statements:
         if len(data) > _SPELLED_BYTES:
             return self.program.inputs.pointer_to(data)
         return c.pointer_to(bytes(data), dtype)
+
+
+def _pointer_type(function: Function) -> str:
+    """The reader's headers may be older than the extension."""
+    result, *params = (
+        f"{'' if each.signed else 'u'}int{8 * each.size}_t"
+        if each.kind in ("number", "enum", "flags")
+        else "void *"
+        for each in (function.result, *function.params.values())
+    )
+    return f"{result} (*)({', '.join(params)})"
 
 
 def _item_type(item: Type) -> str:
