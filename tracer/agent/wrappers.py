@@ -81,7 +81,7 @@ def wrapper(function: Function, api: Api) -> Lines:
 
 
 def _body(function: Function, api: Api) -> Lines:
-    call = f"real({', '.join(function.params)});"
+    call = (function.perform or f"real({', '.join(function.params)})") + ";"
     returns_value = function.result.kind != "void"
     call = f"{c_type(function.result)} result = {call}" if returns_value else call
     finish = ["return result;" if returns_value else "return;"]
@@ -114,6 +114,7 @@ def _body(function: Function, api: Api) -> Lines:
     yield from _return(function, api)
     yield "" if has_stack(function) else "if (unlikely(status)) put_stack_note(t);"
     yield "leave(t, &frame, status);"
+    yield function.epilogue
     yield "if (unlikely(missing)) expire_contents();"
     if function.conclude:
         yield "else if (!status && is_mid_run(t)) {"

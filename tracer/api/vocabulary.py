@@ -56,6 +56,8 @@ class Function:
     failure: str = ""  # gives the status, if some results that are not zero are no failure
     amend: str = ""  # runs before the result and the outputs are recorded, and may change them
     tally: str = ""  # true if a rule has counted this call, which then gets no record of its own
+    perform: str = ""  # takes the place of the call of `real`, whether or not `t` records it
+    epilogue: str = ""  # runs after the return record
     prologue: str = ""  # runs first of all, before it is known whether the call is recorded
     # For recordings that begin in mid-run: see agent/core/snapshot.h.
     idle_before: str = ""  # these two keep track of state around a call that is not recorded

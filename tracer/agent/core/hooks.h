@@ -31,6 +31,9 @@ extern bool hooked_late;
  * what could not be hooked. Either may be empty. */
 EXPORTED void offtrace_announce(const char *path, const char *hooked, const char *gap);
 
+/* Takes a slot for the target and gives its wrapper, or NULL if none is left. */
+EXPORTED void *offtrace_reserve(unsigned function, void *target);
+
 /* Repeats those announcements for a new session. */
 void announce_all(void);
 

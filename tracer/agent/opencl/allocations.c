@@ -54,6 +54,7 @@ static void drop(Thread *t, Allocation *a)
     remove_ranges(&ranges, range_of(a->start, a->size));
     unlist(a);
     unexpose(a);
+    free(a->watch);
     host_visible_count -= is_host_visible(a);
     if (!t && a->made_in == this_segment && selects_kernels())
         list_in(&outlived, a);
@@ -67,6 +68,7 @@ void remember_allocation(Thread *t, Allocation allocation)
     *a = allocation;
     a->made_in = t ? t->segment : 0;
     a->saved = t ? LOAD(contents_epoch) : 0;
+    watch_if_on_cpu(t, a);
     lock_state();
     /* Memory that was never freed goes with its context. */
     for (Range stale; (stale = find_range(&ranges, range_of(a->start, a->size))).size;)
@@ -85,6 +87,7 @@ void forget_allocation(Thread *t, void *start)
     Allocation freed = allocation_at(start);
     if (!freed.size || freed.start != start)
         return;
+    begin_snapshot(); /* a launch on another thread may be reading it, if it is exposed */
     if (t)
         disown(t, span(freed.start, freed.size));
     lock_state();
@@ -92,6 +95,7 @@ void forget_allocation(Thread *t, void *start)
     if (a)
         drop(t, a);
     unlock_state();
+    end_snapshot();
 }
 
 bool is_coarse_svm(const void *address)

@@ -18,6 +18,7 @@ typedef struct Allocation {
     uint64_t hash, hashed_in; /* of the bytes that a replay has there, and that epoch */
     size_t exposed_at;        /* its place among the exposed ones, counted from 1 */
     uint64_t visited;
+    struct Watch *watch; /* of device USM on a CPU */
 } Allocation;
 
 /* The host reads and writes it with no call. */
@@ -65,10 +66,31 @@ void find_pointers(Thread *t, Region data);
 void expose(Allocation *a), unexpose(Allocation *a); /* with the state lock held */
 
 /* host_visible.c */
+uint64_t hash_memory(const uint8_t *start, size_t size);
 Reach capture_reached_inputs(Thread *t, void *kernel);
 void capture_shared_outputs(Thread *t, const Command *launch, const Reach *reach);
 /* A command, or a buffer, uses the memory here, so a replay may no longer have what was hashed. */
 void forget_hash(const void *address, bool for_buffer);
+
+/* cpu_usm.c: the device memory of a CPU that a command uses. The caller frees `each`. */
+typedef struct {
+    uint8_t *start;
+    size_t size;
+    bool is_changed; /* by the command */
+} Use;
+
+typedef struct {
+    Use *each;
+    size_t count;
+} Uses;
+
+extern bool has_cpu_usm;
+void watch_if_on_cpu(Thread *t, Allocation *a);
+/* Before the command's record, inside its return record, and after that. */
+Uses begin_launch_uses(Thread *t, const Place *place, void *kernel);
+Uses begin_transfer_uses(Thread *t, const Place *place, void *source, void *target, size_t size);
+void end_uses(Uses *uses, const Command *command, int32_t status);
+void check_uses(Thread *t, void *queue, const Uses *uses);
 
 /* Gives no allocations unless some of them are host-visible. */
 static inline Reach capture_shared_inputs(Thread *t, void *kernel)

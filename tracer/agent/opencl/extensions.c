@@ -1,10 +1,84 @@
 /* Functions that programs get by their address. */
 #include "rules.h"
 
-void *wrap_extension(Thread *t, const char *name, void *target)
+#define VERSION(major, minor, patch) ((major) << 22 | (minor) << 12 | (patch))
+
+/* The version that the platform's devices have, or 0. */
+static uint32_t version_of(void *platform, const char *extension)
 {
+    enum { MOST_DEVICES = 64 };
+    void *devices[MOST_DEVICES];
+    uint32_t count = 0, version = 0;
+    real_clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, MOST_DEVICES, devices, &count);
+    for (uint32_t i = 0; i < LESSER(count, MOST_DEVICES) && !version; i++) {
+        size_t size;
+        struct { uint32_t version; char name[64]; } *all =
+            ASK_ALL(size, clGetDeviceInfo, devices[i], CL_DEVICE_EXTENSIONS_WITH_VERSION);
+        for (size_t n = 0; n < size / sizeof *all; n++)
+            version = strcmp(all[n].name, extension) ? version : all[n].version;
+        free(all);
+    }
+    return version;
+}
+
+static bool is_older(void *platform, const char *extension, uint32_t than)
+{
+    if (!platform)
+        real_clGetPlatformIDs(1, &platform, NULL);
+    uint32_t version = IN_DRIVER(version_of(platform, extension));
+    return version && version < than;
+}
+
+/* Before version 0.9.5 of command buffers, these lacked their third parameter, `properties`. The
+ * program gets a function that adds it, and the wrapper calls one that drops it again. */
+#define OLDER_COMMANDS(each)                                                                          \
+    each(BarrierWithWaitList) each(CopyBuffer) each(CopyBufferRect) each(CopyBufferToImage)            \
+    each(CopyImage) each(CopyImageToBuffer) each(FillBuffer) each(FillImage) each(SVMMemcpy) each(SVMMemFill)
+
+/* All their arguments are integers or pointers, and words beyond the last one are ignored. */
+#define REST c, d, e, f, g, h, i, j, k, l, m, n, o
+#define DECLARED_REST void *c, void *d, void *e, void *f, void *g, void *h, void *i, void *j, void *k, \
+                      void *l, void *m, void *n, void *o
+typedef int32_t Adapted(void *buffer, void *queue, ...);
+
+#define ADAPTERS(name)                                                                           \
+    static Adapted *driver_##name, *wrapper_##name;                                              \
+    static int32_t widen_##name(void *buffer, void *queue, DECLARED_REST)                        \
+    {                                                                                            \
+        return wrapper_##name(buffer, queue, NULL, REST);                                        \
+    }                                                                                            \
+    static int32_t narrow_##name(void *buffer, void *queue, void *properties, DECLARED_REST)     \
+    {                                                                                            \
+        (void)properties;                                                                        \
+        return driver_##name(buffer, queue, REST);                                               \
+    }
+OLDER_COMMANDS(ADAPTERS)
+
+#define ROW(name) {"clCommand" #name "KHR", &driver_##name, &wrapper_##name, widen_##name, narrow_##name},
+static const struct {
+    const char *name;
+    Adapted **driver, **wrapper;
+    void *widen, *narrow;
+} adapters[] = {OLDER_COMMANDS(ROW)};
+
+void *wrap_extension(Thread *t, void *platform, const char *name, void *target)
+{
+    if (!target || !is_programs_call(t) || (t && t->nesting.in_runtime))
+        return target;
+    for (__auto_type a = adapters; a < adapters + sizeof adapters / sizeof *a; a++) {
+        if (strcmp(a->name, name) || !is_older(platform, "cl_khr_command_buffer", VERSION(0, 9, 5)))
+            continue;
+        if (*a->driver && *a->driver != target)
+            return wrap_by_address(t, "a command function of a second older driver", target, false);
+        *a->driver = target;
+        *a->wrapper = wrap_by_address(t, name, a->narrow, false);
+        return a->widen;
+    }
+    if (!strcmp(name, "clUpdateMutableCommandsKHR")
+        && is_older(platform, "cl_khr_command_buffer_mutable_dispatch", VERSION(0, 9, 2)))
+        name = "an older form of clUpdateMutableCommandsKHR";
     /* In OpenCL and all its extensions, a clGet function changes nothing. */
-    return wrap_by_address(t, name, target, target && !strncmp(name, "clGet", 5));
+    return wrap_by_address(t, name, target, !strncmp(name, "clGet", 5));
 }
 
 void *extension_function(void *context, const char *name)

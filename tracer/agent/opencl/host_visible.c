@@ -12,16 +12,16 @@ static uint64_t mixed(uint64_t state, uint64_t word)
     return (state << 31 | state >> 33) * 0x9e3779b185ebca87;
 }
 
-static uint64_t hash_of(const Allocation *a)
+uint64_t hash_memory(const uint8_t *start, size_t size)
 {
     uint64_t lanes[4] = {1, 2, 3, 4}, words[4];
     size_t done = 0;
-    for (; done + sizeof words <= a->size; done += sizeof words) {
-        memcpy(words, a->start + done, sizeof words);
+    for (; done + sizeof words <= size; done += sizeof words) {
+        memcpy(words, start + done, sizeof words);
         for (int i = 0; i < 4; i++)
             lanes[i] = mixed(lanes[i], words[i]);
     }
-    uint64_t hash = hash_bytes(a->start + done, a->size - done);
+    uint64_t hash = hash_bytes(start + done, size - done);
     for (int i = 0; i < 4; i++)
         hash = mixed(hash, lanes[i]);
     return hash;
@@ -52,6 +52,7 @@ Reach capture_reached_inputs(Thread *t, void *kernel)
     if (!state)
         return reach;
     bool shares = false;
+    begin_snapshot(); /* so that no other thread frees what is being read */
     for (size_t i = 0; i < reach.count || extend_reach(&reach, kernel, has_indirect_access(state)); i++) {
         Allocation *a = &reach.each[i];
         Region all = span(a->start, a->size);
@@ -61,12 +62,13 @@ Reach capture_reached_inputs(Thread *t, void *kernel)
             settle(t, NULL);
         shares = true;
         uint64_t before = a->hash;
-        a->hash = hash_of(a);
+        a->hash = hash_memory(a->start, a->size);
         if ((a->hash != before || a->hashed_in != LOAD(contents_epoch)) && !is_awaited(all)) {
             put_memory(t, "input", all, 0);
             find_pointers(t, all);
         }
     }
+    end_snapshot();
     if (shares)
         return reach;
     free(reach.each);
@@ -85,10 +87,11 @@ static bool may_wait_for_host(const Reach *reach)
 void capture_shared_outputs(Thread *t, const Command *launch, const Reach *reach)
 {
     bool has_ended = !may_wait_for_host(reach) && await_event(launch->queue, *launch->event) == CL_COMPLETE;
+    begin_snapshot();
     for (const Allocation *a = reach->each; a < reach->each + reach->count; a++) {
         if (!is_host_visible(a) || allocation_at(a->start).size != a->size) /* or another thread freed it */
             continue;
-        uint64_t hash = has_ended ? hash_of(a) : 0;
+        uint64_t hash = has_ended ? hash_memory(a->start, a->size) : 0;
         bool may_be_written = !has_ended || hash != a->hash;
         if (a->is_direct || may_be_written)
             follow(t, launch, AWAIT_OUTPUT, span(a->start, a->size), 0);
@@ -98,4 +101,5 @@ void capture_shared_outputs(Thread *t, const Command *launch, const Reach *reach
     }
     if (has_ended)
         settle(t, *launch->event);
+    end_snapshot();
 }

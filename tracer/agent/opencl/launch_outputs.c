@@ -38,9 +38,11 @@ static bool keep_operands(Thread *t, const Place *place, void *kernel, void **pe
             kept = !is_mapped_for_writing(memory) && keep(t, place, memory, extent_of(memory), pending);
     }
     Reach reach = {0};
+    begin_snapshot(); /* so that no other thread frees what is being read */
     extend_reach(&reach, kernel, has_indirect_access(state));
     for (const Allocation *a = reach.each; kept && a < reach.each + reach.count; a++)
         kept = keep(t, place, NULL, (Extent){NULL, (size_t)a->start, a->size}, pending);
+    end_snapshot();
     free(reach.each);
     return kept;
 }

@@ -9,19 +9,11 @@
 static Allocation **exposed;
 static size_t exposed_count;
 
-static void *resized(void *items, size_t count, size_t item_size)
-{
-    /* Doubles whenever the count passes a power of two. */
-    if (!(count & (count - 1)) && !(items = realloc(items, (2 * count + 1) * item_size)))
-        abort();
-    return items;
-}
-
 void expose(Allocation *a)
 {
     if (a->exposed_at)
         return;
-    exposed = resized(exposed, exposed_count, sizeof *exposed);
+    exposed = with_room(exposed, exposed_count, sizeof *exposed);
     exposed[exposed_count++] = a;
     a->exposed_at = exposed_count;
 }
@@ -81,7 +73,7 @@ static void add(Reach *reach, Allocation *a, bool is_direct)
     a->visited = visit;
     if (is_host_visible(a))
         expose(a); /* the kernel may store its address */
-    reach->each = resized(reach->each, reach->count, sizeof *a);
+    reach->each = with_room(reach->each, reach->count, sizeof *a);
     reach->each[reach->count] = *a;
     reach->each[reach->count++].is_direct = is_direct;
 }

@@ -26,6 +26,12 @@ Region pixels_at(void *image, const void *start, const uint64_t *size, size_t ro
                         slice_pitch);
 }
 
+size_t color_size(void *image)
+{
+    uint32_t order = IN_DRIVER(ASK(struct image_format, clGetImageInfo, image, CL_IMAGE_FORMAT)).image_channel_order;
+    return order == CL_DEPTH ? sizeof(float) : 4 * sizeof(float);
+}
+
 void measure_image(void *image, uint64_t size[3])
 {
     uint32_t type = type_of(image);

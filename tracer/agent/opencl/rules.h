@@ -44,7 +44,16 @@ static inline bool is_known(const void *handle, unsigned kind)
 void note_elements(Thread *t, void *kernel, unsigned index, size_t size, const void *value);
 Elements elements_of(void *buffer);
 
+/* The array, with room for one more item than `count`. It doubles as that passes a power of two. */
+static inline void *with_room(void *items, size_t count, size_t item_size)
+{
+    if (!(count & (count - 1)) && !(items = realloc(items, (2 * count + 1) * item_size)))
+        abort();
+    return items;
+}
+
 /* regions.c */
+size_t color_size(void *image);
 Region rectangle_at(const uint8_t *base, const uint64_t *origin, const uint64_t *size,
                     size_t row_pitch, size_t slice_pitch);
 Region pixels_at(void *image, const void *start, const uint64_t *size, size_t row_pitch,
@@ -115,9 +124,10 @@ void follow_unmap(Thread *t, const Command *command, const struct Mapping *mappi
 void end_unmap(struct Mapping *mapping, int status);
 
 #include "allocations.h"
+#include "command_buffers.h"
 
 /* extensions.c */
-void *wrap_extension(Thread *t, const char *name, void *target);
+void *wrap_extension(Thread *t, void *platform, const char *name, void *target);
 /* The driver's own function, or NULL. Each platform has another. */
 void *extension_function(void *context, const char *name);
 #define EXTENSION(context, name) ((__typeof__(real_##name))extension_function(context, #name))

@@ -72,6 +72,7 @@ static void require_pointees(Thread *t, void *kernel, KernelState *state)
 static void save_reached(Thread *t, const Place *place, void *kernel)
 {
     Reach reach = {0};
+    begin_snapshot();
     for (size_t i = 0; i < reach.count || extend_reach(&reach, kernel, true); i++) {
         const Allocation *a = &reach.each[i];
         if (is_host_visible(a))
@@ -79,6 +80,7 @@ static void save_reached(Thread *t, const Place *place, void *kernel)
         else
             save_svm(t, place, a->start);
     }
+    end_snapshot();
     free(reach.each);
 }
 
@@ -124,10 +126,12 @@ static void check_operands(Thread *t, void *queue, void *kernel)
             check_contents(t, &after, operand_at(kernel, index));
     /* Host-visible allocations are outputs of every launch already. */
     Reach reach = {0};
+    begin_snapshot();
     extend_reach(&reach, kernel, has_indirect_access(state));
     for (const Allocation *a = reach.each; a < reach.each + reach.count; a++)
         if (!is_host_visible(a) && save_svm(t, NULL, a->start))
             snapshot_extent(t, &after, CHECK, (Extent){NULL, (size_t)a->start, a->size});
+    end_snapshot();
     free(reach.each);
 }
 

@@ -238,7 +238,7 @@ void snapshot_handle(Thread *t, void *handle, unsigned kind)
 {
     Object *object = handle ? find_object(handle) : NULL;
     bool is_ready = object && LOAD(object->made) && !object->outlived && !LOAD(object->being_described);
-    if (!handle || is_ready || t->session != session || !is_mapped(dispatch_of(handle)))
+    if (!handle || kind == KIND_COMMAND_BUFFER || is_ready || t->session != session || !is_mapped(dispatch_of(handle)))
         return;
     begin_snapshot();
     object = find_object(handle) ?: track_object(handle, kind);

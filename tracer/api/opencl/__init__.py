@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from offtrace.tracer.api.opencl import (
+    command_buffers,
     commands,
     extensions,
     memory,
@@ -21,9 +22,10 @@ from offtrace.tracer.api.opencl.timing import with_timing
 from offtrace.tracer.api.opencl.types import Extension
 from offtrace.tracer.api.vocabulary import Api
 
+_SUBJECTS = platforms, memory, programs, commands, sharing, usm, command_buffers, extensions
 _ROWS = {
     function.name: with_references(with_timing(with_mid_run(commands.with_ticket(function))))
-    for subject in (platforms, memory, programs, commands, sharing, usm, extensions)
+    for subject in _SUBJECTS
     for function in subject.FUNCTIONS
 }
 _ALIASES = [
@@ -50,6 +52,7 @@ OPENCL = Api(
         "program": "",
         "kernel": "describe_kernel",
         "event": "",
+        "command-buffer": "",
     },
     snapshot_handle="snapshot_handle",
     probe_statuses=(CL["CL_DEVICE_NOT_FOUND"],),

@@ -32,6 +32,7 @@ from offtrace.tracer.api.opencl.types import (
     IMAGE,
     KERNEL,
     MEM,
+    PLACE,
     QUEUE,
     STATUS,
     TRIPLE,
@@ -129,6 +130,16 @@ def _write(name: str, target: Location, host_region: str, params: dict[str, Type
     )
 
 
+def _using(command: Function, uses: str, check: str = "") -> Function:
+    """Watches the device memory of a CPU around the command: see agent/opencl/cpu_usm.c."""
+    return replace(
+        command,
+        expand=f"Uses uses = {uses};",
+        amend="if (unlikely(uses.count)) end_uses(&uses, &command, result);",
+        epilogue=f"if (unlikely(uses.count)) {{ {check} free(uses.each); }}",
+    )
+
+
 def _launch(name: str, launch: Launch, params: dict[str, Type]) -> Function:
     row = enqueue(
         name,
@@ -136,7 +147,7 @@ def _launch(name: str, launch: Launch, params: dict[str, Type]) -> Function:
         before="Reach shared = capture_shared_inputs(t, kernel);"
         " const bool kept = keeps_outputs(t) && keep_inputs(t, command_queue, kernel,"
         " &num_events_in_wait_list, &event_wait_list);",
-        follow="shared.count || keeps_outputs(t)",
+        follow="shared.count || uses.count || keeps_outputs(t)",
         capture="if (shared.count) capture_shared_outputs(t, &command, &shared);"
         " if (keeps_outputs(t)) keep_outputs(t, &command, kernel, kept)",
         does=[launch],
@@ -144,14 +155,18 @@ def _launch(name: str, launch: Launch, params: dict[str, Type]) -> Function:
         kernel=KERNEL,
         **params,
     )
-    return replace(row, after=f"{row.after} if (unlikely(shared.count)) free(shared.each);")
+    return _using(
+        replace(row, after=f"{row.after} if (unlikely(shared.count)) free(shared.each);"),
+        f"unlikely(has_cpu_usm) ? begin_launch_uses(t, {PLACE}, kernel) : (Uses){{0}}",
+        "check_uses(t, command_queue, &uses);",
+    )
 
 
 def pointer_copy(name: str, blocking: str) -> Function:
-    return enqueue(
+    row = enqueue(
         name,
         blocks_if=blocking,
-        follow=_NOT_BLOCKING,
+        follow=f"{_NOT_BLOCKING} || uses.count",
         before="",
         capture="capture_write(t, &command, span(src_ptr, size));"
         " capture_read(t, &command, span(dst_ptr, size))",
@@ -162,11 +177,12 @@ def pointer_copy(name: str, blocking: str) -> Function:
         src_ptr=ADDRESS,
         size=SIZE,
     )
+    return _using(row, f"begin_transfer_uses(t, {PLACE}, src_ptr, dst_ptr, size)")
 
 
 def pointer_fill(name: str, target: str, **pattern: Type) -> Function:
     scan = "find_pointers(t, span(pattern, pattern_size)); " * ("pattern" in pattern)
-    return enqueue(
+    row = enqueue(
         name,
         blocks_if="false",
         follow="true",
@@ -177,6 +193,7 @@ def pointer_fill(name: str, target: str, **pattern: Type) -> Function:
         **{target: ADDRESS, **pattern},
         size=SIZE,
     )
+    return _using(row, f"begin_transfer_uses(t, {PLACE}, NULL, {target}, size)")
 
 
 def _unmapping(command: Function, owner: str, pointer: str) -> Function:

@@ -45,6 +45,8 @@ EXTENSION_CONSTANTS: dict[str, dict[str, int]] = {
     },
     "cl_command_buffer_properties_khr": {"CL_COMMAND_BUFFER_FLAGS_KHR": 0x1293},
     "cl_command_properties_khr": {"CL_MUTABLE_DISPATCH_UPDATABLE_FIELDS_KHR": 0x12B1},
+    "cl_command_buffer_update_type_khr": {"CL_STRUCTURE_TYPE_MUTABLE_DISPATCH_CONFIG_KHR": 0},
+    "cl_mutable_command_info_khr": {"CL_MUTABLE_DISPATCH_KERNEL_KHR": 0x12A3},
     "cl_command_buffer_info_khr": {
         "CL_COMMAND_BUFFER_QUEUES_KHR": 0x1294,
         "CL_COMMAND_BUFFER_NUM_QUEUES_KHR": 0x1295,

@@ -3,10 +3,9 @@
 from dataclasses import replace
 
 from offtrace.tracer.api.effects import Bind, Fill, Free, Pointer
-from offtrace.tracer.api.opencl.types import BUFFER, IMAGE, notifying
+from offtrace.tracer.api.opencl.types import BUFFER, IMAGE, PLACE, notifying
 from offtrace.tracer.api.vocabulary import Function
 
-_PLACE = "&(Place){command_queue, num_events_in_wait_list, event_wait_list}"
 _CONTEXT_ERRORS = notifying(trampoline="on_context_error")
 _SETTLE = "settle_unrecorded();"
 
@@ -37,12 +36,12 @@ _IDLE_BEFORE = {
     "clEnqueueSVMFree": "if (!pfn_free_func && svm_pointers)"
     " for (unsigned i = 0; i < num_svm_pointers; i++) forget_allocation(NULL, svm_pointers[i]);",
 }
-_BY_ADDRESS = "result = wrap_extension(NULL, func_name, result);"
+_BY_ADDRESS = "result = wrap_extension(NULL, {}, func_name, result);"
 _IDLE_AFTER = {
     "clCreateKernelsInProgram": "if (!result && kernels)"
     " for (unsigned i = 0; i < *num_kernels_ret; i++) forget_object(kernels[i]);",
-    "clGetExtensionFunctionAddress": _BY_ADDRESS,
-    "clGetExtensionFunctionAddressForPlatform": _BY_ADDRESS,
+    "clGetExtensionFunctionAddress": _BY_ADDRESS.format("NULL"),
+    "clGetExtensionFunctionAddressForPlatform": _BY_ADDRESS.format("platform"),
     "clFinish": _SETTLE,
     "clWaitForEvents": _SETTLE,
     "clEnqueueReadBuffer": _SETTLE,
@@ -53,13 +52,13 @@ _PREPARE = {
     " require_all_svm(t, NULL, param_value, param_value_size / 8);",
     "clEnqueueSVMFree": "require_all_svm(t, NULL, svm_pointers, num_svm_pointers);",
     "clEnqueueSVMMigrateMem": "require_all_svm(t, NULL, svm_pointers, num_svm_pointers);",
-    "clEnqueueSVMMap": f"require_svm(t, {_PLACE}, svm_ptr);",
+    "clEnqueueSVMMap": f"require_svm(t, {PLACE}, svm_ptr);",
     "clEnqueueSVMUnmap": "require_svm(t, NULL, svm_ptr);"
     " prepare_unmap(t, command_queue, NULL, svm_ptr);",
     "clEnqueueUnmapMemObject": "prepare_unmap(t, command_queue, memobj, mapped_ptr);",
-    "clEnqueueNativeKernel": f"save_all_contents(t, {_PLACE}, mem_list, num_mem_objects);",
+    "clEnqueueNativeKernel": f"save_all_contents(t, {PLACE}, mem_list, num_mem_objects);",
     **{
-        f"clEnqueueRelease{what}": f"save_all_contents(t, {_PLACE}, mem_objects, num_objects);"
+        f"clEnqueueRelease{what}": f"save_all_contents(t, {PLACE}, mem_objects, num_objects);"
         for what in ("GLObjects", "EGLObjectsKHR")
     },
 }
@@ -70,15 +69,15 @@ def _preparation(function: Function) -> str:
     if name in _PREPARE:
         return _PREPARE[name]
     if function.role == "launch":
-        return f"prepare_launch(t, {_PLACE}, kernel);"
-    if function.role == "query":
+        return f"prepare_launch(t, {PLACE}, kernel);"
+    if function.role in ("query", "layer"):
         return ""
     for effect in function.does:
         match effect:
             case Bind(value=pointer, size=""):
                 return f"require_svm(t, NULL, (void *){pointer});"
             case Fill(Pointer(pointer)):
-                return f"require_svm(t, {_PLACE}, {pointer});"
+                return f"require_svm(t, {PLACE}, {pointer});"
             case Free(pointer):
                 return f"save_svm(t, NULL, {pointer});"
     if "host_ptr" in params:
@@ -90,9 +89,9 @@ def _preparation(function: Function) -> str:
         elif type_.effect == "release":
             steps.append(f"prepare_release(t, {param});")
         elif "event_wait_list" in params and type_ in (BUFFER, IMAGE):
-            steps.append(f"save_contents(t, {_PLACE}, {param});")
+            steps.append(f"save_contents(t, {PLACE}, {param});")
         elif param in ("ptr", "src_ptr", "dst_ptr"):
-            steps.append(f"save_svm(t, {_PLACE}, {param});")
+            steps.append(f"save_svm(t, {PLACE}, {param});")
     return " ".join(steps)
 
 
@@ -112,7 +111,7 @@ def with_mid_run(function: Function) -> Function:
     if "host_ptr" in function.params:  # coarse shared memory is not captured as an input
         after += "\nif (result && is_coarse_svm(host_ptr)) find_object(result)->born = UINT64_MAX;"
     prepare = _preparation(function)
-    if _PLACE in prepare:
+    if PLACE in prepare:
         prepare += "\nwait_for_reads(&num_events_in_wait_list, &event_wait_list);"
         after += "\nif (!is_synthetic(t) && !t->nesting.in_runtime) forget_reads();"
     function = replace(
@@ -128,5 +127,5 @@ def with_mid_run(function: Function) -> Function:
     return replace(
         function,
         kernel_name="kernel_name(kernel)",
-        conclude=f"conclude_launch(t, {_PLACE}, kernel, gave_event ? event : NULL);",
+        conclude=f"conclude_launch(t, {PLACE}, kernel, gave_event ? event : NULL);",
     )

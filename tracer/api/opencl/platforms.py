@@ -72,7 +72,7 @@ _QUEUE_ANSWERS = {
     "CL_QUEUE_DEVICE_DEFAULT": answer(QUEUE),
     "CL_QUEUE_PROPERTIES": answer(QUEUE_FLAGS),
 }
-_BY_ADDRESS = "result = wrap_extension(t, func_name, result);"
+_BY_ADDRESS = "result = wrap_extension(t, {}, func_name, result);"
 _CONTEXT_ERRORS = notifying(trampoline="on_context_error")
 _OUT_OF_ORDER = CL["CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE"]
 
@@ -86,9 +86,10 @@ FUNCTIONS = [
     ),
     query("clGetPlatformInfo", {"platform": PLATFORM}, "cl_platform_info", _PLATFORM_ANSWERS),
     Function("clGetExtensionFunctionAddress", ADDRESS, {"func_name": STRING},
-             role="query", after=_BY_ADDRESS),
+             role="query", after=_BY_ADDRESS.format("NULL")),
     Function("clGetExtensionFunctionAddressForPlatform", ADDRESS,
-             {"platform": PLATFORM, "func_name": STRING}, role="query", after=_BY_ADDRESS),
+             {"platform": PLATFORM, "func_name": STRING}, role="query",
+             after=_BY_ADDRESS.format("platform")),
 
     function("clGetDeviceIDs", role="query", platform=PLATFORM, device_type=DEVICE_TYPE,
              num_entries=U32, devices=listing(found(DEVICE), "num_entries", "num_devices"),

@@ -44,6 +44,7 @@ IMAGE_FORMAT = struct(
     image_channel_data_type=enum("cl_channel_type"),
 )
 
+PLACE = "&(Place){command_queue, num_events_in_wait_list, event_wait_list}"  # of a command, in C
 ANSWER_SIZE = "LESSER(param_value_size, *param_value_size_ret)"
 TEXT_ANSWER = text(f"{ANSWER_SIZE} ?: 1")
 

@@ -46,6 +46,8 @@ class Lowering:
     def _handler(self, function: Function) -> Handler:
         """By what the function's table row says that it does."""
         transfers = self._transfers
+        if function.role == "layer":  # the calls inside it are what replays
+            return lambda call: None
         for effect in effects_of(function.name):
             match effect:
                 case effects.Copy(Host() | Pointer()) | effects.Copy(_, Host() | Pointer()):
@@ -151,7 +153,7 @@ class Lowering:
         self._out.handlers[call.function](call)
 
     def _repeat_failed(self, call: Call) -> None:
-        if FUNCTIONS[call.function].role == "query":
+        if FUNCTIONS[call.function].role in ("query", "layer"):
             return
         if FUNCTIONS[call.function].result.effect == "new" and call.result:
             if not self._failed_handles:

@@ -75,7 +75,7 @@ int main(int count, char **words)
     allow_indirect_access(by_value);
     allow_indirect_access(follow);
 
-    const cl_mem_properties_intel hints[] = {CL_MEM_ALLOC_FLAGS_INTEL, 0, 0};
+    const cl_mem_properties_intel hints[] = {0};
     Block *staging = CREATE(USM(clHostMemAllocINTEL), dev.context, hints, sizeof(Block), 0);
     Block *data = ON_DEVICE(sizeof(Block)), *sums = ON_DEVICE(sizeof(Block)), *far = ON_DEVICE(sizeof(Block));
     Block *shared = SHARED(sizeof(Block)), *far_shared = SHARED(sizeof(Block));
