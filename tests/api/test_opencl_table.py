@@ -5,19 +5,23 @@ from pathlib import Path
 from offtrace.tracer.api import vocabulary as words
 from offtrace.tracer.api.opencl import OPENCL, memory, types
 from offtrace.tracer.api.opencl.constants import CL
-from support import headers
+from support import headers, opencl
 from support.commands import offtrace_json, run
 
 INCLUDES = """
 #define CL_TARGET_OPENCL_VERSION 300
 #define CL_USE_DEPRECATED_OPENCL_1_0_APIS
+#define CL_ENABLE_BETA_EXTENSIONS
 #include <CL/opencl.h>
 #include <CL/cl_egl.h>
+cl_mem clCreateBufferNV(cl_context context, cl_mem_flags flags, cl_bitfield flags_NV, size_t size,
+                        void *host_ptr, cl_int *errcode_ret); /* only NVIDIA's headers have it */
 """
 TYPE_NAMES = {
     "platform": "cl_platform_id",
     "device": "cl_device_id",
     "queue": "cl_command_queue",
+    "command-buffer": "cl_command_buffer_khr",
     **dict.fromkeys(("buffer", "image", "pipe"), "cl_mem"),
     **{name: f"cl_{name}" for name in ("context", "sampler", "program", "kernel", "event")},
     **{name: f"cl_{name}" for name in ("image_format", "image_desc", "buffer_region")},
@@ -28,7 +32,9 @@ CORE = set((Path(__file__).parent / "symbols" / "opencl.txt").read_text().split(
 
 def faults(api):
     inputs = ("svm_pointers", "args", "args_mem_loc", "strings", "binaries", "header_include_names")
-    return headers.faults(api, INCLUDES, TYPE_NAMES, spare_const=inputs)
+    opencl.pocl_7()  # it brings headers that are new enough
+    flags, spare = [f"-I{opencl.POCL_7}/include"], (*inputs, "queues", "configs")
+    return headers.faults(api, INCLUDES, TYPE_NAMES, flags=flags, spare_const=spare)
 
 
 def with_params(name, **params):

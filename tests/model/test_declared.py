@@ -9,7 +9,7 @@ from offtrace.tracer.api.registry import APIS
 from offtrace.tracer.model.declared import effects_of
 from offtrace.tracer.model.references import effects_in
 
-NOT_PARAMETERS = ("kind", "form", "role", "subject")
+NOT_PARAMETERS = ("kind", "form", "role", "subject", "freed_by")
 
 
 def names_in(effect):
@@ -35,4 +35,4 @@ def test_each_command_declares_its_order_and_every_object_that_it_uses():
         named = {name for effect in declared for name in names_in(effect)}
         if any(effects_in(type_) and name not in named for name, type_ in function.params.items()):
             undeclared.add(function.name)
-    assert undeclared == {"clEnqueueMigrateMemObjects"}  # a hint, which changes no byte
+    assert undeclared == {"clEnqueueMigrateMemObjects", "clEnqueueMigrateMemObjectEXT"}  # hints

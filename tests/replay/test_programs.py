@@ -36,7 +36,7 @@ def test_a_program_replays_to_a_match(name, opencl_trace, mock_driver):
 
 def test_every_function_of_the_table_is_exercised(opencl_trace):
     called = set()
-    for name in PROGRAMS:
+    for name in (*PROGRAMS, *names_in("extensions")):
         with Trace(opencl_trace(name)) as trace:
             called |= {trace.table.functions[number].name for number in trace.index.functions}
     assert {function.name for function in OPENCL.functions} - called == set()

@@ -1,8 +1,11 @@
 """Builds the OpenCL test programs and the test driver."""
 
+import fcntl
+import os
 import shutil
 from pathlib import Path
 
+from offtrace.replay import replay
 from support.commands import record, run
 from support.once import built_once
 
@@ -10,6 +13,19 @@ PROGRAMS = Path(__file__).parents[1] / "programs" / "opencl"
 DRIVER_SOURCES = sorted((PROGRAMS.parent / "drivers").glob("*.c"))
 LIBRARIES = ("-Wl,--as-needed", "-lOpenCL", "-lpthread", "-ldl", "-lm")
 OCLGRIND = "/usr/lib/oclgrind/liboclgrind-rt-icd.so"
+POCL_7 = Path(__file__).parents[2] / "build" / "pocl-7.1"
+
+
+def pocl_7():
+    """The environment that selects a driver with USM and command buffers. Installs it once."""
+    POCL_7.parent.mkdir(exist_ok=True)
+    with (POCL_7.parent / "pocl.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (POCL_7 / "etc/OpenCL/vendors/pocl.icd").exists():
+            packages = "--channel", "conda-forge", "pocl-cpu-minimal=7.1", "opencl-headers>=2025"
+            done = run("micromamba", "create", "--quiet", "--yes", "--prefix", POCL_7, *packages)
+            assert done.returncode == 0, done.stderr
+    return {"OCL_ICD_VENDORS": str(POCL_7 / "lib/libpocl.so.2")}
 
 
 def names_in(folder):
@@ -44,3 +60,17 @@ def record_program(name, folder, *arguments, **options):
     record(trace, build(name, home), *arguments, cwd=home, **options)
     shutil.rmtree(home)
     return trace
+
+
+def assert_match(trace):
+    report = replay(trace)
+    assert (report.status, report.mismatches, report.skipped) == ("match", [], []), trace
+    assert report.checks
+    return report
+
+
+def run_reproducer(folder, env=None):
+    """Gives "PASS", or else all that it said."""
+    env = {"PATH": os.defpath, "CFLAGS": "-Wall -Werror", **(env or {})}
+    done = run("make", "-s", "-C", folder, "run", env=env)
+    return "PASS" if done.returncode == 0 and "\nPASS" in done.stdout else done.stdout + done.stderr

@@ -30,6 +30,8 @@ void add_programs(cl_icd_dispatch *table);
 void add_pipes(cl_icd_dispatch *table);
 void add_sharing(cl_icd_dispatch *table);
 void add_strictness(cl_icd_dispatch *table);
+void add_extensions(cl_icd_dispatch *table);
+void *find_extension(const char *name);
 
 cl_int invert_buffer(cl_command_queue queue, cl_mem buffer, size_t size);
 void report_error(cl_context context, const char *text);

@@ -28,7 +28,7 @@ static void *find_function(const char *name)
         return pocl.clGetPlatformInfo;
     if (strcmp(name, "clInvertBufferMOCK") == 0)
         return invert_buffer;
-    return NULL;
+    return find_extension(name);
 }
 
 static void *find_platform_function(cl_platform_id asked, const char *name)
@@ -53,6 +53,7 @@ static void extend(cl_icd_dispatch *table)
     add_pipes(table);
     add_sharing(table);
     add_strictness(table);
+    add_extensions(table);
 }
 
 static void load_pocl(void)

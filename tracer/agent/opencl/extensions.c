@@ -1,6 +1,8 @@
 /* Functions that programs get by their address. */
 #include "rules.h"
 
+#include <stdarg.h>
+
 #define VERSION(major, minor, patch) ((major) << 22 | (minor) << 12 | (patch))
 
 /* The version that the platform's devices have, or 0. */
@@ -35,23 +37,31 @@ static bool is_older(void *platform, const char *extension, uint32_t than)
     each(BarrierWithWaitList) each(CopyBuffer) each(CopyBufferRect) each(CopyBufferToImage)            \
     each(CopyImage) each(CopyImageToBuffer) each(FillBuffer) each(FillImage) each(SVMMemcpy) each(SVMMemFill)
 
-/* All their arguments are integers or pointers, and words beyond the last one are ignored. */
-#define REST c, d, e, f, g, h, i, j, k, l, m, n, o
-#define DECLARED_REST void *c, void *d, void *e, void *f, void *g, void *h, void *i, void *j, void *k, \
-                      void *l, void *m, void *n, void *o
 typedef int32_t Adapted(void *buffer, void *queue, ...);
 
-#define ADAPTERS(name)                                                                           \
-    static Adapted *driver_##name, *wrapper_##name;                                              \
-    static int32_t widen_##name(void *buffer, void *queue, DECLARED_REST)                        \
-    {                                                                                            \
-        return wrapper_##name(buffer, queue, NULL, REST);                                        \
-    }                                                                                            \
-    static int32_t narrow_##name(void *buffer, void *queue, void *properties, DECLARED_REST)     \
-    {                                                                                            \
-        (void)properties;                                                                        \
-        return driver_##name(buffer, queue, REST);                                               \
+/* All their arguments are integers or pointers, and words beyond the last one are ignored. */
+static int32_t pass_on(Adapted *function, void *buffer, void *queue, va_list rest, bool adds)
+{
+    void *words[15] = {NULL}, **w = words + 2 * !adds;
+    for (int i = 1; i < 15; i++)
+        words[i] = va_arg(rest, void *);
+    return function(buffer, queue, w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10], w[11], w[12]);
+}
+
+#define ADAPTER(name, function, adds)                                \
+    static int32_t name(void *buffer, void *queue, ...)              \
+    {                                                                \
+        va_list rest;                                                \
+        va_start(rest, queue);                                       \
+        int32_t status = pass_on(function, buffer, queue, rest, adds); \
+        va_end(rest);                                                \
+        return status;                                               \
     }
+
+#define ADAPTERS(name)                              \
+    static Adapted *driver_##name, *wrapper_##name; \
+    ADAPTER(widen_##name, wrapper_##name, true)     \
+    ADAPTER(narrow_##name, driver_##name, false)
 OLDER_COMMANDS(ADAPTERS)
 
 #define ROW(name) {"clCommand" #name "KHR", &driver_##name, &wrapper_##name, widen_##name, narrow_##name},

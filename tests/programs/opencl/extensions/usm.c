@@ -7,10 +7,10 @@
 #include <stdbool.h>
 
 static const char source[] = STEP_SOURCE
-    "typedef struct { uint bias; global const uint *from; global uint *to; } Lambda;\n"
+    "typedef struct { uint bias; ulong from, to; } Lambda;\n"
     "kernel void by_value(Lambda lambda) {\n"
     "    size_t i = get_global_id(0);\n"
-    "    lambda.to[i] += lambda.from[i] + lambda.bias;\n"
+    "    ((global uint *)lambda.to)[i] += ((global uint *)lambda.from)[i] + lambda.bias;\n"
     "}\n"
     "kernel void follow(global ulong *first) {\n"
     "    global ulong *links = (global ulong *)*first;\n"
@@ -68,7 +68,7 @@ int main(int count, char **words)
 {
     bool overruns = count > 1 && !strcmp(words[1], "overrun");
     dev = open_device();
-    cl_program program = build_source(&dev, source, "-cl-std=CL3.0");
+    cl_program program = build_source(&dev, source, NULL);
     cl_kernel step = CREATE(clCreateKernel, program, "step_all");
     cl_kernel by_value = CREATE(clCreateKernel, program, "by_value");
     cl_kernel follow = CREATE(clCreateKernel, program, "follow");
