@@ -24,9 +24,9 @@ from offtrace.tracer.api.vocabulary import Api
 
 _SUBJECTS = platforms, memory, programs, commands, sharing, usm, command_buffers, extensions
 _ROWS = {
-    function.name: with_references(with_timing(with_mid_run(commands.with_ticket(function))))
+    row.name: with_references(with_timing(with_mid_run(with_elements(commands.with_ticket(row)))))
     for subject in _SUBJECTS
-    for function in subject.FUNCTIONS
+    for row in subject.FUNCTIONS
 }
 _ALIASES = [
     Extension(extension)(replace(_ROWS[core], name=name), core)

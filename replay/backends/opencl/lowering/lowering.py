@@ -157,7 +157,8 @@ class Lowering:
             return
         if FUNCTIONS[call.function].result.effect == "new" and call.result:
             if not self._failed_handles:
-                self.handlers |= {n: partial(self._count, self.handlers[n]) for n in _COUNTS}
+                counts = _COUNTS.keys() & self.handlers
+                self.handlers |= {n: partial(self._count, self.handlers[n]) for n in counts}
             self._failed_handles.add(call.result)
         self._out.repeat_failed(call, self._lower)
 
