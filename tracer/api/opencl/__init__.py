@@ -26,7 +26,7 @@ _SUBJECTS = platforms, memory, programs, commands, sharing, usm, command_buffers
 _ROWS = {
     row.name: with_references(with_timing(with_mid_run(with_elements(commands.with_ticket(row)))))
     for subject in _SUBJECTS
-    for row in subject.FUNCTIONS
+    for row in map(with_host_watch, subject.FUNCTIONS)
 }
 _ALIASES = [
     Extension(extension)(replace(_ROWS[core], name=name), core)
