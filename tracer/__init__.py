@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from offtrace.tracer.analysis.stats import stats_of
     from offtrace.tracer.errors import OfftraceError
     from offtrace.tracer.recorder.attach import attach
+    from offtrace.tracer.recorder.attach_job import attach_job
+    from offtrace.tracer.recorder.job_traces import job_traces
     from offtrace.tracer.recorder.launch import record
     from offtrace.tracer.recorder.recording import Recording
     from offtrace.tracer.recorder.save import save
@@ -25,7 +27,9 @@ __all__ = [
     "Trace",
     "Transfer",
     "attach",
+    "attach_job",
     "findings_of",
+    "job_traces",
     "record",
     "save",
     "stats_of",
@@ -38,6 +42,8 @@ export_lazily(
         "findings_of": "analysis.check",
         "stats_of": "analysis.stats",
         "attach": "recorder.attach",
+        "attach_job": "recorder.attach_job",
+        "job_traces": "recorder.job_traces",
         "record": "recorder.launch",
         "Recording": "recorder.recording",
         "save": "recorder.save",

@@ -12,6 +12,7 @@ from offtrace.tracer.errors import OfftraceError, RecordError
 from offtrace.tracer.recorder import preflight, procfs
 from offtrace.tracer.recorder.descendants import GATE_VARIABLE, Descendants
 from offtrace.tracer.recorder.hooking import Injector
+from offtrace.tracer.recorder.job_processes import refuse_launcher
 from offtrace.tracer.recorder.meta import describe_run
 from offtrace.tracer.recorder.options import Options
 from offtrace.tracer.recorder.output import Output
@@ -21,7 +22,7 @@ from offtrace.tracer.recorder.shared_memory import SharedMemory
 from offtrace.tracer.recorder.signals import handling
 from offtrace.tracer.recorder.target import Target
 
-_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 # New hooks only track state at first, so that a half-prepared launch can finish.
 _SETTLING_SECONDS = 0.05
 
@@ -44,7 +45,7 @@ def attach(
     with contextlib.ExitStack() as stack:
         if end_on_signals:
             # A script's `offtrace attach PID &` inherits an ignored SIGINT, but must stop on it.
-            stack.enter_context(handling(_ENDING_SIGNALS, signals.append, always=[signal.SIGINT]))
+            stack.enter_context(handling(ENDING_SIGNALS, signals.append, always=[signal.SIGINT]))
         try:
             target, recorder, environment, gate = _connect(stack, pid, output, options)
         except RecordError as error:
@@ -84,6 +85,8 @@ def _connect(
     mailbox = preflight.reach(pid)
     if mailbox:
         stack.callback(mailbox.close)
+    if not (mailbox and mailbox.is_recorders):  # under `record`, descendants are recorded too
+        refuse_launcher(pid)
     target = stack.enter_context(contextlib.closing(Target(pid)))
     command, environment = procfs.command(pid), procfs.environment(pid)
     destination = Output(output, command, environment, pid=pid, force=options.get("force", False))

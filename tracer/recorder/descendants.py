@@ -85,6 +85,13 @@ class Descendants:
         return f"its parent cleared LD_PRELOAD or {GATE_VARIABLE}; have it pass them on"
 
 
+def has_traced_library(pid: int) -> bool:
+    """The program's own file does not count: it has the names of the functions that it imports."""
+    paths = {mapping.path for mapping in procfs.mappings(pid) if "x" in mapping.permissions}
+    paths -= {os.readlink(f"/proc/{pid}/exe")}
+    return any(_is_traced_library(path) for path in paths if str(agent.BUILT) not in path)
+
+
 def _unhooked_libraries(pid: int) -> set[str]:
     """The libraries that it has loaded, unless the agent is among them."""
     paths = {mapping.path for mapping in procfs.mappings(pid) if "x" in mapping.permissions}

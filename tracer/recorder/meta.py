@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from offtrace.tracer import agent
-from offtrace.tracer.recorder.ranks import job_rank
+from offtrace.tracer.recorder.ranks import job_rank, job_size
 from offtrace.tracer.recorder.shared_memory import SharedMemory
 from offtrace.tracer.trace import packing
 from offtrace.tracer.trace.privacy import device_variables, masked_command
@@ -19,6 +19,7 @@ def describe_run(
         "directory": directory,
         "host": socket.gethostname(),
         "rank": job_rank(environment),
+        "ranks": job_size(environment),
         "wall_origin_ns": memory.wall_origin_ns,
         "environment": device_variables(environment),
         "calls_only": bool(memory.session.calls_only),

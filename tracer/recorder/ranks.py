@@ -22,11 +22,24 @@ def job_rank(environment: Mapping[str, str]) -> int | None:
     return _first_number(environment, ["RANK"] if _TORCHRUN in environment else _RANK_VARIABLES)
 
 
+def job_size(environment: Mapping[str, str]) -> int | None:
+    """None for the launchers that do not tell."""
+    if job_rank(environment) is None:
+        return None
+    if _TORCHRUN in environment:
+        return _first_number(environment, ["WORLD_SIZE"])
+    return _first_number(environment, _SIZE_VARIABLES)
+
+
+def rank_variables(environment: Mapping[str, str]) -> list[str | None]:
+    """They are equal in a process and in a child that only inherits its rank."""
+    return [environment.get(variable) for variable in (*_RANK_VARIABLES, "RANK")]
+
+
 def has_other_ranks(environment: Mapping[str, str]) -> bool:
     if (rank := job_rank(environment)) != 0:
         return rank is not None
-    sizes = ["WORLD_SIZE"] if _TORCHRUN in environment else _SIZE_VARIABLES
-    if (size := _first_number(environment, sizes)) is not None:
+    if (size := job_size(environment)) is not None:
         return size > 1
     # PALS and PMIx do not tell the size. Slurm alone, with no size, is the batch script itself.
     return _first_number(environment, _RANK_VARIABLES[:-1]) is not None
@@ -39,11 +52,9 @@ def launcher_of(pid: int, environment: Mapping[str, str]) -> int:
     """
     if job_rank(environment) is None:
         return 0
-    variables = (*_RANK_VARIABLES, "RANK")
-    own = list(map(environment.get, variables))
     with contextlib.suppress(OSError):  # as from Slurm's daemon, which is root's
         while (pid := int(procfs.status(pid)["PPid"])) > 1:
-            if list(map(procfs.environment(pid).get, variables)) != own:
+            if rank_variables(procfs.environment(pid)) != rank_variables(environment):
                 break
     return pid
 

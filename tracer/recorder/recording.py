@@ -50,6 +50,7 @@ class Recording:
     warnings: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)  # offtrace's own, while the program ran
     previous: Path | None = None  # where an older trace with the default name was moved
+    gaps: list[str] = field(default_factory=list)  # the warnings that say calls are missing
     stop: str | None = None  # why `stop_on` or a signal ended the recording, in words
     stop_cause: str | None = None  # "nan", "error", "rank" or "signal"
     # With `last`: the launches that the trace holds, by their numbers in the whole run.
@@ -248,6 +249,7 @@ class Recorder:
             warnings=warnings + self._stacks.warnings + self._output.warnings,
             failures=failures,
             previous=self._output.previous,
+            gaps=self._gaps[:],
             stop=stop.get("text"),
             stop_cause=stop.get("cause"),
             run_launches=numbers.stretches(index.launches) if rolling else [],

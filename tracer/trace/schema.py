@@ -109,6 +109,7 @@ META = keyed(
         "directory": TEXT,
         "host": TEXT,
         "rank": maybe(_INTEGER),
+        "ranks": maybe(_INTEGER),
         "wall_origin_ns": _INTEGER,
         "environment": maps(TEXT, TEXT),
         "calls_only": BOOLEAN,

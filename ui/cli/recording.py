@@ -1,7 +1,9 @@
 """What `record` and `attach` share: their options, and the summary that they print."""
 
 import re
+import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -14,7 +16,13 @@ from offtrace.ui.cli.common import Range, ValueType, force_option, say, together
 if TYPE_CHECKING:
     from offtrace.tracer.recorder.recording import Recording
 
-Ranks = list[tuple[int, int | None]]
+
+@dataclass(frozen=True)
+class Ranks:
+    ranges: list[range]
+
+    def __contains__(self, rank: object) -> bool:
+        return any(rank in each for each in self.ranges)
 
 
 class _Size(ValueType):
@@ -48,7 +56,7 @@ class _RankList(ValueType):
     def convert(
         self, value: Any, param: click.Parameter | None, ctx: click.Context | None
     ) -> Ranks:
-        ranks: Ranks = []
+        ranks: list[tuple[int, int | None]] = []
         for part in str(value).replace(" ", "").split(","):
             if (ends := re.fullmatch(r"(\d+)-(\d+)", part)) and int(ends[1]) <= int(ends[2]):
                 ranks.append((int(ends[1]), int(ends[2]) + 1))
@@ -56,14 +64,13 @@ class _RankList(ValueType):
                 ranks.append(Range().convert(part, param, ctx))
             else:
                 self.fail(f"{value!r} is not a list of ranks; write it as 0,2,8-11")
-        return ranks
+        return Ranks([range(first, sys.maxsize if end is None else end) for first, end in ranks])
 
 
 def is_chosen(ranks: Ranks | None, environment: dict[str, str]) -> bool:
     from offtrace.tracer.recorder.ranks import job_rank
 
-    rank = job_rank(environment) or 0
-    return not ranks or any(first <= rank and (end is None or rank < end) for first, end in ranks)
+    return not ranks or (job_rank(environment) or 0) in ranks
 
 
 recording_options = together(

@@ -8,6 +8,8 @@ import click
 from offtrace.tracer.analysis.text import counted
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.files import is_same_file
+from offtrace.tracer.recorder.job_traces import job_traces
+from offtrace.ui.cli import jobs
 from offtrace.ui.cli.common import FILE, force_option, json_option, open_trace, print_json, say
 from offtrace.ui.cli.compare_options import compare_options
 from offtrace.ui.cli.editing import edit_from, editing_options, print_timings
@@ -16,8 +18,6 @@ from offtrace.ui.cli.reports import print_report, report_object
 
 if TYPE_CHECKING:
     from offtrace.replay.tools.replay import Report, Request
-
-_WORST_FIRST = (2, 1, 3, 0)
 
 
 @click.command("replay")
@@ -52,32 +52,33 @@ def command(files: tuple[Path, ...], as_json: bool, junit: Path | None, **flags:
     Examples:
       offtrace replay run.offtrace --device nvidia --rtol 1e-5
       offtrace replay blur.offtrace --source blur.cl --repeat 20
+      mpirun -n 4 offtrace replay 'run.{rank}.offtrace'
     """
-    from offtrace.replay.engine.report import EXIT_CODES
     from offtrace.replay.tools.arguments import options_from
     from offtrace.replay.tools.junit import junit_report, replay_case
     from offtrace.replay.tools.replay import Request
 
-    if flags["accept"] and len(files) > 1:
+    job, junit = job_traces(*files), jobs.for_this_rank(junit)
+    flags["accept"] = jobs.for_this_rank(flags["accept"])
+    if flags["accept"] and len(job) > 1:
         raise OfftraceError("--accept writes one trace, so give it one trace to replay")
     if flags["accept"] and junit and is_same_file(junit, flags["accept"]):
         raise OfftraceError(f"--junit and --accept both name {junit}; use two names")
     options = options_from(*map(flags.get, ("device", "rtol", "atol", "dtype", "timeout")))
     others = ("sync", "under", "find_nan", "allow_nan", "accept", "force")
-    request, codes = Request(options, edit_from(flags), *(flags[name] for name in others)), []
-    with junit_report(junit, "replay", files, force=request.force) as cases:
-        for file in files:
-            start, outcome = time.monotonic(), _replay(file, request, as_json, len(files) > 1)
-            cases.append(replay_case(file, time.monotonic() - start, outcome))
-            codes.append(
-                outcome.exit_code
-                if isinstance(outcome, OfftraceError)
-                else EXIT_CODES[outcome.status]
-            )
-    sys.exit(min(codes, key=_WORST_FIRST.index))
+    request, statuses = Request(options, edit_from(flags), *(flags[name] for name in others)), {}
+    with junit_report(junit, "replay", [each.path for each in job], force=request.force) as cases:
+        for trace in job:
+            start = time.monotonic()
+            outcome = _replay(trace.path, request, as_json, jobs.origin(trace, job))
+            cases.append(replay_case(trace.path, time.monotonic() - start, outcome))
+            statuses[trace] = jobs.FAILED if isinstance(outcome, OfftraceError) else outcome.status
+    jobs.conclude(statuses, as_json=as_json)
 
 
-def _replay(file: Path, request: "Request", as_json: bool, named: bool) -> "Report | OfftraceError":
+def _replay(
+    file: Path, request: "Request", as_json: bool, origin: dict[str, Any]
+) -> "Report | OfftraceError":
     from offtrace.replay.engine.report import Note
 
     said = []
@@ -95,9 +96,9 @@ def _replay(file: Path, request: "Request", as_json: bool, named: bool) -> "Repo
         return error
     if as_json:
         left_out = {"accepted"} if request.find_nan else {"accepted", "first_nan"}
-        print_json({k: v for k, v in report_object(report).items() if k not in left_out})
+        print_json({k: v for k, v in report_object(report).items() if k not in left_out} | origin)
     else:
-        print_report(report, named=named, said=said)
+        print_report(report, named=bool(origin), said=said)
         print_timings(report)
     sys.stdout.flush()
     if accepted := report.accepted:

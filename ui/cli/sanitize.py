@@ -1,5 +1,4 @@
 import os
-import sys
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,6 +7,9 @@ import click
 
 from offtrace.tracer.analysis.text import counted, printable, suggested
 from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.recorder.job_traces import RankTrace, job_traces
+from offtrace.tracer.recorder.ranks import has_other_ranks, job_rank
+from offtrace.ui.cli import jobs
 from offtrace.ui.cli.common import (
     FILE,
     Range,
@@ -35,7 +37,7 @@ class _FileOrProgram(click.Command):
 
 
 @click.command("sanitize", cls=_FileOrProgram)
-@click.argument("file", type=FILE, required=False, metavar="FILE | -- PROGRAM [ARG]...")
+@click.argument("files", type=FILE, nargs=-1, metavar="FILE... | -- PROGRAM [ARG]...")
 @click.option(
     "-o",
     "--output",
@@ -61,7 +63,7 @@ class _FileOrProgram(click.Command):
 @json_option
 @force_option
 def command(
-    file: Path | None,
+    files: tuple[Path, ...],
     program: list[str],
     output: str | None,
     junit: Path | None,
@@ -78,25 +80,40 @@ def command(
       offtrace sanitize -- ./program --size 1024
       offtrace sanitize run.offtrace --kernel 'blur*'
     """
-    from offtrace.replay.tools.junit import junit_report, sanitize_cases
-    from offtrace.replay.tools.sanitize.report import EXIT_CODES
+    from offtrace.replay.tools.junit import Case, junit_report, sanitize_cases
     from offtrace.replay.tools.sanitize.sanitizer import sanitize
 
-    if bool(file) == bool(program):
+    if bool(files) == bool(program):
         raise click.UsageError("give either a trace, or `--` and a program")
-    if file and output:
+    if files and output:
         raise click.UsageError("-o names the trace of a program that follows `--`")
-    inputs, start = [each for each in (file, output, *program) if each], time.monotonic()
-    with junit_report(junit, "sanitize", inputs, force=force) as cases:
-        path = file or _record(program, output, force=force, keeps_stdout_clean=as_json)
-        with progress_bar("sanitizing", 1) as advance:
-            report = sanitize(path, on_progress=advance, **flags)
-        cases += sanitize_cases(report, time.monotonic() - start)
+    job = job_traces(*files) if files else []
+    inputs = [*(str(each.path) for each in job), *filter(None, [output]), *program]
+    with junit_report(jobs.for_this_rank(junit), "sanitize", inputs, force=force) as cases:
+
+        def sanitized(path: Path) -> "SanitizeReport":
+            start = time.monotonic()
+            with progress_bar("sanitizing", 1) as advance:
+                report = sanitize(path, on_progress=advance, **flags)
+            cases.extend(sanitize_cases(report, time.monotonic() - start))
+            return report
+
+        if not job:
+            path = _record(program, output, force=force, keeps_stdout_clean=as_json)
+            job = [RankTrace(path, job_rank(os.environ) if has_other_ranks(os.environ) else None)]
+        results = jobs.attempt(job, sanitized)
+        failed = [trace for trace, report in results.items() if not report]
+        cases += [
+            Case(str(each.path), 0, {"error": ["it could not be checked"]}) for each in failed
+        ]
+    reports = {trace: report for trace, report in results.items() if report}
     if as_json:
-        print_json(report.to_plain())
-    else:
-        _print(report)
-    sys.exit(EXIT_CODES[report.status])
+        for trace, report in reports.items():
+            print_json(report.to_plain() | jobs.origin(trace, job))
+    elif reports:
+        _print(reports, job)
+    statuses = {trace: each.status if each else jobs.FAILED for trace, each in results.items()}
+    jobs.conclude(statuses, as_json=as_json)
 
 
 def _record(
@@ -131,16 +148,26 @@ def _record(
     return recording.path
 
 
-def _print(report: "SanitizeReport") -> None:
-    for finding in report.findings:
+def _print(reports: dict[RankTrace, "SanitizeReport"], job: list[RankTrace]) -> None:
+    for finding, where in jobs.merged(
+        {trace: report.findings for trace, report in reports.items()},
+        job,
+        lambda f: (f.rule, f.severity, f.kernel, f.argument, jobs.place_of(f.site, f.message)),
+    ):
         colour = "red" if finding.severity == "error" else "yellow"
-        print(styled(f"{finding.severity}:", fg=colour, bold=True), printable(finding.headline))
+        severity = styled(f"{finding.severity}{where}:", fg=colour, bold=True)
+        print(severity, printable(finding.headline))
         for line in finding.details():
             print(f"  {printable(line)}")
         print(styled(f"  → {printable(finding.advice)}\n", dim=True))
-    for each in report.unchecked:
-        print(styled("not checked:", bold=True), printable(str(each)))
-    errors = sum(finding.severity == "error" for finding in report.findings)
-    found = f"{counted(errors, 'error')} and {counted(len(report.findings) - errors, 'warning')}"
-    device = f" on {printable(report.device)}" * bool(report.device)
-    print(f"{report.status}: {found} in {counted(report.launches, 'launch', 'launches')}{device}")
+    for each, where in jobs.merged({t: r.unchecked for t, r in reports.items()}, job, str):
+        print(styled(f"not checked{where}:", bold=True), printable(str(each)))
+    for trace, report in reports.items():
+        name = f"{printable(str(trace.path))}: " * jobs.is_named(job)
+        errors = sum(finding.severity == "error" for finding in report.findings)
+        found = (
+            f"{counted(errors, 'error')} and {counted(len(report.findings) - errors, 'warning')}"
+        )
+        launches = counted(report.launches, "launch", "launches")
+        device = f" on {printable(report.device)}" * bool(report.device)
+        print(f"{name}{report.status}: {found} in {launches}{device}")

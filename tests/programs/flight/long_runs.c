@@ -99,6 +99,19 @@ static void endless(void)
         count(&counter, 5);
 }
 
+/* An attach needs nothing from before it here. Each round has a call that fails. */
+static void fresh_arguments(void)
+{
+    for (int round = 0;; round++, usleep(20000)) {
+        Counter counter = new_counter(64);
+        count(&counter, 8);
+        EXPECT_STATUS(CL_INVALID_ARG_INDEX, clSetKernelArg(counter.kernel, 9, 4, &steps));
+        CHECK(clReleaseCommandQueue(counter.device.queue));
+        if (round == steps)
+            printf("running %d\n", getpid()), fflush(stdout);
+    }
+}
+
 static void echo(void *data, size_t size)
 {
     cl_mem buffer = new_buffer(&device, size, data);
@@ -190,6 +203,7 @@ int main(int argc, char **argv)
     static const struct { const char *name; void (*run)(void); } modes[] = {
         {"threads", threads}, {"endless", endless}, {"false_alarms", false_alarms},
         {"early_nan", early_nan}, {"failing", failing}, {"uploads", uploads},
+        {"fresh_arguments", fresh_arguments},
     };
     EXPECT(argc == 3);
     steps = atoi(argv[2]);
