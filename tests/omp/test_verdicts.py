@@ -142,7 +142,7 @@ def test_the_call_that_ends_the_program_ends_the_replay(tmp_path):
 
 @pytest.mark.parametrize("name", ["unknown_layout", "unknown_arguments"])
 def test_an_unknown_layout_is_refused(omp_trace, name):
-    trace, known = omp_trace(f"verdicts/{name}"), "it knows those of LLVM 16 to 22"
+    trace, known = omp_trace(f"verdicts/{name}"), "it knows those of LLVM 16 to 23, and Intel's"
     assert known in offtrace_json("info", trace)["warnings"][0]
     assert known in offtrace("replay", trace, expect=2).stderr
 

@@ -1,5 +1,6 @@
 """Builds and records the OpenMP test programs, as the lines at their top say."""
 
+import os
 import re
 import shutil
 from pathlib import Path
@@ -10,8 +11,11 @@ from support.once import built_once, made_once
 PROGRAMS = Path(__file__).parents[1] / "programs" / "openmp"
 SAMPLES = Path(__file__).parents[2] / "samples"
 SHIM = SAMPLES / "fortran_shim.c"
-NEWEST = 22
+NEWEST = 22  # of those that are installed for the tests
+# test_programs.py takes another from here, such as 18, or "intel" with icx on the PATH.
+CHOSEN = os.environ.get("TEST_OPENMP", "").strip() or NEWEST
 OFFLOAD = ("-O1", "-g", "-fopenmp", "-fopenmp-targets=x86_64-pc-linux-gnu")
+INTEL = ("-O1", "-g", "-fiopenmp", "-fopenmp-targets=spir64")
 COMPILERS = {".c": "clang", ".cpp": "clang++", ".f90": "flang"}
 # With either limit and without the last variable, libomp hangs at the first `nowait`.
 ENVIRONMENT = {
@@ -62,7 +66,8 @@ def build_commands(source, compiler, folder):
 def _older_runtime(llvm, folder):
     """Debian installs one version's header and links at a time, so these stand in for them."""
     libraries = Path(f"/usr/lib/llvm-{llvm}/lib")
-    (folder / "omp.h").symlink_to(f"/usr/lib/llvm-{NEWEST}/lib/clang/{NEWEST}/include/omp.h")
+    headers = (Path(f"/usr/lib/llvm-{n}/lib/clang/{n}/include/omp.h") for n in (llvm, NEWEST))
+    (folder / "omp.h").symlink_to(next(filter(Path.exists, headers)))
     (folder / "libomp.so").symlink_to(libraries / "libomp.so.5")
     (folder / "libomptarget.so").symlink_to(next(libraries.glob("libomptarget.so.*")))
     return ["-nogpulib", f"-I{folder}", f"-L{folder}", f"-Wl,-rpath,{libraries}"]
@@ -71,7 +76,10 @@ def _older_runtime(llvm, folder):
 def _compile(source, folder, flags, llvm):
     compiler = [f"{COMPILERS[source.suffix]}-{llvm}", *OFFLOAD, *flags]
     # GNU ld would take most of the build's time, reading libLLVM.
-    compiler += _older_runtime(llvm, folder) if llvm != NEWEST else ["-fuse-ld=lld"]
+    if llvm == "intel":
+        compiler = ["icpx" if source.suffix == ".cpp" else "icx", *INTEL, *flags]
+    else:
+        compiler += _older_runtime(llvm, folder) if llvm != NEWEST else ["-fuse-ld=lld"]
     commands = []
     if source.suffix == ".f90":
         commands.append([f"clang-{NEWEST}", "-O1", "-fPIC", "-c", SHIM, "-o", folder / "shim.o"])

@@ -62,6 +62,14 @@ function lookForPython(find) {
   agent.foundPython(exports);
 }
 
+// A symbol whose parameters changed has a row for each form.
+const finderOfRows = (api, find) => name => {
+  for (const [row, [symbol, sign]] of Object.entries(api.successors ?? {}))
+    if (name === row || name === symbol)
+      return (find(sign) !== null) === (name === row) ? find(symbol) : null;
+  return find(name);
+};
+
 function onAdded(module) {
   const find = exportFinder(module);
   lookForPython(find);
@@ -70,8 +78,8 @@ function onAdded(module) {
     // What a runtime loads for itself is its driver, whatever names that exports.
     const isDriver = enclosing >= api.first && enclosing < api.first + api.functions.length;
     if (isDriver || !api.libraries.some(names => names.every(name => find(name) !== null))) continue;
-    if (mustWait) waiting.push({ module, api, find });
-    else hookLibrary(module, api, find);
+    if (mustWait) waiting.push({ module, api, find: finderOfRows(api, find) });
+    else hookLibrary(module, api, finderOfRows(api, find));
   }
 }
 

@@ -91,6 +91,8 @@ class Api:
     objects: Mapping[str, str]  # each kind of object, and the rule that describes a new one, if any
     snapshot_handle: str = ""  # the rule that snapshots a handle which no recorded call made
     probe_statuses: tuple[int, ...] = ()  # like a failed query, they do not trip --stop-on error
+    # Rows that stand for a symbol in newer libraries: that symbol, and one which only those export.
+    successors: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     # Work that a capture rule hands to the recorder: each takes a question and gives a note.
     services: Mapping[str, Callable[[dict[str, Any]], dict[str, Any]]] = field(default_factory=dict)
 

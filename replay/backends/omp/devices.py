@@ -3,7 +3,7 @@
 import ctypes
 
 from offtrace.replay.backends.omp.images import Library, is_host_plugin
-from offtrace.replay.backends.omp.runtime import Runtime, installed
+from offtrace.replay.backends.omp.runtime import Runtime, newest
 from offtrace.replay.backends.shared.devices import Device, named
 from offtrace.replay.engine.run import Run, UnreplayableError
 from offtrace.tracer.api.notes import DEVICE
@@ -15,9 +15,8 @@ _KINDS = {"host": True, "cpu": True, "gpu": False}
 
 def found() -> list[Device]:
     """Those of the newest runtime. A replay sees only the ones that can run its images."""
-    if not installed():
+    if not (runtime := newest()):
         return []
-    runtime = Runtime(installed()[-1])
     for name in ("__tgt_rtl_init", "__tgt_init_all_rtls"):
         if runtime.offers(name):
             runtime[name]()

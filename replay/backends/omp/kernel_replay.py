@@ -10,11 +10,11 @@ from offtrace.replay.backends.omp.runtime import Runtime
 from offtrace.replay.backends.omp.state import State
 from offtrace.replay.engine.kinds import Adapted
 from offtrace.tracer.api.omp.constants import NO_TEAMS, MapType
+from offtrace.tracer.api.omp.versions import REPLAY
 from offtrace.tracer.model.omp.items import Item
 
-_FUNCTION = "__tgt_target_kernel_replay"
-# The LLVM versions whose signature is the table's, and the version of KernelArgs that each assumes.
-_ARGS_VERSIONS: dict[int | None, int] = {19: 3, 22: 3}
+# Of LLVM 23's form.
+UNUSED = {"ReuseDeviceAlloc": None, "Globals": None, "NumGlobals": 0, "ReplayOutcome": None}
 _DUMMY = bytes(8)  # it copies a block of memory to the device, and complains of an empty one
 
 Fields = Mapping[str, Any]
@@ -23,22 +23,22 @@ Fields = Mapping[str, Any]
 def is_usable(s: State, library: Library, kernel_args: Fields) -> bool:
     """Tells the user which way the launch goes."""
     obstacle = _obstacle(s.runtime, library, kernel_args)
-    way = f"ordinary calls, since {obstacle}" if obstacle else _FUNCTION
+    way = f"ordinary calls, since {obstacle}" if obstacle else REPLAY
     s.run.findings.note(Adapted(how=f"the capsule runs through {way}"))
     return not obstacle
 
 
 def _obstacle(runtime: Runtime, library: Library, fields: Fields) -> str | None:
-    if runtime.llvm not in _ARGS_VERSIONS or not runtime.offers(_FUNCTION):
+    version = runtime.version
+    if not (version.replay and runtime.offers(version.replay)):
         return f"the runtime's own kernel replay is not known for {runtime.name}"
-    if fields.get("Version") != _ARGS_VERSIONS[runtime.llvm]:
+    if fields.get("Version") != version.kernel_args:
         return "its kernel takes parameters in another way than the runtime's own replay passes"
     if fields["DynCGroupMem"] or max(*fields["NumTeams"][1:], *fields["ThreadLimit"][1:]) > 1:
         return (
             "the runtime's own replay passes neither dynamic shared memory nor a second dimension"
         )
-    # It leaves the second and third dimension at 0, and only LLVM 19 ignores those on a GPU.
-    if runtime.llvm != 19 and not library.is_for_host_plugin:
+    if not (version.replays_on_gpus or library.is_for_host_plugin):
         return f"the kernel replay of {runtime.name} would ask a GPU for an empty grid"
     return None
 
@@ -50,6 +50,8 @@ def issue(s: State, args: Fields, kernel_args: Fields, items: Sequence[Item]) ->
         parameters = [_parameter(s, args["DeviceId"], item, stack) for item in passed]
         replay_args = {
             **args,
+            **UNUSED,
+            "SharedMemorySize": 0,
             "DeviceMemory": _DUMMY,
             "DeviceMemorySize": len(_DUMMY),
             "TgtArgs": words([value for value, _ in parameters]),
@@ -60,7 +62,7 @@ def issue(s: State, args: Fields, kernel_args: Fields, items: Sequence[Item]) ->
             "ThreadLimit": kernel_args["ThreadLimit"][0],
             "LoopTripCount": kernel_args["Tripcount"],
         }
-        return s.threads.run(lambda: s.runtime.call(_FUNCTION, replay_args))
+        return s.threads.run(lambda: s.runtime.call(s.runtime.version.replay, replay_args))
 
 
 def _parameter(s: State, device: int, item: Item, stack: contextlib.ExitStack) -> tuple[int, int]:

@@ -19,6 +19,7 @@ from offtrace.replay.engine.heartbeat import LAUNCHES
 from offtrace.replay.engine.kinds import Finding
 from offtrace.replay.engine.launch import Value
 from offtrace.replay.engine.region import Region
+from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.api.omp.constants import MapType
 from offtrace.tracer.api.omp.directives import DEPENDENCES, DIM3, KERNEL_ARGS
 from offtrace.tracer.model.omp.items import Item, with_components
@@ -70,6 +71,8 @@ class Launch:
         values = []
         parameters = (item for item in self.items if item.type & MapType.TARGET_PARAM)
         for position, item in enumerate(parameters):
+            if item.is_hidden:
+                continue
             if item.is_value:
                 data = item.base.to_bytes(8, "little")[: item.size or 8]
             elif item.type & MapType.PRIVATE and item.type & MapType.TO:
@@ -141,10 +144,13 @@ def prepared(s: State, this: Launch, lists: Lists) -> Callable[[], int]:
     args = this.args | lists.as_args()
     if this.kernel_args:
         args["KernelArgs"] = ctypes.byref(_kernel_args(this.kernel_args, lists))
+    elif args.get("NumGlobals"):
+        raise UnreplayableError("the values that it gives to globals are not in the trace")
     elif "TgtArgs" in args:
         args["DeviceMemory"] = bytes(args["DeviceMemory"] or b"")
         args["TgtArgs"] = words([*map(s.memory.value, args["TgtArgs"] or ())])
         args["TgtOffsets"] = words(args["TgtOffsets"] or ())
+        args |= kernel_replay.UNUSED
     elif "gridDim" in args:
         size, data, _ = args["args"] or (0, None, None)
         values = s.run.host.pointers.translated(np.frombuffer(bytes(data or b""), np.uint8))

@@ -17,7 +17,7 @@ def recorded_parameters(
     items: Sequence[Item], declared: list[Parameter] | None
 ) -> list[Parameter] | None:
     """An optimized GPU image declares none, but with -g the maps have names."""
-    passed = [item for item in items if item.type & MapType.TARGET_PARAM]
+    passed = [item for item in items if item.type & MapType.TARGET_PARAM and not item.is_hidden]
     if declared is not None and len(declared) == len(passed):
         return declared
     names = [path_of(variable_of(item) or "")[0] for item in passed]
@@ -56,7 +56,7 @@ def reordered(items: Sequence[Item], order: Sequence[int]) -> list[Item]:
     def retyped(at: int) -> Item:
         item = items[at]
         type_ = item.type % (1 << MEMBER_SHIFT)
-        if places[at] >= len(moved):
+        if places[at] >= len(moved) and not item.is_hidden:
             type_ &= ~MapType.TARGET_PARAM
         if item.parent is not None:
             type_ |= places[item.parent] + 1 << MEMBER_SHIFT

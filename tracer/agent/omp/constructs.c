@@ -1,8 +1,6 @@
 /* Follows a data call or a launch from its entry to its return. */
 #include "rules.h"
 
-enum { NEWEST_KERNEL_ARGS = 3 };
-
 Map *append_map(Construct *c)
 {
     if (c->map_count == c->map_room) {
@@ -26,7 +24,8 @@ bool can_read_lists(Thread *t, Lists lists, void **mappers)
 void note_interruption(Thread *t)
 {
     if (by_program(t) || (t->nesting.function != FUNCTION___tgt_target_kernel
-                          && t->nesting.function != FUNCTION___tgt_target_kernel_replay))
+                          && t->nesting.function != FUNCTION___tgt_target_kernel_replay
+                          && t->nesting.function != FUNCTION___tgt_target_kernel_replay_23))
         return;
     distrust_blocks();
     put_gap(t, "a kernel ran one of the program's tasks while it waited, and that task's "
@@ -60,6 +59,8 @@ static void add_items(Thread *t, Construct *c)
         map->begin = lists.begins[i];
         map->size = lists.sizes[i];
         map->type = lists.types[i];
+        if (map->type & OMP_TGT_MAPTYPE_ND_DESC) /* it is read and never mapped, like a firstprivate */
+            map->type |= OMP_TGT_MAPTYPE_PRIVATE | OMP_TGT_MAPTYPE_TO;
         map->has_mapper = c->mappers && c->mappers[i];
         map->enters = c->kind == DATA_BEGIN || c->kind == LAUNCH;
         map->leaves = c->kind == DATA_END || c->kind == LAUNCH;

@@ -122,7 +122,7 @@ void put_reached_blocks(Thread *t, const Construct *c, bool is_before)
     if (!reach.table.rows && keeps_outputs(t)) {
         begin_fact(t, "warning", 1);
         key_text(t, "text", "this libomptarget cannot list its mappings, so what launches wrote to "
-                            "mapped memory was not kept; LLVM 19 and later can");
+                            "mapped memory was not kept");
     }
     memset(t->known_pages, 0, sizeof t->known_pages); /* the host may have freed its copies */
     add_roots(t, &reach, c);

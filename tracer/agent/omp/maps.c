@@ -280,7 +280,7 @@ void review_item(Thread *t, Construct *c, Map *map)
         return;
     if (!map->size && !map->block.size)
         look_ahead(t, c, map);
-    if (c->kind == DATA_END && IS(map, FROM) && !IS(map, ALWAYS) && map->block.size
+    if (c->kind == DATA_END && IS(map, FROM) && !IS(map, ALWAYS) && map->block.size && !copies_back_all
         && (map->repeats = misses_last_reference(c, map)))
         capture(t, "input", bytes_of(map));
 }

@@ -13,10 +13,11 @@ static const Range ALL_MEMORY = {0, SIZE_MAX, 0};
 /* runtime.c: questions for libomptarget and libomp. */
 enum { ON_HOST = -1 };
 
-#define KNOWN_RUNTIMES "it knows those of LLVM 16 to 22"
+#define KNOWN_RUNTIMES "it knows those of LLVM 16 to 23, and Intel's"
 
 /* Then its calls are recorded, but what they did to memory is not worked out. */
-extern bool runtime_is_unknown;
+extern bool runtime_is_unknown, copies_back_all;
+void keep_info_level(uint32_t level);
 
 /* Of libomptarget, or of a library that it uses. */
 void *runtime_symbol(const char *name);

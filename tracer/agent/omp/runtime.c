@@ -13,10 +13,8 @@ static struct {
     char *(*demangle)(const char *name, char *room, size_t *size, int *status);
 } runtime;
 
-enum { OLDEST_LLVM = 16, NEWEST_LLVM = 22 };
-
 static bool found;
-bool runtime_is_unknown;
+bool runtime_is_unknown, copies_back_all;
 
 __thread unsigned tally;
 
@@ -47,7 +45,9 @@ static void find_runtime(void)
     free(path);
     int llvm = 0;
     sscanf(runtime.version, "libomptarget.so.%d", &llvm);
-    runtime.is_known = OLDEST_LLVM <= llvm && llvm <= NEWEST_LLVM;
+    bool is_intels = real_omp_target_alloc_shared;
+    runtime.is_known = is_intels || (OLDEST_LLVM <= llvm && llvm <= NEWEST_LLVM);
+    copies_back_all = llvm >= FIRST_LLVM_TO_COPY_BACK_ALL;
     runtime_is_unknown |= !runtime.is_known;
     runtime.default_device = runtime_symbol("omp_get_default_device");
     runtime.thread_number = runtime_symbol("__kmpc_global_thread_num");

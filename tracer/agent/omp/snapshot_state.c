@@ -138,7 +138,7 @@ static void describe(Thread *t)
     described.table = read_table();
     if (!table->rows && !runtime_is_unknown && real_omp_get_num_devices())
         put_gap(t, "this libomptarget cannot list its mappings, so those from before the recording "
-                   "are missing; LLVM 19 and later can");
+                   "are missing");
     EACH(row, table)
         if (is_associated(row))
             adopt_allocation((void *)row->address, row->size, row->device);

@@ -54,26 +54,46 @@ static size_t checked_strlen(const char *text)
     return is_name ? strlen(text) : 0;
 }
 
-/* Only the runtime's stdout is diverted: the program's other threads may be printing. */
+static int64_t info_level = -1; /* as the program last set it */
+
+void keep_info_level(uint32_t level) { STORE(info_level, level); }
+
+/* Before LLVM 19 no function prints the table, but with this bit every construct does. */
+static void print_by_empty_construct(void)
+{
+    enum { DUMP_TABLE = 0x4 };
+    int64_t level = LOAD(info_level);
+    real___tgt_set_info_flag(DUMP_TABLE);
+    if (real_omp_get_num_devices())
+        real___tgt_target_data_begin_mapper(NULL, 0, 0, NULL, NULL, NULL, NULL, NULL, NULL);
+    real___tgt_set_info_flag(level < 0 ? atoi(getenv("LIBOMPTARGET_INFO") ?: "0") : level);
+    STORE(info_level, level);
+}
+
+/* Only the runtime's own output is diverted: the program's other threads may be printing. */
 static void print_table(FILE *stream)
 {
     static FILE *diverted;
     void *code = NULL;
     for (int slot = 0; slot < SLOTS && !code; slot++)
-        code = slots[FUNCTION_ompx_dump_mapping_tables][slot].target;
+        code = slots[FUNCTION___tgt_set_info_flag][slot].target;
     if (runtime_is_unknown || !code || !dladdr1(code, &(Dl_info){0}, (void **)&library, RTLD_DL_LINKMAP))
         return;
-    void **stdout_slot = import_slot("stdout"), **strlen_slot = import_slot("strlen");
+    const char *const names[] = {"stdout", "stderr", "strlen"};
+    void *const ours[] = {&diverted, &diverted, checked_strlen};
+    void *theirs[3];
     diverted = stream;
-    void *own_stdout = replace_import(stdout_slot, &diverted);
-    if (!own_stdout)
-        return;
-    void *own_strlen = replace_import(strlen_slot, checked_strlen);
+    for (int i = 0; i < 3; i++)
+        theirs[i] = replace_import(import_slot(names[i]), ours[i]);
     probe = &(Thread){0};
-    real_ompx_dump_mapping_tables();
+    if (real_ompx_dump_mapping_tables && theirs[0])
+        real_ompx_dump_mapping_tables();
+    else if (theirs[1])
+        print_by_empty_construct();
     probe = NULL;
-    replace_import(strlen_slot, own_strlen);
-    replace_import(stdout_slot, own_stdout);
+    for (int i = 0; i < 3; i++)
+        if (theirs[i])
+            replace_import(import_slot(names[i]), theirs[i]);
 }
 
 /* Left out: a block that a `nowait` region is about to free, and an unloaded library's global. */

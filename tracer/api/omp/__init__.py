@@ -6,6 +6,7 @@ from offtrace.tracer.api import effects as does
 from offtrace.tracer.api.omp import directives, routines
 from offtrace.tracer.api.omp.constants import CONSTANTS
 from offtrace.tracer.api.omp.mid_run import with_mid_run
+from offtrace.tracer.api.omp.versions import SUCCESSORS
 from offtrace.tracer.api.vocabulary import Api, Function
 
 
@@ -45,4 +46,5 @@ OMP = Api(
     ),
     constants=CONSTANTS,
     objects={},
+    successors=SUCCESSORS,
 )

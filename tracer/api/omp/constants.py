@@ -1,5 +1,7 @@
 """libomptarget's bits, and those of the notes about its calls."""
 
+from offtrace.tracer.api.omp.versions import LIMITS
+
 
 class MapType:
     TO = 0x1
@@ -13,6 +15,7 @@ class MapType:
     LITERAL = 0x100
     IMPLICIT = 0x200
     CLOSE = 0x400
+    ND_DESC = 0x800  # Intel's: the bounds of the kernel's loops, which the runtime reads
     PRESENT = 0x1000
     OMPX_HOLD = 0x2000
     ATTACH = 0x4000
@@ -56,7 +59,6 @@ class Requires:
 
 # With either, maps copy nothing, and kernels use the host's memory.
 USES_HOST_MEMORY = Requires.UNIFIED_SHARED_MEMORY | Requires.AUTO_ZERO_COPY
-KNOWN_LLVM = range(16, 23)  # agent/omp/runtime.c has the same
 
 
 def _named(prefix: str, bits: type) -> dict[str, int]:
@@ -69,5 +71,6 @@ CONSTANTS = {
     "omp_kernel_flags": _named("OMP_KERNEL_", KernelFlag),
     "omp_entry_flags": _named("OMP_ENTRY_", EntryFlag),
     "omp_requires": _named("OMP_REQ_", Requires),
+    "omp_versions": LIMITS,
     "omp_launch_status": {"OMP_TGT_SUCCESS": 0, "OMP_TGT_FAIL": -1},
 }

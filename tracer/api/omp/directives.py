@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from offtrace.tracer.api.effects import Directive, DirectiveKind, Register
+from offtrace.tracer.api.omp.versions import REPLAY, REPLAY_23
 from offtrace.tracer.api.vocabulary import (
     ADDRESS,
     CALLBACK,
@@ -70,6 +71,7 @@ _KERNEL = {
     "KernelArgs": pointer(KERNEL_ARGS),
 }
 _INTEROP = {"DeviceId": I32, "Ndeps": I32, "DepList": ADDRESS, "HaveNowait": I32}
+_KEEP_INFO_LEVEL = "keep_info_level(NewInfoLevel);"
 _CONTEXT = {"Ctx": ADDRESS, "Deps": ADDRESS}
 
 _C_KINDS = {"begin": "DATA_BEGIN", "end": "DATA_END", "update": "DATA_UPDATE", "launch": "LAUNCH"}
@@ -126,6 +128,18 @@ def _interop(name: str, result: Type = VOID, /, **params: Type) -> Function:
 _BEGIN_KERNEL = (
     "Construct construct = {.kind = LAUNCH}; begin_kernel(t, &construct, DeviceId, &KernelArgs);"
 )
+_REPLAYED = {
+    "Loc": LOC,
+    "DeviceId": I64,
+    "HostPtr": ADDRESS,
+    "DeviceMemory": data("DeviceMemorySize"),
+}
+_PARAMETERS = {
+    "TgtArgs": array(ADDRESS, "NumArgs"),
+    "TgtOffsets": array(I64, "NumArgs"),
+    "NumArgs": I32,
+}
+_BEGIN_REPLAY = _without_maps("DeviceId", "range_of(TgtArgs, NumArgs * sizeof *TgtArgs)")
 
 # fmt: off
 FUNCTIONS = [
@@ -146,12 +160,14 @@ FUNCTIONS = [
     *_forms("__tgt_target_teams", "launch", _TEAMS),
     _launch("__tgt_target_kernel", _KERNEL, _BEGIN_KERNEL),
     _launch("__tgt_target_kernel_nowait", _KERNEL | DEPENDENCES, _BEGIN_KERNEL, nowait=True),
-    _launch("__tgt_target_kernel_replay",
-            {"Loc": LOC, "DeviceId": I64, "HostPtr": ADDRESS,
-             "DeviceMemory": data("DeviceMemorySize"), "DeviceMemorySize": I64,
-             "TgtArgs": array(ADDRESS, "NumArgs"), "TgtOffsets": array(I64, "NumArgs"),
-             "NumArgs": I32, **_TEAMS, "LoopTripCount": U64},
-            _without_maps("DeviceId", "range_of(TgtArgs, NumArgs * sizeof *TgtArgs)")),
+    _launch(REPLAY,
+            {**_REPLAYED, "DeviceMemorySize": I64, **_PARAMETERS, **_TEAMS, "LoopTripCount": U64},
+            _BEGIN_REPLAY),
+    _launch(REPLAY_23,
+            {**_REPLAYED, "ReuseDeviceAlloc": ADDRESS, "DeviceMemorySize": I64, "Globals": ADDRESS,
+             "NumGlobals": I32, **_PARAMETERS, **_TEAMS, "SharedMemorySize": U32,
+             "LoopTripCount": U64, "ReplayOutcome": ADDRESS},
+            _BEGIN_REPLAY),
     _launch("llvmLaunchKernel",
             {"func": ADDRESS, "gridDim": DIM3, "blockDim": DIM3, "args": pointer(LAUNCH_PARAMS),
              "sharedMem": SIZE, "stream": ADDRESS},
@@ -168,7 +184,11 @@ FUNCTIONS = [
     _query("__tgt_target_sync", loc_ref=LOC, gtid=I32, current_task=ADDRESS, event=ADDRESS),
     _query("__tgt_activate_record_replay", I32, DeviceId=I64, MemorySize=U64, VAddr=ADDRESS,
            IsRecord=BOOL, SaveOutput=BOOL, ReqPtrArgOffset=out(U64)),
-    _query("__tgt_set_info_flag", NewInfoLevel=U32),
+    _query("__tgt_activate_record_replay_23", I32, DeviceId=I64, MemorySize=U64, VAddr=ADDRESS,
+           IsRecord=BOOL, SaveOutput=BOOL, EmitReport=BOOL, OutputDirPath=STRING),
+    _query("__tgt_register_rpc_callback", Callback=CALLBACK),
+    Function("__tgt_set_info_flag", VOID, {"NewInfoLevel": U32}, role="query",
+             before=_KEEP_INFO_LEVEL, idle_before=_KEEP_INFO_LEVEL),
     _query("__tgt_print_device_info", I32, DeviceId=I64),
     _query("__llvmPushCallConfiguration", U32, grid_size=DIM3, block_size=DIM3,
            shared_memory=SIZE, stream=ADDRESS),

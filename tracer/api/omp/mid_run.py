@@ -18,7 +18,9 @@ def _tracking(function: Function) -> tuple[str, str]:
         case [does.Free()]:
             return "begin_work(); untrack_allocation(DevicePtr); forget_shared(DevicePtr);", ""
         case [does.Allocate(shared=shared, freed_by=free)]:
-            made = f".make = synthetic_{function.name}, .free = synthetic_{free}"
+            unaligned = "omp_target_alloc" + "_shared" * shared
+            make = unaligned if "Align" in function.params else function.name
+            made = f".make = synthetic_{make}, .free = synthetic_{free}"
             return "begin_work();", (
                 "if (result && !is_host(DeviceNum)) { track_allocation({t},"
                 f" (Raw){{.start = result, .size = Size, .device = DeviceNum, {made}}}); }}"

@@ -73,6 +73,24 @@ def _allocator(allocate: str, free: str, *, shared: bool = False) -> list[Functi
     ]
 
 
+def _intels_allocators(kind: str) -> list[Function]:
+    """omp_target_free frees what they give. A reallocation copies bytes that no call names."""
+    shared, sizes = kind in ("_host", "_shared"), {"Size": SIZE, "DeviceNum": I32}
+    made = [Allocate("Size", "DeviceNum", shared=shared, freed_by="omp_target_free")]
+    forms = {f"ompx_target_aligned_alloc{kind}": {"Align": SIZE, **sizes}}
+    if kind:
+        forms[f"omp_target_alloc{kind}"] = sizes
+    if kind == "_shared":
+        hinted = {"Align": SIZE, "Size": SIZE, "AccessHint": I32, "DeviceNum": I32}
+        forms["ompx_target_aligned_alloc_shared_with_hint"] = hinted
+    name = f"ompx_target_realloc{kind}"
+    gap = f'if (by_program(t)) put_gap(t, "{name} cannot be replayed");'
+    return [
+        *(Function(each, ADDRESS, p, before=_PLACE, does=made) for each, p in forms.items()),
+        _query(name, ADDRESS, gap, Ptr=ADDRESS, **sizes),
+    ]
+
+
 def _query(name: str, result: Type, after: str = "", /, **params: Type) -> Function:
     return Function(name, result, params, role="query", after=after)
 
@@ -83,6 +101,7 @@ FUNCTIONS = [
     *_allocator("llvm_omp_target_alloc_device", "llvm_omp_target_free_device"),
     *_allocator("llvm_omp_target_alloc_host", "llvm_omp_target_free_host", shared=True),
     *_allocator("llvm_omp_target_alloc_shared", "llvm_omp_target_free_shared", shared=True),
+    *(each for kind in ("", "_device", "_host", "_shared") for each in _intels_allocators(kind)),
     _copy("omp_target_memcpy", _COPY, _COPIES_BYTES,
           "(Box){{{0}, 1, 1, &Length, &{0}Offset, &Length}}"),
     _copy("omp_target_memcpy_rect", _RECT, _COPIES_VOLUME,
@@ -117,6 +136,7 @@ FUNCTIONS = [
     _query("omp_target_is_accessible", I32, Ptr=ADDRESS, Size=SIZE, DeviceNum=I32),
     _query("omp_get_uid_from_device", STRING, DeviceNum=I32),
     _query("omp_get_device_from_uid", I32, DeviceUid=STRING),
+    _query("omp_get_gprivate_limit", SIZE, DeviceNum=I32, AccessGroup=I32),
     _query("ompx_dump_mapping_tables", VOID),
     _query("llvm_omp_target_dynamic_shared_alloc", ADDRESS),
 

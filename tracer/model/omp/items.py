@@ -8,6 +8,7 @@ from offtrace.tracer.api.effects import Directive
 from offtrace.tracer.api.omp import notes
 from offtrace.tracer.api.omp.constants import MEMBER_SHIFT, Effect, KernelFlag, MapType
 from offtrace.tracer.api.omp.directives import KERNEL_ARGS
+from offtrace.tracer.api.omp.versions import HIDDEN_PARAMETER_FROM
 from offtrace.tracer.model.declared import functions_with
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.frames import DamagedTraceError
@@ -27,6 +28,7 @@ class Item:
     has_mapper: bool = False
     runs: "list[list[Item]]" = field(default_factory=list)  # what its mapper pushed, each time
     strided_size: int | None = None
+    is_hidden: bool = False  # it is for the runtime, and stands for no variable
 
     @property
     def parent(self) -> int | None:
@@ -70,6 +72,11 @@ def items_of(call: Call) -> list[Item]:
         item.name = name or None
     for item, mapper in zip(items, args.get("ArgMappers") or (), strict=False):
         item.has_mapper = bool(mapper)
+    if items and args.get("Version", 0) >= HIDDEN_PARAMETER_FROM:
+        items[-1].is_hidden = True
+    if items and items[-1].type & MapType.ND_DESC:  # it is read and never mapped, like these
+        items[-1].type |= MapType.PRIVATE | MapType.TO
+        items[-1].is_hidden = True
     try:
         _add_notes(items, call)
     except (ValueError, IndexError):

@@ -57,14 +57,15 @@ def location_of(call: Call, items: list[Item]) -> tuple[str | None, str | None, 
         file = next(filter(None, (_variable_and_file(item)[1] for item in items)), None)
     if not line and (named := re.fullmatch(r"(.+):(\d+)(_\d+)?", call.kernel or "")):
         function, line = named[1], int(named[2])
-    return file, function, line
+    return file, function and function.partition(".DIR.OMP.")[0], line  # as Intel outlines it
 
 
 def groups_in(items: list[Item]) -> Iterator[list[Item]]:
     """The items of each variable: a struct or a descriptor comes in several."""
     group: list[Item] = []
     for item in items:
-        if item.type & MapType.ATTACH or (item.type & MapType.LITERAL and not item.is_value):
+        is_capture = item.type & MapType.LITERAL and not item.is_value
+        if item.type & MapType.ATTACH or is_capture or item.is_hidden:
             continue
         names = {_variable_and_file(each)[0] for each in (*group, item)} - {None}
         only_holds = len(group) == 1 and group[0].parent is None and not group[0].type & _MOTION

@@ -12,10 +12,12 @@ from offtrace.replay.backends.omp.lowering import (
 from offtrace.replay.backends.omp.memory import WORD
 from offtrace.replay.backends.omp.repro.addresses import CAddresses
 from offtrace.replay.backends.shared import c_text as c
+from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.analysis.omp.constructs import construct_of
 from offtrace.tracer.api import notes
 from offtrace.tracer.api.omp.constants import MEMBER_SHIFT, MapType
 from offtrace.tracer.api.omp.notes import BLOCK
+from offtrace.tracer.api.omp.versions import REPLAY_23
 from offtrace.tracer.model.omp.items import Item, device_of
 from offtrace.tracer.model.omp.table import Space
 from offtrace.tracer.trace.call import Call
@@ -97,6 +99,8 @@ def _launch(to: CAddresses, call: Call, device: str, maps: str) -> str:
         shared = c.number(args["sharedMem"])
         return f"REQUIRE(!llvmLaunchKernel({kernel}, {sizes}, {packed}, {shared}, NULL))"
     teams = f"{int(args.get('NumTeams', -1))}, {int(args.get('ThreadLimit', -1))}"
+    if call.function == REPLAY_23:
+        raise UnreplayableError("a reproducer has only the form of LLVM 22 and before")
     if "TgtArgs" in args:
         given = (
             program.inputs.pointer_to(args["DeviceMemory"] or b""),

@@ -4,7 +4,7 @@
 enum {
     TO = 0x1, FROM = 0x2, ALWAYS = 0x4, DELETE = 0x8, PTR_AND_OBJ = 0x10, TARGET_PARAM = 0x20,
     RETURN_PARAM = 0x40, PRIVATE = 0x80, LITERAL = 0x100, IMPLICIT = 0x200, CLOSE = 0x400,
-    PRESENT = 0x1000, OMPX_HOLD = 0x2000, ATTACH = 0x4000, FB_NULLIFY = 0x8000,
+    ND_DESC = 0x800, PRESENT = 0x1000, OMPX_HOLD = 0x2000, ATTACH = 0x4000, FB_NULLIFY = 0x8000,
 };
 #define NON_CONTIG (1ull << 44)
 #define MEMBER_OF(item) ((item + 1ull) << 48)
@@ -47,6 +47,12 @@ void omp_set_num_threads(int), omp_set_num_teams(int), omp_set_teams_thread_limi
     omp_set_dynamic(int), omp_set_max_active_levels(int), omp_set_schedule(int, int);
 void *omp_target_alloc(size_t, int), *llvm_omp_target_alloc_device(size_t, int),
     *llvm_omp_target_alloc_host(size_t, int), *llvm_omp_target_alloc_shared(size_t, int);
+void *omp_target_alloc_device(size_t, int), *omp_target_alloc_host(size_t, int), /* Intel's */
+    *omp_target_alloc_shared(size_t, int), *ompx_target_aligned_alloc(size_t, size_t, int),
+    *ompx_target_aligned_alloc_device(size_t, size_t, int),
+    *ompx_target_aligned_alloc_host(size_t, size_t, int),
+    *ompx_target_aligned_alloc_shared(size_t, size_t, int),
+    *ompx_target_aligned_alloc_shared_with_hint(size_t, size_t, int, int);
 void omp_target_free(void *, int), llvm_omp_target_free_device(void *, int),
     llvm_omp_target_free_host(void *, int), llvm_omp_target_free_shared(void *, int);
 int omp_target_memcpy(void *, const void *, size_t, size_t, size_t, int, int);

@@ -17,6 +17,7 @@ from offtrace.replay.engine.run import Probe
 from offtrace.tracer.api import notes
 from offtrace.tracer.api.effects import Allocate, Expose, Free
 from offtrace.tracer.api.omp.notes import EXPOSED, THREAD
+from offtrace.tracer.api.omp.versions import INTEL
 from offtrace.tracer.model.omp.entries import Entry
 from offtrace.tracer.model.omp.items import device_of
 from offtrace.tracer.model.omp.table import Space
@@ -40,13 +41,14 @@ class OmpReproWriter(Sequencer):
                 program.set_up.append(line)
 
     def libraries(self) -> str:
-        path = runtime.recorded_path(self._program.trace)
+        path, version = runtime.recorded(self._program.trace)
         folder = path.parent if _PLAIN_PATH.fullmatch(str(path.parent)) else "/usr/lib"
         name = path.name if _PLAIN_PATH.fullmatch(path.name) else "libomptarget.so"
+        libomp = version.libomp + ".5" * (version != INTEL)
         return (
             "# The images need the runtime that they were built for. LLVM_LIB is its folder.\n"
             f"LLVM_LIB ?= {folder}\n"
-            f"LDLIBS += -L$(LLVM_LIB) -Wl,-rpath,$(LLVM_LIB) -l:{name} -l:libomp.so.5"
+            f"LDLIBS += -L$(LLVM_LIB) -Wl,-rpath,$(LLVM_LIB) -l:{name} -l:{libomp}"
         )
 
     def skip(self, call: Call, why: str, *, taints: bool) -> None:
