@@ -1,6 +1,9 @@
 """Loads the recorded code, and finds its kernels and globals."""
 
+import contextlib
 import ctypes
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from offtrace.replay.backends.cuda.driver import STATUS, Driver, DriverError, status_name
@@ -8,11 +11,14 @@ from offtrace.replay.backends.shared.devices import Device
 from offtrace.replay.engine.run import Run, UnreplayableError
 from offtrace.tracer.api import notes as shared_notes
 from offtrace.tracer.api.cuda import notes
+from offtrace.tracer.api.cuda.images import DamagedImageError, variables_in
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.data import Data
 
 NO_CODE = "its code was loaded before the recording, or by a private function of the driver"
 _MOST_SHARED_BYTES, _CLUSTER_WIDTH, _ANY_CLUSTER_SIZE = 8, 11, 14
+# Constants and empty objects that headers put in every module.
+_HEADERS_VARIABLE = re.compile("__cudart|_INTERNAL_.*(thrust|cuda3std)")
 _CANNOT_RUN = {
     STATUS[f"CUDA_ERROR_{name}"]
     for name in ("NO_BINARY_FOR_GPU", "UNSUPPORTED_PTX_VERSION", "INVALID_SOURCE", "INVALID_PTX")
@@ -25,6 +31,7 @@ class Kernel:
     handle: int
     shared_bytes: int = 0  # the most that it has been allowed
     allows_any_cluster: bool = False
+    context: int = 0  # as recorded
 
 
 class Kernels:
@@ -36,6 +43,7 @@ class Kernels:
         self._functions: dict[int, notes.Function] = {}
         self._modules: dict[tuple[int, int], int] = {}
         self._kernels: dict[tuple[int, str, int], Kernel] = {}
+        self._listed: set[int] = set()  # live modules whose variables have been given out
 
     def describe(self, function: notes.Function) -> bool:
         """Says whether its handle stood for another kernel before."""
@@ -79,7 +87,23 @@ class Kernels:
         key = about["module"], about["name"], context
         if key not in self._kernels:
             self._kernels[key] = self.find(self._module(about["module"], context), about)
+            self._kernels[key].context = context
         return self._kernels[key]
+
+    def new_variables(self, kernel: Kernel) -> Iterator[tuple[str, int, int]]:
+        """The name, live address and size of each one in its module. Once for each module."""
+        module = self._module(kernel.about["module"], kernel.context)
+        if module in self._listed:
+            return
+        self._listed.add(module)
+        names, image = list[str](), bytes(self.images[kernel.about["module"]])
+        with contextlib.suppress(DamagedImageError):
+            names = variables_in(image, int(self._device.version.removeprefix("sm_")))
+        for name in (each for each in names if not _HEADERS_VARIABLE.search(each)):
+            size = ctypes.c_uint64()
+            with contextlib.suppress(DriverError):  # the driver's compiler may have dropped it
+                query = ctypes.byref(size), module, name.encode()
+                yield name, self._driver.ask("cuModuleGetGlobal_v2", *query), size.value
 
     def find(self, module: int, about: notes.Function) -> Kernel:
         handle = self._driver.ask("cuModuleGetFunction", module, about["name"].encode())

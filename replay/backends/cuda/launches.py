@@ -76,7 +76,13 @@ class Launch:
         pointers: dict[int, str] = {}
         for at, address in memory.pointers_in(self.arguments).items():
             pointers.setdefault(address, f"argument {bisect_right(about['offsets'], at) - 1}")
-        for each in memory.globals_of(about["module"]):
+        module, context = about["module"], self.kernel.context
+        for name, live, size in self.s.kernels.new_variables(self.kernel):
+            place: notes.Allocation = {"address": 0, "size": size}
+            memory.add_hidden_global(
+                {**place, "module": module, "context": context, "name": name}, live
+            )
+        for each in memory.globals_of(module):
             pointers.setdefault(each.address, "a global")
         return Reach(memory, pointers, about["name"], self.issue)
 

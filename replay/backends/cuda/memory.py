@@ -19,6 +19,7 @@ from offtrace.tracer.model.ranges import RangeMap
 
 _MOST_REMEMBERED_WORDS = 1 << 18
 _UNIFIED = CONSTANTS["CUmemorytype"]["CU_MEMORYTYPE_UNIFIED"]
+_FIRST_STAND_IN, _STAND_IN_GAP = 0x8D3A_71C5_9E00, 256  # data is unlikely to hold it by chance
 
 
 @dataclass(slots=True, eq=False)
@@ -105,11 +106,19 @@ class Memory:
         known = self.at(address)
         if size and not (known and known.about and known.live == live):
             self.free(address, size)
+            for alias in [each for each in self.globals.spans if each.live == live]:
+                self.free(alias.recorded, alias.size)
             self._add(Allocation(about["name"], address, size, live, about, is_pointed_to=True))
             self.globals.add(Span(address, size, live))
 
+    def add_hidden_global(self, about: notes.Global, live: int) -> None:
+        """The program never looked it up, so it gets an address that no process can have."""
+        if all(each.live != live for each in self.globals.spans):
+            ends = (each.recorded + each.size for each in self.globals.spans)
+            address = (max([_FIRST_STAND_IN, *ends]) // _STAND_IN_GAP + 2) * _STAND_IN_GAP
+            self.add_global({**about, "address": address}, live)
+
     def globals_of(self, module: int) -> list[Allocation]:
-        """Those that the program has looked up."""
         found = (self.at(span.recorded) for span in self.globals.spans)
         return [each for each in found if each and each.about and each.about["module"] == module]
 
