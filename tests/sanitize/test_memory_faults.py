@@ -105,9 +105,10 @@ def test_what_follows_from_a_fault_is_folded_into_it(planted):
 
 
 def test_transfers_that_leave_their_memory(planted):
-    refused, done = (each["message"] for each in findings_in(planted, "transfers"))
+    refused, done, image = (each["message"] for each in findings_in(planted, "transfers"))
     assert "clEnqueueWriteBuffer tried to write 8 bytes past the end of buffer" in refused
     assert "4 bytes past the end of SVM" in done
+    assert "up to 8x5x1, outside of image#1 of 8x4x1 pixels" in image
 
 
 def test_a_failed_launch_names_the_rule_and_the_limit(planted):
@@ -135,7 +136,7 @@ def test_a_capsule_keeps_its_overrun_and_is_never_clean(planted, tmp_path):
 
 def test_the_mended_twins_are_clean(program, tmp_path):
     done = offtrace("sanitize", "-o", tmp_path / "t", "--", program, "mended")
-    assert done.stdout.splitlines()[-1].startswith("clean: 0 errors and 0 warnings in 65 launches")
+    assert done.stdout.splitlines()[-1].startswith("clean: 0 errors and 0 warnings in 66 launches")
 
 
 def test_only_the_chosen_launches_count_and_a_nan_is_a_warning(planted):
@@ -161,7 +162,7 @@ def test_a_crash_is_traced_to_the_filling_that_causes_it_or_else_named(recorded)
     assert (crash.message.endswith("null pointer"), crash.kernel_site["line"]) == (True, 2)
 
 
-def test_the_launch_that_hangs_is_named(recorded, monkeypatch):
-    monkeypatch.setattr("offtrace.replay.tools.sanitize.breakdowns._HANG_SECONDS", 4)
-    (found,) = sanitize(recorded("hang"), oclgrind=False).findings
+def test_a_hung_program_is_stopped_and_its_launch_named(recorded, monkeypatch):
+    monkeypatch.setattr("offtrace.replay.tools.sanitize.breakdowns._HANG_SECONDS", 3)
+    (found,) = sanitize(recorded("hang", hang_seconds=1), oclgrind=False).findings
     assert (found.rule, found.severity, found.launch, found.kernel) == ("hang", "error", 1, "spin")

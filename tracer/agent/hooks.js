@@ -91,14 +91,17 @@ function onRemoved(module) {
   patched.delete(module.base.toString());
 }
 
-// For --sanitize. No other thread may be inside `free` while it is patched, and only the allocator
+// For --sanitize. No other thread may be inside these while they are patched, and only the allocator
 // that made a block can give its size.
-function watchFree(find) {
-  const [free, size] = ["free", "malloc_usable_size"].map(name => Module.getGlobalExportByName(name));
-  if (Process.getModuleByAddress(free).path !== Process.getModuleByAddress(size).path) return;
-  find("offtrace_usable_size", STT_OBJECT).writePointer(size);
-  const real = find("offtrace_real_free", STT_OBJECT);
-  real.writePointer(Interceptor.replaceFast(free, find("offtrace_free")));
+function hookAllocator(find) {
+  const usableSize = Module.getGlobalExportByName("malloc_usable_size");
+  find("offtrace_usable_size", STT_OBJECT).writePointer(usableSize);
+  for (const name of ["free", "posix_memalign"]) {
+    const target = Module.getGlobalExportByName(name);
+    if (Process.getModuleByAddress(target).path !== Process.getModuleByAddress(usableSize).path) continue;
+    const real = Interceptor.replaceFast(target, find(`offtrace_${name}`));
+    find(`offtrace_real_${name}`, STT_OBJECT).writePointer(real);
+  }
   Interceptor.flush();
 }
 
@@ -130,7 +133,7 @@ rpc.exports.start = (agentPath, recorderName, isRunning, hasOneThread) => {
   Interceptor.attach(native("linker_notifier", "pointer")(), find("offtrace_check_namespaces"));
   Interceptor.flush();
   native("check_namespaces", "void")();
-  if (!isRunning && hasOneThread && native("watches_free", "bool")()) watchFree(find);
+  if (!isRunning && hasOneThread && native("wants_allocator", "bool")()) hookAllocator(find);
   return 0;
 };
 

@@ -12,6 +12,7 @@ from typing import NoReturn, Unpack
 
 from offtrace.tracer.errors import RecordError
 from offtrace.tracer.recorder.descendants import Descendants
+from offtrace.tracer.recorder.hang_watch import HangWatch
 from offtrace.tracer.recorder.hooking import Injector
 from offtrace.tracer.recorder.meta import describe_run
 from offtrace.tracer.recorder.options import Options
@@ -38,6 +39,7 @@ def record(
     on_gap: Callable[[str], None] | None = None,
     finished: Callable[[Recording], None] | None = None,
     forward_signals: bool = False,
+    hang_seconds: float | None = None,
     **options: Unpack[Options],
 ) -> Recording:
     """Records `command` and its children into `output`, which may hold {pid}, {host} and {rank}.
@@ -47,7 +49,8 @@ def record(
     the program for `attach`. `started` is given the program's pid. `on_gap` is told at once,
     from another thread, of a process that cannot be recorded. `finished` is called if the trace
     is complete while the program runs on. `forward_signals` passes on those that are sent to this
-    process alone; it works in the main thread only.
+    process alone; it works in the main thread only. A process that waits for its device for
+    `hang_seconds`, while no call is made, is killed.
     """
     arguments = [os.fspath(word) for word in command]
     environment = os.environ if env is None else env
@@ -100,7 +103,13 @@ def record(
             """SIGKILL may follow, and the program's clean-up would move the window."""
             return bool(memory.last) and signal.SIGTERM in forwarder.seen
 
-        recorder.follow(lambda: has_ended() or is_terminated())
+        hang_watch = HangWatch(destination, hang_seconds, program.kill)
+
+        def is_over() -> bool:
+            hang_watch.check()
+            return has_ended() or is_terminated()
+
+        recorder.follow(is_over)
         if is_terminated():
             recorder.stop("signal", "the job got SIGTERM")
             recorder.await_last_launch(has_ended)
@@ -113,7 +122,9 @@ def record(
         descendants.stop()
         failures = injector.stop()
         recorder.end(program.returncode, failures)
-        return recorder.recording(program.returncode, failures)
+        recording = recorder.recording(program.returncode, failures)
+        recording.warnings.extend(hang_watch.warnings)
+        return recording
 
 
 class _Forwarder:

@@ -191,6 +191,10 @@ class Trace:
         """The innermost frame of the user's own code in a call's stack."""
         return self.stacks.site(self._stack_number(call))
 
+    def callers(self, call: Call | int) -> list[Frame]:
+        """The lines of the user's own code that led to `site`, innermost first."""
+        return self.stacks.callers(self._stack_number(call))
+
     def _stack_number(self, call: Call | int) -> int:
         if isinstance(call, Call):
             return call.stack_number

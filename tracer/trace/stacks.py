@@ -82,6 +82,16 @@ class Stacks:
             self._sites[number] = site
         return self._sites[number]
 
+    def callers(self, number: int) -> list[Frame]:
+        """The user's other functions that led to the site, innermost first."""
+        site, frames = self.site(number), _without_stubs(self.frames(number))
+        own = [frame for frame in frames if frame.is_own and frame.line][1:]
+        return [
+            frame
+            for frame in own
+            if function_of_region(frame.function) == frame.function != (site and site.function)
+        ]
+
 
 def function_of_region(name: str | None) -> str | None:
     """Clang moves each OpenMP region into a function, whose name may hold that of the user's."""

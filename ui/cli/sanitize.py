@@ -25,6 +25,8 @@ from offtrace.ui.cli.progress import progress_bar
 if TYPE_CHECKING:
     from offtrace.replay.tools.sanitize.report import SanitizeReport
 
+_HANG_SECONDS = 20  # that a program may wait for its device in one call
+
 
 class _FileOrProgram(click.Command):
     """What follows `--` is a program, and click does not say where that stood."""
@@ -48,7 +50,11 @@ class _FileOrProgram(click.Command):
 @click.option("--device", metavar="DEVICE", help="A number or name from `offtrace devices`.")
 @click.option("--kernel", metavar="GLOB", help="Examine only these kernels' launches.")
 @click.option("--launches", type=Range(), help="Examine only from launch A to before launch B.")
-@click.option("--timeout", type=Seconds(), help="Call a launch hung after this long.")
+@click.option(
+    "--timeout",
+    type=Seconds(),
+    help="Call a launch hung after this long, and stop PROGRAM.  [default: 20]",
+)
 @click.option(
     "--oclgrind/--no-oclgrind",
     default=True,
@@ -99,7 +105,7 @@ def command(
             return report
 
         if not job:
-            path = _record(program, output, force=force, keeps_stdout_clean=as_json)
+            path = _record(program, output, flags["timeout"], force, as_json)
             job = [RankTrace(path, job_rank(os.environ) if has_other_ranks(os.environ) else None)]
         results = jobs.attempt(job, sanitized)
         failed = [trace for trace, report in results.items() if not report]
@@ -117,18 +123,24 @@ def command(
 
 
 def _record(
-    program: list[str], output: str | None, *, force: bool, keeps_stdout_clean: bool
+    program: list[str], output: str | None, timeout: float | None, force: bool, hides_output: bool
 ) -> Path:
     from offtrace.tracer.recorder import procfs
     from offtrace.tracer.recorder.launch import record
 
     stdout = os.dup(1)
     try:
-        if keeps_stdout_clean:
+        if hides_output:
             os.dup2(2, 1)
         environment = procfs.environment(os.getpid())
         recording = record(
-            program, output, env=environment, forward_signals=True, force=force, sanitize=True
+            program,
+            output,
+            env=environment,
+            forward_signals=True,
+            force=force,
+            sanitize=True,
+            hang_seconds=timeout or _HANG_SECONDS,
         )
     except OfftraceError as error:  # `record` has exit codes of its own
         raise OfftraceError(str(error)) from None
@@ -144,6 +156,8 @@ def _record(
             f"{program[0]} exited with {recording.exit_status} and made no call to a device, so "
             "there is nothing to check"
         )
+    if recording.exit_status:
+        say(f"{program[0]} exited with {recording.exit_status}")
     say(f"recorded; to check it again, run {suggested('sanitize', recording.path)}")
     return recording.path
 

@@ -13,3 +13,6 @@ def check_completeness(session: Session) -> None:
         session.leave_unchecked(EVERY_RULE, "the end of the run", "the trace is truncated")
     elif not len(trace):
         session.leave_unchecked(EVERY_RULE, "the program", "the trace holds no call")
+    elif trace.index.exit_status and not trace.index.launches:
+        why = f"it exited with {trace.index.exit_status} before it had launched a kernel"
+        session.leave_unchecked(EVERY_RULE, "the program", why)

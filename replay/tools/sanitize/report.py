@@ -44,7 +44,9 @@ class Finding:
     launch: int | None = None
     kernel: str | None = None
     site: Site | None = None
+    callers: list[Site] = field(default_factory=list)  # of `site`, which may be in a helper
     allocation_site: Site | None = None
+    allocation_callers: list[Site] = field(default_factory=list)
     other_site: Site | None = None
     other_role: str = "the other one"  # what happened there, such as "mapped"
     kernel_site: Site | None = None  # the line inside the kernel
@@ -64,12 +66,13 @@ class Finding:
     def details(self) -> list[str]:
         """The lines between the headline and the advice."""
         verb = "called" if self.kernel is None else "launched"
-        places = [f"{verb} {_place(self.site, self.call)}"]
+        places = [f"{verb} {_place(self.site, self.call)}{_chain(self.callers)}"]
         if self.allocated_by is not None:
-            places.append(f"allocated {_place(self.allocation_site, self.allocated_by)}")
+            place = _place(self.allocation_site, self.allocated_by)
+            places.append(f"allocated {place}{_chain(self.allocation_callers)}")
         if self.other_call is not None or (self.other_site and self.other_site["line"]):
             places.append(f"{self.other_role} {_place(self.other_site, self.other_call or 0)}")
-        lines = ["; ".join(places)]
+        lines = places if self.callers or self.allocation_callers else ["; ".join(places)]
         for title, site, text in (
             ("inside the kernel", self.kernel_site, self.kernel_line),
             ("the other work-item", self.other_kernel_site, self.other_kernel_line),
@@ -83,6 +86,10 @@ class Finding:
                 f"seen {self.count:,} times" + f", again in {noun} {later}{more}" * bool(later)
             )
         return lines + [f"then {text}" for text in self.consequences]
+
+
+def _chain(callers: list[Site]) -> str:
+    return "".join(f", from {_place(each, 0).removeprefix('at ')}" for each in callers)
 
 
 def _place(site: Site | None, call: int) -> str:

@@ -16,6 +16,7 @@ from offtrace.replay.tools.sanitize.omp_host_races import check_omp_host_races
 from offtrace.replay.tools.sanitize.omp_lines import add_omp_kernel_lines
 from offtrace.replay.tools.sanitize.omp_mappings import check_omp_mappings
 from offtrace.replay.tools.sanitize.queue_races import check_queue_races
+from offtrace.replay.tools.sanitize.released import check_released_objects
 from offtrace.replay.tools.sanitize.report import SanitizeReport
 from offtrace.replay.tools.sanitize.session import Session
 from offtrace.replay.tools.sanitize.transfer_bounds import check_transfers
@@ -34,6 +35,7 @@ CHECKS: Sequence[Callable[[Session], None]] = (
     check_queue_races,
     add_omp_kernel_lines,
     check_host_memory,
+    check_released_objects,
 )  # fmt: skip
 
 

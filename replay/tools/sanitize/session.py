@@ -21,6 +21,7 @@ from offtrace.tracer.trace.stacks import Site, plain_site
 from offtrace.tracer.trace.symbols import short_name
 
 _MOST_LISTED = 8  # of the launches that repeat a finding
+_MOST_CALLERS = 2
 _STEP_SHARE = 0.5  # of what is left of the progress bar
 
 
@@ -67,14 +68,16 @@ class Session:
         finding.site = finding.site or self.site_of(call.id)
         finding.allocation_site = finding.allocation_site or self.site_of(finding.allocated_by)
         finding.other_site = finding.other_site or self.site_of(finding.other_call)
+        finding.callers = self._callers_of(call.id)
+        finding.allocation_callers = self._callers_of(finding.allocated_by)
         # A loop may make a new buffer in each round.
         is_numbered = finding.site and re.search(r"#\d| at 0x", finding.object or "")
         operand = (
             finding.object if finding.argument is None and not is_numbered else finding.argument
         )
-        sites = str(
-            (finding.site, finding.allocation_site, finding.other_site, finding.kernel_site)
-        )
+        # Launches from one helper are told apart by their kernel, and other calls by its callers.
+        places = finding.site, finding.allocation_site, finding.other_site, finding.kernel_site
+        sites = str((places, finding.kernel or finding.callers))
         key = finding.rule, finding.severity, finding.kernel or call.function, operand, sites, same
         if known := self._findings.get(key):
             known.count += finding.count
@@ -124,6 +127,10 @@ class Session:
     def site_of(self, call: int | None) -> Site | None:
         """The line of the user's own code that made a call."""
         return None if call is None else plain_site(self.trace.site(call))
+
+    def _callers_of(self, call: int | None) -> list[Site]:
+        frames = [] if call is None else self.trace.callers(call)[:_MOST_CALLERS]
+        return [site for site in map(plain_site, frames) if site]
 
     def replay(
         self,

@@ -1,8 +1,9 @@
-"""OpenCL transfers that leave their buffer or their shared allocation. This needs no replay.
+"""OpenCL transfers that leave their buffer, image or shared allocation. This needs no replay.
 
-A driver refuses the first kind, which programs often ignore. It may carry out the second.
+A driver refuses the first two kinds, which programs often ignore. It may carry out the third.
 """
 
+import operator
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -14,16 +15,19 @@ from offtrace.tracer.analysis.text import counted
 from offtrace.tracer.api import effects
 from offtrace.tracer.api.opencl import OPENCL
 from offtrace.tracer.model.declared import as_list, effects_of
+from offtrace.tracer.model.opencl.images import image_made_by
 from offtrace.tracer.model.ranges import RangeMap
 from offtrace.tracer.trace.call import Call
 
 _MAKERS = ("clCreateBuffer", "clCreateBufferWithProperties", "clCreateSubBuffer")
+_IMAGE_MAKERS = [each.name for each in OPENCL.functions if "image_format" in each.params]
 
 
 class _Memory(NamedTuple):
     name: str
     size: int
     maker: int
+    extent: tuple[int, ...] = ()  # of an image
 
 
 def _places(function: str) -> Iterator[tuple[str, effects.Location]]:
@@ -47,7 +51,7 @@ def check_transfers(session: Session) -> None:
     has_failures = any(
         (np.isin(c.function, transfers) & (c.status != 0)).any() for c in trace.columns()
     )
-    wanted = always + (transfers + numbers(list(_MAKERS))) * has_failures
+    wanted = always + (transfers + numbers([*_MAKERS, *_IMAGE_MAKERS])) * has_failures
     bounds = _Bounds(session)
     for call in trace.calls(where=lambda calls: np.isin(calls.function, wanted)):
         bounds.apply(call)
@@ -66,7 +70,7 @@ class _Bounds:
         self._trace = session.trace
         self._buffers: dict[int, _Memory] = {}
         self._shared: dict[int, RangeMap[_Memory]] = {}  # by process
-        self._overruns: list[tuple[Call, str, _Memory, int]] = []
+        self._overruns: list[tuple[Call, str, _Memory, str]] = []
         self._last_success: dict[tuple[str, _Memory], int] = {}
 
     def apply(self, call: Call) -> None:
@@ -76,6 +80,9 @@ class _Bounds:
             self._buffers[call.result] = _Memory(
                 self._trace.object_name(call.result), size, call.id
             )
+        if call.function in _IMAGE_MAKERS and call.result:
+            image, name = image_made_by(call), self._trace.object_name(call.result)
+            self._buffers[call.result] = _Memory(name, image.size, call.id, image.extent)
         for effect in effects_of(call.function):
             if isinstance(effect, effects.Allocate) and call.result:
                 size = args[effect.size]
@@ -85,13 +92,32 @@ class _Bounds:
                     if freed := shared.find(address, 1):
                         shared.remove(freed)
         for verb, where in _places(call.function):
-            if not (found := self._reach(call, where, shared)):
+            if not (found := self._excess(call, where, shared)):
                 continue
-            memory, end = found
-            if end > memory.size:
-                self._overruns.append((call, verb, memory, end - memory.size))
+            memory, excess = found
+            if excess:
+                self._overruns.append((call, verb, memory, excess))
             elif not call.status:
                 self._last_success[call.function, memory] = call.id
+
+    def _excess(
+        self, call: Call, where: effects.Location, shared: RangeMap[_Memory]
+    ) -> tuple[_Memory, str] | None:
+        """The memory in which a transfer starts, and how far it goes beyond that, if it does."""
+        if isinstance(where, effects.Pixels):
+            origin, region = call.args[where.origin], call.args[where.region]
+            image = self._buffers.get(call.args[where.memory])
+            if not (image and image.extent and origin and region):
+                return None
+            ends = [start + size for start, size in zip(origin, region, strict=True)]
+            is_outside = bool(call.status) and any(map(operator.gt, ends, image.extent))
+            shape, size = ("x".join(map(str, each)) for each in (ends, image.extent))
+            return image, f"up to {shape}, outside of {image.name} of {size} pixels" * is_outside
+        if not (found := self._reach(call, where, shared)):
+            return None
+        memory, end = found
+        text = f"{counted(end - memory.size, 'byte')} past the end of {memory.name}"
+        return memory, f"{text} of {memory.size:,} bytes" * (end > memory.size)
 
     def _reach(
         self, call: Call, where: effects.Location, shared: RangeMap[_Memory]
@@ -117,14 +143,13 @@ class _Bounds:
     def findings(self) -> Iterator[Finding]:
         for call, verb, memory, excess in self._overruns:
             deed = f"tried to {verb}" if call.status else f"{verb}s"
-            message = (
-                f"{call.function} {deed} {counted(excess, 'byte')} past the end of {memory.name} "
-                f"of {memory.size:,} bytes" + ", and so moved nothing" * bool(call.status)
-            )
+            outcome = ", and so moved nothing" * bool(call.status)
+            message = f"{call.function} {deed} {excess}{outcome}"
             # The program may have seen the refusal, and tried again.
             is_mended = call.status and self._last_success.get((call.function, memory), 0) > call.id
             severity: Severity = "warning" if is_mended else "error"
-            advice = "Compare its offset and size, in bytes, with the size that was allocated."
+            unit = "pixels" if memory.extent else "bytes"
+            advice = f"Compare its offset and size, in {unit}, with the size that was allocated."
             yield Finding(
                 "out-of-bounds", severity, call.id, message, advice, None, memory.name, memory.maker
             )

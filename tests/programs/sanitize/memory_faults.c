@@ -135,6 +135,10 @@ static void transfers(void)
     if (has_svm())
         clEnqueueSVMMemcpy(dev.queue, CL_TRUE, new_svm(&dev, 0, BYTES), host, BYTES + 4 * planted,
                            NO_EVENTS);
+    cl_image_desc shape = {.image_type = CL_MEM_OBJECT_IMAGE2D, .image_width = 8, .image_height = 4};
+    cl_mem image = CREATE(clCreateImage, dev.context, 0, (&(cl_image_format){CL_RGBA, CL_FLOAT}), &shape, NULL);
+    clEnqueueWriteImage(dev.queue, image, CL_TRUE, (size_t[]){0, planted, 0}, (size_t[]){8, 4, 1}, 0, 0,
+                        host, NO_EVENTS);
 }
 
 /* 0 times a finite filling hides the read. */
@@ -254,8 +258,16 @@ static void hang(void)
     RUN(N, "divide", ARG(flag), ARG(2.0f));
     CHECK(clFinish(dev.queue));
     RUN(1, "spin", ARG(flag));
-    alarm(planted);
     fetch(flag);
+}
+
+static void released(void)
+{
+    cl_mem out = filled(0);
+    cl_kernel store = KERNEL("store", ARG(out), ARG(0), ARG(1.0f));
+    if (planted)
+        CHECK(clReleaseMemObject(out));
+    clEnqueueNDRangeKernel(dev.queue, store, 1, NULL, (size_t[]){N}, NULL, NO_EVENTS);
 }
 
 #define SCENE(name) {#name, name}
@@ -263,7 +275,7 @@ static const struct { const char *name; void (*play)(void); } scenes[] = {
     SCENE(past), SCENE(host_pointer), SCENE(far), SCENE(sub_buffer), SCENE(read_past), SCENE(svm),
     SCENE(transfers), SCENE(beta_zero), SCENE(short_upload), SCENE(counters),
     SCENE(unwritten_index), SCENE(read_only), SCENE(not_finite), SCENE(refused), SCENE(late),
-    SCENE(innocent), SCENE(crash), SCENE(hang),
+    SCENE(innocent), SCENE(crash), SCENE(hang), SCENE(released),
 };
 
 int main(int argc, char **argv)

@@ -180,39 +180,24 @@ void saw_events_end(Thread *t, void *const *events, size_t count)
     end_wait(t);
 }
 
-/* hooks.js sets these, and then puts `offtrace_free` in place of the C library's `free`. */
-EXPORTED void (*offtrace_real_free)(void *);
-EXPORTED size_t (*offtrace_usable_size)(void *);
+bool has_watches(void) { return LOAD(used); }
 
-/* It takes no lock, since `free` is called with any lock held. */
-static bool is_watched(const uint8_t *start, const uint8_t *end)
+/* It takes no lock unless the block is watched, since `free` is called with any lock held. */
+void report_free(const uint8_t *block, size_t size)
 {
-    EACH(w) if (w->start < end && start < w->end)
-        return true;
-    return false;
-}
-
-static void report_free(const uint8_t *start, const uint8_t *end)
-{
+    bool is_watched = false;
+    EACH(w) is_watched |= w->start < block + size && block < w->end;
+    if (!is_watched)
+        return;
     int error = errno;
     Thread *t = is_programs_call(NULL) ? begin_annotation() : NULL;
     if (t)
         put_stack_note(t);
     lock_state();
-    EACH(w) if (w->start < end && start < w->end)
+    EACH(w) if (w->start < block + size && block < w->end)
         t ? end_watch(t, w, "freed") : remove_watch(w);
     unlock_state();
     if (t)
         end_annotation(t);
     errno = error;
 }
-
-EXPORTED void offtrace_free(void *block)
-{
-    const uint8_t *end = block && LOAD(used) ? (uint8_t *)block + offtrace_usable_size(block) : NULL;
-    if (end && is_watched(block, end))
-        report_free(block, end);
-    offtrace_real_free(block);
-}
-
-EXPORTED bool offtrace_watches_free(void) { return session->sanitize && !session->mid_run; }

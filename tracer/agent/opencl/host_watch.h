@@ -19,6 +19,8 @@ void end_watches_in(Thread *t, Region region);
 /* After a wait. `ticket` is `last_ticket` as it was before the call. */
 void saw_queue_end(Thread *t, void *queue, uint64_t ticket, bool is_finish);
 void saw_events_end(Thread *t, void *const *events, size_t count);
+bool has_watches(void);
+void report_free(const uint8_t *block, size_t size);
 
 /* lent_memory.c */
 /* Writes a "lent" note if the buffer lies in the program's memory (CL_MEM_USE_HOST_PTR). */

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from offtrace.replay.backends.opencl.oclgrind import UNIT_NAME
-from offtrace.replay.backends.opencl.standalone import Contents, StandaloneLaunch
+from offtrace.replay.backends.opencl.standalone import Contents, Pointer, StandaloneLaunch
 from offtrace.replay.backends.opencl.unordered import code_of
 from offtrace.replay.tools.sanitize.oclgrind.log import Entry, Step
 from offtrace.replay.tools.sanitize.report import Finding, Rule, Severity
@@ -78,7 +78,11 @@ class Reading:
         return memories[entry.memory - 1] if is_given else None
 
     def _findings(self, rule: Rule, position: int | None = None) -> list[Finding]:
-        mine = (each for each in self._known if position in (None, each.argument))
+        """With a position, those about that argument or another with the same memory."""
+        given = self._launch.arguments
+        value = None if position is None else given.get(position)
+        aliases = [i for i in given if isinstance(value, Pointer) and given[i] == value]
+        mine = (each for each in self._known if position is None or each.argument in aliases)
         return [each for each in mine if each.rule == rule]
 
     def _breakdown(self) -> Finding | None:
