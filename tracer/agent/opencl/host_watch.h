@@ -23,7 +23,10 @@ bool has_watches(void);
 void report_free(const uint8_t *block, size_t size);
 
 /* lent_memory.c */
-/* Writes a "lent" note if the buffer lies in the program's memory (CL_MEM_USE_HOST_PTR). */
+/* A new buffer that lies in the program's memory (CL_MEM_USE_HOST_PTR). */
+void add_lent(Thread *t, void *buffer, Region region);
+void add_part_of_lent(void *sub_buffer, void *parent);
+/* Writes a "lent" note if it is such a buffer. */
 void digest_lent(Thread *t, void *memory);
 void digest_lent_arguments(Thread *t, void *kernel);
 /* After a wait: those that were used lately, whose commands may have ended now. */

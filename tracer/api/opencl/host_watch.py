@@ -31,12 +31,19 @@ def _rules(function: Function, effect: effects.Effect) -> tuple[str, str]:
         case effects.Unmap() if effect.memory:
             return f"digest_lent(t, {effect.memory});", ""
         case effects.Create("buffer") if "host_ptr" in function.params:
-            return "", "if (host_ptr) digest_lent(t, result);"
+            return "", "if (flags & CL_MEM_USE_HOST_PTR) add_lent(t, result, span(host_ptr, size));"
+        case effects.Create("buffer") if "buffer" in function.params:
+            return "", "add_part_of_lent(result, buffer);"
     return "", ""
 
 
+def _made(function: Function) -> list[effects.Create]:
+    is_new = function.result.effect == "new"
+    return [effects.Create(function.result.names, "result")] * is_new
+
+
 def with_host_watch(function: Function) -> Function:
-    rules = [_rules(function, effect) for effect in function.does]
+    rules = [_rules(function, effect) for effect in (*function.does, *_made(function))]
     before, after = (" ".join(each[side] for each in rules).strip() for side in (0, 1))
     return replace(
         function,
