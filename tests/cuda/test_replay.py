@@ -1,5 +1,7 @@
 """Capture, order and verdicts, on the test driver."""
 
+import re
+
 import pytest
 
 from offtrace.replay import replay
@@ -43,12 +45,13 @@ def test_an_illegal_access_is_pinned_on_its_launch(scene):
 
 
 @pytest.mark.parametrize(
-    ("name", "function"), [("texture", "cuTexObjectCreate"), ("future", "cuFromTheFuture")]
+    ("name", "functions"),
+    [("texture", ["cuTexObjectCreate"]), ("future", ["cuFromTheFuture", "cuNewerThanTheTable"])],
 )
-def test_a_function_that_is_not_modelled_is_named(scene, name, function):
+def test_a_function_that_is_not_modelled_is_named(scene, name, functions):
     report = replay(scene(name))
     assert report.status == "incomplete"
-    assert function in report.skipped[0].reason
+    assert [re.search(r"cu\w+", each.reason)[0] for each in report.skipped] == functions
 
 
 def test_taken_addresses_are_tried_again_in_a_new_process(scene, tmp_path, monkeypatch):

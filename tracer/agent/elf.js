@@ -63,3 +63,24 @@ function exportFinder(module) {
     return null;
   };
 }
+
+function* allIndices(tables) {
+  if (!tables.has(DT_GNU_HASH)) {
+    for (let index = tables.get(DT_HASH).add(4).readU32(); index--; ) yield index;
+    return;
+  }
+  const table = tables.get(DT_GNU_HASH), bucketCount = table.readU32(), firstSymbol = table.add(4).readU32();
+  const buckets = table.add(16 + 8 * table.add(8).readU32());
+  for (let bucket = 0; bucket < bucketCount; bucket++)
+    for (let index = buckets.add(4 * bucket).readU32(); index >= firstSymbol && index !== 0; index++) {
+      yield index;
+      if (buckets.add(4 * (bucketCount + index - firstSymbol)).readU32() & 1) break;
+    }
+}
+
+// The names in a library's symbol table. `exportFinder` tells which of them are its own functions.
+function symbolNames(module) {
+  const { tables } = dynamicTables(module.base);
+  const nameOf = index => tables.get(DT_STRTAB).add(tables.get(DT_SYMTAB).add(24 * index).readU32());
+  return [...allIndices(tables)].map(index => nameOf(index).readCString());
+}

@@ -4,9 +4,17 @@
 let agent;
 const patched = new Map(); // by a library's base address: its [function, target] pairs
 
+// A newer library has functions that the table lacks.
+function unknownExports(module, api, find) {
+  if (!api.exports) return [];
+  const known = new Set(api.functions), pattern = new RegExp(api.exports);
+  return symbolNames(module).filter(name => !known.has(name) && pattern.test(name) && find(name) !== null);
+}
+
 function hookLibrary(module, api, find) {
   const placed = [], refused = [], pairs = patched.get(module.base.toString()) ?? [];
-  const patch = patcher(module, api.functions.length);
+  const unknown = unknownExports(module, api, find);
+  const patch = patcher(module, api.functions.length + unknown.length);
   api.functions.forEach((name, offset) => {
     const symbol = find(name), index = api.first + offset;
     if (symbol === null) return;
@@ -22,6 +30,19 @@ function hookLibrary(module, api, find) {
       refused.push(name);
     }
   });
+  const targets = new Set(pairs.map(([, target]) => target.toString()));
+  for (const name of unknown) {
+    const symbol = find(name), address = symbol.address.toString();
+    if (targets.has(address)) continue; // a second name
+    targets.add(address);
+    try {
+      const wrapper = agent.reserveUnknown(Memory.allocUtf8String(name), symbol.address);
+      if (wrapper.isNull()) throw new Error("no wrapper left");
+      patch(symbol, wrapper, real => agent.bindUnknown(wrapper, real));
+    } catch {
+      refused.push(name);
+    }
+  }
   Interceptor.flush();
   const hooked = [];
   for (const { name, isPatched } of placed) (isPatched() ? hooked : refused).push(name);
@@ -118,6 +139,8 @@ rpc.exports.start = (agentPath, recorderName, isRunning, hasOneThread) => {
     beforePthreadExit: find("offtrace_before_pthread_exit"),
     reserve: native("reserve", "pointer", "uint", "pointer"),
     bind: native("bind", "void", "uint", "pointer", "pointer"),
+    reserveUnknown: native("reserve_unknown", "pointer", "pointer", "pointer"),
+    bindUnknown: native("bind_unknown", "void", "pointer", "pointer"),
     enclosingFunction: native("enclosing_function", "int"),
     foundPython: native("found_python", "void", "pointer"),
     unloaded: native("unloaded", "void", "pointer", "size_t"),
@@ -142,7 +165,8 @@ const pthreadExit = () => Module.getGlobalExportByName("pthread_exit");
 // The functions that `commit` and `watchMainThread` will patch.
 rpc.exports.waiting = () => [
   pthreadExit(),
-  ...waiting.flatMap(({ api, find }) => api.functions.flatMap(name => find(name)?.address ?? [])),
+  ...waiting.flatMap(({ module, api, find }) =>
+    [...api.functions, ...unknownExports(module, api, find)].flatMap(name => find(name)?.address ?? [])),
 ];
 
 rpc.exports.commit = () => {

@@ -89,6 +89,7 @@ class Api:
     functions: tuple[Function, ...]
     constants: Mapping[str, Mapping[str, int]]
     objects: Mapping[str, str]  # each kind of object, and the rule that describes a new one, if any
+    exports: str = ""  # a regex; a call of such an export that has no row makes a gap
     snapshot_handle: str = ""  # the rule that snapshots a handle which no recorded call made
     probe_statuses: tuple[int, ...] = ()  # like a failed query, they do not trip --stop-on error
     # Rows that stand for a symbol in newer libraries: that symbol, and one which only those export.

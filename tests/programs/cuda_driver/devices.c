@@ -101,13 +101,14 @@ CUresult cuTexObjectCreate(CUtexObject *object, const CUDA_RESOURCE_DESC *resour
     return CUDA_SUCCESS;
 }
 
-/* No table has this one. */
-CUresult cuFromTheFuture(int *place) { return answer(place, 7); }
+/* No table has these two, and only the first is exported. */
+CUresult cuNewerThanTheTable(int *place) { return answer(place, 6); }
+static CUresult from_the_future(int *place) { return answer(place, 7); }
 
 CUresult cuGetProcAddress(const char *symbol, void **address, int version, cuuint64_t flags,
                           CUdriverProcAddressQueryResult *status)
 {
     (void)version, (void)flags, (void)status;
-    *address = dlsym(RTLD_DEFAULT, symbol);
+    *address = strcmp(symbol, "cuFromTheFuture") == 0 ? from_the_future : dlsym(RTLD_DEFAULT, symbol);
     return *address ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }

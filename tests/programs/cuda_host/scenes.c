@@ -198,12 +198,16 @@ static void texture(void)
     plain();
 }
 
+CUresult cuNewerThanTheTable(int *place);
+
 static void future(void)
 {
     int answer;
     CUresult (*function)(int *);
     CHECK(cuGetProcAddress("cuFromTheFuture", (void **)&function, 99000, 0, NULL));
     CHECK(function(&answer));
+    CHECK(cuNewerThanTheTable(&answer));
+    (void)EXPECT(answer == 6);
     plain();
 }
 

@@ -185,6 +185,20 @@ static void *wrap_unknown(Thread *t, const char *name, void *target, bool is_que
     return NULL;
 }
 
+/* Like `offtrace_reserve` and `offtrace_bind`, for an export that no table knows. */
+EXPORTED void *offtrace_reserve_unknown(const char *name, void *target)
+{
+    lock_state();
+    void *wrapper = wrap_unknown(NULL, name, target, false);
+    unlock_state();
+    return wrapper;
+}
+
+EXPORTED void offtrace_bind_unknown(char *wrapper, void *real)
+{
+    unknown[(wrapper - unknown_entries) / NUMBERED_ENTRY_BYTES].target = real;
+}
+
 static void *wrap_known(Thread *t, unsigned function, void *target)
 {
     int slot = find_slot(function, target);

@@ -178,8 +178,8 @@ static void describe_process(Thread *t)
         return;
     described_in = cuda_recording(t);
     char why[128];
-    snprintf(why, sizeof why, "the program called %s before the recording", unmodelled ?: "");
-    if (unmodelled)
+    snprintf(why, sizeof why, "the program called %s before the recording", unmodelled ?: "an unknown function");
+    if (unmodelled || unknown_calls)
         raise_doubt(t, why);
     else if (hooked_late)
         raise_doubt(t, "the attach was not prepared by `record --idle`, so older state may be missing");

@@ -28,6 +28,7 @@ CUDA = Api(
         for function in subject.FUNCTIONS
     ),
     constants=CONSTANTS,
+    exports="^cu[A-Z]",
     # No device, not found, not ready, and peer access or host memory that is set up already.
     probe_statuses=(100, 500, 600, 704, 712),
     objects=dict.fromkeys(
