@@ -25,7 +25,7 @@ LINES = {
     "raw_overrun": "raw[i] = i;",
     "split": "sum += u[i];",
     "never_sent": "y[i] += x[i];",
-    "unmapped": "y[i] += from[i];",
+    "unmapped": "y[i] += !y[i] ? *unused : from[i];",
     "shallow": "y[i] += list.data[i];",
     "null_pointer": "nowhere[y[0] % N] = 1;",
 }

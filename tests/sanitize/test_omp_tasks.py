@@ -25,7 +25,7 @@ def test_each_race_is_named(tmp_path):
     assert [(f.rule, f.severity) for f in findings] == [(r, "error") for r, _ in FAULTS.values()]
     for finding, (name, (_, words)) in zip(findings, FAULTS.items(), strict=True):
         assert words in finding.message
-        assert finding.site["function"] in (name, None)  # a task may run on another thread
+        assert finding.site["function"] == name
 
 
 def test_dependences_and_waits_mend_them(tmp_path):

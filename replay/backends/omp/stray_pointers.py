@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from offtrace.replay.backends.omp.state import State
+from offtrace.replay.engine.host_memory import opposite
 from offtrace.replay.engine.messages import Hazard
 from offtrace.tracer.api.omp.constants import MapType
 from offtrace.tracer.model.omp.items import Item
@@ -11,6 +12,7 @@ from offtrace.tracer.trace.call import Call
 
 _LIKELY_ADDRESSES = range(1 << 44, 1 << 47)
 _NOWHERE = 0x2345 << 32  # Linux maps nothing there, or at its shadow
+_SPACING = 1 << 35  # so that the address of a fault tells which one was followed
 
 
 class StrayPointer(NamedTuple):
@@ -20,6 +22,7 @@ class StrayPointer(NamedTuple):
     position: int  # among the kernel's parameters
     variable: str
     is_declared: bool  # passed by value, as `is_device_ptr` does
+    live: int  # what the kernel gets
 
 
 def report(s: State, call: Call, items: list[Item], device: int) -> None:
@@ -29,20 +32,20 @@ def report(s: State, call: Call, items: list[Item], device: int) -> None:
         return
     parameters = [index for index, item in enumerate(items) if item.type & MapType.TARGET_PARAM]
     strays = [index for index in parameters if _is_stray(s, items[index], device)]
+    names = variable_names(items) if strays else []
     for index in strays[:1]:
-        variable = variable_names(items)[index]
         cause = (
-            f"{variable} points to memory that is neither mapped nor allocated by a recorded "
+            f"{names[index]} points to memory that is neither mapped nor allocated by a recorded "
             "call, so the trace lacks it"
         )
         s.suspected.add(call.kernel)
         s.run.send(Hazard(call.kernel, cause))
-        if is_guarded:
-            position = parameters.index(index)
-            s.run.send(StrayPointer(call.id, position, variable, items[index].is_value))
-    for item in (items[index] for index in strays if is_guarded):
+    for number, index in enumerate(strays if is_guarded else ()):
+        item, position = items[index], parameters.index(index)
         if not item.is_value:  # its shadow may exist, and would hide the fault
-            item.base = item.begin = _NOWHERE
+            item.base = item.begin = _NOWHERE + number * _SPACING
+        live = item.begin if item.is_value else opposite(item.begin)
+        s.run.send(StrayPointer(call.id, position, names[index], item.is_value, live))
 
 
 def _is_stray(s: State, item: Item, device: int) -> bool:

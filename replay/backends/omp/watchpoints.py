@@ -19,8 +19,8 @@ from offtrace.replay.engine.region import Mask, Region
 _PAGE, _WIDEST_ACCESS, _MOST_STEPS, _MOST_FRAMES = mmap.PAGESIZE, 64, 100_000, 96
 _OPEN, _CLOSED = mmap.PROT_READ | mmap.PROT_WRITE, 0
 _CRASHES = signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT
-_SA_SIGINFO = 4
-_FAULT_ADDRESS = 2  # positions of words: in siginfo_t, and then in ucontext_t
+_SA_SIGINFO, _SI_KERNEL = 4, 0x80
+_CODE, _FAULT_ADDRESS = 1, 2  # positions of words: in siginfo_t, and then in ucontext_t
 _INSTRUCTION, _FLAGS, _ERROR = 21, 22, 24
 _TRAP_FLAG, _WAS_WRITE = 0x100, 2
 # Prefixes, and an opcode that reads the memory which it writes, such as `add` or `cmpxchg`.
@@ -33,6 +33,9 @@ _Words = ctypes.POINTER(ctypes.c_uint64)
 _Handler = ctypes.CFUNCTYPE(None, ctypes.c_int, _Words, _Words)
 _libc = ctypes.CDLL(None)
 _libc.mprotect.argtypes = ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int
+
+# Gets the instruction's offset in the device image, and for a bad access the address at fault.
+Report = Callable[[int, int | None], None]
 
 
 class _Action(ctypes.Structure):
@@ -62,8 +65,8 @@ class Watched(NamedTuple):
 
 
 @contextlib.contextmanager
-def catching(watched: Watched | None, report: Callable[[int], None]) -> Iterator[None]:
-    """Reports the instruction by its offset in the device image. With nothing watched, a crash."""
+def catching(watched: Watched | None, report: Report) -> Iterator[None]:
+    """With nothing watched, it catches a crash."""
     catcher = _Catcher(watched, report)
     action = _Action(_Handler(catcher.handle), flags=_SA_SIGINFO)
     with contextlib.ExitStack() as stack:
@@ -76,7 +79,7 @@ def catching(watched: Watched | None, report: Callable[[int], None]) -> Iterator
 
 
 class _Catcher:
-    def __init__(self, watched: Watched | None, report: Callable[[int], None]) -> None:
+    def __init__(self, watched: Watched | None, report: Report) -> None:
         self._watched, self._report = watched, report
         places = watched.address + np.flatnonzero(watched.mask) if watched else np.zeros(0, int)
         self._pages: set[int] = set(np.unique(places // _PAGE * _PAGE).tolist())
@@ -108,7 +111,8 @@ class _Catcher:
             self._begin_step(address, context[_INSTRUCTION], bool(context[_ERROR] & _WAS_WRITE))
         else:
             if not self._watched:
-                self._found(_place_in_image(context[_INSTRUCTION]))
+                is_access = number == signal.SIGSEGV and info[_CODE] & 0xFFFFFFFF != _SI_KERNEL
+                self._found(_place_in_image(context[_INSTRUCTION]), address if is_access else None)
             _libc.signal(number, None)  # it comes again, and ends the worker
 
     def _begin_step(self, address: int, instruction: int, is_write: bool) -> None:
@@ -144,9 +148,9 @@ class _Catcher:
             return False
         return bool(((Region(low, high - low).read() == filling) == are_intact)[here].any())
 
-    def _found(self, place: int | None) -> None:
+    def _found(self, place: int | None, address: int | None = None) -> None:
         if self._steps_left and place is not None:
-            self._report(place)
+            self._report(place, address)
         self.stop()
 
 

@@ -4,11 +4,13 @@ This needs no replay. `omp_probe` then finds out whether each suspect matters.
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from offtrace.replay.engine.addresses import words_in
 from offtrace.replay.engine.launch_outputs import as_bytes
 from offtrace.replay.engine.region import Bytes, Mask
 from offtrace.tracer.api import notes
@@ -32,6 +34,7 @@ from offtrace.tracer.trace.data import Data
 ADDRESSES = range(1 << 40, 1 << 47)
 
 _MOST_ALIKE = 4  # suspects with one kernel, block and rule
+_MOST_POINTERS = 1 << 12  # of one transfer
 _LARGEST_FLAG = 64  # bytes; a kernel may rightly leave such a result as it was
 _MAPS_NOTHING = MapType.LITERAL | MapType.PRIVATE | MapType.ATTACH | MapType.NON_CONTIG
 
@@ -58,7 +61,7 @@ class Unsent(NamedTuple):
     host: Data
     copied: Bytes | None  # None for a global that still has the image's values
     known: Mask | None  # which bytes were ever copied
-    is_asked: bool  # the launch has an explicit `to` map of it, which moves nothing
+    is_asked: bool  # the launch has an explicit map(to:) of it, which moves nothing
 
 
 class Unread(NamedTuple):
@@ -88,7 +91,9 @@ class _History:
 
 
 class MappingHistory:
-    def __init__(self, *, keeps_copies: bool) -> None:
+    def __init__(self, crashed: Collection[int], *, keeps_copies: bool) -> None:
+        """`crashed` are calls for which `stored_pointers` are wanted."""
+        self._crashed = crashed
         self._table, self._keeps_copies = MapTable(), keeps_copies
         self._blocks: dict[Memory, _History] = {}
         self._alike: Counter[object] = Counter()
@@ -104,9 +109,9 @@ class MappingHistory:
         self.reusing: list[Call] = []  # launches that reach what was sent before them
         # What is copied back from blocks that were never sent whole, by call and address.
         self.maybe_undefined: dict[tuple[int, int], Subject] = {}
-        # By launch: the first variable that it was sent with a host address in it.
-        self.stored_pointers: dict[int, str] = {}
-        self._pointers: dict[Memory, dict[int, None]] = defaultdict(dict)  # by their host address
+        # By launch: the host addresses in what it was sent, each with where it stands.
+        self.stored_pointers: dict[int, dict[int, str]] = defaultdict(dict)
+        self._pointers: dict[Memory, dict[int, int]] = defaultdict(dict)  # by their own address
 
     def apply(self, call: Call) -> None:
         if call.inner:
@@ -204,10 +209,11 @@ class MappingHistory:
                 self.sent_later.update(history.unsent)
                 history.kernels = set() if part.size == block.size else history.kernels
             data = None if is_strided else contents.get(address)
-            if effect == Effect.SENT and isinstance(data, bytes) and len(data) >= 8:
-                words = as_bytes(data[: len(data) // 8 * 8]).view(np.uint64)
+            if effect == Effect.SENT and data and self._crashed:
+                words = words_in(as_bytes(data))
                 found = np.flatnonzero((words >= ADDRESSES.start) & (words < ADDRESSES.stop))
-                self._pointers[block] |= dict.fromkeys(address + 8 * int(at) for at in found)
+                listed = found[:_MOST_POINTERS].tolist()
+                self._pointers[block] |= {address + 8 * at: int(words[at]) for at in listed}
             if self._keeps_copies:
                 self._note_copy(history, block.size, where, data)
 
@@ -233,9 +239,9 @@ class MappingHistory:
                 self._reached[call.kernel].add(block.address)
             history.kernels.add(call.kernel)
             history.launch, history.received = call, []
-            for slot in self._pointers.get(block, ()):
+            for slot, value in self._pointers[block].items() if call.id in self._crashed else ():
                 where = f"{block.title}, at offset {slot - block.address:,}"
-                self.stored_pointers.setdefault(call.id, where)
+                self.stored_pointers[call.id].setdefault(value, where)
         fresh = {table.find(space, part.begin) for part in parts if part.effects & Effect.ALLOCATED}
         asked = {table.find(space, part.begin) for part in parts if _asks_to_send(part)}
         for note in call.notes(HOST_COPY):
@@ -280,4 +286,6 @@ class MappingHistory:
 
 
 def _asks_to_send(part: Item) -> bool:
-    return part.size > 0 and part.type & (MapType.TO | MapType.IMPLICIT) == MapType.TO
+    return (
+        part.size > 0 and part.type & (MapType.TO | MapType.FROM | MapType.IMPLICIT) == MapType.TO
+    )

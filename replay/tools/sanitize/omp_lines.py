@@ -25,7 +25,6 @@ from offtrace.tracer.model.omp.items import KINDS
 from offtrace.tracer.recorder.symbolizer import Binary, Symbolizer
 from offtrace.tracer.trace.stacks import Site, function_of_region
 
-_CRASHES = "crash", "unmapped-pointer"
 _LEAST_GUARD = 1 << 16
 _UNWATCHED = 1 << 12  # bytes at a guard's far end, whose page may hold other things
 
@@ -34,22 +33,36 @@ class _Caught(NamedTuple):
     number: int  # of the finding
     image: bytes
     offset: int
+    address: int | None
 
 
 def add_omp_kernel_lines(session: Session) -> None:
-    """A launch that was recorded on a GPU has no `thread` note, and needs `--device host`."""
     by_process: dict[int, list[Finding]] = {}
     for finding in session.findings:
-        call = session.trace.call(finding.call)
-        has_place = finding.rule in _CRASHES or (finding.access and finding.offset is not None)
-        if has_place and call.function in KINDS and (call.note(THREAD) or session.options.device):
-            by_process.setdefault(call.process, []).append(finding)
+        if finding.access and finding.offset is not None:
+            by_process.setdefault(session.trace.call(finding.call).process, []).append(finding)
     for process, findings in by_process.items():
-        messages: list[object] = []
-        guard_bytes = max(session.guard_bytes.get(process, 0), _LEAST_GUARD)
-        probes, poisons = [_LineProbe(findings)], (FILLING, ZERO)
-        session.replay(process, probes, messages.append, poisons=poisons, guard_bytes=guard_bytes)
-        _add_lines(findings, [each for each in messages if isinstance(each, _Caught)])
+        locate(session, process, findings)
+
+
+def locate(session: Session, process: int, findings: Sequence[Finding]) -> dict[int, int]:
+    """Sets their `kernel_site`. Gives the address at fault of each crash, by its call."""
+    findings = [each for each in findings if _may_run_on_host(session, each)]
+    if not findings:
+        return {}
+    messages: list[object] = []
+    guard_bytes = max(session.guard_bytes.get(process, 0), _LEAST_GUARD)
+    probes, poisons = [_LineProbe(findings)], (FILLING, ZERO)
+    session.replay(process, probes, messages.append, poisons=poisons, guard_bytes=guard_bytes)
+    caught = [each for each in messages if isinstance(each, _Caught)]
+    _add_lines(findings, caught)
+    return {findings[each.number].call: each.address for each in caught if each.address is not None}
+
+
+def _may_run_on_host(session: Session, finding: Finding) -> bool:
+    """A launch that was recorded on a GPU has no `thread` note, and needs `--device host`."""
+    call = session.trace.call(finding.call)
+    return call.function in KINDS and bool(call.note(THREAD) or session.options.device)
 
 
 def _add_lines(findings: Sequence[Finding], caught: Sequence[_Caught]) -> None:
@@ -60,7 +73,7 @@ def _add_lines(findings: Sequence[Finding], caught: Sequence[_Caught]) -> None:
             file = stack.enter_context(open(linux.memfd_create("device-image"), "wb", buffering=0))
             file.write(image)
             binaries[image] = Binary(f"image {len(binaries)}", "", file.fileno(), wants_lines=True)
-        for number, image, offset in caught:
+        for number, image, offset, _ in caught:
             places = [each for each in symbolizer.locate(binaries[image], offset) if each[2]]
             own = [each for each in places if not (each[1] or "").startswith("/usr/")]
             for function, path, line in (own or places)[:1]:
@@ -75,9 +88,8 @@ class _LineProbe(Probe):
     def before(self, run: Run, launch: Launch) -> None:
         if not isinstance(launch, OmpLaunch):
             return
-        mine = [each for each in enumerate(self._findings) if each[1].call == launch.call.id]
-        for number, finding in sorted(mine, key=lambda each: each[1].rule in _CRASHES):
-            if image := launch.host_image():
+        for number, finding in enumerate(self._findings):
+            if finding.call == launch.call.id and (image := launch.host_image()):
                 self._examine(run, launch, finding, number, image)
         if launch.call.id >= self._findings[-1].call:
             raise Stop
@@ -85,15 +97,15 @@ class _LineProbe(Probe):
     def _examine(
         self, run: Run, launch: OmpLaunch, finding: Finding, number: int, image: bytes
     ) -> None:
-        watched = None if finding.rule in _CRASHES else _bytes_at_fault(launch, finding)
-        if not (watched or finding.rule in _CRASHES):
+        watched = None if finding.rule == "crash" else _bytes_at_fault(launch, finding)
+        if not (watched or finding.rule == "crash"):
             return
         bench, builder = Bench(run, launch), VariantBuilder(launch)
         try:  # while one thread steps through a page, others could use it unseen
             variant = builder.variant(launch, Changes(threads=1 if watched else None))
         except UnfitError:
             variant = builder.variant(launch, Changes())
-        with watchpoints.catching(watched, lambda at: run.send(_Caught(number, image, at))):
+        with watchpoints.catching(watched, lambda *at: run.send(_Caught(number, image, *at))):
             variant.run()
         bench.load(bench.inputs)
 

@@ -3,7 +3,8 @@
 from collections import defaultdict
 
 from offtrace.replay.backends.omp.stray_pointers import StrayPointer
-from offtrace.replay.tools.sanitize.launch_faults import RULES
+from offtrace.replay.tools.sanitize import omp_lines
+from offtrace.replay.tools.sanitize.omp_crashes import explain_crash
 from offtrace.replay.tools.sanitize.omp_history import (
     Conflict,
     MappingHistory,
@@ -16,7 +17,8 @@ from offtrace.replay.tools.sanitize.report import Finding, Rule, Severity
 from offtrace.replay.tools.sanitize.session import Session, title_of_launch
 from offtrace.tracer.analysis.text import counted
 from offtrace.tracer.api.omp import OMP
-from offtrace.tracer.api.omp.notes import THREAD, UNIFIED
+from offtrace.tracer.model.omp.items import KINDS
+from offtrace.tracer.trace.call import Call
 
 _REPLAYED_RULES: tuple[Rule, ...] = ("stale-device-data", "stale-host-data", "uninitialised-read")
 _GUARD_BYTES = 1 << 16  # so that a faulty kernel damages nothing else
@@ -25,8 +27,9 @@ _GUARD_BYTES = 1 << 16  # so that a faulty kernel damages nothing else
 def check_omp_mappings(session: Session) -> None:
     trace, functions = session.trace, [function.name for function in OMP.functions if function.does]
     is_sanitized = bool(trace.meta.get("sanitize"))
+    crashed = {each.call for each in session.findings if each.rule == "crash"}
     histories: dict[int, MappingHistory] = defaultdict(
-        lambda: MappingHistory(keeps_copies=is_sanitized)
+        lambda: MappingHistory(crashed, keeps_copies=is_sanitized)
     )
     for call in trace.calls(functions=functions):
         histories[call.process].apply(call)
@@ -45,7 +48,8 @@ def check_omp_mappings(session: Session) -> None:
 def _replay(session: Session, process: int, history: MappingHistory) -> None:
     unsent = {n: each for n, each in enumerate(history.unsent) if each.call in session.chosen}
     unread = {n: each for n, each in enumerate(history.unread) if each.call in session.chosen}
-    crashes = [each for each in session.findings if each.rule == "crash" and each.kernel]
+    found = (each for each in session.findings if each.rule == "crash" and each.kernel)
+    crashes = [each for each in found if _is_launch_of(session.trace.call(each.call), process)]
     if not (unsent or unread or history.maybe_undefined or crashes):
         return
     losers = {session.trace.call(each.call).kernel for each in unread.values()}
@@ -68,39 +72,16 @@ def _replay(session: Session, process: int, history: MappingHistory) -> None:
                 _report_clobbered(session, message, history.maybe_undefined[call, address])
     if ending.breakdown and not any(each.severity == "error" for each in session.findings):
         session.leave_unchecked(_REPLAYED_RULES, "the mappings", f"the replay {ending.breakdown}")
-    strays = {each.call: each for each in messages if isinstance(each, StrayPointer)}
+    addresses = omp_lines.locate(session, process, crashes)
     for crash in crashes:
-        _explain_crash(session, crash, strays.get(crash.call), history)
+        strays = [m for m in messages if isinstance(m, StrayPointer) and m.call == crash.call]
+        explain_crash(
+            session, crash, strays, history.stored_pointers[crash.call], addresses.get(crash.call)
+        )
 
 
-def _explain_crash(
-    session: Session, crash: Finding, stray: StrayPointer | None, history: MappingHistory
-) -> None:
-    launch, stored = session.trace.call(crash.call), history.stored_pointers.get(crash.call)
-    if launch.note(UNIFIED):
-        if launch.duration_ns is not None:
-            crash.severity, why = "warning", "it may use host memory that the trace lacks"
-            session.leave_unchecked(RULES, title_of_launch(launch), why)
-        return
-    if stray:
-        cause = f"{stray.variable} points to memory that nothing mapped or allocated"
-        crash.object, crash.argument = stray.variable, stray.position
-    elif stored:
-        cause = f"{stored}, holds a host address that no map attached"
-    else:
-        return
-    crash.rule, crash.message = "unmapped-pointer", f"{crash.message}: {cause}"
-    crash.advice = (
-        "Map what it points to, as in map(p[0:n]) or map(s.data[0:n]). Mapping a pointer or a "
-        "struct does not map the memory behind it."
-    )
-    # A GPU would have faulted in the recording too. The host plugin can follow any pointer.
-    may_be_foreign = (stray and stray.is_declared) or not launch.note(THREAD)
-    if may_be_foreign and launch.duration_ns is not None:
-        crash.severity = "warning"
-        crash.message += "; another library may have allocated it on the device"
-        why = "it uses memory that the trace lacks"
-        session.leave_unchecked(RULES, title_of_launch(launch), why)
+def _is_launch_of(call: Call, process: int) -> bool:
+    return call.process == process and call.function in KINDS
 
 
 def _report_conflict(session: Session, conflict: Conflict) -> None:

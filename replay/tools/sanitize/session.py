@@ -1,5 +1,6 @@
 """What the rules of one `sanitize` share: the trace, a way to replay it, and the findings."""
 
+import posixpath
 import re
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
@@ -14,6 +15,8 @@ from offtrace.replay.engine.run import Probe
 from offtrace.replay.engine.runner import default_watchdog
 from offtrace.replay.engine.supervision import Ending, Watchdog
 from offtrace.replay.tools.sanitize.report import Finding, Rule, SanitizeReport, Unchecked
+from offtrace.tracer.model.omp.items import KINDS
+from offtrace.tracer.model.omp.names import location_of
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
 from offtrace.tracer.trace.records import INNER
@@ -126,7 +129,14 @@ class Session:
 
     def site_of(self, call: int | None) -> Site | None:
         """The line of the user's own code that made a call."""
-        return None if call is None else plain_site(self.trace.site(call))
+        if call is None:
+            return None
+        # A region's own location outlasts tail calls, and its task's move to another thread.
+        if (made := self.trace.call(call)).launch is not None and made.function in KINDS:
+            path, function, line = location_of(made, [])
+            if path and line:
+                return Site(function=function, file=posixpath.basename(path), line=line)
+        return plain_site(self.trace.site(call))
 
     def _callers_of(self, call: int | None) -> list[Site]:
         frames = [] if call is None else self.trace.callers(call)[:_MOST_CALLERS]

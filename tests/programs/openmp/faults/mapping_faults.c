@@ -98,11 +98,11 @@ static void global_not_updated(void) {
 }
 
 static void unmapped(void) {
-  int *from = x, n = fixed ? N : 0;
+  int *unused = random_array(1), *from = x, n = fixed ? N : 0;
 #pragma omp target data map(to : from[0 : n])
 #pragma omp target map(y[0 : N])
   for (int i = 0; i < N; i++)
-    y[i] += from[i];
+    y[i] += !y[i] ? *unused : from[i];
 }
 
 static void shallow(void) {
@@ -130,10 +130,10 @@ static void not_a_number(void) {
 }
 
 static void null_pointer(void) {
-  int *nowhere = fixed ? y : NULL;
+  int *nowhere = fixed ? y : NULL, *unused = x;
 #pragma omp target map(y[0 : N])
   {
-    y[0]++;
+    y[0] += y[0] ? 1 : *unused;
     nowhere[y[0] % N] = 1;
   }
 }
