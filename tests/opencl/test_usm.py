@@ -3,9 +3,10 @@
 import pytest
 
 from offtrace.replay import extract, replay, repro, sanitize
-from offtrace.tracer import Trace
+from offtrace.tracer import Trace, attach
 from support.editing import edited, replacing_source
 from support.opencl import assert_match, run_reproducer
+from support.running import in_rounds
 
 pytestmark = pytest.mark.usefixtures("on_pocl_7")
 
@@ -62,3 +63,11 @@ def test_sanitize_guards_its_allocations(recorded):
     (finding,) = sanitize(recorded("usm", arguments=("overrun",))).findings
     assert (finding.rule, finding.kernel) == ("out-of-bounds", "step_all")
     assert finding.object.startswith("USM at")
+
+
+def test_an_attach_finds_older_functions_and_allocations(opencl_program, tmp_path):
+    trace, pending = tmp_path / "attached.offtrace", [2]
+    with in_rounds(opencl_program("extensions/usm")) as job:
+        attach(job.pid, trace, duration=0, progress=lambda _: pending and job.do(pending.pop()))
+        job.finish()
+    assert assert_match(trace).launches == 8

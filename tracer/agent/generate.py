@@ -37,9 +37,9 @@ def hooks_script(apis: Sequence[Api]) -> str:
     for api in apis:
         names = [function.name for function in api.functions]
         described.append({"libraries": api.libraries, "functions": names, "first": first})
-        described[-1] |= {"successors": api.successors, "exports": api.exports}
+        described[-1] |= {"name": api.name, "successors": api.successors, "exports": api.exports}
         first += len(names)
-    parts = ("elf.js", f"arch/{cpu.MACHINE}.js", "hooks.js")
+    parts = ("elf.js", f"arch/{cpu.MACHINE}.js", "opencl/fetched.js", "hooks.js")
     script = "\n".join((Path(__file__).parent / part).read_text() for part in parts)
     return f"const APIS = {json.dumps(described)};\n{script}"
 

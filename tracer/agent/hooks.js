@@ -1,5 +1,5 @@
 // Finds the traced libraries and points their functions at the agent's wrappers. Nothing here runs
-// per call. The build puts `APIS`, elf.js and the processor's script in front.
+// per call. The build puts `APIS`, elf.js, the processor's script and the APIs' own in front.
 
 let agent;
 const patched = new Map(); // by a library's base address: its [function, target] pairs
@@ -98,6 +98,8 @@ function onAdded(module) {
   for (const api of APIS) {
     // What a runtime loads for itself is its driver, whatever names that exports.
     const isDriver = enclosing >= api.first && enclosing < api.first + api.functions.length;
+    const fetched = mustWait && FETCHED[api.name]?.(module, find);
+    if (fetched) waiting.push({ module, api, find: fetched });
     if (isDriver || !api.libraries.some(names => names.every(name => find(name) !== null))) continue;
     if (mustWait) waiting.push({ module, api, find: finderOfRows(api, find) });
     else hookLibrary(module, api, finderOfRows(api, find));

@@ -34,6 +34,7 @@ def record(
     output: str | os.PathLike[str] | None = None,
     *,
     idle: bool = False,
+    kernel_cache: bool = True,
     env: Mapping[str, str] | None = None,
     started: Callable[[int], None] | None = None,
     on_gap: Callable[[str], None] | None = None,
@@ -50,10 +51,15 @@ def record(
     from another thread, of a process that cannot be recorded. `finished` is called if the trace
     is complete while the program runs on. `forward_signals` passes on those that are sent to this
     process alone; it works in the main thread only. A process that waits for its device for
-    `hang_seconds`, while no call is made, is killed.
+    `hang_seconds`, while no call is made, is killed. Without `kernel_cache`, frameworks' caches
+    of binaries are turned off.
     """
     arguments = [os.fspath(word) for word in command]
     environment = os.environ if env is None else env
+    if not kernel_cache:
+        from offtrace.tracer.api.opencl.kernel_caches import without_kernel_caches
+
+        environment = without_kernel_caches(environment)
     if idle and options.get("last"):
         raise RecordError("--idle records nothing, and --last the recent past; drop one")
     with contextlib.ExitStack() as stack:

@@ -31,6 +31,13 @@ _NO_CALL = (
     help="The trace; it may hold {pid}, {host} and {rank}.  [default: PROGRAM.offtrace]",
 )
 @click.option("--idle", is_flag=True, help="Only keep track of state, for a later `attach`.")
+@click.option(
+    "--no-kernel-cache",
+    "kernel_cache",
+    flag_value=False,
+    default=True,
+    help="Turn frameworks' caches of binaries off, so that the trace has the kernels' source.",
+)
 @recording_options
 @click.argument(
     "program",
@@ -42,6 +49,7 @@ _NO_CALL = (
 def command(
     output: str | None,
     idle: bool,
+    kernel_cache: bool,
     ranks: Ranks | None,
     program: tuple[str, ...],
     **options: Unpack[Options],
@@ -90,6 +98,7 @@ def command(
         program,
         output,
         idle=idle,
+        kernel_cache=kernel_cache,
         env=environment,
         started=_offer_attach if idle and not has_window else None,
         on_gap=warn,

@@ -5,6 +5,7 @@ from math import prod
 
 from offtrace.replay.backends.opencl.devices import LiveDevice
 from offtrace.replay.backends.opencl.driver import EXTENSIONS, FUNCTIONS
+from offtrace.replay.backends.opencl.memory import MIPMAPS
 from offtrace.replay.backends.opencl.state import State
 from offtrace.replay.engine.kinds import Lacks
 from offtrace.tracer.analysis.naming import Names
@@ -13,6 +14,7 @@ from offtrace.tracer.api import effects
 from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.model.declared import effects_of, functions_with
 from offtrace.tracer.model.opencl.builds import CODES, source_in
+from offtrace.tracer.model.opencl.images import mip_levels
 from offtrace.tracer.trace.call import Call
 
 _IMAGE_MAKERS = [n for n, made in functions_with(effects.Create).items() if made.kind == "image"]
@@ -117,6 +119,8 @@ class _Limits:
             yield f"aligns sub-buffers to {self._alignment} bytes, and the program does not"
         if "binaries" in args and not self._s.builds.recipe_for(call):
             yield "may not load the program's binaries, and the trace lacks their source"
+        if mip_levels(call) > 1 and MIPMAPS not in self._s.cl.extensions:
+            yield "lacks mipmapped images, which the program uses"
         if "image_format" in args and not self._has_format(call):
             order, type_ = args["image_format"]
             names = (

@@ -42,7 +42,8 @@ def part_of(s: State, call: Call, where: effects.Location | None) -> Part | None
         return Part(s.objects[args[where.memory]], None if size is None else (start, start + size))
     if isinstance(where, effects.Pixels | effects.Rectangle):
         memory = s.objects[args[where.memory]]
-        is_whole = memory.pixels and tuple(args[where.region]) == memory.pixels.extent
+        pixels = memory.pixels
+        is_whole = pixels and [each.region for each in pixels.levels] == [args[where.region]]
         return Part(memory, (0, memory.size) if is_whole else None)
     if not isinstance(where, effects.Pointer):
         return None
@@ -137,7 +138,7 @@ def last_writer(memory: Memory, span: ByteRange | None) -> KernelWrite | None:
 
 def _grid(args: Mapping[str, Any], where: object, part: Part) -> Grid | None:
     if isinstance(where, effects.Pixels) and part.memory.pixels:
-        return Grid(part.memory.pixels.size, args[where.region], args[where.origin])
+        return Grid(part.memory.pixels.size, args[where.region], args[where.origin][:3])
     return None
 
 

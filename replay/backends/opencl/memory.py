@@ -9,16 +9,21 @@ from offtrace.replay.backends.opencl import padding
 from offtrace.replay.backends.opencl.contents import touch
 from offtrace.replay.backends.opencl.objects import (
     Context,
+    Level,
     LivePlace,
     Memory,
     Object,
     Pixels,
     Store,
 )
-from offtrace.replay.backends.opencl.recorded import rewritten
+from offtrace.replay.backends.opencl.recorded import is_host_visible, rewritten
 from offtrace.replay.backends.opencl.state import State
+from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.api.opencl.constants import CL, CONSTANTS
+from offtrace.tracer.model.opencl.images import mip_levels
 from offtrace.tracer.trace.call import Call
+
+MIPMAPS = "cl_khr_mipmap_image"
 
 # Without properties these say the same, and older drivers have only the second.
 _OLDER = {
@@ -50,6 +55,8 @@ _take_back = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t)(
 
 def create(s: State, call: Call, host: LivePlace | None) -> None:
     args = call.args
+    if mip_levels(call) > 1 and not (s.devices.same_driver or MIPMAPS in s.cl.extensions):
+        raise UnreplayableError("this device lacks mipmapped images")  # PoCL would abort
     if call.function in _OLDER and not (args["properties"] or s.devices.same_device):
         call = rewritten(call, _OLDER[call.function])
     parent = s.objects[args["image_desc"][-1]] if args.get("image_desc", [0])[-1] else None
@@ -64,8 +71,10 @@ def create(s: State, call: Call, host: LivePlace | None) -> None:
         memory.store, memory.start, memory.parent = parent.store, parent.start, parent
     if not (host and args["flags"] & CL["CL_MEM_USE_HOST_PTR"]):
         return
-    s.run.conditions.allow_for(f"the host wrote the memory behind {memory.name} without a map")
-    if svm := s.svm_at(args["host_ptr"]):
+    svm = s.svm_at(args["host_ptr"])
+    if not (svm and svm[0].maker) or is_host_visible(svm[0].maker):
+        s.run.conditions.allow_for(f"the host wrote the memory behind {memory.name} without a map")
+    if svm:
         memory.store, memory.start = svm[0].store, svm[1]
     elif not padded:
         _lent[loan := next(_loans)] = host
@@ -74,8 +83,8 @@ def create(s: State, call: Call, host: LivePlace | None) -> None:
 
 def _register(s: State, call: Call, handle: int, context: Context, *, fresh: bool) -> Memory:
     table = s.run.trace.table
-    pixels = _pixels(s, handle) if table.object_kind(call.result) == "image" else None
-    size = pixels.size * math.prod(pixels.extent) if pixels else call.args.get("size")
+    pixels = _pixels(s, handle, call) if table.object_kind(call.result) == "image" else None
+    size = pixels.all_bytes if pixels else call.args.get("size")
     memory = Memory(
         handle,
         table.object_name(call.result),
@@ -90,19 +99,27 @@ def _register(s: State, call: Call, handle: int, context: Context, *, fresh: boo
     return memory
 
 
-def _pixels(s: State, image: int) -> Pixels:
+def _pixels(s: State, image: int, maker: Call) -> Pixels:
     width, height, depth, layers, size, format_ = (
         s.cl.number("clGetImageInfo", image, of=f"CL_IMAGE_{name}")
         for name in ("WIDTH", "HEIGHT", "DEPTH", "ARRAY_SIZE", "ELEMENT_SIZE", "FORMAT")
     )
-    extents = {
-        CL["CL_MEM_OBJECT_IMAGE1D_ARRAY"]: (width, layers, 1),
-        CL["CL_MEM_OBJECT_IMAGE2D"]: (width, height, 1),
-        CL["CL_MEM_OBJECT_IMAGE2D_ARRAY"]: (width, height, layers),
-        CL["CL_MEM_OBJECT_IMAGE3D"]: (width, height, depth),
+    # Each type's extent, the sides that a level halves, and the coordinates of an origin.
+    shapes = {
+        CL["CL_MEM_OBJECT_IMAGE1D_ARRAY"]: ((width, layers, 1), 1, 2),
+        CL["CL_MEM_OBJECT_IMAGE2D"]: ((width, height, 1), 2, 2),
+        CL["CL_MEM_OBJECT_IMAGE2D_ARRAY"]: ((width, height, layers), 2, 3),
+        CL["CL_MEM_OBJECT_IMAGE3D"]: ((width, height, depth), 3, 3),
     }
-    extent = extents.get(s.cl.number("clGetMemObjectInfo", image, of="CL_MEM_TYPE"), (width, 1, 1))
-    return Pixels(extent, size, _CHANNEL_DTYPES.get(format_ >> 32))
+    type_ = s.cl.number("clGetMemObjectInfo", image, of="CL_MEM_TYPE")
+    extent, halved, coordinates = shapes.get(type_, ((width, 1, 1), 1, 1))
+    count, levels, offset = mip_levels(maker), [], 0
+    for number in range(count):
+        origin = [*[0] * coordinates, number, 0][: max(3, coordinates + (count > 1))]
+        region = [max(side >> number, 1) if i < halved else side for i, side in enumerate(extent)]
+        levels.append(Level(origin, region, offset))
+        offset += size * math.prod(region)
+    return Pixels(extent, size, _CHANNEL_DTYPES.get(format_ >> 32), levels)
 
 
 def create_sub_buffer(s: State, call: Call) -> None:

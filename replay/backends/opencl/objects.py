@@ -1,6 +1,7 @@
 """The live objects of a replay, by the ids that they have in the trace."""
 
 import ctypes
+import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
@@ -98,10 +99,23 @@ class Store:
     provenance: Provenance = field(default_factory=Provenance)
 
 
+class Level(NamedTuple):
+    """Of a mipmapped image, whose bytes are those of all its levels, one after another."""
+
+    origin: list[int]
+    region: list[int]
+    offset: int
+
+
 class Pixels(NamedTuple):
     extent: tuple[int, int, int]  # as a region that covers the image
     size: int  # of one
     dtype: str | None
+    levels: list[Level]  # one, for a plain image
+
+    @property
+    def all_bytes(self) -> int:
+        return self.levels[-1].offset + self.size * math.prod(self.levels[-1].region)
 
 
 @dataclass(eq=False)

@@ -50,7 +50,7 @@ class OpenclOperand:
 
     @property
     def layout(self) -> list[int]:
-        if not (pixels := self.memory.pixels):
+        if not (pixels := self.memory.pixels) or len(pixels.levels) > 1:
             return [self.size]
         width, *outer = pixels.extent
         return [*(size for size in reversed(outer) if size > 1), width, pixels.size]

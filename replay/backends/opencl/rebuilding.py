@@ -80,7 +80,7 @@ class Rebuilder:
             if not self._is_changed:
                 raise UnfitError(
                     f"the trace lacks the source of {launch.kernel}, so it cannot be built again; "
-                    "record the program with its cache of binaries emptied"
+                    "record the program with --no-kernel-cache"
                 )
             self._built[key] = self._s.objects[made]
         return self._built[key]

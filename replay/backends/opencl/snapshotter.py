@@ -8,7 +8,7 @@ from offtrace.replay.backends.opencl.driver import FUNCTIONS
 from offtrace.replay.backends.opencl.kernels import INDIRECT, pointee
 from offtrace.replay.backends.opencl.objects import Memory
 from offtrace.replay.backends.opencl.operands import OpenclLaunch, OpenclOperand
-from offtrace.replay.backends.opencl.recorded import ENQUEUES, NO_WAITS, calls_making
+from offtrace.replay.backends.opencl.recorded import ENQUEUES, NO_WAITS, calls_making, rewritten
 from offtrace.replay.backends.shared.capsule_calls import STAGING, copy_of, memory_note
 from offtrace.replay.engine.addresses import AddressMap, Span
 from offtrace.replay.engine.launch_outputs import as_bytes
@@ -21,6 +21,7 @@ from offtrace.tracer.trace.call import Call, Note
 from offtrace.tracer.trace.composer import made_up
 from offtrace.tracer.trace.data import Data
 
+_SPARE = 10**9  # added to serials, for ids that the trace does not have
 _SYNCHRONOUS = {"pfn_notify": 0, "user_data": 0}
 _HOST_FLAGS = sum(
     CL[f"CL_MEM_{name}"]
@@ -40,6 +41,7 @@ class Snapshotter:
         self._operands: list[OpenclOperand] = []
         self._recorded = AddressMap()  # leads back from live addresses
         self._queue = self._context = 0
+        self._stand_ins: dict[int, int] = {}  # by mipmapped image: a buffer with all its levels
 
     def reach(self, launch: OpenclLaunch) -> list[OpenclOperand]:
         s, found = self._s, {}
@@ -77,6 +79,28 @@ class Snapshotter:
         for argument in launch.kernel.arguments.values():
             if argument.size and isinstance(argument.value, list):
                 yield from self._object(argument.value[0], call.id)
+        for image in self._mipmapped():
+            if image.key not in self._stand_ins:
+                serial, kind = _SPARE + (image.key >> 8), self._table.objects.index("buffer")
+                self._stand_ins[image.key] = buffer = serial << 8 | kind
+                args = {"context": self._context, "flags": 0, "size": image.size, "host_ptr": 0}
+                yield made_up("clCreateBuffer", args | {"errcode_ret": None}, buffer)
+
+    def _mipmapped(self) -> list[Memory]:
+        memories = (each.memory for each in self._operands)
+        return [each for each in memories if each.pixels and len(each.pixels.levels) > 1]
+
+    def _copy_levels(self, function: str, buffer_end: str, image_end: str) -> Iterator[Call]:
+        for image in self._mipmapped():
+            for origin, region, offset in image.pixels.levels if image.pixels else ():
+                args = {
+                    f"{buffer_end}_buffer": self._stand_ins[image.key],
+                    f"{buffer_end}_offset": offset,
+                    f"{image_end}_image": image.key,
+                    f"{image_end}_origin": origin,
+                    "region": region,
+                }
+                yield rewritten(made_up(function, args | NO_WAITS), command_queue=self._queue)
 
     def _queue_in_order(self, device: int) -> Iterator[Call]:
         if self._queue not in self._made:
@@ -175,13 +199,13 @@ class Snapshotter:
         if memory.is_svm:
             function, blocking = memory.copy_function, ENQUEUES[memory.copy_function].blocking
             args = {blocking: 1, "dst_ptr": to, "src_ptr": source, "size": memory.size}
-        elif memory.pixels:
+        elif memory.pixels and memory.key not in self._stand_ins:
             function, prefix = f"clEnqueue{verb}Image", "input_" * (verb == "Write")
             args |= {"image": memory.key, "origin": [0, 0, 0], "region": [*memory.pixels.extent]}
             args |= {f"{prefix}row_pitch": 0, f"{prefix}slice_pitch": 0}
         else:
-            function = f"clEnqueue{verb}Buffer"
-            args |= {"buffer": memory.key, "offset": 0, "size": memory.size}
+            function, buffer = f"clEnqueue{verb}Buffer", self._stand_ins.get(memory.key, memory.key)
+            args |= {"buffer": buffer, "offset": 0, "size": memory.size}
         return made_up(function, {"command_queue": self._queue, **args, **NO_WAITS})
 
     def launch(self, launch: OpenclLaunch) -> Iterator[Call]:
@@ -193,11 +217,13 @@ class Snapshotter:
                 arguments.setdefault(~name, Argument(launch.call.id, [], None)).value += [each.key]
         for index, argument in sorted(arguments.items()):
             yield replace(self._setter(kernel, index, argument), kernel=launch.call.kernel)
+        yield from self._copy_levels("clEnqueueCopyBufferToImage", "src", "dst")
         itself = copy_of(launch.call, **NO_WAITS)
         itself.result = 0
         yield itself
 
     def wait(self) -> Iterator[Call]:
+        yield from self._copy_levels("clEnqueueCopyImageToBuffer", "dst", "src")
         yield made_up("clFinish", {"command_queue": self._queue})
 
     def results(self, launch: OpenclLaunch) -> dict[int, Data | None]:

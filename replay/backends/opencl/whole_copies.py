@@ -12,8 +12,6 @@ from offtrace.replay.backends.opencl.state import State
 from offtrace.replay.engine.region import Bytes
 from offtrace.tracer.api.opencl.constants import CL
 
-_ORIGIN = words([0, 0, 0])
-
 
 @contextlib.contextmanager
 def _staging_buffer(s: State, memory: Memory, data: Bytes | None) -> Iterator[int]:
@@ -44,8 +42,9 @@ def upload(s: State, memory: Memory, data: Bytes) -> None:
     with _staging_buffer(s, memory, data) as staging:
         ends = queue, staging, target.handle
         if target.pixels:
-            region = words(target.pixels.extent)
-            check(cl.clEnqueueCopyBufferToImage(*ends, 0, _ORIGIN, region, *NO_EVENTS))
+            for origin, region, offset in target.pixels.levels:
+                box = words(origin), words(region)
+                check(cl.clEnqueueCopyBufferToImage(*ends, offset, *box, *NO_EVENTS))
         else:
             check(cl.clEnqueueCopyBuffer(*ends, 0, 0, len(data), *NO_EVENTS))
     check(cl.clFinish(queue))
@@ -67,8 +66,9 @@ def download(s: State, memory: Memory, offset: int = 0) -> Bytes:
         return data
     with _staging_buffer(s, memory, None) as staging:
         if pixels:
-            box = _ORIGIN, words(pixels.extent)
-            check(cl.clEnqueueCopyImageToBuffer(queue, source, staging, *box, 0, *NO_EVENTS))
+            for origin, region, at in pixels.levels:
+                box = words(origin), words(region)
+                check(cl.clEnqueueCopyImageToBuffer(queue, source, staging, *box, at, *NO_EVENTS))
         else:
             check(cl.clEnqueueCopyBuffer(queue, source, staging, offset, 0, len(data), *NO_EVENTS))
         check(cl.clEnqueueReadBuffer(queue, staging, True, 0, len(data), start, *NO_EVENTS))

@@ -15,12 +15,16 @@ from offtrace.tracer.analysis.text import counted
 from offtrace.tracer.api import effects
 from offtrace.tracer.api.opencl import OPENCL
 from offtrace.tracer.model.declared import as_list, effects_of
-from offtrace.tracer.model.opencl.images import image_made_by
+from offtrace.tracer.model.opencl.images import image_made_by, mip_levels
 from offtrace.tracer.model.ranges import RangeMap
 from offtrace.tracer.trace.call import Call
 
-_MAKERS = ("clCreateBuffer", "clCreateBufferWithProperties", "clCreateSubBuffer")
 _IMAGE_MAKERS = [each.name for each in OPENCL.functions if "image_format" in each.params]
+_MAKERS = [
+    function.name
+    for function in OPENCL.functions
+    if function.result.names == "buffer" and function.params.keys() & {"size", "buffer_create_info"}
+]
 
 
 class _Memory(NamedTuple):
@@ -80,7 +84,7 @@ class _Bounds:
             self._buffers[call.result] = _Memory(
                 self._trace.object_name(call.result), size, call.id
             )
-        if call.function in _IMAGE_MAKERS and call.result:
+        if call.function in _IMAGE_MAKERS and call.result and mip_levels(call) == 1:
             image, name = image_made_by(call), self._trace.object_name(call.result)
             self._buffers[call.result] = _Memory(name, image.size, call.id, image.extent)
         for effect in effects_of(call.function):

@@ -6,7 +6,8 @@ static cl_int get_extensions(cl_device_id device, size_t size, void *value, size
 {
     static const char added[] = " cl_khr_gl_sharing cl_khr_gl_event cl_khr_egl_image"
                                 " cl_khr_egl_event cl_khr_subgroups cl_ext_device_fission"
-                                " cl_nv_create_buffer cl_khr_il_program cl_khr_suggested_local_work_size";
+                                " cl_nv_create_buffer cl_khr_il_program cl_khr_suggested_local_work_size"
+                                " cl_khr_mipmap_image";
     char names[8192];
     cl_int status = pocl.clGetDeviceInfo(device, CL_DEVICE_EXTENSIONS, sizeof names - sizeof added,
                                          names, NULL);

@@ -30,6 +30,7 @@ void add_programs(cl_icd_dispatch *table);
 void add_pipes(cl_icd_dispatch *table);
 void add_sharing(cl_icd_dispatch *table);
 void add_strictness(cl_icd_dispatch *table);
+void add_mipmaps(cl_icd_dispatch *table);
 void add_extensions(cl_icd_dispatch *table);
 void *find_extension(const char *name);
 
@@ -37,7 +38,7 @@ cl_int invert_buffer(cl_command_queue queue, cl_mem buffer, size_t size);
 void report_error(cl_context context, const char *text);
 
 /* What the driver knows about an object beyond what PoCL does. A new note is all zeros. */
-typedef enum { CONTEXT_NOTE, QUEUE_NOTE, PROGRAM_NOTE, PIPE_NOTE, SHARED_NOTE } NoteKind;
+typedef enum { CONTEXT_NOTE, QUEUE_NOTE, PROGRAM_NOTE, PIPE_NOTE, SHARED_NOTE, MIPMAP_NOTE } NoteKind;
 void *add_note(NoteKind kind, const void *handle, size_t size);
 void *find_note(NoteKind kind, const void *handle);
 void drop_note(const void *handle);

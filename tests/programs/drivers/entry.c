@@ -53,6 +53,7 @@ static void extend(cl_icd_dispatch *table)
     add_pipes(table);
     add_sharing(table);
     add_strictness(table);
+    add_mipmaps(table);
     add_extensions(table);
 }
 

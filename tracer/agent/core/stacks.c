@@ -95,6 +95,20 @@ __attribute__((noinline)) uint32_t number_stack(Thread *t)
     return find_word(&numbers, hash) ?: add_stack(t, hash, r, python);
 }
 
+__attribute__((noinline)) char *describe_stack(Thread *t)
+{
+    char *text;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+    if (!out)
+        abort();
+    write_stack(t, out, 0, CALLERS_REGISTERS(), innermost_python_frame(t));
+    fclose(out);
+    for (size_t i = 0; i < size; i++)
+        text[i] = text[i] ?: '\n';
+    return text;
+}
+
 void put_stack_note(Thread *t)
 {
     uint32_t number = take_stack(t);

@@ -3,6 +3,8 @@
 
 /* stacks.c. Call these while a record is open. */
 uint32_t number_stack(Thread *t);
+/* Its modules and Python files are lines of this text, innermost first. The caller frees it. */
+char *describe_stack(Thread *t);
 /* For a failed call whose entry record has no stack. */
 void put_stack_note(Thread *t);
 

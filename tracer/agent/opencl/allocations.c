@@ -101,7 +101,7 @@ void forget_allocation(Thread *t, void *start)
 bool is_coarse_svm(const void *address)
 {
     Allocation a = allocation_at(address);
-    return a.size && !is_host_visible(&a);
+    return a.size && !is_host_visible(&a) && !a.buffer;
 }
 
 void capture_svm_map(Thread *t, const Command *command, uint64_t flags, Region region)
@@ -147,13 +147,23 @@ static bool take_difference(void *context, Allocation *copy, bool *is_gone)
 
 static void put_allocation(Thread *t, const Allocation *a)
 {
-    if (a->kind == SVM)
+    if (a->buffer)
+        snapshot_handle(t, a->buffer, KIND_BUFFER);
+    else if (a->kind == SVM)
         synthetic_clSVMAlloc(t, a->start, a->context, a->flags, a->size, a->alignment);
     else if (a->kind == HOST_USM)
         synthetic_clHostMemAllocINTEL(t, a->start, a->context, NULL, a->size, a->alignment, NULL);
     else
         (a->kind == DEVICE_USM ? synthetic_clDeviceMemAllocINTEL : synthetic_clSharedMemAllocINTEL)(
             t, a->start, a->context, a->device, NULL, a->size, a->alignment, NULL);
+}
+
+/* With `--kernel`, the program's own release is not in the trace. */
+static void release_buffer(Thread *t, const Allocation *a)
+{
+    Object *object = find_object(a->buffer);
+    if (object && object->made && kind_of(object) == KIND_BUFFER && a->made_in == this_segment)
+        release_in_trace(t, a->buffer);
 }
 
 /* All of them, since any data and any argument may point into any of them. */
@@ -166,6 +176,8 @@ void snapshot_allocations(Thread *t, void *context)
     for (bool is_gone; take_difference(context, &a, &is_gone);) {
         if (!is_gone)
             put_allocation(t, &a);
+        else if (a.buffer)
+            release_buffer(t, &a);
         else if (a.made_in == this_segment && is_made(a.context, KIND_CONTEXT))
             (is_usm(&a) ? synthetic_clMemFreeINTEL : synthetic_clSVMFree)(t, NULL, a.context, a.start);
     }
@@ -183,6 +195,8 @@ static void mark_saved(const void *address, uint64_t epoch)
 
 bool save_svm(Thread *t, const Place *place, const void *address)
 {
+    if (place)
+        adopt_for_queue(t, place->queue, &address, sizeof address);
     void *context = allocation_at(address).context;
     if (!context || t->segment != this_segment)
         return false;
@@ -190,7 +204,9 @@ bool save_svm(Thread *t, const Place *place, const void *address)
     snapshot_allocations(t, context);
     uint64_t epoch = LOAD(contents_epoch);
     Allocation a = allocation_at(address);
-    if (place && a.size && !is_host_visible(&a) && a.saved != epoch && !t->session->calls_only) {
+    if (place && a.buffer) {
+        save_contents(t, place, a.buffer);
+    } else if (place && a.size && !is_host_visible(&a) && a.saved != epoch && !t->session->calls_only) {
         if (snapshot_extent(t, place, SAVE, (Extent){NULL, (size_t)a.start, a.size}))
             mark_saved(address, epoch);
         else

@@ -1,13 +1,14 @@
-/* Memory that kernels are given by address: SVM, and Intel's unified shared memory (USM). */
+/* Memory that kernels are given by address: SVM, Intel's unified shared memory (USM), and buffers
+ * that have a device address. */
 #pragma once
 
-typedef enum { SVM, DEVICE_USM, HOST_USM, SHARED_USM } AllocationKind;
+typedef enum { SVM, DEVICE_USM, HOST_USM, SHARED_USM, BUFFER } AllocationKind;
 
 typedef struct Allocation {
     AllocationKind kind;
     uint8_t *start;
     size_t size;
-    void *context, *device;
+    void *context, *device, *buffer;
     uint64_t flags; /* of SVM */
     unsigned alignment;
     bool is_behind_buffer; /* commands that name the buffer change it too */
@@ -28,6 +29,11 @@ static inline bool is_host_visible(const Allocation *a)
 }
 
 static inline bool is_usm(const Allocation *a) { return a->kind >= DEVICE_USM && a->kind <= SHARED_USM; }
+
+static inline Extent extent_of_allocation(const Allocation *a)
+{
+    return (Extent){a->buffer, a->buffer ? 0 : (size_t)a->start, a->size};
+}
 
 /* allocations.c. `t` is NULL for a call that is not recorded. */
 extern size_t host_visible_count;
@@ -64,6 +70,17 @@ bool extend_reach(Reach *reach, void *kernel, bool follows_stored_pointers);
 /* Call it for all data that goes to the device: it exposes the allocations that this points to. */
 void find_pointers(Thread *t, Region data);
 void expose(Allocation *a), unexpose(Allocation *a); /* with the state lock held */
+
+/* device_addresses.c */
+bool has_device_address(void *buffer);
+void note_device_address(Thread *t, void *context, void *buffer, size_t size, const uint64_t *properties);
+
+/* older_usm.c. These snapshot the allocations that words of the data point into. */
+void adopt_pointees(Thread *t, void *context, const void *data, size_t size);
+void adopt_for_kernel(Thread *t, void *kernel, const void *data, size_t size);
+void adopt_for_queue(Thread *t, void *queue, const void *data, size_t size);
+
+static inline bool may_have_older_usm(void) { return hooked_late && real_clGetMemAllocInfoINTEL; }
 
 /* host_visible.c */
 uint64_t hash_memory(const uint8_t *start, size_t size);

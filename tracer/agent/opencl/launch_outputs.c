@@ -3,10 +3,10 @@
 #include "rules.h"
 
 /* `pending` collects a read that timed out, since the launch must not overtake it. */
-static bool keep(Thread *t, const Place *place, void *memory, Extent extent, void **pending)
+static bool keep(Thread *t, const Place *place, const char *key, uint64_t value, Extent extent, void **pending)
 {
     void *event, *copied, *copy = NULL;
-    if (memory && needs_staging(extent.memory)) {
+    if (extent.memory && needs_staging(extent.memory)) {
         void *staging = copy_to_staging(t, place, extent, &copied);
         if (!staging)
             return false;
@@ -20,8 +20,7 @@ static bool keep(Thread *t, const Place *place, void *memory, Extent extent, voi
         return false;
     int32_t status = await_event(place->queue, event);
     if (status == CL_COMPLETE)
-        put_launch_output(t, memory ? "object" : "address", memory ? find_object(memory)->id : extent.start,
-                 span(copy, extent.size));
+        put_launch_output(t, key, value, span(copy, extent.size));
     if (status > CL_COMPLETE && pending)
         real_clRetainEvent(*pending = event);
     discard_read(event, status, copy);
@@ -35,13 +34,14 @@ static bool keep_operands(Thread *t, const Place *place, void *kernel, void **pe
     for (unsigned index = 0; kept && index < state->count; index++) {
         void *memory = operand_at(kernel, index);
         if (memory)
-            kept = !is_mapped_for_writing(memory) && keep(t, place, memory, extent_of(memory), pending);
+            kept = !is_mapped_for_writing(memory)
+                   && keep(t, place, "object", find_object(memory)->id, extent_of(memory), pending);
     }
     Reach reach = {0};
     begin_snapshot(); /* so that no other thread frees what is being read */
     extend_reach(&reach, kernel, has_indirect_access(state));
     for (const Allocation *a = reach.each; kept && a < reach.each + reach.count; a++)
-        kept = keep(t, place, NULL, (Extent){NULL, (size_t)a->start, a->size}, pending);
+        kept = keep(t, place, "address", (uintptr_t)a->start, extent_of_allocation(a), pending);
     end_snapshot();
     free(reach.each);
     return kept;

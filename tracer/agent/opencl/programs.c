@@ -102,11 +102,15 @@ void note_build_log(Thread *t, void *program, int status)
     free(devices);
 }
 
-static void key_binary(Thread *t, const char *key, const void *binary, size_t size)
+typedef struct {
+    char text[32];
+} Key;
+
+static Key key_of(const void *binary, size_t size)
 {
-    char name[32];
-    snprintf(name, sizeof name, "binary %016lx", hash_bytes(binary, size));
-    key_text(t, key, name);
+    Key key;
+    snprintf(key.text, sizeof key.text, "binary %016lx", hash_bytes(binary, size));
+    return key;
 }
 
 /* If the program loads one of these again, replay can build it from this source instead. */
@@ -119,7 +123,7 @@ void note_saved_binaries(Thread *t, void *program, void **binaries, size_t list_
     for (size_t i = 0; i < LESSER(size, list_size) / sizeof *sizes; i++) {
         if (binaries[i] && sizes[i] && readable(t, binaries[i], sizes[i])) {
             begin_fact(t, "provides", 1);
-            key_binary(t, "key", binaries[i], sizes[i]);
+            key_text(t, "key", key_of(binaries[i], sizes[i]).text);
         }
     }
     free(sizes);
@@ -127,10 +131,16 @@ void note_saved_binaries(Thread *t, void *program, void **binaries, size_t list_
 
 void note_loaded_binary(Thread *t, const void *binary, size_t size)
 {
-    begin_fact(t, "warning", 2);
-    key_text(t, "text",
-             "a program was loaded from a binary whose source is not in the trace, so it replays "
-             "only on the same device and driver; to replay elsewhere, record again with the "
-             "program's kernel cache off");
-    key_binary(t, "unless", binary, size);
+    Key key = key_of(binary, size);
+    if (is_synthetic(t)) {
+        begin_fact(t, "warning", 2);
+        key_text(t, "text", "a program that is older than the recording is stored as a binary, so it "
+                            "replays only on the same device and driver; a whole recording has its code");
+        key_text(t, "unless", key.text);
+        return;
+    }
+    char *stack = describe_stack(t);
+    t->flags |= HAS_FACTS;
+    put_service_note(t, "binary", (const char *[]){"key", key.text, "stack", stack, NULL});
+    free(stack);
 }

@@ -26,11 +26,13 @@ Extent extent_of(void *memory)
 {
     if (!is_image(memory))
         return (Extent){memory, 0, ASK(size_t, clGetMemObjectInfo, memory, CL_MEM_SIZE)};
-    size_t size = region_bytes(whole_image_at(memory, NULL, 0, 0));
+    Level level = {0};
+    while (next_level(memory, &level))
+        continue;
     /* PoCL 3.1 crashes in a copy from such an image, so its buffer is read instead. */
     if (ASK(uint32_t, clGetMemObjectInfo, memory, CL_MEM_TYPE) == CL_MEM_OBJECT_IMAGE1D_BUFFER)
         memory = parent_of(memory) ?: memory;
-    return (Extent){memory, 0, size};
+    return (Extent){memory, 0, level.offset};
 }
 
 /* Not every driver reports the flags that a sub-buffer inherits. */
@@ -55,9 +57,22 @@ static bool can_read(Thread *t, const Place *place, Extent extent)
            && !(extent.memory && has_unreadable_host_memory(t, extent));
 }
 
+/* Each waits for the one before, so the last event stands for all. */
+static int32_t copy_levels(const Place *p, void *image, void *staging, void **copied)
+{
+    int32_t status = CL_SUCCESS;
+    void *before = NULL;
+    for (Level level = {0}; !status && next_level(image, &level); before = status ? NULL : *copied) {
+        status = real_clEnqueueCopyImageToBuffer(p->queue, image, staging, level.origin, level.pixels, level.offset,
+                                                 before ? 1 : p->wait_count, before ? &before : p->wait_list, copied);
+        if (before)
+            real_clReleaseEvent(before);
+    }
+    return status;
+}
+
 void *copy_to_staging(Thread *t, const Place *p, Extent extent, void **copied)
 {
-    uint64_t origin[4] = {0}, pixels[3]; /* the fourth is the level of a mipmapped image */
     void *context = ASK(void *, clGetMemObjectInfo, extent.memory, CL_MEM_CONTEXT);
     void *staging = can_read(t, p, extent)
                         ? real_clCreateBuffer(context, CL_MEM_READ_WRITE, extent.size, NULL, NULL) : NULL;
@@ -65,9 +80,7 @@ void *copy_to_staging(Thread *t, const Place *p, Extent extent, void **copied)
         return NULL;
     int32_t status;
     if (is_image(extent.memory)) {
-        measure_image(extent.memory, pixels);
-        status = real_clEnqueueCopyImageToBuffer(p->queue, extent.memory, staging, origin, pixels, 0,
-                                                 p->wait_count, p->wait_list, copied);
+        status = copy_levels(p, extent.memory, staging, copied);
     } else {
         status = real_clEnqueueCopyBuffer(p->queue, extent.memory, staging, extent.start, 0,
                                           extent.size, p->wait_count, p->wait_list, copied);

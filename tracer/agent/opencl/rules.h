@@ -61,6 +61,18 @@ Region pixels_at(void *image, const void *start, const uint64_t *size, size_t ro
 void measure_image(void *image, uint64_t size[3]);
 Region whole_image_at(void *image, const void *start, size_t row_pitch, size_t slice_pitch);
 
+/* mipmaps.c. All the bytes of an image are those of its levels, one after another. */
+typedef struct {
+    unsigned count; /* of the levels so far */
+    uint64_t origin[4], pixels[3];
+    size_t offset, size; /* in bytes */
+} Level;
+
+void note_levels(const struct image_desc *shape);
+unsigned origin_length(void *image);
+/* Start with a level of zeros. Once this gives false, its offset is the size of them all. */
+bool next_level(void *image, Level *level);
+
 /* events.c */
 extern const EventApi opencl_events;
 

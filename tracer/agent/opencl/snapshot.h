@@ -20,6 +20,7 @@ void prepare_retain(void *handle);
 void prepare_release(Thread *t, void *handle);
 
 /* snapshot_programs.c */
+extern bool any_specialized; /* whether any program has been given a specialization constant */
 void snapshot_program(Thread *t, void *program);
 
 /* Where a command runs: its queue, and the events that it waits for. */

@@ -42,6 +42,8 @@ static bool snapshot_piece(Thread *t, const Place *real, const Place *shown, Rea
         real_clReleaseEvent(event);
         return true;
     }
+    if (status == CL_COMPLETE && reason == SAVE)
+        adopt_for_queue(t, real->queue, copy, piece.size);
     if (status == CL_COMPLETE)
         put_transfer(t, shown, reason, piece, copy, NULL);
     discard_read(event, status, copy);
@@ -59,20 +61,27 @@ static bool snapshot_pieces(Thread *t, const Place *real, const Place *shown, Re
     return true;
 }
 
+static void put_levels(Thread *t, Place p, Reason reason, void *image, void *staging, void **event)
+{
+    for (Level l = {0}; next_level(image, &l);) {
+        bool is_last = l.offset + l.size == extent_of(image).size;
+        if (reason == SAVE)
+            synthetic_clEnqueueCopyBufferToImage(t, 0, p.queue, staging, image, l.offset, l.origin, l.pixels,
+                                                 p.wait_count, p.wait_list, is_last ? event : NULL);
+        else
+            synthetic_clEnqueueCopyImageToBuffer(t, 0, p.queue, image, staging, l.origin, l.pixels, l.offset,
+                                                 p.wait_count, p.wait_list, is_last ? event : NULL);
+        if (!is_last && !is_in_order(p.queue))
+            synthetic_clEnqueueBarrierWithWaitList(t, 0, p.queue, 0, NULL, NULL);
+    }
+}
+
 /* A synthetic copy into the extent (SAVE) or out of it. */
 static void put_copy(Thread *t, void *queue, Reason reason, Extent e, void *staging, void **event)
 {
-    uint64_t origin[3] = {0, 0, 0}, pixels[3];
     Place p = after_unfinished_reads(queue);
-    bool is_image = is_known(e.memory, KIND_IMAGE);
-    if (is_image)
-        measure_image(e.memory, pixels);
-    if (is_image && reason == SAVE)
-        synthetic_clEnqueueCopyBufferToImage(t, 0, queue, staging, e.memory, 0, origin, pixels,
-                                             p.wait_count, p.wait_list, event);
-    else if (is_image)
-        synthetic_clEnqueueCopyImageToBuffer(t, 0, queue, e.memory, staging, origin, pixels, 0,
-                                             p.wait_count, p.wait_list, event);
+    if (is_known(e.memory, KIND_IMAGE))
+        put_levels(t, p, reason, e.memory, staging, event);
     else if (reason == SAVE)
         synthetic_clEnqueueCopyBuffer(t, 0, queue, staging, e.memory, 0, e.start, e.size,
                                       p.wait_count, p.wait_list, event);
@@ -187,9 +196,7 @@ static bool save_whole(Thread *t, const Place *place, const Object *object)
     void *memory = (void *)object->address;
     if (kind_of(object) == KIND_BUFFER)
         return save_buffer(t, place, memory);
-    return kind_of(object) == KIND_IMAGE
-           && ASK(uint32_t, clGetImageInfo, memory, CL_IMAGE_NUM_MIP_LEVELS) <= 1
-           && snapshot_extent(t, place, SAVE, extent_of(memory));
+    return kind_of(object) == KIND_IMAGE && snapshot_extent(t, place, SAVE, extent_of(memory));
 }
 
 static bool is_in_trace(const Object *object, uint64_t epoch)

@@ -31,6 +31,8 @@ static void set_again(Thread *t, void *kernel, unsigned index, Argument *argumen
     Allocation pointee = argument->form == POINTER ? pointee_of(argument->word) : (Allocation){0};
     if (is_usm(&pointee))
         synthetic_clSetKernelArgMemPointerINTEL(t, 0, kernel, index, argument->word);
+    else if (pointee.buffer)
+        synthetic_clSetKernelArgDevicePointerEXT(t, 0, kernel, index, (uintptr_t)argument->word);
     else if (argument->form == POINTER)
         synthetic_clSetKernelArgSVMPointer(t, 0, kernel, index, argument->word);
     else
@@ -59,6 +61,9 @@ static bool can_replay(Thread *t, void *kernel, KernelState *state)
 
 static void require_pointees(Thread *t, void *kernel, KernelState *state)
 {
+    for (Argument *argument = state->arguments; argument < state->arguments + state->count; argument++)
+        if (!argument->recorded && argument->form != NO_VALUE)
+            adopt_for_kernel(t, kernel, bytes_of(argument), argument->size);
     if (has_allocations())
         snapshot_allocations(t, ASK(void *, clGetKernelInfo, kernel, CL_KERNEL_CONTEXT));
     for (Argument *argument = state->arguments; argument < state->arguments + state->count; argument++)
@@ -75,10 +80,11 @@ static void save_reached(Thread *t, const Place *place, void *kernel)
     begin_snapshot();
     for (size_t i = 0; i < reach.count || extend_reach(&reach, kernel, true); i++) {
         const Allocation *a = &reach.each[i];
-        if (is_host_visible(a))
+        save_svm(t, place, a->start);
+        if (is_host_visible(a)) {
+            adopt_for_queue(t, place->queue, a->start, a->size);
             find_pointers(t, span(a->start, a->size));
-        else
-            save_svm(t, place, a->start);
+        }
     }
     end_snapshot();
     free(reach.each);
@@ -130,7 +136,7 @@ static void check_operands(Thread *t, void *queue, void *kernel)
     extend_reach(&reach, kernel, has_indirect_access(state));
     for (const Allocation *a = reach.each; a < reach.each + reach.count; a++)
         if (!is_host_visible(a) && save_svm(t, NULL, a->start))
-            snapshot_extent(t, &after, CHECK, (Extent){NULL, (size_t)a->start, a->size});
+            snapshot_extent(t, &after, CHECK, extent_of_allocation(a));
     end_snapshot();
     free(reach.each);
 }

@@ -119,8 +119,12 @@ static void snapshot_image(Thread *t, void *image, void *context, uint64_t flags
         .image_type = ASK(uint32_t, clGetMemObjectInfo, image, CL_MEM_TYPE),
         .image_width = MEASURE(WIDTH), .image_height = MEASURE(HEIGHT),
         .image_depth = MEASURE(DEPTH), .image_array_size = MEASURE(ARRAY_SIZE),
+        .num_mip_levels = ASK(uint32_t, clGetImageInfo, image, CL_IMAGE_NUM_MIP_LEVELS),
         .mem_object = parent,
     };
+    if (shape.num_mip_levels == 1) /* some drivers say that of a plain image */
+        shape.num_mip_levels = 0;
+    note_levels(&shape);
     if (shape.mem_object && shape.image_type == CL_MEM_OBJECT_IMAGE2D)
         shape.image_row_pitch = MEASURE(ROW_PITCH);
     synthetic_clCreateImage(t, image, context, flags, &format, &shape, NULL, NULL);
@@ -138,6 +142,9 @@ static void snapshot_memory(Thread *t, void *memory)
     if (type == CL_MEM_OBJECT_BUFFER && parent) {
         struct buffer_region part = {ASK(size_t, clGetMemObjectInfo, memory, CL_MEM_OFFSET), size};
         synthetic_clCreateSubBuffer(t, memory, parent, flags, CL_BUFFER_CREATE_TYPE_REGION, &part, NULL);
+    } else if (type == CL_MEM_OBJECT_BUFFER && has_device_address(memory)) {
+        const uint64_t properties[] = {CL_MEM_DEVICE_PRIVATE_ADDRESS_EXT, CL_TRUE, 0};
+        synthetic_clCreateBufferWithProperties(t, memory, context, properties, flags, size, NULL, NULL);
     } else if (type == CL_MEM_OBJECT_BUFFER) {
         /* A buffer that lies in SVM must still share its bytes with it in a replay. */
         void *shared = ASK(void *, clGetMemObjectInfo, memory, CL_MEM_HOST_PTR);

@@ -33,6 +33,17 @@ static bool includes_files(const char *source, const char *options)
     return strstr(source, "__has_include") || strstr(options, "-include") || strstr(options, "-imacros");
 }
 
+bool any_specialized;
+
+/* The driver cannot be asked for specialization constants, which only the binary has. */
+static bool has_plain_il(void *program)
+{
+    size_t size = 0;
+    if (!hooked_late && !LOAD(any_specialized))
+        real_clGetProgramInfo(program, CL_PROGRAM_IL, 0, NULL, &size);
+    return size;
+}
+
 static void create(Thread *t, void *program, unsigned count, void **devices, const char *options,
                    bool is_built)
 {
@@ -40,7 +51,7 @@ static void create(Thread *t, void *program, unsigned count, void **devices, con
     void *context = ASK(void *, clGetProgramInfo, program, CL_PROGRAM_CONTEXT);
     char *source = ASK_ALL(source_size, clGetProgramInfo, program, CL_PROGRAM_SOURCE);
     /* Included files may have changed since the build, so then only the binary is sure to be right. */
-    bool prefers_binary = !*source || (is_built && includes_files(source, options));
+    bool prefers_binary = *source ? is_built && includes_files(source, options) : !has_plain_il(program);
     bool loaded = prefers_binary && load_binaries(t, program, context, count, devices);
     if (!loaded && *source) {
         synthetic_clCreateProgramWithSource(t, program, context, 1, (const char **)&source, NULL, NULL);

@@ -16,6 +16,7 @@ from offtrace.tracer.api.opencl.constants import CL, CONSTANTS
 from offtrace.tracer.api.opencl.elements import with_elements
 from offtrace.tracer.api.opencl.host_watch import with_host_watch
 from offtrace.tracer.api.opencl.includes import find_includes
+from offtrace.tracer.api.opencl.kernel_caches import warn_of_binary
 from offtrace.tracer.api.opencl.mid_run import with_mid_run
 from offtrace.tracer.api.opencl.references import with_references
 from offtrace.tracer.api.opencl.timing import with_timing
@@ -56,5 +57,5 @@ OPENCL = Api(
     },
     snapshot_handle="snapshot_handle",
     probe_statuses=(CL["CL_DEVICE_NOT_FOUND"],),
-    services={"includes": find_includes},
+    services={"includes": find_includes, "binary": warn_of_binary},
 )

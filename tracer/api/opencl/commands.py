@@ -102,6 +102,10 @@ def with_ticket(command: Function) -> Function:
     )
 
 
+def _origin(image: str) -> Type:
+    return array(SIZE, f"origin_length({image})")
+
+
 def _read(name: str, source: Location, host_region: str, params: dict[str, Type]) -> Function:
     capture = f"capture_read(t, &command, {host_region})"
     return enqueue(
@@ -260,18 +264,19 @@ FUNCTIONS = [
     _write("clEnqueueWriteBufferRect", _IN_RECTANGLE, _HOST_RECTANGLE,
            {"buffer": BUFFER, "blocking_write": BOOL, **_RECTANGLE}),
     _read("clEnqueueReadImage", _IN_IMAGE, "pixels_at(image, ptr, region, row_pitch, slice_pitch)",
-          {"image": IMAGE, "blocking_read": BOOL, "origin": TRIPLE, "region": TRIPLE,
-           "row_pitch": SIZE, "slice_pitch": SIZE, "ptr": ADDRESS}),
+          {"image": IMAGE, "blocking_read": BOOL, "origin": _origin("image"),
+           "region": TRIPLE, "row_pitch": SIZE, "slice_pitch": SIZE, "ptr": ADDRESS}),
     _write("clEnqueueWriteImage", _IN_IMAGE,
            "pixels_at(image, ptr, region, input_row_pitch, input_slice_pitch)",
-           {"image": IMAGE, "blocking_write": BOOL, "origin": TRIPLE, "region": TRIPLE,
-            "input_row_pitch": SIZE, "input_slice_pitch": SIZE, "ptr": ADDRESS}),
+           {"image": IMAGE, "blocking_write": BOOL, "origin": _origin("image"),
+            "region": TRIPLE, "input_row_pitch": SIZE, "input_slice_pitch": SIZE, "ptr": ADDRESS}),
 
     enqueue("clEnqueueFillBuffer", buffer=BUFFER, pattern=data("pattern_size"), pattern_size=SIZE,
             offset=SIZE, size=SIZE, does=[Fill(_IN_BUFFER)]),
     # A depth image's colour is one float, and any other's four values.
     enqueue("clEnqueueFillImage", image=IMAGE, does=[Fill(_IN_IMAGE)],
-            fill_color=data("readable(t, fill_color, 16) ? 16 : 4"), origin=TRIPLE, region=TRIPLE),
+            fill_color=data("readable(t, fill_color, 16) ? 16 : 4"), origin=_origin("image"),
+            region=TRIPLE),
     enqueue("clEnqueueCopyBuffer", src_buffer=BUFFER, dst_buffer=BUFFER, src_offset=SIZE,
             dst_offset=SIZE, size=SIZE,
             does=[Copy(Span("src_buffer", "src_offset", "size"),
@@ -279,13 +284,14 @@ FUNCTIONS = [
     enqueue("clEnqueueCopyBufferRect", src_buffer=BUFFER, dst_buffer=BUFFER, src_origin=TRIPLE,
             dst_origin=TRIPLE, region=TRIPLE, src_row_pitch=SIZE, src_slice_pitch=SIZE,
             dst_row_pitch=SIZE, dst_slice_pitch=SIZE, does=[Copy(_FROM_RECTANGLE, _TO_RECTANGLE)]),
-    enqueue("clEnqueueCopyImage", src_image=IMAGE, dst_image=IMAGE, src_origin=TRIPLE,
-            dst_origin=TRIPLE, region=TRIPLE, does=[Copy(_FROM_IMAGE, _TO_IMAGE)]),
-    enqueue("clEnqueueCopyImageToBuffer", src_image=IMAGE, dst_buffer=BUFFER, src_origin=TRIPLE,
-            region=TRIPLE, dst_offset=SIZE,
+    enqueue("clEnqueueCopyImage", src_image=IMAGE, dst_image=IMAGE,
+            src_origin=_origin("src_image"), dst_origin=_origin("dst_image"), region=TRIPLE,
+            does=[Copy(_FROM_IMAGE, _TO_IMAGE)]),
+    enqueue("clEnqueueCopyImageToBuffer", src_image=IMAGE, dst_buffer=BUFFER,
+            src_origin=_origin("src_image"), region=TRIPLE, dst_offset=SIZE,
             does=[Copy(_FROM_IMAGE, Span("dst_buffer", "dst_offset"))]),
     enqueue("clEnqueueCopyBufferToImage", src_buffer=BUFFER, dst_image=IMAGE, src_offset=SIZE,
-            dst_origin=TRIPLE, region=TRIPLE,
+            dst_origin=_origin("dst_image"), region=TRIPLE,
             does=[Copy(Span("src_buffer", "src_offset"), _TO_IMAGE)]),
     enqueue("clEnqueueMigrateMemObjects", num_mem_objects=U32,
             mem_objects=array(MEM, "num_mem_objects"), flags=MIGRATION_FLAGS),
@@ -296,7 +302,7 @@ FUNCTIONS = [
                     capture="capture_map(t, &command, buffer, map_flags, span(result, size))"),
             ADDRESS),
     mapping(enqueue("clEnqueueMapImage", image=IMAGE, blocking_map=BOOL, map_flags=MAP_FLAGS,
-                    origin=TRIPLE, region=TRIPLE, image_row_pitch=out(SIZE),
+                    origin=_origin("image"), region=TRIPLE, image_row_pitch=out(SIZE),
                     image_slice_pitch=out(SIZE), blocks_if="blocking_map", follow=_NOT_BLOCKING,
                     does=[Map(_IN_IMAGE, "map_flags")],
                     capture="capture_map(t, &command, image, map_flags, pixels_at(image, result,"

@@ -1,5 +1,6 @@
 """Extension functions that need no more than their rows."""
 
+from offtrace.tracer.api.effects import Bind
 from offtrace.tracer.api.opencl import usm
 from offtrace.tracer.api.opencl.commands import WORK_SIZES
 from offtrace.tracer.api.opencl.memory import BUFFER_CONTENTS
@@ -40,6 +41,10 @@ FUNCTIONS = [
                 properties=usm.PROPERTIES, flags=MEM_FLAGS, size=SIZE, host_ptr=ADDRESS,
                 after=BUFFER_CONTENTS),
         "clCreateBuffer"),
+    Extension("cl_ext_buffer_device_address")(
+        function("clSetKernelArgDevicePointerEXT", kernel=KERNEL, arg_index=U32, arg_value=U64,
+                 does=[Bind("kernel", "arg_index", "arg_value")]),
+        "clSetKernelArgSVMPointer"),
     Extension("cl_pocl_content_size")(
         function("clSetContentSizeBufferPoCL", buffer=BUFFER, content_size_buffer=BUFFER)),
     Extension("cl_khr_suggested_local_work_size")(

@@ -48,7 +48,7 @@ IMAGE_DESC = struct(
 _MEM_ANSWERS = {
     "CL_MEM_TYPE": answer(MEM_TYPE),
     "CL_MEM_FLAGS": answer(MEM_FLAGS),
-    "CL_MEM_HOST_PTR": answer(ADDRESS),
+    "CL_MEM_HOST_PTR CL_MEM_DEVICE_ADDRESS_EXT": answer(ADDRESS),
     "CL_MEM_CONTEXT": answer(CONTEXT),
     "CL_MEM_ASSOCIATED_MEMOBJECT": answer(MEM),
 }
@@ -72,7 +72,9 @@ FUNCTIONS = [
     creator("clCreateBuffer", BUFFER, context=CONTEXT, flags=MEM_FLAGS, size=SIZE, host_ptr=ADDRESS,
             after=BUFFER_CONTENTS),
     creator("clCreateBufferWithProperties", BUFFER, context=CONTEXT, properties=MEM_PROPERTIES,
-            flags=MEM_FLAGS, size=SIZE, host_ptr=ADDRESS, after=BUFFER_CONTENTS),
+            flags=MEM_FLAGS, size=SIZE, host_ptr=ADDRESS,
+            after=f"{BUFFER_CONTENTS}\nif (!status)"
+                  " note_device_address(t, context, result, size, properties);"),
     creator("clCreateSubBuffer", BUFFER, buffer=BUFFER, flags=MEM_FLAGS,
             buffer_create_type=enum("cl_buffer_create_type"),
             buffer_create_info=choice("buffer_create_type",

@@ -21,6 +21,7 @@ _KEPT = {
     " arg_value ? VALUE : NO_VALUE, arg_value, arg_size);",
     "clSetKernelExecInfo": "if (!result)"
     " remember_setting({t}, kernel, param_name, param_value, param_value_size);",
+    "clSetProgramSpecializationConstant": "STORE(any_specialized, true);",
     "clCloneKernel": "if (result) clone_kernel_state(result, source_kernel);",
     "clCreateUserEvent": "if (result) close_gate(result);",
     "clSetUserEventStatus": "if (!result) open_gate(event);",
@@ -42,14 +43,18 @@ _IDLE_AFTER = {
     " for (unsigned i = 0; i < *num_kernels_ret; i++) forget_object(kernels[i]);",
     "clGetExtensionFunctionAddress": _BY_ADDRESS.format("NULL"),
     "clGetExtensionFunctionAddressForPlatform": _BY_ADDRESS.format("platform"),
+    "clCreateBufferWithProperties": "if (result)"
+    " note_device_address(NULL, context, result, size, properties);",
     "clFinish": _SETTLE,
     "clWaitForEvents": _SETTLE,
     "clEnqueueReadBuffer": _SETTLE,
 }
 _PREPARE = {
-    "clSetKernelArg": "snapshot_argument(t, kernel, arg_index, arg_size, arg_value);",
+    "clSetKernelArg": "snapshot_argument(t, kernel, arg_index, arg_size, arg_value);"
+    " adopt_for_kernel(t, kernel, arg_value, arg_size);",
     "clSetKernelExecInfo": "if (is_pointer_list(param_name))"
-    " require_all_svm(t, NULL, param_value, param_value_size / 8);",
+    " { adopt_for_kernel(t, kernel, param_value, param_value_size);"
+    " require_all_svm(t, NULL, param_value, param_value_size / 8); }",
     "clEnqueueSVMFree": "require_all_svm(t, NULL, svm_pointers, num_svm_pointers);",
     "clEnqueueSVMMigrateMem": "require_all_svm(t, NULL, svm_pointers, num_svm_pointers);",
     "clEnqueueSVMMap": f"require_svm(t, {PLACE}, svm_ptr);",
@@ -75,7 +80,8 @@ def _preparation(function: Function) -> str:
     for effect in function.does:
         match effect:
             case Bind(value=pointer, size=""):
-                return f"require_svm(t, NULL, (void *){pointer});"
+                adopt = f"adopt_for_kernel(t, kernel, &{pointer}, sizeof {pointer});"
+                return f"{adopt} require_svm(t, NULL, (void *){pointer});"
             case Fill(Pointer(pointer)):
                 return f"require_svm(t, {PLACE}, {pointer});"
             case Free(pointer):
@@ -92,6 +98,8 @@ def _preparation(function: Function) -> str:
             steps.append(f"save_contents(t, {PLACE}, {param});")
         elif param in ("ptr", "src_ptr", "dst_ptr"):
             steps.append(f"save_svm(t, {PLACE}, {param});")
+    if "src_ptr" in params:
+        steps.append("adopt_for_queue(t, command_queue, src_ptr, size);")
     return " ".join(steps)
 
 
@@ -104,6 +112,8 @@ def with_mid_run(function: Function) -> Function:
         case [Free(pointer)]:
             before += f"if (!is_synthetic(t)) forget_allocation(t, {pointer});"
             idle_before = f"forget_allocation(NULL, {pointer});"
+    if "image_desc" in function.params:
+        kept = "if (result) note_levels(image_desc);"
     if kept:
         after += f"\nif (!is_synthetic(t)) {{ {kept.format(t='t')} }}"
     if name == "clSetUserEventStatus":

@@ -45,6 +45,10 @@ class Shared(TypedDict):
     size: Annotated[list[Count], 3]
 
 
+class DeviceAddress(TypedDict):
+    address: Unsigned
+
+
 class Unread(TypedDict):
     pass
 
@@ -77,6 +81,7 @@ INCLUDES = Kind("includes", Includes, _names_its_files)
 NOTIFIED = Kind("notified", Notified)
 NATIVE = Kind("native", Native)
 SHARED = Kind("shared", Shared)
+DEVICE_ADDRESS = Kind("device address", DeviceAddress)
 UNREAD = Kind("unread", Unread)
 WATCHED = Kind("watched", Watched)
 WATCH_ENDED = Kind("watch ended", WatchEnded, lambda note: note["cause"] in _CAUSES)

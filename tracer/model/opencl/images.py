@@ -55,5 +55,10 @@ def image_made_by(call: Call) -> Image:
     return Image(dtype, channels, bits // 8 * len(channels), extent)
 
 
+def mip_levels(maker: Call) -> int:
+    *_, levels, _, _ = maker.args.get("image_desc") or (0, 0, 0)
+    return int(levels or 1)
+
+
 def _name_of(group: str, value: int) -> str:
     return next((name for name, each in CONSTANTS[group].items() if each == value), "")

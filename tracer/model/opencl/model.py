@@ -8,7 +8,7 @@ import xxhash
 from offtrace.tracer.api import effects as declared
 from offtrace.tracer.api import notes
 from offtrace.tracer.api.opencl.constants import CL
-from offtrace.tracer.api.opencl.notes import CONTEXT, INCLUDES, SHARED
+from offtrace.tracer.api.opencl.notes import CONTEXT, DEVICE_ADDRESS, INCLUDES, SHARED
 from offtrace.tracer.model.api_model import ApiModel, Handler, data_at
 from offtrace.tracer.model.arguments import Argument, Arguments
 from offtrace.tracer.model.declared import as_list, value_of
@@ -115,6 +115,7 @@ class OpenCLModel(ApiModel):
         memory = Memory(key, self.trace.table.object_name(key), size, device)
         memory.read_only = bool(flags & CL["CL_MEM_READ_ONLY"])
         memory.hidden_uses = bool(shared or flags & CL["CL_MEM_USE_HOST_PTR"])
+        memory.hidden_uses |= bool(call.note(DEVICE_ADDRESS))
         if parent:
             memory.parent, memory.offset = parent.storage, parent.offset + offset
             memory.hidden_uses |= parent.hidden_uses
@@ -149,6 +150,8 @@ class OpenCLModel(ApiModel):
         if isinstance(where, declared.Pixels):
             pixel_bytes = self.images[memory.key].pixel_bytes if memory.key in self.images else 1
             size = math.prod(region) * pixel_bytes
+            x, y, z, *level = origin  # the levels of a mipmapped image lie far apart in depth
+            origin = x, y, z + (sum(level) << 32)
             return Section(memory, _box(memory.key, origin, region), size)
         row_pitch = args[where.row_pitch] or region[0]
         frame = memory.key, row_pitch, args[where.slice_pitch] or row_pitch * region[1]

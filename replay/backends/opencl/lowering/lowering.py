@@ -5,6 +5,7 @@ from functools import partial
 
 from offtrace.replay.backends.opencl.driver import EXTENSIONS, FUNCTIONS, RefusedError
 from offtrace.replay.backends.opencl.lowering.completions import Awaited, Completions
+from offtrace.replay.backends.opencl.lowering.device_addresses import CREATOR, DeviceAddresses
 from offtrace.replay.backends.opencl.lowering.emulation import Emulation
 from offtrace.replay.backends.opencl.lowering.executor import Executor, Handler
 from offtrace.replay.backends.opencl.lowering.gates import UserEvents
@@ -39,6 +40,8 @@ class Lowering:
         for name, function in EXTENSIONS.items():
             if function.core and not out.has_extension(function.extension):
                 self.handlers[name] = lambda call: self._lower(as_core(call))
+        if any(trace.table.functions[n].name == CREATOR for n in trace.index.functions):
+            self.handlers |= DeviceAddresses(trace, out, dict(self.handlers)).handlers
         self._unfinished: list[Call] = []
         self._failed_handles: set[int] = set()  # they came with an error, and may yet be released
         self._last_ended = 0  # an event
