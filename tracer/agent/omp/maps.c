@@ -319,6 +319,8 @@ void after_map(Thread *t, Construct *c, Map *map)
         leave_map(t, c, map);
     if (map->effects & EFFECT_ALLOCATED && !(map->effects & EFFECT_FREED)) {
         map->block.tag = map->effects & EFFECT_SENT || has_members(c, map) ? REFERENCE : REFERENCE | UNSENT;
+        if (rolls(t) && map->effects & EFFECT_SENT && map->block.size == (size_t)map->size)
+            map->block.tag |= SAVED; /* or the next segment's snapshot would hide what kernels wrote */
         remember_block(c->device, map->block, base_of(t, map));
         note_block(t, c->device, map->block);
     } else if (c->kind == DATA_BEGIN && is_counted(map)) {

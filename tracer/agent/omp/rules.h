@@ -67,7 +67,7 @@ char *readable_kernel_name(const char *symbol);
 /* A block's tag. */
 enum {
     PERMANENT = 1, /* it is a global */
-    SAVED = 2,     /* a snapshot has written its bytes */
+    SAVED = 2,     /* the trace has all its bytes, so a read-back can be checked */
     UNSEEN = 4,    /* no recorded call has left it mapped, so its extent is not known */
     UNSENT = 8,    /* it was mapped without data */
     REFERENCE = 16, /* once for each that data calls hold */

@@ -195,9 +195,13 @@ void check_devices(Thread *t)
         size_t count;
         Table table = read_table();
         Raw *all = list_allocations(&count, false);
-        EACH(row, &table)
-            if (is_variable(row) && block_at(row->device, (Range){row->host, row->size, 0}, false).tag & SAVED)
-                put_block(t, &table, row, CHECK_IT);
+        EACH(row, &table) {
+            if (!is_variable(row) || !(block_at(row->device, (Range){row->host, row->size, 0}, false).tag & SAVED))
+                continue;
+            if (rolls(t) && !row->is_permanent) /* it may have been mapped since the snapshot */
+                synthetic_omp_get_mapped_ptr(t, (void *)row->address, (void *)row->host, row->device);
+            put_block(t, &table, row, CHECK_IT);
+        }
         for (const Raw *a = all; a < all + count; a++)
             if (a->defined && !a->is_partial)
                 put_allocation(t, &table, a, CHECK_IT);
