@@ -40,6 +40,7 @@ class RollingFile:
         self._size_after_copy = self._size_counted = len(self._opening)
         self._segments.shared_bytes = len(self._opening)
         self._copied_at = 0.0
+        self._ending = 0, 0.0  # the segment that is being ended, and since when
         self._segments_seen: set[int] = set()
 
     def admit(self, batches: Sequence[Batch]) -> list[Batch]:
@@ -66,6 +67,7 @@ class RollingFile:
 
     def shrink(self, writer: Writer, rings: Collection[Ring]) -> Writer:
         """Drops outdated segments if that is worth a copy, and gives the writer to go on with."""
+        self._watch_ending()
         grown = writer.size - self._size_after_copy
         if grown < _PAUSE_BYTES and time.monotonic() < self._copied_at + _PAUSE_SECONDS:
             return writer
@@ -81,6 +83,14 @@ class RollingFile:
             return writer
         self._dropped = (self._dropped | outdated) & {p for ring in rings for p in ring.processes}
         return self._without(outdated, writer, rings)
+
+    def _watch_ending(self) -> None:
+        """A process that is killed while it ends a segment would keep the others in that one."""
+        segment, now = self._session.segment, time.monotonic()
+        if self._session.ending_segment != segment or self._ending[0] != segment:
+            self._ending = self._session.ending_segment, now
+        elif now > self._ending[1] + layout.STALL_SECONDS:
+            self._session.ending_segment = segment - 1
 
     def finish(self, writer: Writer) -> Writer:
         """Leaves only the window in the file."""

@@ -47,6 +47,10 @@ class Decoder:
         )
         self._call_block = lru_cache(_CACHED_BLOCKS)(self._gather)
 
+    def close(self) -> None:
+        """Frees the cached blocks now, and not when the garbage collector finds the cycle."""
+        del self._call_block
+
     def columns(self, number: int) -> CallColumns:
         return self._call_block(number).columns
 

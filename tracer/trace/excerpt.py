@@ -1,6 +1,7 @@
 """Copies some processes of a trace to another file, without decoding their calls."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from offtrace.tracer.api import notes
 from offtrace.tracer.api.table import Table
 from offtrace.tracer.trace import frames
 from offtrace.tracer.trace.block import Block
-from offtrace.tracer.trace.decoder import Decoder
+from offtrace.tracer.trace.decoder import CallColumns, Decoder
 from offtrace.tracer.trace.index import Index
 from offtrace.tracer.trace.run_numbers import RunNumbers
 from offtrace.tracer.trace.writer import Writer, blobs_in
@@ -22,8 +23,7 @@ _LASTING_FACTS = (notes.LABEL, notes.STACKS, notes.UNKNOWN_FUNCTION)
 
 class Excerpt:
     def __init__(self, reader: frames.FrameReader, index: Index, table: Table, to: Writer) -> None:
-        self._reader, self._index, self._writer = reader, index, to
-        self._decoder = Decoder(reader, index, table, {})
+        self._reader, self._index, self._table, self._writer = reader, index, table, to
         self.moved: dict[int, int] = {}  # chunks' offsets in the old file and in the new
 
     def copy(self, spans: Spans) -> None:
@@ -38,17 +38,21 @@ class Excerpt:
             for number, (start, end) in enumerate(zip(starts, ends, strict=False))
             if any(start <= last and first <= end for first, last in spans.values())
         ]
-        # The numbers go first, so that they are in the file as soon as a launch is.
+        with contextlib.closing(Decoder(self._reader, self._index, self._table, {})) as decoder:
+            # The numbers go first, so that they are in the file as soon as a launch is.
+            self._number_launches(map(decoder.columns, numbers), spans)
+            for number in numbers:
+                self._copy_block(decoder.block(number), spans)
+        self._writer.flush()
+
+    def _number_launches(self, blocks: Iterable[CallColumns], spans: Spans) -> None:
         old, new = RunNumbers.of(self._index.facts), RunNumbers()
-        for calls in map(self._decoder.columns, numbers):
+        for calls in blocks:
             launches = calls.launch[(calls.launch >= 0) & np.isin(calls.process, list(spans))]
             new.extend(old.of_all(launches))
         new.append(old[self._index.launches])
         if numbering := new.to_fact():
             self._writer.add_fact(numbering)
-        for number in numbers:
-            self._copy_block(self._decoder.block(number), spans)
-        self._writer.flush()
 
     def _copy_block(self, block: Block, spans: Spans) -> None:
         kept = np.array([thread.process in spans for thread in block.threads])
