@@ -44,7 +44,8 @@ static bool has_plain_il(void *program)
     return size;
 }
 
-static void create(Thread *t, void *program, unsigned count, void **devices, const char *options,
+/* True if it is made from source. */
+static bool create(Thread *t, void *program, unsigned count, void **devices, const char *options,
                    bool is_built)
 {
     size_t source_size, il_size, names_size;
@@ -53,7 +54,8 @@ static void create(Thread *t, void *program, unsigned count, void **devices, con
     /* Included files may have changed since the build, so then only the binary is sure to be right. */
     bool prefers_binary = *source ? is_built && includes_files(source, options) : !has_plain_il(program);
     bool loaded = prefers_binary && load_binaries(t, program, context, count, devices);
-    if (!loaded && *source) {
+    bool has_source = !loaded && *source;
+    if (has_source) {
         synthetic_clCreateProgramWithSource(t, program, context, 1, (const char **)&source, NULL, NULL);
     } else if (!loaded) {
         void *il = ASK_ALL(il_size, clGetProgramInfo, program, CL_PROGRAM_IL);
@@ -66,6 +68,7 @@ static void create(Thread *t, void *program, unsigned count, void **devices, con
         free(names);
     }
     free(source);
+    return has_source;
 }
 
 static void warn_of_variables(Thread *t, void *program, void *device, const char *options)
@@ -97,8 +100,7 @@ void snapshot_program(Thread *t, void *program)
         char *options = ASK_ALL(options_size, clGetProgramBuildInfo, program, device, CL_PROGRAM_BUILD_OPTIONS);
         uint32_t type = ASK(uint32_t, clGetProgramBuildInfo, program, device, CL_PROGRAM_BINARY_TYPE);
         bool is_part = type == CL_PROGRAM_BINARY_TYPE_COMPILED_OBJECT || type == CL_PROGRAM_BINARY_TYPE_LIBRARY;
-        create(t, program, count, devices, options, built);
-        bool has_source = find_object(program)->state;
+        bool has_source = create(t, program, count, devices, options, built);
         if (built && !is_part) {
             synthetic_clBuildProgram(t, 0, program, built, built_for, options, NULL, NULL);
             warn_of_variables(t, program, device, options);
