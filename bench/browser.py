@@ -1,10 +1,11 @@
-"""The browser on ten million calls, through a terminal, while it still adds up and checks them."""
+"""The browser through a terminal: on ten million calls, and as a debugger of ffmpeg's kernels."""
 
 import contextlib
 import os
 import pty
 import re
 import select
+import statistics
 import subprocess
 import termios
 import time
@@ -13,21 +14,29 @@ from pathlib import Path
 
 from bench.figures import Figure, SpoiltError
 from bench.processes import note_peaks
+from bench.real_programs import ffmpeg
 from bench.workbench import MOST_MEGABYTES, OFFTRACE, Bench
 from offtrace.tracer import Trace
 
 _ARGUMENTS = 3  # before each launch
 _PATIENCE_SECONDS = 300
+_KEPT_BYTES = 1 << 19  # more than a screenful of pictures
+_FRAMES, _STEPS = 16, 12
+_LOOK_SECONDS = 0.5  # that a person spends on one picture
 _ESCAPE = re.compile(rb"\x1b\[[0-9;?<>]*[a-zA-Z]")
 
 
+def _text_of(drawn: bytes) -> str:
+    return _ESCAPE.sub(b"", drawn).decode(errors="replace")
+
+
 class _Terminal:
-    def __init__(self, trace: Path) -> None:
+    def __init__(self, trace: Path, *flags: str) -> None:
         self._ours, theirs = pty.openpty()
         termios.tcsetwinsize(theirs, (40, 120))
         self.peaks: dict[int, tuple[str, int]] = {}
         self.process = subprocess.Popen(
-            [OFFTRACE, "view", trace], stdin=theirs, stdout=theirs, stderr=theirs
+            [OFFTRACE, "view", trace, *flags], stdin=theirs, stdout=theirs, stderr=theirs
         )
         os.close(theirs)
 
@@ -35,14 +44,19 @@ class _Terminal:
         """From pressing the keys until the screen shows the pattern."""
         start, drawn = time.perf_counter(), b""
         os.write(self._ours, keys.encode())
-        while not re.search(pattern, _ESCAPE.sub(b"", drawn).decode(errors="replace")):
+        while not re.search(pattern, _text_of(drawn), re.DOTALL):
             if time.perf_counter() - start > _PATIENCE_SECONDS or self.process.poll() is not None:
                 raise SpoiltError(f"the browser did not show {pattern}")
             if select.select([self._ours], [], [], 0.2)[0]:
-                drawn = drawn[-(1 << 16) :] + os.read(self._ours, 1 << 16)
+                drawn = drawn[-_KEPT_BYTES:] + os.read(self._ours, 1 << 16)
             else:
                 note_peaks(self.process.pid, self.peaks)
         return time.perf_counter() - start
+
+    def rest(self, seconds: float) -> None:
+        end = time.perf_counter() + seconds
+        while select.select([self._ours], [], [], max(end - time.perf_counter(), 0))[0]:
+            os.read(self._ours, 1 << 16)
 
     def close(self) -> None:
         note_peaks(self.process.pid, self.peaks)
@@ -78,4 +92,39 @@ def browser(bench: Bench) -> Iterator[Figure]:
     yield Figure("memory, with that of its `check`", megabytes, "MB", at_most=MOST_MEGABYTES)
 
 
-ROWS = {"browser": browser}
+def _picture_of(launch: int) -> str:
+    """From the pane's title down to the read-out below the picture."""
+    return rf"Launch {launch} [^\n]*.{{0,2000}}changed.*element \d"
+
+
+def debugger(bench: Bench) -> Iterator[Figure]:
+    if not bench.trace.exists():
+        bench.record(*ffmpeg(bench, max(bench.scaled(_FRAMES), 3)))
+    with Trace(bench.trace) as trace:
+        last = trace.index.launches - 1
+    replay = bench.replay().seconds
+
+    def opened() -> contextlib.closing[_Terminal]:
+        terminal = _Terminal(bench.trace, "--yes")
+        terminal.seconds_until("Findings +[^ C]")
+        return contextlib.closing(terminal)
+
+    with opened() as terminal:
+        farthest = terminal.seconds_until(_picture_of(last), f":launch {last}\r6")
+        yield Figure("the last launch's image / a replay", farthest / replay, at_most=1)
+    with opened() as terminal:
+        first = last // 2
+        terminal.seconds_until("Replaying up to", f":launch {first}\r6")
+        keys = (("?", "Esc closes"), ("?", "Memory"), ("2", "Calls · "), ("6", "Memory")) * 2
+        slowest = max(terminal.seconds_until(pattern, key) for key, pattern in keys)
+        yield Figure("the slowest key during a replay", slowest, "s", at_most=0.2)
+        terminal.seconds_until(_picture_of(first), "26")
+        steps = []
+        for launch in range(first + 1, first + 1 + _STEPS):
+            terminal.rest(_LOOK_SECONDS)
+            steps.append(terminal.seconds_until(_picture_of(launch), "]}"[launch % 2]))
+        yield Figure("the next launch's image, median", statistics.median(steps), "s", at_most=0.2)
+        yield Figure("the same, slowest", max(steps), "s", at_most=0.2)
+
+
+ROWS = {"browser": browser, "debugger": debugger}

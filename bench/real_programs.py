@@ -19,7 +19,7 @@ Workload = Callable[[Bench, int], list[Word]]  # gives the command for a number 
 _steps: dict[Workload, int] = {}
 
 
-def _ffmpeg(bench: Bench, frames: int) -> list[Word]:
+def ffmpeg(bench: Bench, frames: int) -> list[Word]:
     return [
         *(tool("ffmpeg"), "-loglevel", "error"),
         *("-init_hw_device", f"opencl=cl:{bench.platform.number}.0", "-filter_hw_device", "cl"),
@@ -80,7 +80,7 @@ def _measure(workload: Workload, bench: Bench) -> Iterator[Figure]:
 
 
 ROWS = {
-    "ffmpeg": partial(_measure, _ffmpeg),
+    "ffmpeg": partial(_measure, ffmpeg),
     "clblast": partial(_measure, clblast),
     "opencv": partial(_measure, _opencv),
     "stream": partial(_measure, _babelstream),

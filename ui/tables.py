@@ -63,9 +63,9 @@ def _kernels(stats: Stats) -> Figures:
     clocks = dict.fromkeys(k.clock for k in kernels if k.clock)
     headings: Sequence[str]
     if not clocks:
-        headings, weights = ("Launches", "In calls"), [k.host_ns for k in kernels]
+        headings, weights = ("Launches", "In calls"), [k.launches for k in kernels]
         rows = [[short_name(k.name), f"{k.launches:,}", time_text(k.host_ns)] for k in kernels]
-        remark = "For times on the device, record with --timing."
+        remark = "Ranked by launches. For times on the device, record with --timing."
         if all(rank.timing for rank in stats.ranks):
             remark = (
                 "No device time came: the queues are older than the recording, or had not finished."

@@ -3,14 +3,18 @@
 import asyncio
 import contextlib
 import functools
+import re
 import time
+from unittest import mock
 
 from textual.events import Key
 from textual.keys import _character_to_key
 
 from offtrace.tracer import Trace
+from offtrace.ui.tui import background
 from offtrace.ui.tui.app import Browser
-from support.commands import PATIENCE_SECONDS
+from offtrace.ui.tui.children import offtrace_json as in_a_child
+from support.commands import PATIENCE_SECONDS, offtrace_json
 
 
 def synchronous(test):
@@ -39,6 +43,19 @@ class User:
         pane = self.app.focused
         return " ".join(pane.line(pane.cursor).plain.split())
 
+    @property
+    def words(self):
+        """The screen's text, whatever its layout."""
+        return " ".join(self.screen.split())
+
+    @property
+    def readout(self):
+        """The lines of the Data tab that give the values under the cursor."""
+        pane = self.app.query_one("#contents")
+        lines = [pane.render_line(y).text for y in range(pane.size.height)]
+        first = next(y for y, line in enumerate(lines) if y > 1 and re.match(r" [(\[]\d", line))
+        return " ".join(re.sub(r"element \d.*", "", "\n".join(lines[first:])).split())
+
     async def until(self, condition):
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not condition():
@@ -48,7 +65,7 @@ class User:
             await asyncio.sleep(0.02)
 
     async def sees(self, text):
-        await self.until(lambda: text in self.screen)
+        await self.until(lambda: text in self.words)
 
     async def taken_in(self):
         """The keys so far have been acted on."""
@@ -63,7 +80,7 @@ class User:
         drawn = asyncio.Event()
         self.app.screen.call_after_refresh(drawn.set)
         await self.until(drawn.is_set)
-        await self.pilot.pause()
+        await self.pilot.pause(0)
 
     def type_ahead(self, keys):
         for key in keys:
@@ -95,12 +112,24 @@ class User:
 
 
 @contextlib.asynccontextmanager
-async def browsing(path, size=(100, 30), **options):
-    with Trace(path) as trace:
-        browser = Browser(trace, **options)
-        async with browser.run_test(size=size, notifications=True) as pilot:
+async def browsing(path, size=(100, 30), other=None, children=(), **options):
+    """Only the commands in `children` get a process of their own, which costs a second."""
+
+    async def run(command, *words):
+        if command in children:
+            return await in_a_child(command, *words)
+        return offtrace_json(command, *words, expect=None)
+
+    with (
+        Trace(path) as trace,
+        Trace(other) if other else contextlib.nullcontext() as second,
+        mock.patch.object(background, "offtrace_json", run),
+    ):
+        browser = Browser(trace, other=second, **options)
+        async with browser.run_test(size=size) as pilot:
             user, session = User(pilot), browser.session
-            await user.until(lambda: session.index and session.findings != "Checking…")
+            await user.until(lambda: session.index and session.flow)
+            await user.until(lambda: session.findings != "Checking…")
             await user.settle()
             yield user
         if browser.failure:

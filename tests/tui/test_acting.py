@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pty
+import re
 import select
 import signal
 import termios
@@ -22,15 +23,18 @@ from support.scenes import CONTEXT, scene
 @synchronous
 async def test_replay_jumps_to_the_mismatch_while_keys_still_work(opencl_trace, tmp_path):
     wrong = edited(opencl_trace("saxpy"), tmp_path / "t", flipping_output(5))
-    async with browsing(wrong) as user:
-        user.type_ahead("r3")
+    async with browsing(wrong, (80, 24), children=["replay"]) as user:
+        user.type_ahead("ry3")
         await user.taken_in()
-        assert (user.app.view.TITLE, user.app.session.replay) == ("Kernels", None)
-        await user.settle()
-        assert user.selected.startswith("✗")
-        assert "clEnqueueReadBuffer" in user.selected
+        assert (user.app.view.TITLE, user.app.session.outcomes) == ("Kernels", {})
+        await user.sees("replayed · 1 differs")
+        values = re.search(r"\[1\] recorded (\S+) replayed (\S+)", user.readout).groups()
+        assert f"recorded {values[0]}, replayed {values[1]}" in user.words  # in the message too
         await user.press("1")
         assert "Replay  mismatch" in user.screen
+        await user.choose("last written by launch 0 saxpy")
+        assert "Call" in user.screen
+        assert "clEnqueueNDRangeKernel saxpy" in user.selected
 
 
 @synchronous
@@ -39,12 +43,17 @@ async def test_extracts_the_selected_launch(opencl_trace, tmp_path, monkeypatch)
     async with browsing(opencl_trace("saxpy")) as user:
         await user.press("x")
         await user.sees("Select a launch first")
-        await user.press("]", "x", "enter")
+        await user.press("]", "x", "y", "enter")
         await user.sees("extracted launch 0")
         await user.answer("x", "no/such/folder")
         await user.sees("Could not extract")
     with Trace(tmp_path / "saxpy-0.offtrace") as capsule:
         assert capsule.index.launches == 1
+    async with browsing(tmp_path / "saxpy-0.offtrace") as user:
+        assert "Capsule launch 0 of saxpy.offtrace" in user.words
+        await user.press("]", "6")
+        assert re.search(r"before .* after · [\d,]+ changed", user.words)
+        assert not user.app.session.inspector
 
 
 @pytest.fixture(scope="module")
@@ -62,11 +71,13 @@ async def test_follows_a_trace_that_is_being_written(two_blocks, tmp_path):
     (tmp_path / "t").write_bytes(whole[:cut])
     async with browsing(tmp_path / "t") as user:
         assert "truncated" in user.screen
+        said, user.app.session.report = [], lambda task, text: said.append(text)
         await user.press("2", "G")
         assert "clRetainContext" in user.selected
         with (tmp_path / "t").open("ab") as file:
             file.write(whole[cut:])
         await user.until(lambda: "clReleaseContext" in user.selected)
+        assert any("calls behind" in text for text in said)
         await user.press("1")
         await user.sees("exit status 0")
         await user.sees("! leak")

@@ -108,30 +108,58 @@ async def test_data_as_numbers_and_as_a_picture(filter_trace):
     async with browsing(filter_trace) as user:
         await user.press("2", "G", "6")
         facts = [line.split()[-2:] for line in user.screen.splitlines()]
-        assert "Call 26 clEnqueueReadBuffer · float32" in user.screen
+        assert "Call 26 clEnqueueReadBuffer · received buffer#2" in user.screen
         assert all(fact in facts for fact in (["NaN", "1"], ["max", "93"], ["zeros", "32"]))
-        await user.press("!")
-        assert user.selected == "640 0 3 6 nan"
-        await user.press("m")
         pixels = [[s.style for s in strip for c in s.text if c == "▀"] for strip in user.strips]
         pixels = [row for row in pixels if row]
-        assert (len(pixels), len(pixels[0])) == (16, 32)
+        assert (len(pixels), len(pixels[1])) == (16, 32)  # the launches are 32 by 32
         assert pixels[10][3].color.get_truecolor() == (255, 0, 200)
-        assert pixels[0][0].color.get_truecolor().green < pixels[0][31].color.get_truecolor().green
+        assert pixels[1][0].color.get_truecolor().green < pixels[1][31].color.get_truecolor().green
+        await user.press("!", "+", "l")
+        assert "(4, 20) received 12.0 element 644 · zoom 200%" in user.words
+        await user.press("m", "m")
+        assert user.selected.startswith("20 3 6 nan 12")
+        await user.answer(":", "(31, 0)")
+        assert "(31, 0) received 93.0" in user.words
+        await user.answer("@", "32,0")
+        assert "has 32×32 pixels" in user.screen  # noqa: RUF001
+        await user.press("escape")
         await user.answer("w", "64")
+        await user.answer(":", "21")
+        assert "Call 21 clEnqueueReadBuffer" in user.screen
         assert "64×16 float32" in user.screen  # noqa: RUF001
-        await user.press(",", "t")
+        await user.press(".", "t")
         assert "Call 22 clEnqueueWriteBuffer" in user.screen
         assert "float64" in user.screen
 
 
 @synchronous
-async def test_ffmpegs_frames_are_pictures_even_those_that_arrive_later(ffmpeg_trace):
-    async with browsing(ffmpeg_trace) as user:
+async def test_kernels_launches_and_filters_go_by_device_time(filter_trace):
+    async with browsing(filter_trace) as user:
+        await user.press("3", "tab", "o")
+        assert user.selected.startswith("#4 call 23 140.0 µs")
+        await user.press("j")
+        assert user.selected.startswith("#2 ")
+        await user.answer("f", "launch >110us")  # each took 1 µs to enqueue
+        assert "2 of 36" in user.screen
+        assert "ran 120.0 µs" in user.selected
+
+
+@synchronous
+async def test_ffmpegs_frames_and_launches(ffmpeg_trace):
+    async with browsing(ffmpeg_trace, (80, 24)) as user:
+        await user.press("3")
+        assert "by launches" in user.screen
+        await user.answer(":", "launch 6")
+        call = user.app.session.call
+        await user.press("6")
+        assert "Launch 6 unsharp_local" in user.screen
+        assert "This launch's memory is not recorded" in user.screen
+        assert (user.app.session.call, user.app.session.inspector) == (call, None)
         await user.answer("f", "readimage")
         await user.press("6")
-        assert "clEnqueueReadImage · 320×240 uint8" in user.screen  # noqa: RUF001
-        assert user.screen.count("▀") > 1000
+        assert "received · 320×240 uint8" in user.screen  # noqa: RUF001
+        assert user.screen.count("▀") > 700
 
 
 @synchronous
@@ -184,6 +212,6 @@ async def test_a_trace_of_several_blocks(long_trace):
         words = [line.split()[:2] for line in user.screen.splitlines()]
         assert ["data", "buffer#1"] in words
         assert ["factor", "35999.0"] in words
-        await user.press("6", "G")
+        await user.press("6", ".", "G")
         assert user.selected.endswith("786430 786431")
         assert ["max", "786431"] in [line.split()[-2:] for line in user.screen.splitlines()]

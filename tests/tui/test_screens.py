@@ -13,7 +13,7 @@ from support.traces import TABLE
 
 SCREENS = {
     "overview": "1", "calls": "2]", "kernels": "3", "objects": "4", "timeline": "5",
-    "numbers": "6", "hex": "mm", "keys": "?",
+    "unrecorded": "6", "picture": "..", "hex": "m", "numbers": "m", "keys": "?",
 }  # fmt: skip
 
 
@@ -25,6 +25,23 @@ async def test_the_main_screens(filter_trace, snapshot, size, monkeypatch):
         for name, keys in SCREENS.items():
             await user.press(*keys)
             assert user.screen == snapshot(name=name)
+
+
+@synchronous
+async def test_a_long_legend_and_a_long_command_are_shown_whole(tmp_path):
+    names, command = (
+        [f"a_long_kernel_name_{n}" for n in range(5)],
+        ["./filter", *["word"] * 90, "end"],
+    )
+    with scene(tmp_path / "t", command=command) as s:
+        for name in names:
+            s.launch(s.kernel(s.program(), name), runs=10**7)
+        s.finish()
+    async with browsing(tmp_path / "t", (160, 40)) as user:
+        assert " end" in user.screen
+        await user.pilot.resize_terminal(80, 24)
+        await user.press("5")
+        assert all(f"■ {name}" in user.screen for name in names)
 
 
 def _contrast(style):
@@ -81,7 +98,7 @@ async def test_no_key_fails_on_a_trace_without_calls_in_a_tiny_terminal(tmp_path
         pass
     async with browsing(tmp_path / "t", (20, 6)) as user:
         for key in "123456":
-            user.type_ahead(key + "jG]ec+mtx.!")
+            user.type_ahead(key + "jG]}ec+mtx.!v@sKUo")
             await user.press("enter", "escape")
         await user.pilot.resize_terminal(80, 24)
         await user.press("2")

@@ -1,4 +1,4 @@
-"""The bytes that a call carries, as numbers and as pictures. They are never all in memory."""
+"""The bytes that a call carries, and bytes as numbers. Large ones stay in the file."""
 
 import math
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ import numpy as np
 from offtrace.tracer.api import notes
 from offtrace.tracer.model.pausing import Steps
 from offtrace.tracer.trace.batch import Batch, batch_holding
-from offtrace.tracer.trace.call import Call, Note
+from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.data import CHUNK_BYTES, Blob, Data, chunks_of
 from offtrace.tracer.trace.reader import Trace
@@ -23,25 +23,23 @@ DTYPES = (
 
 _ROLES = {notes.INPUT: "sent", notes.OUTPUT: "received", notes.CONTENTS: "found"}
 _LEAST_ARGUMENT_BYTES = 33  # smaller ones are shown in place
-_SAMPLES = 3  # along each side of a picture's pixel
+_LOADED_BYTES = 256 << 20  # more stays in the file
 
 
 class Piece(NamedTuple):
     title: str
     data: Data
     row_bytes: int = 0  # if it has rows
-    dtype: str = ""  # if the trace says
-    pixel_bytes: int = 0
     address: int = 0
 
 
-def carries_data(trace: Trace, call: Call) -> bool:
-    return bool(call.note(notes.PENDING) or _own_pieces(trace, call))
+def carries_data(call: Call) -> bool:
+    return bool(call.note(notes.PENDING) or _own_pieces(call))
 
 
 def pieces_of(trace: Trace, call: Call) -> Steps[list[Piece]]:
     """With the results that came after the call had returned."""
-    pieces = _own_pieces(trace, call)
+    pieces = _own_pieces(call)
     awaited = {note["command"] for note in call.notes(notes.PENDING)}
     for number in range(batch_holding(trace, call.id).number, len(trace.index.blocks)):
         if not awaited:
@@ -57,15 +55,13 @@ def pieces_of(trace: Trace, call: Call) -> Steps[list[Piece]]:
     return pieces
 
 
-def _own_pieces(trace: Trace, call: Call) -> list[Piece]:
+def _own_pieces(call: Call) -> list[Piece]:
     pieces: list[Piece] = []
     for note in (*call.entry_notes, *call.return_notes):
         for kind, title in _ROLES.items():
             pieces += (
                 _host_bytes(title, note) if kind.matches(note) and "command" not in note else ()
             )
-    for some, when in ((call.entry_notes, "before"), (call.return_notes, "after")):
-        pieces += [piece for note in some for piece in _launch_memory(trace, note, when)]
     for name, value in call.args.items():
         pieces += [
             Piece(name, each)
@@ -73,19 +69,6 @@ def _own_pieces(trace: Trace, call: Call) -> list[Piece]:
             if isinstance(each, bytes | Blob) and len(each) >= _LEAST_ARGUMENT_BYTES
         ]
     return [piece for piece in pieces if len(piece.data)]
-
-
-def _launch_memory(trace: Trace, note: Note, when: str) -> Iterator[Piece]:
-    """From `--keep-outputs`, or in a capsule."""
-    if not isinstance(note.get("data"), bytes | Blob):
-        return
-    if notes.KEPT.matches(note):
-        name = trace.object_name(note["object"]) if "object" in note else hex(note["address"])
-        yield Piece(f"{name} {when}", note["data"])
-    elif notes.OPERAND.matches(note):
-        layout, dtype = note["layout"], note["dtype"] if note["dtype"] in DTYPES else ""
-        row_bytes, pixel_bytes = (math.prod(layout[-2:]), layout[-1]) if len(layout) > 2 else (0, 0)
-        yield Piece(f"{note['name']} {when}", note["data"], row_bytes, dtype or "", pixel_bytes)
 
 
 def _host_bytes(title: str, note: notes.HostBytes) -> list[Piece]:
@@ -102,6 +85,7 @@ class Summary:
     count: int = 0
     nans: int = 0
     infinities: int = 0
+    unwritten: int = 0
     zeros: int = 0
     least: float = math.inf
     most: float = -math.inf
@@ -113,23 +97,45 @@ class Summary:
 class Values:
     """Bytes as numbers of one type."""
 
-    def __init__(self, data: Data, dtype: str) -> None:
-        self.data, self.dtype = data, np.dtype(dtype)
+    def __init__(self, data: Data | Column, dtype: str, filler: int | None = None) -> None:
+        """`filler` is the byte that a replay puts where nobody has written."""
+        self.data, self.dtype, self.filler = data, np.dtype(dtype), filler
         self._chunk = lru_cache(4)(self._read_chunk)
+        self.array = None if isinstance(data, Blob) else np.frombuffer(data, dtype, len(self))
+        # A small value equals the filler too often to count by itself.
+        self.is_blank = filler is not None and self.dtype.itemsize < 4 and _is_all(data, filler)
+
+    def load(self) -> Steps[None]:
+        """Sets `array`, unless that would be too large."""
+        if self.array is None and len(self.data) <= _LOADED_BYTES:
+            array, filled = np.empty(len(self), self.dtype), 0
+            for values in self._chunks():
+                array[filled : (filled := filled + len(values))] = values
+                yield
+            self.array = array
+
+    def unwritten(self, values: Column) -> Column:
+        """Marks those of these values that are the filler."""
+        size = self.dtype.itemsize
+        if self.filler is None or size < 4:
+            return np.full(values.shape, self.is_blank)
+        return np.asarray(values.view(f"u{size}") == int.from_bytes(bytes([self.filler]) * size))
 
     def __len__(self) -> int:
         return len(self.data) // self.dtype.itemsize
 
     def _read_chunk(self, number: int) -> Column:
         data, start = self.data, number * CHUNK_BYTES
-        if isinstance(data, Blob):
-            size = min(CHUNK_BYTES, data.size - start)
-            chunk = bytes(Blob(size, data.offsets[number : number + 1], data.frames))
-        else:
-            chunk = data[start : start + CHUNK_BYTES]
+        if self.array is not None:
+            return self.array[start // self.dtype.itemsize :][: CHUNK_BYTES // self.dtype.itemsize]
+        assert isinstance(data, Blob)
+        size = min(CHUNK_BYTES, data.size - start)
+        chunk = bytes(Blob(size, data.offsets[number : number + 1], data.frames))
         return np.frombuffer(chunk, self.dtype, len(chunk) // self.dtype.itemsize)
 
     def at(self, indices: Column) -> Column:
+        if self.array is not None:
+            return self.array[indices]
         values = np.empty(indices.shape, self.dtype)
         chunks, within = np.divmod(indices, CHUNK_BYTES // self.dtype.itemsize)
         for number in np.unique(chunks).tolist():
@@ -139,10 +145,15 @@ class Values:
     def _chunks(self) -> Iterator[Column]:
         return map(self._read_chunk, range(-(-len(self.data) // CHUNK_BYTES)))
 
+    def _finite(self, values: Column) -> Column:
+        is_left_out = self.unwritten(values) | ~np.isfinite(values)
+        return values[~is_left_out] if is_left_out.any() else values
+
     def summary(self, bins: int) -> Steps[Summary]:
         s = Summary()
         for values in self._chunks():
-            nans, finite = np.isnan(values), values[np.isfinite(values)]
+            nans, finite = np.isnan(values), self._finite(values)
+            s.unwritten += int(np.count_nonzero(self.unwritten(values)))
             if s.first_nan is None and nans.any():
                 s.first_nan = s.count + int(nans.argmax())
             s.count += len(values)
@@ -155,51 +166,39 @@ class Values:
                     max(s.most, finite.max().item()),
                 )
             yield
-        if not (finite_count := s.count - s.nans - s.infinities):
+        if not (finite_count := s.count - s.nans - s.infinities - s.unwritten):
             return s
         if self.dtype.kind != "f":
             bins = min(bins, int(s.most - s.least) + 1)
         counts = np.zeros(bins, np.int64)
         for values in self._chunks():
-            finite = values[np.isfinite(values)].astype(float)
-            s.mean += float((finite / finite_count).sum())
-            places = (_shares(finite, s) * bins).astype(int).clip(0, bins - 1)
-            counts += np.bincount(places, minlength=bins)
+            finite, times = self._finite(values), None
+            if self.dtype == np.uint8:  # counting first is several times quicker
+                finite, times = np.arange(256), np.bincount(finite, minlength=256)
+            finite = finite.astype(float)
+            s.mean += float((finite / finite_count * (1 if times is None else times)).sum())
+            places = (shares(finite, s.least, s.most) * bins).astype(int).clip(0, bins - 1)
+            counts += np.bincount(places, times, bins).astype(np.int64)
             yield
         s.histogram = tuple(counts.tolist())
         return s
 
-    def picture(
-        self, width: int, channels: int, columns: int, rows: int, summary: Summary
-    ) -> Column:
-        """At most `columns` by `rows` pixels, each of `channels` values from 0 to 1, or NaN."""
-        height = len(self) // (width * channels)
-        if not height or not columns or not rows:
-            return np.empty((0, 0, channels))
-        scale = min(columns / width, rows / height)
-        scale = math.floor(scale) if scale > 1 else scale
-        ys, xs = (
-            ((np.arange(shown * _SAMPLES) + 0.5) * side / (shown * _SAMPLES)).astype(int)
-            for side, shown in ((side, max(1, int(side * scale))) for side in (height, width))
-        )
-        with np.errstate(invalid="ignore"):
-            values = self.at((ys[:, None] * width + xs)[..., None] * channels + np.arange(channels))
-            is_colour = self.dtype == np.uint8
-            shares = values / 255 if is_colour else _shares(values.astype(float), summary)
-        shape = len(ys) // _SAMPLES, _SAMPLES, len(xs) // _SAMPLES, _SAMPLES, channels
-        return np.asarray(shares.clip(0, 1).reshape(shape).mean(axis=(1, 3)))
+
+def _is_all(data: Data | Column, byte: int) -> bool:
+    return isinstance(data, np.ndarray) and bool((data[:64] == byte).all() and (data == byte).all())
 
 
-def _shares(values: Column, summary: Summary) -> Column:
+def shares(values: Column, least: float, most: float) -> Column:
     """Where each lies between the least and the most. Halved, so that nothing overflows."""
-    return np.asarray(
-        (values / 2 - summary.least / 2) / (summary.most / 2 - summary.least / 2 or 1)
-    )
+    return np.asarray((values / 2 - least / 2) / (most / 2 - least / 2 or 1))
 
 
-def likely_dtype(data: Data) -> str:
+def likely_dtype(data: Data | Column) -> str:
     """Bytes carry no type, but those of each type have a look."""
-    sample = next(chunks_of(data), b"")[: 1 << 16]
+    first = (
+        data[: 1 << 16].tobytes() if isinstance(data, np.ndarray) else next(chunks_of(data), b"")
+    )
+    sample = first[: 1 << 16]
 
     def share_within(dtype: str, low: float, high: float) -> float:
         size = np.dtype(dtype).itemsize

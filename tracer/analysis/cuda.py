@@ -1,9 +1,12 @@
 """The details of CUDA's calls."""
 
+import re
 from itertools import count
+from pathlib import PurePath
 
-from offtrace.tracer.analysis.details import Argument, Details, Launch
+from offtrace.tracer.analysis.details import Argument, Details, Launch, Source
 from offtrace.tracer.analysis.scalars import scalar_text
+from offtrace.tracer.analysis.sources import source_file
 from offtrace.tracer.api.cuda.launches import CONFIG
 from offtrace.tracer.api.cuda.notes import ARGUMENTS, FUNCTION, Function
 from offtrace.tracer.model.pausing import Steps
@@ -15,7 +18,7 @@ from offtrace.tracer.trace.reader import Trace
 
 class CudaDetails(Details):
     def __init__(self, trace: Trace) -> None:
-        self._unread = batches(trace)
+        self._trace, self._unread = trace, batches(trace)
         self._kernels: dict[int, Function] = {}
 
     def launch(self, call: Call) -> Steps[Launch]:
@@ -40,6 +43,18 @@ class CudaDetails(Details):
         types = types if len(types) == len(values) else [""] * len(values)
         grid = [args.get(f"gridDim{axis}", 1) * args.get(f"blockDim{axis}", 1) for axis in "XYZ"]
         return Launch(geometry, list(map(_argument, count(), values, types)), tuple(grid))
+
+    def source(self, call: Call) -> Source | None:
+        """A trace has only compiled kernels, so this looks in the files of the launch's stack."""
+        names = re.findall(r"(\w+)[<(]", f"{call.kernel}(") if call.launch is not None else []
+        paths = dict.fromkeys(each.path for each in self._trace.stack(call) if each.is_own)
+        for path in filter(None, paths) if names else ():
+            source = source_file(self._trace, path, 0, PurePath(path).name)
+            head = rf"(?:__global__[^;{{}}]{{0,200}}?|\bdef\s+)\b({names[0]})\s*\("
+            if found := re.search(head, source.text):
+                source.line = source.text.count("\n", 0, found.start(1)) + 1
+                return source
+        return None
 
 
 def _argument(position: int, value: bytes, type_: str) -> Argument:

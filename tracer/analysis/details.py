@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from offtrace.tracer.model.pausing import Steps
@@ -43,6 +44,7 @@ class Source:
     line: int = 0  # from 1
     options: str = ""
     log: str = ""
+    path: Path | None = None  # if it is a file, and not in the trace
 
 
 class Details:

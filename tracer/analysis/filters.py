@@ -4,6 +4,7 @@ import fnmatch
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -27,6 +28,7 @@ _SPACE_IN_DURATION = re.compile(r'("[^"]*")|(?<=[<>])\s+|(?<=\d)\s+(?=[nuµm]?s\
 _WORD = re.compile(r'(?:[^\s"]|"[^"]*")+')
 
 Test = Callable[[Batch], Column]
+DeviceTimes = Callable[[Column], Column]  # as `Timeline.device_times`
 
 _FLAGS: dict[str, Test] = {
     "error": lambda batch: (batch.columns.status != 0) | (batch.columns.duration_ns < 0),
@@ -52,8 +54,9 @@ def object_id_of(trace: Trace, name: str) -> int | None:
 class Filter:
     """Words of one kind widen the choice, and words of different kinds narrow it."""
 
-    def __init__(self, trace: Trace, text: str) -> None:
-        self.text, self._trace = text.strip(), trace
+    def __init__(self, trace: Trace, text: str, device_times: DeviceTimes | None = None) -> None:
+        self.text, self._trace, self._device_times = text.strip(), trace, device_times
+        self.is_about_time = False
         self._wanted: dict[str, list[Test]] = defaultdict(list)
         self._unwanted: list[Test] = []
         self._names: list[tuple[Column, Callable[[], list[int]]]] = []
@@ -95,16 +98,22 @@ class Filter:
 
             def lasts(batch: Batch) -> Column:
                 durations = batch.columns.duration_ns
+                if self._device_times:
+                    on_device = self._device_times(batch.columns.id)
+                    durations = np.where(on_device >= 0, on_device, durations)
                 return np.asarray(compare(durations, limit) & (durations >= 0))
 
+            self.is_about_time = True
             return found[1], lasts
         key, _, value = word.partition(":")
-        if key not in ("function", "kernel", "object", "thread", "line"):
+        if key not in ("function", "kernel", "object", "thread", "line", "site"):
             key, value = "object" if "#" in word else "name", word
         if key == "thread":
             if not value.isdecimal():
                 raise OfftraceError(f"{value} is no thread; write its number, as in thread:4021")
             return key, lambda batch: batch.columns.tid == int(value)
+        if key == "site":
+            return key, partial(_made_under, self._trace, value.strip('"'))
         if key in ("object", "line"):
             return key, _Involvement(self._trace, key, value.strip('"'))
         return key, self._by_name(key, value)
@@ -132,6 +141,17 @@ class Filter:
             raise OfftraceError(f"no {what} is named {pattern}; try a part of a name, such as read")
         self._names.append((functions, labels))
         return lambda b: functions.take(b.columns.function) | np.isin(b.columns.label, labels())
+
+
+def _made_under(trace: Trace, site: str, batch: Batch) -> Column:
+    """Marks the calls whose stack has this frame: `solver.c:31`, `main`, or both as it prints."""
+
+    def has_it(stack: int) -> bool:
+        names = (str(frame) for frame in trace.stacks.frames(stack))
+        return any(site == name or site in name.split(" in ", 1) for name in names)
+
+    stacks = batch.columns.stack
+    return np.isin(stacks, [*filter(has_it, np.unique(stacks).tolist())])
 
 
 class _Involvement:

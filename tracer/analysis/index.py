@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from offtrace.tracer.analysis.call_tree import CallTree, Node
 from offtrace.tracer.analysis.cuda import CudaDetails
 from offtrace.tracer.analysis.details import Details
 from offtrace.tracer.analysis.omp.details import OmpDetails
@@ -43,10 +44,13 @@ class BrowserIndex:
         self.blocks: dict[str, BlockHistory] = {}
         self._changes = Growing(np.int32), Growing(np.int32)  # call; block, or its complement
         self.first_memory = ""
+        self.call_tree = Node()
         self.stats = Totals().stats()
 
     def run(self) -> Steps[None]:
+        tree = CallTree(self.trace)
         for batch in batches(self.trace):
+            tree.advance(batch)
             progress = self._survey.advance(batch)
             self.timeline.add(batch, progress)
             self.first_memory = self.first_memory or next(
@@ -58,7 +62,7 @@ class BrowserIndex:
             yield
         totals = Totals()
         totals.add(self._survey)
-        self.stats = totals.stats()
+        self.stats, self.call_tree = totals.stats(), tree.root()
 
     def _change(self, call: Call, memory: Memory) -> int:
         block = self.blocks.setdefault(memory.name, BlockHistory(memory, len(self.blocks), call.id))

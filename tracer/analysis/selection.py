@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from offtrace.tracer.analysis.filters import Filter
+from offtrace.tracer.analysis.filters import DeviceTimes, Filter
 from offtrace.tracer.model.pausing import Steps
 from offtrace.tracer.trace.batch import Batch, batch_holding, function_counts
 from offtrace.tracer.trace.call import Call
@@ -19,8 +19,10 @@ _AT_A_TIME = 512  # calls that are decoded between two pauses
 class Selection:
     """With an empty filter it is whole at once. Otherwise it grows as `scan` goes on."""
 
-    def __init__(self, trace: Trace, text: str = "") -> None:
-        self.trace, self.filter = trace, Filter(trace, text)
+    def __init__(
+        self, trace: Trace, text: str = "", device_times: DeviceTimes | None = None
+    ) -> None:
+        self.trace, self.filter = trace, Filter(trace, text, device_times)
         self._marks: list[Column | None] = []  # None where the summary gave the count
         self._rows_before = [0]
         self._positions = lru_cache(8)(lambda number: np.flatnonzero(self._marks_in(number)))
@@ -82,6 +84,41 @@ class Selection:
         if self.filter.text and batch.number < len(self._marks):
             return np.asarray(self._marks_in(batch.number) > 0)
         return np.full(len(batch.columns.id), not self.filter.text)
+
+
+class SlowestFirst(Selection):
+    """The same calls by their time on the device. It has no rows until `scan` has ended."""
+
+    def __init__(self, trace: Trace, text: str, device_times: DeviceTimes) -> None:
+        super().__init__(trace, text, device_times)
+        self._device_times, self._calls = device_times, np.empty(0, np.int64)
+        self._sorted_calls, self.filter.is_about_time = 0, True
+
+    def __len__(self) -> int:
+        return len(self._calls)
+
+    @property
+    def scanned_calls(self) -> int:
+        return self._sorted_calls
+
+    def scan(self) -> Steps[None]:
+        yield from super().scan()
+        if self._sorted_calls == len(self.trace):
+            return
+        picked = [np.empty(0, np.int64)]
+        for number, block in enumerate(self.trace.index.blocks[: len(self._marks)]):
+            picked.append(self._positions(number) + block.first_call)
+            yield
+        calls = np.concatenate(picked)
+        self._calls = calls[np.argsort(-self._device_times(calls), kind="stable")]
+        self._sorted_calls = super().scanned_calls
+
+    def call_id(self, row: int) -> int:
+        return int(self._calls[row])
+
+    def row_from(self, call: int) -> int:
+        """The first row, if the call is not among them."""
+        return int(np.argmax(self._calls == call)) if len(self) else 0
 
 
 def find_call(

@@ -174,7 +174,7 @@ class Totals:
         columns = ("duration_ns", "in_calls_ns", "launches", "busy_ns", "bytes")
         return Stats(
             functions=sorted(functions, key=lambda row: -row.total_ns),
-            kernels=sorted(kernels, key=lambda row: (-(row.device_ns or 0), -row.host_ns)),
+            kernels=sorted(kernels, key=lambda row: (-(row.device_ns or 0), -row.launches)),
             transfers=[_transfers(name, flow) for name, flow in self._flows.items() if flow.count],
             devices=self._devices,
             sites=self._sites.rows(),

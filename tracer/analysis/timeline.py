@@ -131,6 +131,16 @@ class Timeline:
                     return Run(lane, piece.clock, int(run["start"][0]), int(run["duration"][0]))
         return None
 
+    def device_times(self, calls: Column) -> Column:
+        """For calls in ascending order: how long each one's command ran, or -1."""
+        times = np.full(len(calls), -1, np.int64)
+        for piece in itertools.chain(*self._queues.values()) if len(calls) else ():
+            if piece.calls.start <= calls[-1] and calls[0] < piece.calls.stop:
+                at = np.searchsorted(calls, piece.runs["call"]).clip(max=len(calls) - 1)
+                is_there = calls[at] == piece.runs["call"]
+                times[at[is_there]] = piece.runs["duration"][is_there]
+        return times
+
     def cells(self, start: float, end: float, count: int) -> dict[Lane, Cells]:
         edges = np.linspace(start, end, count + 1)
         parts: dict[Lane, list[Column]] = {lane: [np.empty(0, SPAN)] for lane in self.lanes}

@@ -1,3 +1,4 @@
+import contextlib
 import os
 import sys
 from pathlib import Path
@@ -11,21 +12,26 @@ from offtrace.ui.cli.common import FILE
 
 @click.command("view")
 @click.argument("file", type=FILE)
+@click.argument("other", type=FILE, required=False)
 @click.option("--light", is_flag=True, help="Dark text on white.")
-def command(file: Path, light: bool) -> None:
-    """Browse a trace in the terminal, even while it is being written.
+@click.option("--device", metavar="DEVICE", help="For replays; see `offtrace devices`.")
+@click.option("--yes", is_flag=True, help="Do not ask before running the trace's code.")
+def command(file: Path, other: Path | None, light: bool, device: str | None, yes: bool) -> None:
+    """Browse and debug a trace in the terminal, even while it is being written.
 
-    In the browser, ? lists the keys and q quits.
+    With two traces, it shows them aligned, from their first difference on. In the browser, ? lists
+    the keys and q quits.
 
     \b
-    Example:
+    Examples:
       offtrace view run.offtrace
+      offtrace view good.offtrace bad.offtrace
     """
-    with Trace(file) as trace:
+    with Trace(file) as trace, Trace(other) if other else contextlib.nullcontext() as second:
         require_terminal()
         from offtrace.ui.tui.app import browse
 
-        sys.exit(browse(trace, dark=not light))
+        sys.exit(browse(trace, dark=not light, other=second, device=device, may_run=yes))
 
 
 def require_terminal() -> None:

@@ -3,18 +3,20 @@
 import asyncio
 import gc
 import signal
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from textual import events
 from textual.binding import Binding, BindingType
 from textual.worker import WorkerFailed
 
+from offtrace.replay.engine.job import Options
 from offtrace.tracer.recorder.signals import handling
 from offtrace.tracer.trace.reader import Trace
-from offtrace.ui.tui.acting import Acting
 from offtrace.ui.tui.calls import Calls
-from offtrace.ui.tui.dialogs import Prompt, help_sheet
+from offtrace.ui.tui.dialogs import Prompt
+from offtrace.ui.tui.editing import Editing
 from offtrace.ui.tui.frame import VIEWS
+from offtrace.ui.tui.help import help_sheet
 from offtrace.ui.tui.lines import Lines
 from offtrace.ui.tui.palette import THEMES, theme_of
 from offtrace.ui.tui.seeking import Seeking
@@ -23,7 +25,7 @@ from offtrace.ui.tui.session import Session
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-class Browser(Seeking, Acting):
+class Browser(Seeking, Editing):
     CSS_PATH = "browser.tcss"
     TITLE = "offtrace"
     AUTO_FOCUS = None
@@ -33,16 +35,23 @@ class Browser(Seeking, Acting):
     BINDINGS: ClassVar[list[BindingType]] = [
         *(Binding(str(n), f"tab('{view.TITLE}')", show=False) for n, view in enumerate(VIEWS, 1)),
         Binding("enter", "choose", show=False),
+        Binding("right_square_bracket", "next_launch(1)", "Launch", key_display="[ ]"),
+        Binding("left_square_bracket", "next_launch(-1)", show=False),
+        Binding("right_curly_bracket", "next_output(1)", show=False),
+        Binding("left_curly_bracket", "next_output(-1)", show=False),
+        Binding("s", "source", "Source"),
+        Binding("K", "edit", "Edit"),
+        Binding("U", "drop_edit", show=False),
+        Binding("r", "replay", "Replay"),
+        Binding("S", "sanitize", "Sanitize"),
+        Binding("F", "find_nan", "Find NaN"),
+        Binding("e", "next_error(1)", "Error"),
+        Binding("E", "next_error(-1)", show=False),
+        Binding("colon", "go_to", "Go to"),
         Binding("slash", "search", "Search"),
         Binding("n", "search_again(1)", show=False),
         Binding("N", "search_again(-1)", show=False),
         Binding("f,ampersand", "filter", "Filter"),
-        Binding("colon", "go_to", "Go to"),
-        Binding("right_square_bracket", "next_launch(1)", "Launch", key_display="[ ]"),
-        Binding("left_square_bracket", "next_launch(-1)", show=False),
-        Binding("e", "next_error(1)", "Error"),
-        Binding("E", "next_error(-1)", show=False),
-        Binding("r", "replay", "Replay"),
         Binding("x", "extract", "Extract"),
         Binding("backspace,ctrl+o", "go_back", show=False),
         Binding("escape", "escape", show=False),
@@ -54,9 +63,21 @@ class Browser(Seeking, Acting):
         Binding("ctrl+z", "suspend_process", show=False),
     ]
 
-    def __init__(self, trace: Trace, *, dark: bool = True, live: bool = False) -> None:
+    def __init__(
+        self,
+        trace: Trace,
+        *,
+        dark: bool = True,
+        live: bool = False,
+        other: Trace | None = None,
+        device: str | None = None,
+        may_run: bool = False,
+    ) -> None:
         """`live` says that the trace is being written, and opens it at its end."""
-        super().__init__(Session(trace, call=max(len(trace) - 1, 0) * live, growing=live))
+        options = Options(device)
+        second = None if other is None else Session(other, options=options, may_run=may_run)
+        call = max(len(trace) - 1, 0) * live
+        super().__init__(Session(trace, call, live, options, may_run, other=second))
         self.failure: BaseException | None = None
         for each in THEMES:
             self.register_theme(theme_of(each))
@@ -73,12 +94,17 @@ class Browser(Seeking, Acting):
     async def _press(self, key: events.Key) -> None:
         """One key is done before the next is looked at. Textual would send keys that are typed
         ahead, as over a slow link, to the pane that had the focus before."""
+        self._tell("")
         if isinstance(self.screen, Prompt) and key.is_printable:
             self.screen.type(key.character or "")
         elif active := self.screen.active_bindings.get(key.key):
             await self.run_action(active.binding.action, active.node)
         while not self.screen.is_mounted:
             await asyncio.sleep(0.001)
+
+    def on_unmount(self) -> None:
+        for session in filter(None, (self.session, self.session.other)):
+            session.drop_replays()
 
     def _handle_exception(self, error: Exception) -> None:
         """Any screen may hit a damaged frame. Report that without Textual's traceback."""
@@ -107,12 +133,12 @@ class Browser(Seeking, Acting):
         self.theme = THEMES[not self.current_theme.dark]
 
     def action_help(self) -> None:
-        self.push_screen(help_sheet())
+        self.push_screen(help_sheet(self.view.TITLE))
 
 
-def browse(trace: Trace, *, dark: bool = True, live: bool = False) -> int:
-    """Returns an exit code."""
-    browser = Browser(trace, dark=dark, live=live)
+def browse(trace: Trace, **options: Any) -> int:
+    """Takes the options of `Browser`, and returns an exit code."""
+    browser = Browser(trace, **options)
     gc.freeze()  # else each full collection scans every imported object
     signals: list[int] = []
 

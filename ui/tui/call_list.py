@@ -32,6 +32,7 @@ class CallList(Lines):
         self.selection = Selection(session.trace)
         self._awaited: int | None = None  # a call to select once the scan reaches it
         self._calls: dict[int, Call] = {}
+        self._timed_by = session.index
         self._lines = lru_cache(512)(self._line_of)
 
     @property
@@ -47,11 +48,17 @@ class CallList(Lines):
 
     def pick(self, text: str, near: int = 0) -> None:
         """Raises OfftraceError, and changes nothing, if the filter is wrong."""
-        self.selection = Selection(self.session.trace, text)
+        self.selection, self._timed_by = self.select(text), self.session.index
         self._awaited = near
         self.catch_up()
 
+    def select(self, text: str) -> Selection:
+        return Selection(self.session.trace, text, self.session.device_times())
+
     def catch_up(self) -> None:
+        if self.selection.filter.is_about_time and self._timed_by is not self.session.index:
+            self.pick(self.selection.filter.text, self.session.call)  # more device times have come
+            return
         self._lines.cache_clear()
         self._calls = {}
         self.session.perform(self, self._scan(), between=self._grown)
@@ -105,7 +112,7 @@ class CallList(Lines):
     def _line_of(self, call_id: int, width: int) -> Text:
         session = self.session
         call = self._call(call_id)
-        roles = [role for role, _ in session.remarks.get(call_id, ())]
+        roles = [problem.role for problem in session.remarks.get(call_id, ())]
         mark = ("✗", "error") if call.status or "error" in roles else ("!" * bool(roles), "warning")
         duration = "" if call.duration_ns is None else duration_text(call.duration_ns)
         line = styled(
@@ -118,6 +125,11 @@ class CallList(Lines):
                 "warning" if (call.duration_ns or 0) >= _SLOW_NS else "faint",
             ),
         )
+        if self.selection.filter.is_about_time and session.index:
+            run = session.index.timeline.run_of(call_id)
+            line.append(
+                f"ran {duration_text(run.duration_ns):>8} " if run else " " * 13, "in-purple"
+            )
         if self.selection.filter.is_about_objects:
             role = ROLES[self.selection.mark(call_id)]
             line.append(f"{role:>9} ", "number" if "write" in role else "good")

@@ -9,15 +9,16 @@ from rich.text import Text
 from offtrace.tracer.analysis.contents import Piece
 from offtrace.tracer.analysis.details import Argument, Launch, Source
 from offtrace.tracer.analysis.filters import term
-from offtrace.tracer.analysis.listing import value_text
+from offtrace.tracer.analysis.listing import launch_text, value_text
 from offtrace.tracer.analysis.naming import Quoted
 from offtrace.tracer.analysis.text import counted, duration_text, size_text
 from offtrace.tracer.api.notes import LOG
 from offtrace.tracer.model.pausing import Steps
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.stacks import Frame
+from offtrace.ui.tui.feeds import dataflow_at, edge_rows
 from offtrace.ui.tui.lines import Page
-from offtrace.ui.tui.links import BLANK, Link, Row, fitted, styled, wrapped
+from offtrace.ui.tui.links import BLANK, Focus, Link, Row, fitted, styled, wrapped
 from offtrace.ui.tui.session import Session
 from offtrace.ui.tui.source import excerpt
 from offtrace.ui.tui.values import coloured, is_object, number_in, outcome
@@ -41,11 +42,20 @@ class _Known:
 class Details(Page):
     """With `brief`, it shows only a launch's arguments."""
 
+    side = ""  # A or B, where two runs are shown
+
     def __init__(self, session: Session, id: str, *, brief: bool = False) -> None:
         super().__init__(id, "Launch" if brief else "Details")
         self.session, self._brief = session, brief
         self._shown: int | None = None
         self.resume_at: int | None = None  # the cursor's line, once the next call is shown
+
+    def link(self, index: int) -> Link | None:
+        """The other tabs show only the first of two runs."""
+        return None if self.side == "B" else super().link(index)
+
+    def entitle(self, title: str, subtitle: str = "") -> None:
+        super().entitle(f"{self.side} {title}".strip(), subtitle)
 
     def show_call(self, call_id: int | None) -> None:
         anew, self._shown = call_id != self._shown, call_id
@@ -54,12 +64,15 @@ class Details(Page):
     def _read(self, call_id: int | None, anew: bool) -> Steps[None]:
         session = self.session
         if call_id is None or call_id >= len(session.trace):
+            self.entitle("No call")
             self.show(lambda width: ())
             return
         call = session.trace.call(call_id)
         details = session.index.details(call) if session.index else None
         known = _Known(call, details.source(call) if details else None)
-        self.entitle(f"Call {call_id}", f"launch {call.launch}" * (call.launch is not None))
+        numbers = session.trace.run_numbers
+        launch = "" if call.launch is None else launch_text(call.launch, numbers)
+        self.entitle(f"Call {call_id}", launch)
         if anew:
             self.show(lambda width: list(self._rows(known, width)))
         if details and session.names.functions[call.function].role == "launch":
@@ -84,15 +97,36 @@ class Details(Page):
             yield Row(head, Link("kernel", kernel) if kernel else made)
         yield from wrapped(styled(" "), styled((self._times(call), "faint")), width)
         if site := session.trace.site(call):
-            yield from wrapped(styled(" "), styled(("called at ", "faint"), str(site)), width)
-        for role, text in session.remarks.get(call.id, ()):
-            mark = " ✗ " if role == "error" else " ! "
-            yield from wrapped(styled((mark, role)), styled((text, role)), width)
+            place = styled(("called at ", "faint"), str(site))
+            yield from wrapped(styled(" "), place, width, Link("source", call.id))
+        for problem in () if self.side else session.remarks.get(call.id, ()):
+            mark = styled((" ✗ " if problem.role == "error" else " ! ", problem.role))
+            text = "; ".join(filter(None, (f"{problem.label}: {problem.text}", problem.advice)))
+            link = problem.focus and Link("memory", problem.focus)
+            yield from wrapped(mark, styled((text, problem.role)), width, link)
         for title, fields in self._sections(known):
             if fields:
                 yield from [BLANK] * (self.room.height > 12)
                 yield from [Row(styled((f" {title}", "bold")))] * bool(title)
                 yield from field_rows(fields, width)
+            if title == "Data":
+                yield from self._flow_rows(call, width)
+
+    def _pointer(self, call: Call, argument: Argument) -> _Field | None:
+        """An address, with the name of the memory that it points into."""
+        flow = self.session.flow_at(call.id)
+        if not (flow and argument.address and (part := flow.pointee(call, argument.address))):
+            return None
+        value = styled((part.name, "object"), (f"  {argument.remark}  {argument.value}", "faint"))
+        return argument.name, value, Link("memory", Focus(call.id, part.name))
+
+    def _flow_rows(self, call: Call, width: int) -> Iterator[Row]:
+        flow = dataflow_at(self.session, call.id)
+        for title, edges in (("Fed by", flow.fed_by), ("Feeds", flow.feeds)) if flow else ():
+            if edges:
+                yield from [BLANK] * (self.room.height > 12)
+                yield Row(styled((f" {title}", "bold")))
+                yield from edge_rows(edges, width, to_memory=False)
 
     def _times(self, call: Call) -> str:
         parts = [f"at {call.start_ns / 1e9:.6f} s"] * (not self._brief)
@@ -115,22 +149,15 @@ class Details(Page):
             sizes: list[_Field] = [
                 (label, coloured(text), None) for label, text in known.launch.geometry
             ]
-            yield "", [*sizes, *map(_argument, known.launch.arguments)]
+            yield (
+                "",
+                [*sizes, *(self._pointer(call, a) or _argument(a) for a in known.launch.arguments)],
+            )
         elif index:
             yield "", [*map(_argument, index.details(call).remarks(call))]
         if not self._brief:
             yield "Source", _source(call, known.source)
-        yield (
-            "Data",
-            [
-                (
-                    piece.title,
-                    styled(size_text(len(piece.data)), ("  ↵ to view", "faint")),
-                    Link("data", number),
-                )
-                for number, piece in enumerate(known.pieces[:_MOST_ITEMS])
-            ],
-        )
+        yield "Data", [] if self.side else list(_data(known))
         yield (
             "On the device now",
             [
@@ -164,6 +191,15 @@ def _argument(argument: Argument) -> _Field:
     if argument.object_name:
         return argument.name, value, Link("object", argument.object_name)
     return argument.name, value, None if argument.call is None else Link("call", argument.call)
+
+
+def _data(known: _Known) -> Iterator[_Field]:
+    call, hint = known.call, ("  ↵ to view", "faint")
+    if call.launch is not None:
+        yield "memory", styled("before and after", hint), Link("memory", Focus(call.id))
+    for number, piece in enumerate(known.pieces[:_MOST_ITEMS]):
+        size = styled(size_text(len(piece.data)), hint)
+        yield piece.title, size, Link("memory", Focus(call.id, piece=number))
 
 
 def _frame(frame: Frame) -> _Field:

@@ -1,6 +1,6 @@
-"""Dialogs: a text prompt, the key help, and a source view."""
+"""Dialogs: a text prompt, a question, and sheets to read."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -12,45 +12,7 @@ from textual.widgets import Input, Label
 from offtrace.tracer.analysis.text import printable
 from offtrace.tracer.errors import OfftraceError
 from offtrace.ui.tui.lines import Lines, Page
-from offtrace.ui.tui.links import BLANK, Row, styled, wrapped
-
-_KEYS = {
-    "Everywhere": {
-        "1 … 6": "Overview, Calls, Kernels, Objects, Timeline, Data",
-        "Enter": "follow the line, as to an object or to its data",
-        "Backspace Esc": "go back; Esc also ends a search or a filter",
-        "Tab  z": "next pane; this pane alone",
-        ":": "go to 812, launch 7 or buffer#3",
-        "] [  e E": "next and previous launch; error, mismatch or finding",
-        "/  n N": "search this pane; next and previous",
-        "f": "filter the calls",
-        "r  x": "replay (this runs the trace's code); extract the launch",
-        "L  q": "light or dark; quit",
-    },
-    "Moving": {
-        "j k  ↓ ↑": "a line",
-        "Space b  d u": "a page; half a page",
-        "g G": "the start; the end, which follows a live trace",
-        "h l  ← →": "sideways",
-    },
-    "Filters": {
-        "read blur": "a part of a function's or a kernel's name",
-        "function:GLOB": "also kernel:GLOB, thread:4021 and line:saxpy.c:17",
-        "buffer#3": "calls that name or use the object; object:x for a variable",
-        ">1ms <200ns": "by duration",
-        "error launch": "failed calls; launches; also inner, which i hides and shows",
-        "-WORD": "leave those out",
-    },
-    "Timeline": {
-        "+ -  wheel": "zoom; c closes in on the call, and 0 shows all",
-        "h l  drag": "pan",
-        "j k  click": "select a call",
-    },
-    "Data": {
-        "m  t T  w": "numbers, picture or hex; the type; the picture's width",
-        ". ,  !": "next and previous data; the first NaN",
-    },
-}
+from offtrace.ui.tui.links import Row, styled, wrapped
 
 
 class _Dialog(ModalScreen[None]):
@@ -94,37 +56,67 @@ class Prompt(_Dialog):
             self.action_close()
 
 
+class Question(_Dialog):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("y,Y", "agree"),
+        Binding("n,N,escape,q,ctrl+c", "close", priority=True),
+    ]
+
+    def __init__(self, question: str, hint: str, agreed: Callable[[], None]) -> None:
+        super().__init__()
+        self._question, self._hint, self._agreed = question, hint, agreed
+
+    def compose(self) -> ComposeResult:
+        with Container():
+            yield Label(styled(self._question), id="question")
+            with Horizontal():
+                yield Label("y Yes", classes="answer")
+                yield Label("n No", classes="answer")
+                yield Label(styled(self._hint), id="hint")
+
+    def action_agree(self) -> None:
+        self.action_close()
+        self._agreed()
+
+
 class Sheet(_Dialog):
-    """A read-only dialog with one pane."""
+    """A read-only dialog."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape,q,backspace,question_mark", "close"),
+        Binding("escape,q,backspace,question_mark,s", "close"),
         Binding("slash", "app.search"),
         Binding("n", "app.search_again(1)"),
         Binding("N", "app.search_again(-1)"),
+        Binding("enter", "leave_for('choose')"),
+        Binding("K", "leave_for('edit')"),
     ]
 
-    def __init__(self, pane: Lines, fill: Callable[[], None]) -> None:
+    def __init__(self, panes: Sequence[Lines], fill: Callable[[], None]) -> None:
         super().__init__()
-        self._pane, self._fill = pane, fill
+        self._panes, self._fill = panes, fill
 
     def compose(self) -> ComposeResult:
-        self._pane.border_subtitle = "Esc closes"
-        yield self._pane
+        self._panes[-1].border_subtitle = (
+            "Tab: the other pane · " * (len(self._panes) > 1) + "Esc closes"
+        )
+        yield from self._panes
 
     def on_mount(self) -> None:
-        self.set_focus(self._pane)
+        self.set_focus(self._panes[0])
         self._fill()
 
+    async def action_leave_for(self, action: str) -> None:
+        pane = self._panes[0]
+        link = pane.link(pane.cursor) if pane.count else None
+        if action != "choose" or link:
+            self.action_close()
+            self.app.call_later(self.app.run_action, f"open{tuple(link)}" if link else action)
 
-def help_sheet() -> Sheet:
-    page = Page("help", "Keys")
-    return Sheet(page, lambda: page.show(lambda width: list(_help_rows(width))[:-1]))
 
+def text_sheet(title: str, text: str) -> Sheet:
+    page, lines = Page("text", title), text.expandtabs(4).splitlines()
 
-def _help_rows(width: int) -> Iterator[Row]:
-    for title, keys in _KEYS.items():
-        yield Row(styled((f" {title}", "heading")))
-        for key, meaning in keys.items():
-            yield from wrapped(styled((f"   {key:<15}", "key")), styled(meaning), width)
-        yield BLANK
+    def rows(width: int) -> list[Row]:
+        return [row for line in lines for row in wrapped(styled(" "), styled(line), width)]
+
+    return Sheet([page], lambda: page.show(rows))

@@ -1,12 +1,15 @@
 """The Kernels tab: kernels, their launches and arguments, and their source."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
 from textual.containers import Container
 
 from offtrace.tracer.analysis.filters import term
+from offtrace.tracer.analysis.selection import Selection, SlowestFirst
 from offtrace.tracer.analysis.stats import KernelStats
 from offtrace.tracer.trace.symbols import short_name
 from offtrace.ui.tables import time_text
@@ -19,56 +22,66 @@ from offtrace.ui.tui.session import Session
 from offtrace.ui.tui.source import SourceLines
 from offtrace.ui.tui.view import View
 
-
-def _time(kernel: KernelStats) -> int:
-    return kernel.host_ns if kernel.device_ns is None else kernel.device_ns
+# How kernels can be sorted. The time to enqueue one says nothing of its cost, so it is no order.
+_ORDERS: dict[str, Callable[[KernelStats], int]] = {
+    "total time": lambda kernel: kernel.device_ns or 0,
+    "mean time": lambda kernel: kernel.mean_ns or 0,
+    "launches": lambda kernel: kernel.launches,
+}
 
 
 class _KernelList(Lines):
     kernels: Sequence[KernelStats] = ()
+    order = "total time"
 
     @property
     def count(self) -> int:
         return len(self.kernels)
 
     def line(self, index: int) -> Text:
-        kernel, width = self.kernels[index], self.room.width
-        bar_width = max(0, min(width - 40, 16))
-        share = _time(kernel) / (max(map(_time, self.kernels)) or 1)
-        return styled(
-            " ",
-            fitted(styled((short_name(kernel.name), "kernel")), width - 20 - bar_width),
+        kernel, width, weight = self.kernels[index], self.room.width, _ORDERS[self.order]
+        time = kernel.mean_ns if self.order == "mean time" else kernel.device_ns
+        figures = styled(
             (f"{kernel.launches:>7,}×", "faint"),  # noqa: RUF001
-            f"{time_text(_time(kernel)):>9} ",
-            (bar(share, bar_width), "in-purple"),
+            f"{time_text(time):>9} " if any(each.clock for each in self.kernels) else " ",
         )
+        bar_width = max(0, min(width - 22 - figures.cell_len, 16))
+        name = fitted(
+            styled((short_name(kernel.name), "kernel")), width - 2 - figures.cell_len - bar_width
+        )
+        share = weight(kernel) / (max(map(weight, self.kernels)) or 1)
+        return styled(" ", name, figures, (bar(share, bar_width), "in-purple"))
 
 
 class _LaunchList(CallList):
+    is_slowest_first = False
+
     def describe(self) -> str:
-        return f"{self.count:,}"
+        return f"{self.count:,}" + " · slowest first" * self.is_slowest_first
+
+    def select(self, text: str) -> Selection:
+        times = self.session.device_times()
+        if not (times and self.is_slowest_first):
+            return super().select(text)
+        return SlowestFirst(self.session.trace, text, times)
 
     def _line_of(self, call_id: int, width: int) -> Text:
-        call, index = self._call(call_id), self.session.index
-        run = index.timeline.run_of(call_id) if index else None
-        most = (
-            next((k.max_ns for k in index.stats.kernels if k.name == call.kernel), 0)
-            if index
-            else 0
-        )
-        time = run.duration_ns if run else call.duration_ns
-        digits = len(str(self.session.trace.index.launches))
+        call, index, trace = self._call(call_id), self.session.index, self.session.trace
         text = styled(
-            f" #{call.launch:<{digits}} ",
-            (f"call {call.id:<{len(str(len(self.session.trace)))}}", "faint"),
-            f"{time_text(time):>9} ",
+            f" #{call.launch:<{len(str(trace.index.launches))}} ",
+            (f"call {call.id:<{len(str(len(trace)))}}", "faint"),
         )
-        share = run.duration_ns / most if run and most else 0
-        return styled(text, (bar(min(share, 1), min(width - text.cell_len - 1, 24)), "in-purple"))
+        if not (index and (run := index.timeline.run_of(call_id))):
+            return styled(text, (f"  {trace.site(call) or ''}", "faint"))
+        most = next((k.max_ns for k in index.stats.kernels if k.name == call.kernel), 0)
+        text.append(f"{time_text(run.duration_ns):>9} ")
+        share = min(run.duration_ns / most, 1) if most else 0
+        return styled(text, (bar(share, min(width - text.cell_len - 1, 24)), "in-purple"))
 
 
 class Kernels(View):
     TITLE, FIRST_PANE = "Kernels", "kernel-list"
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("o", "next_order", "Sort")]
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
@@ -94,9 +107,12 @@ class Kernels(View):
         if not session.index or not (kernels := session.index.stats.kernels):
             self._kernels.changed()
             return
+        clocks = " and ".join(dict.fromkeys(k.clock for k in kernels if k.clock))
+        order = self._kernels.order = self._kernels.order if clocks else "launches"
+        kernels = sorted(kernels, key=_ORDERS[order], reverse=True)
         self._kernels.kernels, self._launches.display = kernels, True
-        timed = " and ".join(dict.fromkeys(k.clock for k in kernels if k.clock)) or "host"
-        self._kernels.entitle("Kernels", f"{timed} time")
+        how = order.replace("time", f"{clocks} time") if clocks else "launches, as untimed"
+        self._kernels.entitle("Kernels", f"by {how}")
         self._kernels.changed()
         names = [kernel.name for kernel in kernels]
         wanted, self.wanted = self.wanted or session.trace.call(session.call).kernel, None
@@ -104,6 +120,19 @@ class Kernels(View):
         if wanted in names:
             self._kernels.place(names.index(wanted))
         self._show_kernel()
+
+    def action_next_order(self) -> None:
+        kernels, launches = self._kernels, self._launches
+        if not any(kernel.clock for kernel in kernels.kernels):
+            self.session.tell("The trace has no device times to sort by; record with --timing.")
+        elif kernels.has_focus:
+            orders = list(_ORDERS)
+            kernels.order = orders[(orders.index(kernels.order) + 1) % len(orders)]
+            self.update()
+        else:
+            launches.is_slowest_first ^= True
+            near = -1 if launches.is_slowest_first else self.session.call
+            launches.pick(launches.selection.filter.text, near)
 
     def _show_kernel(self) -> None:
         if not self._kernels.count:

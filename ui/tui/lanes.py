@@ -76,11 +76,16 @@ def lane_line(trace: Trace, lane: Lane, cells: Cells, selected: int | None = Non
     return line
 
 
-def legend_line(trace: Trace, lanes: Iterable[Cells]) -> Text:
+def legend_lines(trace: Trace, lanes: Iterable[Cells], columns: int) -> list[Text]:
     numbers = sorted({n for cells in lanes for n in cells.spans["name"].tolist() if n > 0})
     named = dict.fromkeys(_name_and_hue(trace, number) for number in numbers)
-    keys = (styled(("■ ", f"in-{hue}"), (f"{name}  ", "faint")) for name, hue in named)
-    return styled(" " * LABEL, *keys)
+    lines = [styled(" " * LABEL)]
+    for name, hue in named:
+        key = styled(("■ ", f"in-{hue}"), (name, "faint"))
+        if lines[-1].cell_len > LABEL and lines[-1].cell_len + key.cell_len > LABEL + columns:
+            lines.append(styled(" " * LABEL))
+        lines[-1].append_text(styled(fitted(key, min(key.cell_len, columns)), "  "))
+    return lines
 
 
 def memory_lines(timeline: Timeline, window: Window) -> list[Text]:

@@ -4,13 +4,29 @@ from typing import Literal, NamedTuple
 
 from rich.text import Text
 
+from offtrace.replay.tools.history.flow import Part
 from offtrace.tracer.analysis.text import printable
 from offtrace.ui.tui.palette import console_of
 
 
+class Focus(NamedTuple):
+    """What the Data tab is to show. What is left out, it chooses."""
+
+    call: int
+    memory: Part | str | None = None
+    offset: int | None = None  # of the element, in bytes
+    seek: Literal["difference", "nan"] | None = None  # the first such element
+    item: int | None = None  # among those of the call
+    piece: int | None = None  # among the bytes that the call itself carries
+
+    @property
+    def name(self) -> str:
+        return self.memory.name if isinstance(self.memory, Part) else self.memory or ""
+
+
 class Link(NamedTuple):
-    kind: Literal["call", "object", "kernel", "filter", "data", "source"]
-    target: int | str
+    kind: Literal["call", "object", "kernel", "filter", "memory", "source", "tree", "key"]
+    target: int | str | Focus
 
 
 class Row(NamedTuple):

@@ -5,7 +5,6 @@ from textual.app import ComposeResult
 
 from offtrace.tracer.analysis.catalog import Catalog, Entry
 from offtrace.tracer.analysis.filters import term
-from offtrace.tracer.analysis.text import printable
 from offtrace.tracer.model.pausing import Steps
 from offtrace.ui.tui.call_list import CallList
 from offtrace.ui.tui.lines import Lines
@@ -74,6 +73,10 @@ class Objects(View):
         yield self._objects
         yield self._history
 
+    @property
+    def memory_name(self) -> str:
+        return self._history.entry.name if self._history.entry else ""
+
     def update(self) -> None:
         index, catalog = self.session.index, self._objects.catalog
         self._objects.placeholder = "There is no object." if catalog is not None else "Reading…"
@@ -84,7 +87,7 @@ class Objects(View):
         if catalog is not None and self.wanted:
             row = catalog.row_of(self.wanted)
             if row is None:
-                self.notify(f"No recorded call made {printable(self.wanted)}.", markup=False)
+                self.session.tell(f"No recorded call made {self.wanted}.")
             self._objects.place(self._objects.cursor if row is None else row)
             self.wanted = None
         self._objects.changed()

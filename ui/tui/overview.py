@@ -10,17 +10,28 @@ from offtrace.tracer.analysis.findings import ERRORS
 from offtrace.tracer.analysis.index import BrowserIndex
 from offtrace.tracer.analysis.overview import overview_of
 from offtrace.tracer.analysis.text import counted, duration_text, shell_words, suggested
+from offtrace.tracer.api.notes import CAPSULE
 from offtrace.ui.tables import Figures, figures_of
+from offtrace.ui.tui.call_tree import tree_rows
 from offtrace.ui.tui.charts import bar
 from offtrace.ui.tui.lanes import LABEL, Window, axis_lines, lane_line
 from offtrace.ui.tui.lines import Page
-from offtrace.ui.tui.links import BLANK, Link, Row, fitted, styled, wrapped
+from offtrace.ui.tui.links import BLANK, Focus, Link, Row, fitted, styled, wrapped
+from offtrace.ui.tui.problem_rows import outcome_rows
 from offtrace.ui.tui.view import View
 
 _TWO_COLUMNS = 150
 _MOST_ROWS = 10
 _TABLE_ORDER = ("Kernel", "Source line", "Call site", "Function", "Transfer", "Variable", "Device")
 _MOST_LANES = 6
+_MOST_SITES = 16
+_MOST_COMMAND_LINES = 12
+_DEBUG_KEYS = {
+    "6": "See any buffer at any launch, and the history of a value",
+    "r": "Replay, and see what differs from the recording",
+    "S": "Sanitize: overruns, unwritten memory, races",
+    "F": "Find the launch that makes the first NaN",
+}
 _MOST_FINDINGS = 200
 _HUES = {"Kernel": "purple", "Function": "blue", "Source line": "green"}
 
@@ -42,14 +53,27 @@ class Overview(View):
         figures.show(lambda width: [*self._figures(width)][1:], anew=False)
 
         def rows(width: int) -> list[Row]:
+            head = [*self._run(width), *self._outcomes(width)]
+            findings, keys = list(self._findings(width)), list(self._keys(width))
             if apart:
-                return [*self._run(width), *self._replay(width), *self._findings(width)]
+                return [*head, *findings, *keys, *self._sites(width)]
             few = not isinstance(self.session.findings, list) or len(self.session.findings) <= 2
-            first, second = self._findings(width), self._figures(width)
-            parts = (first, second) if few else (second, first)
-            return [*self._run(width), *self._replay(width), *parts[0], *parts[1]]
+            figures = list(self._figures(width))
+            return [*head, *(findings + figures if few else figures + findings), *keys]
 
         summary.show(rows, anew=False)
+
+    def show_outcome(self) -> None:
+        """Puts the cursor on the first finding of the latest command."""
+
+        def place() -> None:
+            heads = (
+                at for at, row in enumerate(page.rows) if row.text.plain.startswith((" ✗", " !"))
+            )
+            page.place(next(heads, 0))
+
+        page = self.query(Page).first()
+        self.call_after_refresh(place)
 
     def _run(self, width: int) -> Iterator[Row]:
         o = overview_of(self.session.trace)
@@ -58,8 +82,16 @@ class Overview(View):
             return wrapped(styled((f" {label:<9}", "faint")), styled(*parts), width, link)
 
         command = shell_words(o.command)
-        room = (width - 14) * (1 if self.size.height < 30 else 3)
+        room = (width - 14) * (2 if self.size.height < 30 else _MOST_COMMAND_LINES)
         yield from field("Program", (command[:room] + "…" * (len(command) > room), "bold"))
+        for capsule in self.session.trace.facts(CAPSULE):
+            numbers = capsule["launches"]
+            ends = " to ".join(map(str, dict.fromkeys(numbers[:1] + numbers[-1:])))
+            launches = f"launch{'es' * (len(numbers) > 1)} {ends}"
+            origin = f"; its outputs come from {capsule['outputs']}" * bool(capsule["outputs"])
+            yield from field(
+                "Capsule", (f"{launches} of {capsule['trace']}", "bold"), (origin, "faint")
+            )
         for device in o.devices:
             yield from field("Device", device["name"], (f"  {device['platform']}", "faint"))
         ending = {
@@ -76,6 +108,13 @@ class Overview(View):
             yield from field("Trace", f"{text} · ", ending, link=link)
         else:
             yield from [*field("Trace", text, link=link), *field("Ending", ending)]
+        if self.session.flow and (last := self.session.flow.last_download) and not o.calls_only:
+            text, link = (
+                f"call {last.call} reads back ",
+                Link("memory", Focus(last.call, last.part)),
+            )
+            hint = "  ↵ to view", "faint"
+            yield from field("Result", text, (last.part.name, "object"), hint, link=link)
         if o.failed_calls:
             failed = f"{counted(o.failed_calls, 'call')} failed", "error"
             yield from field("Errors", failed, link=Link("filter", "error"))
@@ -89,21 +128,28 @@ class Overview(View):
         for warning in o.warnings[self.session.growing :]:
             yield from field("Warning", (warning, "warning"))
 
-    def _replay(self, width: int) -> Iterator[Row]:
-        if not (report := self.session.replay):
+    def _outcomes(self, width: int) -> Iterator[Row]:
+        for outcome in reversed(self.session.outcomes.values()):
+            yield BLANK
+            yield from outcome_rows(self.session, outcome, width)
+
+    def _keys(self, width: int) -> Iterator[Row]:
+        trace = self.session.trace
+        if trace.meta.get("calls_only") or not trace.index.launches:
             return
-        yield BLANK
-        role = {"match": "good", "mismatch": "error"}.get(report["status"], "warning")
-        done = f"{counted(report['checks'], 'output')} compared on {report['device']}"
-        head = styled((report["status"], role), (f"  {done}", "faint"))
-        yield from wrapped(styled((" Replay  ", "heading")), head, width)
-        said = [("✗", "error", m["call"], m["message"]) for m in report["mismatches"]]
-        said += [("!", "warning", s["call"], s["reason"]) for s in report["skipped"]]
-        for mark, role, call, text in said[:_MOST_ROWS]:
-            lead = styled((f" {mark} call {call}  ", role))
-            yield from wrapped(lead, styled(text), width, Link("call", call))
-        for note in report.get("notes", ()):
-            yield from wrapped(styled("   "), styled((note, "faint")), width)
+        yield from (BLANK, Row(styled((" Debug", "heading"))))
+        for key, text in _DEBUG_KEYS.items():
+            yield from wrapped(
+                styled((f"   {key}  ", "key")), styled(text), width, Link("key", key)
+            )
+
+    def _sites(self, width: int) -> Iterator[Row]:
+        index = self.session.index
+        if index and index.call_tree.children:
+            yield BLANK
+            yield from tree_rows(
+                index.call_tree, width, _MOST_SITES if self.size.height >= 36 else 8
+            )
 
     def _findings(self, width: int) -> Iterator[Row]:
         findings = self.session.findings
@@ -112,14 +158,16 @@ class Overview(View):
             none = (
                 ("none, so far as checked", "faint")
                 if self.session.unchecked
-                else ("✓ none", "good")
+                else ("✓ none by check", "good")
             )
             text = (str(findings), "faint") if findings else none
             yield from wrapped(styled((" Findings  ", "heading")), styled(text), width)
             findings = []
         else:
             yield Row(styled((" Findings", "heading")))
-        for limit in self.session.unchecked:
+        checked = self.session.checked_calls
+        behind = [f"These are of the first {counted(checked, 'call')} so far."]
+        for limit in behind * (0 < checked < len(self.session.trace)) + self.session.unchecked:
             yield from wrapped(styled("   "), styled((limit, "comment")), width)
         for f in findings[:_MOST_FINDINGS]:
             head = (f" ✗ {f.rule}", "error") if f.rule in ERRORS else (f" ! {f.rule}", "warning")
@@ -134,11 +182,17 @@ class Overview(View):
     def _figures(self, width: int) -> Iterator[Row]:
         index = self.session.index
         tables = list(figures_of(index.stats)) if index else [self._from_index()]
-        if index and index.calls and self.size.height >= 40:
+        if index and index.calls < len(index.trace):
+            behind = f" These totals are of the first {counted(index.calls, 'call')} so far."
+            yield from (BLANK, Row(styled((behind, "warning"))))
+        if index and index.calls and self.size.height >= 36:
             yield from [BLANK, *map(Row, _activity(index, width))]
         for table in sorted(tables, key=lambda table: _TABLE_ORDER.index(table.title)):
+            if table.title == "Call site":
+                yield from self._sites(width) if self.size.width < _TWO_COLUMNS else ()
+                continue
             yield BLANK
-            most = _MOST_ROWS if self.size.height >= 40 else 5
+            most = _MOST_ROWS if self.size.height >= 36 else 5
             yield from _table_rows(table, width, most, suggested("stats", self.session.trace.path))
 
     def _from_index(self) -> Figures:

@@ -40,6 +40,8 @@ _ROLES = {
     "error": "bold {red}",
     "key": "bold {yellow}",
     "match": "bold {background} on {yellow}",
+    "changed": "bold {green}",
+    "element": "bold {background} on {blue}",
     "cursor": "on {selected}",
     "resting": "on {panel}",
     "tab": "bold {background} on {blue}",

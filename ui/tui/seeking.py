@@ -13,13 +13,18 @@ from offtrace.tracer.model.pausing import Steps
 from offtrace.tracer.trace.batch import Batch
 from offtrace.tracer.trace.columns import Column
 from offtrace.ui.tui.calls import Calls
+from offtrace.ui.tui.data import Data
 from offtrace.ui.tui.dialogs import Prompt
 from offtrace.ui.tui.frame import Frame
+from offtrace.ui.tui.items import named
 from offtrace.ui.tui.kernels import Kernels
 from offtrace.ui.tui.lines import Lines
-from offtrace.ui.tui.links import Link
+from offtrace.ui.tui.links import Focus, Link
 from offtrace.ui.tui.overview import Overview
+from offtrace.ui.tui.runs import Runs
 from offtrace.ui.tui.timeline import Timeline
+
+_NUMBER = r"(?:call|(launch|l|#))?\s*([0-9]{1,18})"
 
 
 class Seeking(Frame):
@@ -66,27 +71,41 @@ class Seeking(Frame):
 
     def _select(self, call: int) -> None:
         """Stays in this tab if it can show the call."""
-        shows = (
-            (Calls, Timeline, Kernels)
-            if self.session.trace.call(call).launch is not None
-            else (Calls, Timeline)
-        )
-        if isinstance(self.view, shows):
+        is_launch = self.session.trace.call(call).launch is not None
+        if isinstance(self.view, Data):
+            known = next((p.focus for p in self.session.remarks.get(call, ()) if p.focus), None)
+            self.view.wanted = known or Focus(call)
+        if isinstance(self.view, Calls | Timeline | Data) or (
+            is_launch and isinstance(self.view, Kernels | Runs)
+        ):
             self.session.call = call
             self.view.update()
         else:
             self.follow(Link("call", call))
 
-    def _next(self, step: int, where: Callable[[Batch], Column], what: str) -> None:
-        session = self.session
-        start = session.call + step * (not isinstance(self.view, Overview))
+    def _select_in_place(self, call: int) -> None:
+        """In the Data tab, the same memory stays in view."""
+        if isinstance(self.view, Data):
+            self.view.wanted, self.session.call = self.view.here(call), call
+            self.view.update()
+        else:
+            self._select(call)
+
+    def _next(
+        self, step: int, where: Callable[[Batch], Column], what: str, *, in_place: bool = False
+    ) -> None:
+        session, select = self.session, self._select_in_place if in_place else self._select
+        start = self.view.call + step * (not isinstance(self.view, Overview))
         missing = f"There is no {'later' if step > 0 else 'earlier'} {what}."
-        self._seek(find_call(session.trace, start, step, where), self._select, missing)
+        self._seek(find_call(session.trace, start, step, where), select, missing)
 
     def action_step(self, step: int) -> None:
         self._next(step, lambda batch: batch.columns.depth == 0, "call")
 
     def action_next_launch(self, step: int) -> None:
+        self._next(step, Filter(self.session.trace, "launch").marks, "launch", in_place=True)
+
+    def action_next_output(self, step: int) -> None:
         self._next(step, Filter(self.session.trace, "launch").marks, "launch")
 
     def action_next_error(self, step: int) -> None:
@@ -94,15 +113,23 @@ class Seeking(Frame):
         self._next(step, lambda b: failed(b) | np.isin(b.columns.id, remarked), "error or finding")
 
     def action_go_to(self) -> None:
-        self.push_screen(Prompt("Go to", "812   launch 7   buffer#3", self._go_to))
+        hint = "812   launch 7   buffer#3" + "   (5, 3)   [512]" * isinstance(self.view, Data)
+        self.push_screen(Prompt("Go to", hint, self._go_to))
 
     def _go_to(self, text: str) -> None:
+        data = self.view if isinstance(self.view, Data) else None
+        if data and re.fullmatch(r"\s*([(\[].*|\d+, *\d{1,2}|\d+, +\d+)\s*", text):
+            data.go_to_element(text)
+            return
         trace, text = self.session.trace, text.strip().replace(",", "")
         if text == "q":
             self.exit()
+        elif data and self.session.flow and not re.fullmatch(_NUMBER, text.lower()):
+            part = named((), self.session.flow, data.call, text)
+            self.follow(Link("memory", Focus(data.call, part)))
         elif re.fullmatch(r"[a-z]+#\d+", text):
             self.follow(Link("object", text))
-        elif not (found := re.fullmatch(r"(?:call|(launch|l|#))?\s*([0-9]{1,18})", text.lower())):
+        elif not (found := re.fullmatch(_NUMBER, text.lower())):
             raise OfftraceError("write a call's number, or launch 7, or buffer#3")
         elif found[1]:
             if int(found[2]) >= trace.index.launches:

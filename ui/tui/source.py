@@ -1,7 +1,7 @@
 """Source code in colour, with its build log."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from rich.syntax import Syntax
@@ -67,10 +67,12 @@ class SourceLines(Lines):
         super().__init__(id, "Source")
         self._source = Source()
         self._head: list[Text] = []
+        self._marks: Sequence[int] = ()
 
-    def show(self, source: Source | None) -> None:
-        source = source or Source()
-        self.placeholder = "The source is not in the trace."
+    def show(self, source: Source | None, title: str = "Source", marks: Sequence[int] = ()) -> None:
+        """It opens at the first of the marked lines, or else at the source's own."""
+        source, self._marks = source or Source(), marks
+        self.placeholder = "The source is neither in the trace nor on this machine."
         if source == self._source:
             return
         self._source, self.indent = source, 0
@@ -79,14 +81,16 @@ class SourceLines(Lines):
             self._head.append(
                 styled((" log  ", "faint"), (line, "error" if "error" in line else "warning"))
             )
-        self.entitle("Source", source.title + ", with its build log at the top" * bool(source.log))
+        self.entitle(title, source.title + ", with its build log at the top" * bool(source.log))
         self.changed()
-        self.call_after_refresh(
-            self._open_at, len(self._head) + source.line - 1 if source.line else 0
-        )
+        first = next(iter(marks), source.line)
+        self.call_after_refresh(self._open_at, len(self._head) + first - 1 if first else 0)
 
     def _open_at(self, index: int) -> None:
-        self._show_from(index - self.room.height // 8)
+        is_kernel = not self._marks and self.id == "kernel-source"
+        self._show_from(
+            index - self.room.height // 8 if is_kernel else index - 2 * self.room.height // 3
+        )
         self.place(index)
 
     @property
@@ -97,6 +101,6 @@ class SourceLines(Lines):
         if index < len(self._head):
             return self._head[index]
         index -= len(self._head)
-        is_own = index + 1 == self._source.line
+        is_own = index + 1 in (self._marks or [self._source.line])
         number = f"{'▶' * is_own:1}{index + 1:>{len(str(self.count))}}  "
         return styled((number, "kernel" if is_own else "faint"), _line(self._source, index))

@@ -14,7 +14,7 @@ from textual.strip import Strip
 from offtrace.tracer.analysis.text import duration_text
 from offtrace.tracer.analysis.timeline import Cells
 from offtrace.ui.tui.details import Details
-from offtrace.ui.tui.lanes import LABEL, Window, axis_lines, lane_line, legend_line, memory_lines
+from offtrace.ui.tui.lanes import LABEL, Window, axis_lines, lane_line, legend_lines, memory_lines
 from offtrace.ui.tui.lines import drawn
 from offtrace.ui.tui.links import styled
 from offtrace.ui.tui.session import Session
@@ -25,8 +25,8 @@ _LEAST_NS = 100
 
 class _Chart(ScrollView, can_focus=True, inherit_bindings=False):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("plus,equals_sign,w", "zoom(0.5)", "Zoom", key_display="+ -"),
-        Binding("minus,s", "zoom(2)", show=False),
+        Binding("plus,equals_sign", "zoom(0.5)", "Zoom", key_display="+ -"),
+        Binding("minus", "zoom(2)", show=False),
         Binding("l,right,d", "pan(0.2)", "Pan", key_display="← →"),
         Binding("h,left,a", "pan(-0.2)", show=False),
         Binding("c", "close_in", "To call"),
@@ -146,7 +146,8 @@ class _Chart(ScrollView, can_focus=True, inherit_bindings=False):
             for lane, cells in lanes.items():
                 line = lane_line(trace, lane, cells, self.session.call)
                 self._rows += [(line, cells), *[(styled(), None)] * airy]
-            below = [*memory_lines(index.timeline, window), legend_line(trace, lanes.values())]
+            below = memory_lines(index.timeline, window)
+            below += legend_lines(trace, lanes.values(), self._columns)
             if not trace.meta.get("timing"):
                 below.append(
                     styled(" " * LABEL, ("To see the queues, record with --timing.", "comment"))

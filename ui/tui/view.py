@@ -15,6 +15,21 @@ class View(Container):
         super().__init__(id=self.TITLE.lower())
         self.session = session
 
+    @property
+    def call(self) -> int:
+        """The one that it shows."""
+        return self.session.call
+
+    @property
+    def subject(self) -> int:
+        """The call that a key such as `s` is about."""
+        return self.call
+
+    @property
+    def memory_name(self) -> str:
+        """Of the memory that it shows, if any."""
+        return ""
+
     def update(self) -> None:
         """Called when the tab is shown, and when the session changes while it is shown."""
 

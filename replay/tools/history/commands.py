@@ -19,10 +19,11 @@ from offtrace.replay.tools.arguments import (
 )
 from offtrace.replay.tools.history.checkpoints import Snapshot
 from offtrace.replay.tools.history.dataflow import Dataflow, dataflow_of
-from offtrace.replay.tools.history.element import History, Spot, Tracking
+from offtrace.replay.tools.history.element import History, Tracking
 from offtrace.replay.tools.history.flow import Flow, Part
 from offtrace.replay.tools.history.inspector import Inspector
 from offtrace.replay.tools.history.shapes import element_at, parsed_place, shape_of
+from offtrace.replay.tools.history.watch_plan import Spot
 from offtrace.tracer.analysis.contents import likely_dtype
 from offtrace.tracer.analysis.details import Layout
 from offtrace.tracer.errors import OfftraceError
@@ -139,8 +140,7 @@ class Debugger:
         offset = element_at(layout, tuple(place), largest // size, object) * size
         size *= len(layout.channels) if len(place) > 1 else 1
         spots = [Spot(part, offset, size) for part in parts if offset + size <= part.size]
-        tracking = Tracking(flow, spots, layout)
-        found = tracking.concluded(tracking.observe(flow.trace.path, self._options, on_progress))
+        found = Tracking(flow, spots, layout).run(self._options, on_progress)
         found.notes += notes
         return found
 

@@ -1,11 +1,9 @@
 """The history of one element: the commands that changed it, and those that made what was copied."""
 
 import math
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -16,15 +14,14 @@ from offtrace.replay.engine.runner import default_watchdog
 from offtrace.replay.engine.settings import POISON, SECOND_POISON
 from offtrace.replay.tools.arguments import Progress
 from offtrace.replay.tools.history.caveats import Caveats
-from offtrace.replay.tools.history.element_probe import ElementProbe, Observed, Reached, Watch
-from offtrace.replay.tools.history.flow import Flow, Move, Part, position_in
+from offtrace.replay.tools.history.element_probe import ElementProbe, Observed, Reached
+from offtrace.replay.tools.history.flow import Flow
 from offtrace.replay.tools.history.shapes import image_layout, place_of
+from offtrace.replay.tools.history.watch_plan import MOST_SPOTS, Spot, WatchPlan
 from offtrace.tracer.analysis.details import Layout
-from offtrace.tracer.model.effects import Access
 from offtrace.tracer.trace.reader import Trace
 from offtrace.tracer.trace.stacks import Site, plain_site
 
-_MOST_WATCHES = 64
 _SMALL_BYTES = 2  # a value of this size may well equal the poison
 
 Value = int | float | list[int | float]  # a list has a pixel's channels
@@ -75,223 +72,156 @@ class History:
         return {"status": self.status, **plain(asdict(self))}
 
 
-class Spot(NamedTuple):
-    """One element or pixel, within the object that it is counted in."""
-
-    whole: Part
-    offset: int
-    size: int
-
-    @property
-    def part(self) -> Part:
-        return replace(self.whole, start=self.whole.start + self.offset, size=self.size)
-
-
-class Sightings(NamedTuple):
-    """What one replay saw."""
-
-    observed: list[Observed]
-    poison: int
-    caveats: Caveats
-    failure: str | None
-
-
 class Tracking:
-    """Plans the replays and reads their results. Only `observe` is slow, and it needs no `Flow`."""
+    """It opens the trace anew and only reads the `Flow`, so that it can run in a thread."""
 
-    def __init__(self, flow: Flow, spots: Sequence[Spot], layout: Layout) -> None:
-        """The spots are one element, in each of the objects that have the name asked for."""
-        self._flow, self._asked = flow, len(spots)
-        self._layout, self._dtype = layout, layout.dtype
-        self._spots = list(spots)
-        self._origins: dict[tuple[int, int], int] = {}  # by spot and call: the spot that it reads
-        self._is_cut = False
-        ends = [flow.calls] * len(spots)
-        waiting = list(range(len(spots)))
-        while waiting:
-            number = waiting.pop()
-            for move in self._moves(number, ends[number]):
-                if not (origin := self._origin(self._spots[number], move)):
-                    continue
-                known = [each.part for each in self._spots]
-                if origin.part not in known:
-                    if len(known) == _MOST_WATCHES:
-                        self._is_cut = True
-                        continue
-                    self._spots.append(origin)
-                    ends.append(0)
-                other = known.index(origin.part) if origin.part in known else len(known)
-                self._origins[number, move.call] = other
-                if ends[other] < move.call:
-                    ends[other] = move.call
-                    waiting += [other] * (other not in waiting)
-        self._watches = [self._watch(number, end) for number, end in enumerate(ends)]
-        self._processes = [flow.process_of(spot.whole) for spot in self._spots]
-        self._firsts = [self._first_write(spot) for spot in self._spots]
+    def __init__(self, flow: Flow, asked: Sequence[Spot], layout: Layout) -> None:
+        self._flow, self._asked, self._layout = flow, asked, layout
+        self.spots: list[Spot] = []  # of each change, once it has run
 
-    def _moves(self, number: int, end: int) -> list[Move]:
-        flow, part = self._flow, self._spots[number].part
-        uses = flow.uses(part)
-        moves = (move for call in uses[: bisect_left(uses, end)] for move in flow.moves(call))
-        return [move for move in moves if move.writes and move.may_touch(part)]
+    def run(self, options: Options, on_progress: Progress) -> History:
+        """`on_progress` may raise, to stop it."""
+        plan = WatchPlan(self._flow, self._asked)
+        with Trace(self._flow.trace.path) as trace:
+            seen = _Sightings(self._flow, plan, POISON).replay(trace, options, on_progress)
+            if self._asked[0].size <= _SMALL_BYTES and seen.may_hide_a_write():
+                again = _Sightings(self._flow, plan, POISON ^ 0xFF)
+                again.replay(trace, options, on_progress)
+                seen = again if len(again.observed) > len(seen.observed) else seen
+            return self._history(trace, plan, seen)
 
-    def _origin(self, spot: Spot, move: Move) -> Spot | None:
-        """Where a copy takes the element from. An upload may send what a download brought."""
-        if not move.region or not move.covers(spot.part):
-            return None
-        position, source = position_in(move.region, spot.part.start) or 0, move.source
-        if move.kind == "upload":
-            address = move.address + position
-            source = self._flow.download_to(address, move.call, self._flow.process_of(spot.whole))
-            position = address - source.address if source else 0
-        if not source or not source.region:
-            return None
-        offset = source.region.address + source.region.offset_of(position) - source.part.start
-        origin = Spot(source.part, offset, spot.size)
-        return origin if source.covers(origin.part) else None
-
-    def _watch(self, number: int, end: int) -> Watch:
-        part, moves = self._spots[number].part, self._moves(number, end)
-        renewals = [move for move in moves if move.kind in ("made", "freed")]
-        first = renewals[0].call if renewals and renewals[0].kind == "made" else 0
-        end = renewals[-1].call + 1 if renewals and renewals[-1].kind == "freed" else end
-        calls = (frozenset(move.call for move in some) for some in (moves, renewals))
-        return Watch(part.extent, next(calls), next(calls), range(first, end))
-
-    def _first_write(self, spot: Spot) -> tuple[int, bool] | None:
-        """The first call that may write it, and whether by its kernel."""
-        for call in self._flow.uses(spot.part):
-            if any(move.writes and move.covers(spot.part) for move in self._flow.moves(call)):
-                return call, False
-            if any(o.access != Access.READS for o in self._flow.operands_on(call, spot.part)):
-                return call, True
-        return None
-
-    def observe(self, path: Path, options: Options, on_progress: Progress) -> Sightings:
-        """Opens the trace anew, so that it can run in a thread. `on_progress` may raise to stop."""
-        with Trace(path) as trace:
-            seen = self._replay(trace, options, POISON, on_progress)
-            if self._spots[0].size <= _SMALL_BYTES and self._may_hide_a_write(seen):
-                again = self._replay(trace, options, POISON ^ 0xFF, on_progress)
-                return again if len(again.observed) > len(seen.observed) else seen
-        return seen
-
-    def _may_hide_a_write(self, seen: Sightings) -> bool:
-        """A command that stores the poison's own value changes nothing."""
-        written = {(each.watch, (each.call, each.when == "after")) for each in seen.observed}
-        return any(first and (n, first) not in written for n, first in enumerate(self._firsts))
-
-    def _replay(
-        self, trace: Trace, options: Options, poison: int, on_progress: Progress
-    ) -> Sightings:
-        observed, caveats, failure = list[Observed](), Caveats(), None
-        limits, numbers = default_watchdog(trace, options.timeout), list[int]()
-        reached: list[Reached] = []
-
-        def receive(message: object) -> None:
-            if isinstance(message, Observed):
-                observed.append(message._replace(watch=numbers[message.watch]))
-            reached.extend([message] if isinstance(message, Reached) else ())
-            caveats.hear(message)
-
-        def watchdog(call: int, lasted: float, idle: float) -> str | None:
-            on_progress(call)
-            return limits(call, lasted, idle)
-
-        for process in dict.fromkeys(self._processes):
-            numbers[:] = (n for n, each in enumerate(self._processes) if each == process)
-            probe = ElementProbe([self._watches[number] for number in numbers])
-            probed = replace(
-                options, probes=(*options.probes, probe), poisons=(poison, SECOND_POISON)
-            )
-            reached.clear()
-            ending = run_probes(trace, process, probed, receive, watchdog)
-            if not reached:
-                why = ending.breakdown or f"stopped ({caveats.last_reason})"
-                where = f"in call {ending.heartbeat[CURRENT_CALL]}"
-                failure = f"the replay {why} {where}, so later changes are missing"
-        return Sightings(observed, poison, caveats, failure)
-
-    def concluded(self, seen: Sightings) -> History:
-        asked = self._spots[0]
-        history = History(asked.whole.name, *self._place(asked), self._dtype)
-        events = list(self._events(seen))
+    def _history(self, trace: Trace, plan: WatchPlan, seen: "_Sightings") -> History:
+        asked = self._asked[0]
+        history = History(asked.whole.name, *self._place(asked), self._layout.dtype)
         # Going back in time, a copy makes the earlier changes of its source count too.
-        wanted, sources, kept = set(range(self._asked)), dict[int, str](), list[int]()
-        for at in reversed(range(len(events))):
-            each, kind = events[at]
-            if each.watch not in wanted:
-                continue
-            kept.append(at)
-            if (origin := self._origins.get((each.watch, each.call))) is None or kind == "launch":
-                continue
-            last = next((e for e, _ in reversed(events[:at]) if e.watch == origin), None)
-            if kind == "copy" or (last and last.data == each.data and origin != each.watch):
-                wanted.add(origin)
-                sources[at] = self._spots[origin].whole.name
-        history.changes = [self._change(*events[at], sources.get(at)) for at in reversed(kept)]
-        last_call = max(watch.calls.stop for watch in self._watches)
-        history.gaps = [text for text in (seen.caveats.gap(last_call), seen.failure) if text]
-        if self._flow.trace.truncated:
+        wanted = set(range(len(self._asked)))
+        for event in reversed(list(seen.events())):
+            if event.seen.watch in wanted:
+                wanted.update(() if event.origin is None else [event.origin])
+                source = None if event.origin is None else plan.spots[event.origin].whole.name
+                self.spots.append(spot := plan.spots[event.seen.watch])
+                history.changes.append(self._change(trace, event, spot, source))
+        history.changes.reverse()
+        self.spots.reverse()
+        last_call = max(watch.calls.stop for watch in plan.watches)
+        history.gaps += filter(None, (seen.caveats.gap(last_call), seen.failure))
+        if trace.truncated:
             history.gaps.append("the trace is truncated, so later changes may be missing")
         if not seen.observed and not history.gaps:
             history.gaps.append(f"{asked.whole.name} was never on the device in the replay")
         history.notes += filter(None, [seen.caveats.departure])
-        if self._is_cut:
-            history.notes.append(f"copies were followed to {_MOST_WATCHES} places, and no further")
-        history.notes += [
-            f"where call {change.call} copied it from is not known"
-            for change in history.changes
-            if change.kind == "copy" and not change.source
-        ]
+        if plan.is_cut:
+            history.notes.append(f"copies were followed to {MOST_SPOTS} places, and no further")
+        if lost := [
+            each.call for each in history.changes if each.kind == "copy" and not each.source
+        ]:
+            history.notes.append(f"where call {lost[0]} copied it from is not known")
         return history
 
-    def _events(self, seen: Sightings) -> Iterator[tuple[Observed, str]]:
-        """The changes, each with its kind."""
-        unwritten: set[int] = set()
-        for each in seen.observed:
-            if not self._flow.exists(self._spots[each.watch].whole.memory, each.call):
-                continue  # other memory has its address for now
-            if kind := self._kind(each, seen.poison):
-                yield each._replace(before=None) if each.watch in unwritten else each, kind
-            unwritten.discard(each.watch)
-            if not kind and set(each.data) == {seen.poison}:
-                unwritten.add(each.watch)
-
-    def _kind(self, seen: Observed, poison: int) -> str | None:
-        """None for what was merely there when the memory was first looked at."""
-        if seen.when == "after":
-            return "launch"
-        part = self._spots[seen.watch].part
-        moves = [m for m in self._flow.moves(seen.call) if m.writes and m.may_touch(part)]
-        transfers = [m for m in moves if m.kind in ("upload", "copy", "fill")]
-        if seen.before is not None:
-            return transfers[-1].kind if transfers else "host"
-        is_poison = set(seen.data) == {poison}
-        if covering := [m for m in transfers if m.covers(part) or not (m.region or is_poison)]:
-            return covering[-1].kind
-        return "initial" if not is_poison and any(m.kind == "made" for m in moves) else None
-
-    def _change(self, seen: Observed, kind: str, source: str | None) -> Change:
-        call, spot = self._flow.trace.call(seen.call), self._spots[seen.watch]
+    def _change(self, trace: Trace, event: "_Event", spot: Spot, source: str | None) -> Change:
+        (_, call_id, _, data, old), kind, dtype = event.seen, event.kind, self._layout.dtype
+        call, before = trace.call(call_id), None if old is None else _value_of(old, dtype)
         launch, kernel = (call.launch, call.kernel) if kind == "launch" else (None, None)
-        before = None if seen.before is None else value_of(seen.before, self._dtype)
         return Change(
-            call.id, launch, kernel, value_of(seen.data, self._dtype), before, kind, call.function,
-            spot.whole.name, *self._place(spot), source, plain_site(self._flow.trace.site(call)),
+            call.id, launch, kernel, _value_of(data, dtype), before, kind, call.function,
+            spot.whole.name, *self._place(spot), source, plain_site(trace.site(call)),
         )  # fmt: skip
 
     def _place(self, spot: Spot) -> tuple[int, tuple[int, ...] | None]:
         """A buffer that is as large as the one asked about is taken to have the same rows."""
-        element, layout = spot.offset // np.dtype(self._dtype).itemsize, self._layout
+        layout = self._layout
+        element = spot.offset // np.dtype(layout.dtype).itemsize
         if image := self._flow.images.get(spot.whole.memory.key):
             at = spot.offset // np.dtype(image.dtype).itemsize
             return element, place_of(image_layout(image), at)
-        has_rows = layout.width and spot.whole.size == self._spots[0].whole.size
+        has_rows = layout.width and spot.whole.size == self._asked[0].whole.size
         return element, place_of(layout, element) if has_rows else None
 
 
-def value_of(data: bytes, dtype: str) -> Value:
+class _Event(NamedTuple):
+    seen: Observed
+    kind: str
+    origin: int | None  # the spot that the value came from
+
+
+class _Sightings:
+    """What one replay saw."""
+
+    def __init__(self, flow: Flow, plan: WatchPlan, poison: int) -> None:
+        self._flow, self._plan, self._poison = flow, plan, poison
+        self.observed: list[Observed] = []
+        self.caveats = Caveats()
+        self.failure: str | None = None
+
+    def replay(self, trace: Trace, options: Options, on_progress: Progress) -> Self:
+        processes = [self._flow.process_of(spot.whole) for spot in self._plan.spots]
+        options = replace(options, poisons=(self._poison, SECOND_POISON))
+        for process in dict.fromkeys(processes):
+            numbers = [number for number, each in enumerate(processes) if each == process]
+            self._replay_process(trace, process, numbers, options, on_progress)
+        return self
+
+    def _replay_process(
+        self, trace: Trace, process: int, numbers: list[int], options: Options, advance: Progress
+    ) -> None:
+        limits, has_reached = default_watchdog(trace, options.timeout), False
+
+        def receive(message: object) -> None:
+            nonlocal has_reached
+            if isinstance(message, Observed):
+                self.observed.append(message._replace(watch=numbers[message.watch]))
+            has_reached |= isinstance(message, Reached)
+            self.caveats.hear(message)
+
+        def watchdog(call: int, lasted: float, idle: float) -> str | None:
+            advance(call)
+            return limits(call, lasted, idle)
+
+        probes = *options.probes, ElementProbe([self._plan.watches[each] for each in numbers])
+        ending = run_probes(trace, process, replace(options, probes=probes), receive, watchdog)
+        if not has_reached:
+            why = ending.breakdown or f"stopped ({self.caveats.last_reason})"
+            where = f"in call {ending.heartbeat[CURRENT_CALL]}"
+            self.failure = f"the replay {why} {where}, so later changes are missing"
+
+    def may_hide_a_write(self) -> bool:
+        """A command that stores the poison's own value changes nothing."""
+        written = {(each.watch, (each.call, each.when == "after")) for each in self.observed}
+        firsts = enumerate(map(self._plan.first_write, self._plan.spots))
+        return any(first and (number, first) not in written for number, first in firsts)
+
+    def events(self) -> Iterator[_Event]:
+        """The changes, oldest first."""
+        values: dict[int, bytes | None] = {}  # by spot; None while nobody has written it
+        for each in self.observed:
+            if not self._flow.exists(self._plan.spots[each.watch].whole.memory, each.call):
+                continue  # other memory has its address for now
+            if kind := self._kind(each):
+                origin = self._plan.origins.get((each.watch, each.call))
+                is_sent_back = (
+                    origin not in (None, each.watch) and values.get(origin or 0) == each.data
+                )
+                is_copied = kind == "copy" or (kind == "upload" and is_sent_back)
+                before = None if values.get(each.watch) is None else each.before
+                yield _Event(each._replace(before=before), kind, origin if is_copied else None)
+            values[each.watch] = each.data if kind or set(each.data) != {self._poison} else None
+
+    def _kind(self, seen: Observed) -> str | None:
+        """None for what was merely there when the memory was first looked at."""
+        if seen.when == "after":
+            return "launch"
+        part = self._plan.spots[seen.watch].part
+        moves = [m for m in self._flow.moves(seen.call) if m.writes and m.may_touch(part)]
+        transfers = [m for m in moves if m.kind in ("upload", "copy", "fill")]
+        if seen.before is not None:
+            return transfers[-1].kind if transfers else "host"
+        is_poison = set(seen.data) == {self._poison}
+        if covering := [m for m in transfers if m.covers(part) or not (m.region or is_poison)]:
+            return covering[-1].kind
+        return "initial" if not is_poison and any(m.kind == "made" for m in moves) else None
+
+
+def _value_of(data: bytes, dtype: str) -> Value:
     """A float has the fewest digits that tell it from its neighbours."""
     numbers = [
         float(str(each)) if "float" in dtype else int(each) for each in np.frombuffer(data, dtype)

@@ -116,12 +116,14 @@ class Flow:
         self._objects: dict[int, Memory] = {}
         self._blocks = RangeMap[Memory]()
         self._scanned = self.calls = 0
+        self.lacks_calls = False  # that had not returned; in a growing trace, they may yet
 
     def run(self) -> Steps[None]:
         """Reads what the trace has gained since the last time."""
         while self._scanned < len(self.trace.index.blocks):
             batch = Batch(self.trace, self._scanned)
             processes = batch.columns.process
+            self.lacks_calls |= bool((batch.columns.duration_ns < 0).any())
             for effect in self._model.scan(batch):
                 call, memories = self._add(effect)
                 for memory in memories:
@@ -227,6 +229,10 @@ class Flow:
         first, end = (bisect_left(self._movers, each) for each in (calls.start, calls.stop))
         return (self._moves[self._movers[at]] for at in range(first, end))
 
+    @property
+    def last_download(self) -> Move | None:
+        return self._downloads[-1] if self._downloads else None
+
     def uses(self, part: Part) -> Sequence[int]:
         """The calls that use any of its storage, in order."""
         return self._uses.get(part.memory.storage, ())
@@ -269,19 +275,24 @@ class Flow:
         """The memory that a replay's operand stands for."""
         if memory := self._objects.get(key):
             return self.whole(memory)
+        if part := self.pointee(call, key, size):
+            return part
+        unknown = Memory(0, name, size, Device("", ""), address=key, hidden_uses=True)
+        self._meet(unknown, call.process)
+        return self.whole(unknown)
+
+    def pointee(self, call: Call, address: int, size: int = 1) -> Part | None:
+        """These bytes, if they lie in a block that exists during the call."""
         given = {each.memory for each in self.operands(call.id)}
         blocks = [
             block
-            for _, _, block in self._blocks.overlapping(key, 1)
+            for _, _, block in self._blocks.overlapping(address, 1)
             if self._processes[block] == call.process and self.exists(block, call.id)
-            if key + size <= block.address + block.size
+            if address + size <= block.address + block.size
         ]
-        if not blocks:
-            unknown = Memory(0, name, size, Device("", ""), address=key, hidden_uses=True)
-            self._meet(unknown, call.process)
-            return self.whole(unknown)
-        block = max(blocks, key=lambda each: each in given)
-        start = key - block.address
+        if not (block := max(blocks, key=lambda each: each in given, default=None)):
+            return None
+        start = address - block.address
         return Part(block, start, size, block.title + f"+{start:#x}" * bool(start))
 
     def named(self, name: str) -> list[Part]:
@@ -291,7 +302,7 @@ class Flow:
             text, offset = name, ""
         start, known = int(offset or "0", 16), list(self._processes)
         found = [each for each in known if text in (each.name, each.variable)]
-        found = found or [each for each in known if text and text == _stem(each.variable)]
+        found = found or [each for each in known if text and text == stem_of(each.variable)]
         if re.fullmatch("0x[0-9a-fA-F]{1,16}", text):
             address = int(text, 16) + start
             blocks = [each.value for each in self._blocks.overlapping(address, 1)]
@@ -321,6 +332,6 @@ class Flow:
         raise OfftraceError(f"{self.trace.path} has no launch {launch}; it has {count:,}, from 0")
 
 
-def _stem(variable: str) -> str:
+def stem_of(variable: str) -> str:
     """Without its section: `a` for `a[0:n]`."""
     return re.sub(r"(\[[^\[\]]*:[^\[\]]*\]|\([^()]*:[^()]*\))+$", "", variable)

@@ -45,6 +45,7 @@ class Inspector:
         self._order = self._passed = -1  # serials
         self._reached = -1  # the last call that this replay has captured
         self._ending: str | None = None
+        self._failure: Exception | None = None  # for which no other replay would do better
         self._asked: dict[tuple[int, Extent], Part] = {}  # by call and extent
         self._refusals: dict[int, str] = {}  # by call
 
@@ -80,9 +81,12 @@ class Inspector:
         process = self.flow.trace.call(wish.call).process
         is_running = replay and replay.process == process and self._ending is None
         if found is not None:
-            if replay and is_running and wish != self._wish:  # so that the next steps are ready
+            if replay and is_running and (not self._wish or self._wish.call != wish.call):
+                # So that the next steps are ready.
                 replay.give(self._new_order(wish))
             return found
+        if self._failure:
+            raise self._failure
         if refusal := self._refusals.get(wish.call):
             raise OfftraceError(refusal)
         if wish == self._wish and replay:
@@ -158,6 +162,6 @@ class Inspector:
                 self._ending = str(message)
             case Exception():
                 self._retire()
-                raise message
+                self._failure = message
             case _:
                 self.caveats.hear(message)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offtrace.replay.tools.history.flow import Flow, Part
+from offtrace.replay.tools.history.flow import Flow, Part, stem_of
 from offtrace.tracer.analysis.details import Argument, Launch, Layout
 from offtrace.tracer.api.opencl.types import ELEMENT_DTYPES
 from offtrace.tracer.errors import OfftraceError
@@ -25,12 +25,14 @@ class Shape(NamedTuple):
 
 def shape_of(flow: Flow, part: Part, call: int, dtype: str | None = None) -> Steps[Shape]:
     """As at the nearest launch that was given it. `dtype` is what a replay found."""
-    launch, argument, near = Launch(), None, flow.nearest_launch(part, call)
+    name, launch, argument, near = "", Launch(), None, flow.nearest_launch(part, call)
     if near is not None:
         recorded = flow.trace.call(near)
         launch = yield from flow.details(recorded).launch(recorded)
         argument = next((each for each in launch.arguments if _is_for(each, part)), None)
-    name = argument.name if argument and near == call and argument.name != part.name else ""
+        variable = flow.details(recorded).variables(recorded).get(part.memory.address, "")
+        name = stem_of(variable or (argument.name if argument else "")) * (near == call)
+    name *= name != stem_of(part.name)
     if image := flow.images.get(part.memory.key):
         return Shape(name, image_layout(image))
     declared, lanes = _pointee(argument.remark) if argument else ("", 1)

@@ -2,6 +2,7 @@
 
 from offtrace.replay.tools.history.dataflow import Edge
 from offtrace.replay.tools.history.element import Change, History, Value
+from offtrace.tracer.trace.symbols import short_name
 
 _DEEDS = {"host": "written by the host", "initial": "first contents"}
 
@@ -19,7 +20,7 @@ def place_text(about: Change | History) -> str:
 
 def command_text(command: Change | Edge) -> str:
     if command.kind == "launch":
-        return f"launch {command.launch} {command.kernel}"
+        return f"launch {command.launch} {short_name(command.kernel)}"
     text = _DEEDS.get(command.kind, command.kind)
     if isinstance(command, Change) and command.source:
         return f"{text} from {command.source}" + ", through the host" * (command.kind != "copy")

@@ -1,23 +1,15 @@
 """The details of OpenMP's calls."""
 
-import contextlib
 from collections.abc import Sequence
-from pathlib import Path
 
 from offtrace.tracer.analysis.details import Argument, Details, Launch, Source
 from offtrace.tracer.analysis.omp.constructs import construct_of
+from offtrace.tracer.analysis.sources import source_file
 from offtrace.tracer.model.omp.items import items_of, kernel_args_of
 from offtrace.tracer.model.omp.names import variable_of
 from offtrace.tracer.model.pausing import Steps
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
-
-_LANGUAGES = {
-    **dict.fromkeys((".c", ".h"), "c"),
-    **dict.fromkeys((".cc", ".cpp", ".cxx", ".c++", ".hh", ".hpp", ".hxx"), "cpp"),
-    **dict.fromkeys((".f", ".for", ".f90", ".f95", ".f03", ".f08"), "fortran"),
-}
-_LARGEST_SOURCE = 1 << 22
 
 
 class OmpDetails(Details):
@@ -48,15 +40,8 @@ class OmpDetails(Details):
         construct = construct_of(call)
         if not construct or not construct.place:
             return None
-        source = Source(f"{construct.name} at {construct.place}", line=construct.line or 0)
-        path = Path(self._trace.meta.get("directory", ""), construct.file or "")
-        with contextlib.suppress(OSError, ValueError):
-            language = _LANGUAGES.get(path.suffix.lower())
-            if language and path.is_file() and path.stat().st_size < _LARGEST_SOURCE:
-                source.text = path.read_text("utf-8-sig", "replace")
-                source.title += ", as the file is now"
-                source.language = language
-        return source
+        title = f"{construct.name} at {construct.place}"
+        return source_file(self._trace, construct.file or "", construct.line or 0, title)
 
 
 def _size_text(size: int | list[int]) -> str:

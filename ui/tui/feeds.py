@@ -1,0 +1,52 @@
+"""Rows for the commands that feed a call, and for those that it feeds."""
+
+from collections.abc import Iterator
+
+from offtrace.replay.tools.history.dataflow import Dataflow, Edge, dataflow_of
+from offtrace.replay.tools.history.flow import Part, stem_of
+from offtrace.replay.tools.history.wording import command_text
+from offtrace.ui.tui.links import Focus, Link, Row, fitted, styled
+from offtrace.ui.tui.session import Session
+
+
+def dataflow_at(session: Session, call: int) -> Dataflow | None:
+    """It is surer where a replay has been."""
+
+    def changed(launch: int, part: Part) -> bool | None:
+        seen = session.inspector.checkpoints.operands(launch) if session.inspector else None
+        if seen is None:
+            return None
+        return any(each.part.overlaps(part) and each.before is not each.after for each in seen)
+
+    flow = session.flow_at(call)
+    return dataflow_of(flow, call, changed) if flow else None
+
+
+def launch_behind(session: Session, call: int) -> Edge | None:
+    """The last launch that wrote what a transfer reads, through any copies."""
+    for _ in range(8):
+        flow = dataflow_at(session, call)
+        if not (edge := next(iter(flow.fed_by if flow else ()), None)) or edge.kind == "launch":
+            return edge
+        call = edge.call
+    return None
+
+
+def edge_rows(edges: list[Edge], width: int, *, to_memory: bool) -> Iterator[Row]:
+    room = min(max(len(stem_of(edge.object)) for edge in edges), width // 3)
+    for edge in edges:
+        text, call = (
+            command_text(edge),
+            f" call {edge.call}" * (edge.kind != "launch" or width > 50),
+        )
+        text = text.replace("launch ", "#", 1) if width < 40 else text
+        line = styled(
+            ("   " if edge.certain else " ? ", "faint"),
+            fitted(styled((stem_of(edge.object), "object")), room),
+            (f" {text}", "kernel" if edge.kind == "launch" else "function"),
+            (call * (room + len(text + call) + 4 <= width), "faint"),
+        )
+        link = (
+            Link("memory", Focus(edge.call, edge.object)) if to_memory else Link("call", edge.call)
+        )
+        yield Row(fitted(line, width), link)
