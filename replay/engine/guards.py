@@ -33,3 +33,4 @@ class Guarded(NamedTuple):
     allocated_by: int | None  # the id of a call
     guards: Sequence[Guard] = ()
     why_unguarded: str = ""  # such as "images have no guard zones"; empty if it needs none
+    is_lasting: bool = False  # its guards keep their bytes between launches, and can be read later

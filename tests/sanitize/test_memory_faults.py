@@ -136,7 +136,7 @@ def test_a_capsule_keeps_its_overrun_and_is_never_clean(planted, tmp_path):
 
 def test_the_mended_twins_are_clean(program, tmp_path):
     done = offtrace("sanitize", "-o", tmp_path / "t", "--", program, "mended")
-    assert done.stdout.splitlines()[-1].startswith("clean: 0 errors and 0 warnings in 66 launches")
+    assert done.stdout.splitlines()[-1].startswith("clean: 0 errors and 0 warnings in 366 launches")
 
 
 def test_only_the_chosen_launches_count_and_a_nan_is_a_warning(planted):
@@ -153,6 +153,16 @@ def test_only_the_chosen_launches_count_and_a_nan_is_a_warning(planted):
 def test_results_that_depart_from_the_recording_bring_trials_to_every_launch(recorded):
     (found,) = sanitize(recorded("late"), oclgrind=False).findings
     assert (found.rule, found.launch, found.argument) == ("out-of-bounds", 37, 1)
+
+
+def test_an_overrun_among_skimmed_launches_is_traced_to_its_launch(recorded):
+    (found,) = sanitize(recorded("long_run"), oclgrind=False).findings
+    assert (found.rule, found.launch, found.argument) == ("out-of-bounds", 290, 1)
+
+
+def test_a_launch_with_a_released_buffer_is_named(recorded):
+    (found,) = sanitize(recorded("released"), oclgrind=False).findings
+    assert (found.rule, found.argument, "release" in found.message) == ("crash", 0, True)
 
 
 def test_a_crash_is_traced_to_the_filling_that_causes_it_or_else_named(recorded):

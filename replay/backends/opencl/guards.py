@@ -66,12 +66,15 @@ def guarded(launch: Launch) -> Iterator[Sequence[Guarded]]:
     s, operands = launch.s, list(launch.operands())
     operands += pointed_to(launch, operands) if s.svm else ()
     memories = list(dict.fromkeys(each.memory for each in operands))
+    # A kernel may reach any SVM, which a free takes away at once.
+    is_plain = isinstance(launch, OpenclLaunch) and not s.svm and not s.user_events.unset
+    lasting = {each for each in memories if is_plain and (each.padding or each.pixels)}
     with contextlib.ExitStack() as stack:
         for memory in memories if isinstance(launch, OpenclLaunch) else ():
             if not (memory.padding or memory.pixels or memory.is_svm or _shares(memory, memories)):
                 with contextlib.suppress(RefusedError):
                     stack.enter_context(_isolated(launch, memory))
-        yield [_with_guards(each) for each in operands]
+        yield [_with_guards(each)._replace(is_lasting=each.memory in lasting) for each in operands]
 
 
 def maker_of(memory: Memory) -> int | None:

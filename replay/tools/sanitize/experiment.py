@@ -52,6 +52,7 @@ class Plan:
 
     chosen: frozenset[int]  # call ids of the launches to examine
     tries_all: bool = False  # else, repeats of a launch get no trials
+    skims: bool = False  # in a long trace, repeats may run without a look at each
     forced: set[int] = field(default_factory=set)  # launches that get trials in any case
     one_by_one: set[int] = field(default_factory=set)  # launches whose zones are filled singly
     zeroed: set[tuple[str | None, object]] = field(default_factory=set)  # by kernel and role
@@ -69,6 +70,16 @@ class Running(NamedTuple):
 class Examined(NamedTuple):
     call: int
     had_trials: bool
+
+
+class Skimmed(NamedTuple):
+    """These launches left their guards intact. Nothing else was examined."""
+
+    calls: list[int]
+
+
+class GuardDamaged(NamedTuple):
+    """By one of the launches that were skimmed."""
 
 
 class DeviceFault(NamedTuple):

@@ -25,7 +25,7 @@ class GuardingProbe(Probe):
         return True
 
     def before(self, run: Run, launch: Launch) -> None:
-        with _stopped_by_a_fault(run):
+        with stopped_by_a_fault(run):
             launch.wait()
             if API_OF[launch.call.function] == "cuda":  # placing its guards may run the kernel
                 run.send(Running(launch.call.id, (), None))
@@ -37,7 +37,7 @@ class GuardingProbe(Probe):
             self._stage.prepare({})
 
     def after(self, run: Run, launch: Launch) -> None:
-        with _stopped_by_a_fault(run), self._guarding:
+        with stopped_by_a_fault(run), self._guarding:
             launch.wait()
             if self._stage:
                 self._end(run, self._stage)
@@ -51,7 +51,7 @@ class GuardingProbe(Probe):
 
 
 @contextlib.contextmanager
-def _stopped_by_a_fault(run: Run) -> Iterator[None]:
+def stopped_by_a_fault(run: Run) -> Iterator[None]:
     """After a wild access, a GPU's context is of no more use."""
     try:
         yield

@@ -13,9 +13,9 @@ from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.model.declared import functions_with
 from offtrace.tracer.model.model import Model
 from offtrace.tracer.model.order import Order
+from offtrace.tracer.model.snapshots import has_snapshot
 from offtrace.tracer.trace.batch import Group, batches
 from offtrace.tracer.trace.call import ENTERS, RETURNS, Annotation
-from offtrace.tracer.trace.records import SYNTHETIC
 
 _ENQUEUES, _COPIES = functions_with(declared.Enqueue), functions_with(declared.Copy)
 _MAPS = functions_with(declared.Map)
@@ -26,7 +26,7 @@ def check_host_memory(session: Session) -> None:
     trace = session.trace
     groups = (group for batch in batches(trace) for group in batch.groups.values())
     if any(map(_leaves_host_memory_in_use, groups)):
-        is_whole = not any((each.flags & SYNTHETIC).any() for each in trace.columns())
+        is_whole = not has_snapshot(trace)
         for process in trace.index.processes:
             _check(session, process, is_whole=is_whole)
 
@@ -72,6 +72,6 @@ def _check(session: Session, process: int, *, is_whole: bool) -> None:
             order.step(RETURNS, item)
             unsent.see(item.return_notes)
     else:
-        if is_whole and trace.index.ending == "exit" and not trace.index.exit_status:
+        if is_whole and trace.ending_of(process) == "exit" and not trace.index.exit_status:
             races.finish()
     unsent.report()

@@ -65,6 +65,8 @@ class _Replay:
     fault: str | None = None
     examined: set[int] = field(default_factory=set)
     has_untried: bool = False
+    skimmed: list[int] | None = None  # None if it did not begin to
+    is_damaged: bool = False
     departs: bool = False  # some results are not the recorded ones
     saw_non_finite: bool = False
     digests: dict[tuple[int, int], int] = field(default_factory=dict)  # of read-backs
@@ -79,6 +81,13 @@ class _Replay:
                 self.running = None
                 self.examined.add(call)
                 self.has_untried |= not had_trials
+            case experiment.Skimmed(calls):
+                self.skimmed = self.skimmed or []
+                self.skimmed += calls
+                self.examined.update(calls)
+                self.has_untried = True
+            case experiment.GuardDamaged():
+                self.is_damaged = True
             case experiment.CameBack(call, address, digest):
                 self.digests[call, address] = digest
             case experiment.DeviceFault(status):
@@ -127,6 +136,8 @@ class _Search:
         mine = (c.id[(c.process == process) & (c.status == 0)] for c in self._trace.columns())
         chosen = frozenset(i for ids in mine for i in session.chosen.intersection(ids.tolist()))
         self._plan = Plan(chosen, session.is_narrowed or len(chosen) <= _FEW_LAUNCHES)
+        is_whole_run = not (self._trace.index.unfinished or self._trace.index.signal)
+        self._plan.skims = is_whole_run and not self._plan.tries_all
         affordable = 1 << (_GUARD_BUDGET // len(self._trace) or 1).bit_length() - 1
         self._guard_bytes = min(max(affordable, _LEAST_GUARD), _MOST_GUARD)
         self._is_widened = False
@@ -145,6 +156,12 @@ class _Search:
         unwritten.report(replay.digests)
         if replay.saw_non_finite:
             find_first_nan(self._session, self._plan, rerun)
+        if calls := replay.skimmed:
+            first = title_of_launch(self._trace.call(calls[0]))
+            why = "in a long trace, only some repeats get it; --launches examines those chosen"
+            self._session.leave_unchecked(
+                ["read-only-write"], first, why, len(calls), optional=True
+            )
         self._report_end(replay, ending)
         self._report_death(replay)
 
@@ -178,12 +195,16 @@ class _Search:
     def _changed_plan(self, replay: _Replay, ending: Ending) -> bool:
         """Whether another replay would show more."""
         plan, running = self._plan, replay.running
+        has_failed = replay.is_damaged or any(isinstance(m, Mismatch) for m in replay.others)
+        if replay.skimmed is not None and (ending.breakdown or replay.fault or has_failed):
+            plan.skims = False
+            return True
         if not (ending.breakdown or replay.fault):
             # A launch with no trials had the filling too, so the recorded results vouch for it.
             is_vouched = ending.heartbeat[heartbeat.RESULTS] and not replay.departs
             if plan.tries_all or not replay.has_untried or is_vouched or replay.has_stray_access:
                 return False
-            plan.tries_all = True
+            plan.tries_all, plan.skims = True, False
             return True
         if ending.is_inconclusive and ending.crash:
             return False

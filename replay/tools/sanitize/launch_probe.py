@@ -13,12 +13,15 @@ from offtrace.replay.tools.edit.variant_builders import VariantBuilders
 from offtrace.replay.tools.sanitize import experiment, guarding, masks
 from offtrace.replay.tools.sanitize.experiment import NotChecked, Plan
 from offtrace.replay.tools.sanitize.first_nan import has_non_finite
-from offtrace.replay.tools.sanitize.guarding_probe import GuardingProbe
+from offtrace.replay.tools.sanitize.guarding_probe import GuardingProbe, stopped_by_a_fault
+from offtrace.replay.tools.sanitize.skimming import Skimmer
 from offtrace.replay.tools.sanitize.stage import Contents, Stage
 from offtrace.replay.tools.sanitize.trials import Trials
 
 _READ_RULES = "out-of-bounds", "uninitialised-read"
 _SETUPS_A_KERNEL = 16  # after so many, only a kernel's 32nd, 64th... launches get trials
+# Every launch is examined in full until so many have been, or so much memory has been compared.
+_THOROUGH_LAUNCHES, _THOROUGH_BYTES = 256, 1 << 28
 
 
 class LaunchProbe(GuardingProbe):
@@ -31,16 +34,41 @@ class LaunchProbe(GuardingProbe):
         self._setups: dict[str | None, set[Hashable]] = defaultdict(set)
         self._known: dict[str | None, set[object]] = defaultdict(set)  # roles, by kernel
         self._saw_non_finite = False
+        self._skimmer = Skimmer()
+        self._is_due = self._is_skimmed = self._saw_overrun = False
+        self._compared_bytes = 0
+
+    @property
+    def _is_thorough(self) -> bool:
+        is_early = self._launches.total() <= _THOROUGH_LAUNCHES
+        return not self._plan.skims or (is_early and self._compared_bytes < _THOROUGH_BYTES)
+
+    def before(self, run: Run, launch: Launch) -> None:
+        self._is_due = launch.call.id in self._plan.chosen and self._needs_trials(launch)
+        may_skim = not (self._is_due or self._is_thorough or self._saw_overrun)
+        with stopped_by_a_fault(run):
+            self._is_skimmed = may_skim and self._skimmer.skims(run, launch)
+        if not self._is_skimmed:
+            super().before(run, launch)
+
+    def after(self, run: Run, launch: Launch) -> None:
+        if not self._is_skimmed:
+            super().after(run, launch)
+
+    def finish(self, run: Run) -> None:
+        with stopped_by_a_fault(run):
+            self._skimmer.check(run)
 
     def _begin(self, run: Run, launch: Launch, stage: Stage) -> None:
         call, plan, self._trials, self._read_only = launch.call, self._plan, None, {}
+        self._skimmer.check(run)
         if call.id not in plan.chosen and call.id not in plan.forced:
             return
         for reason in stage.unguarded:
             run.send(NotChecked(call.id, ("out-of-bounds",), reason))
         if why := guarding.why_not_rerun(launch):
             run.send(NotChecked(call.id, _READ_RULES, f"the launch cannot be run again: {why}"))
-        elif self._is_due(launch, stage):
+        elif self._is_due or call.id in plan.forced:
             try:
                 self._trials = Trials(stage, self._builders.variant(launch, Changes()).run)
             except UnreplayableError as error:
@@ -50,21 +78,26 @@ class LaunchProbe(GuardingProbe):
         if self._trials:
             stage.save_inputs()
             self._trials.run_ahead(one_by_one=call.id in plan.one_by_one)
-        self._read_only = {
-            key: stage.inputs[key] if stage.inputs else stage.operands[key].read()
-            for key in stage.read_only
-        }
+        if self._trials or self._is_thorough:
+            self._read_only = {
+                key: stage.inputs[key] if stage.inputs else stage.operands[key].read()
+                for key in stage.read_only
+            }
+            self._compared_bytes += sum(map(len, self._read_only.values()))
+        elif stage.read_only:
+            run.send(experiment.Skimmed([call.id]))
 
-    def _is_due(self, launch: Launch, stage: Stage) -> bool:
-        """Whether to run trials. A repeat has the same memory, values and sizes as before."""
+    def _needs_trials(self, launch: Launch) -> bool:
+        """A repeat has the same memory, values and sizes as before."""
         call, setups = launch.call, self._setups[launch.call.kernel]
         self._launches[call.kernel] += 1
-        if self._plan.tries_all or call.id in self._plan.forced:
+        if self._plan.tries_all:
             return True
         if len(setups) >= _SETUPS_A_KERNEL:
             return self._launches[call.kernel].bit_count() == 1
         shape = [value for name, value in call.args.items() if name.endswith(("size", "offset"))]
-        setup = tuple(stage.operands), tuple(each.data for each in launch.values()), str(shape)
+        keys = tuple(each.key for each in launch.operands())
+        setup = keys, tuple(each.data for each in launch.values()), str(shape)
         is_new = setup not in setups
         setups.add(setup)
         return is_new
@@ -79,6 +112,10 @@ class LaunchProbe(GuardingProbe):
                 self._check_dependences(run, stage, trials, results)
             for overrun in stage.overruns.values():
                 run.send(overrun)
+            self._saw_overrun |= bool(stage.overruns)
+            if self._plan.skims:
+                stage.fill_guards({})
+                self._skimmer.remember(stage.guarded)
         run.send(experiment.Examined(call.id, bool(trials)))
 
     def _check_read_only(self, run: Run, stage: Stage, results: Contents) -> None:

@@ -6,6 +6,7 @@ from offtrace.replay.tools.sanitize.report import Finding
 from offtrace.replay.tools.sanitize.session import Session, title_of_launch
 from offtrace.tracer.analysis.check import findings_of
 from offtrace.tracer.model.effects import Freed, Launched
+from offtrace.tracer.model.memory import Memory
 from offtrace.tracer.model.model import Model
 from offtrace.tracer.trace.call import Call
 
@@ -28,7 +29,7 @@ def check_released_objects(session: Session) -> None:
 
 def _check_last_launch(session: Session, launch: Call) -> None:
     """The program died in this call, so `check` does not look at its arguments."""
-    model, releases = Model(session.trace), {}
+    model, releases = Model(session.trace), dict[Memory, int]()
     for call in session.trace.calls(0, launch.id):
         releases |= {e.memory: call.id for e in model.effects(call) if isinstance(e, Freed)}
     for effect in model.effects(replace(launch, duration_ns=0)):

@@ -110,7 +110,7 @@ class Unchecked:
     what: str  # to what, such as "launch 3 (blur)"
     why: str
     count: int = 1  # `what` is the first of so many
-    is_optional: bool = False  # it is a limit of an optional tool, and does not rule out `clean`
+    is_optional: bool = False  # a limit of sampling or of an optional tool; `clean` allows it
 
     def __str__(self) -> str:
         more = f" and {self.count - 1:,} more" * (self.count > 1)

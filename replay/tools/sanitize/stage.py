@@ -21,7 +21,7 @@ from offtrace.replay.tools.sanitize.experiment import (
 )
 from offtrace.tracer.trace.call import Call
 
-_GUARD_FILLINGS = 24
+GUARD_FILLINGS = range(FILLING + 1, FILLING + 25)
 
 Contents = dict[int, Bytes]  # by the operands' keys
 Fillings = Mapping[Zone, int]  # the other zones have their usual filling
@@ -30,6 +30,7 @@ Fillings = Mapping[Zone, int]  # the other zones have their usual filling
 class Stage:
     def __init__(self, run: Run, call: Call, guarded: Sequence[Guarded], plan: Plan) -> None:
         self._run, self.call, self._plan = run, call, plan
+        self.guarded = guarded
         self.unguarded = sorted({each.why_unguarded for each in guarded} - {""})
         self.operands: dict[int, Operand] = {}
         self.subjects: dict[int, Subject] = {}
@@ -44,7 +45,7 @@ class Stage:
                 self._guards |= {Zone(subject, guard.side): guard for guard in each.guards}
         # Each has its own, so that a copy from one guard to another shows.
         self._guard_fillings = {
-            zone: FILLING + 1 + i % _GUARD_FILLINGS for i, zone in enumerate(self._guards)
+            zone: GUARD_FILLINGS[i % len(GUARD_FILLINGS)] for i, zone in enumerate(self._guards)
         }
         self.inputs: Contents = {}
         self.holes: dict[Zone, tuple[int, Mask]] = {}  # with the operand's key
@@ -95,16 +96,19 @@ class Stage:
                 inputs[key] = inputs[key].copy()
                 np.putmask(inputs[key], holes, byte)
         self.load(inputs)
-        for zone, guard in self._guards.items():
-            if (byte := fillings.get(zone, self.usual(zone))) != self._filled.get(zone):
-                guard.fill(byte)
-                self._filled[zone] = byte
+        self.fill_guards(fillings)
         risky = tuple(zone for zone in self.zones if fillings.get(zone) != ZERO)
         alone = self.holes.get(risky[0]) if len(risky) == 1 else None
         mask = masks.packed(alone[1]) if alone else b""
         self._run.beat()
         self._run.send(Running(self.call.id, risky, self.usual_seconds, mask))
         self._now = {}
+
+    def fill_guards(self, fillings: Fillings) -> None:
+        for zone, guard in self._guards.items():
+            if (byte := fillings.get(zone, self.usual(zone))) != self._filled.get(zone):
+                guard.fill(byte)
+                self._filled[zone] = byte
 
     def run(self, kernel: Callable[[], object], fillings: Fillings) -> Contents:
         self.prepare(fillings)

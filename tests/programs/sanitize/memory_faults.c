@@ -28,7 +28,8 @@ static const char *source =
     "kernel void follow(global ulong *table, int shift) { ((global int *)*table)[I + shift] = 1; }\n"
     "kernel void spin(volatile global int *flag) { while (*flag == 0) ; }\n"
     "__attribute__((reqd_work_group_size(10, 1, 1))) kernel void tiled(global float *out) {\n"
-    "    out[I] = 1; }\n";
+    "    out[I] = 1; }\n"
+    "kernel void scatter(global const int *at, global float *out) { out[at[I]] = 1; }\n";
 
 static Device dev;
 static cl_program program;
@@ -220,6 +221,19 @@ static void late(void)
     }
 }
 
+/* The same with a write, late enough for its launch to be skimmed at first. */
+static void long_run(void)
+{
+    cl_mem at = filled(0), out = filled(0);
+    cl_kernel scatter = KERNEL("scatter", ARG(at), ARG(out));
+    for (int i = 0; i < 300; i++) {
+        int index = i == 290 && planted ? N : 0;
+        CHECK(clEnqueueFillBuffer(dev.queue, at, &index, sizeof index, 0, sizeof index, NO_EVENTS));
+        CHECK(clEnqueueNDRangeKernel(dev.queue, scatter, 1, NULL, (size_t[]){1}, NULL, NO_EVENTS));
+    }
+    fetch(out);
+}
+
 /* No faults: padding that is copied, padding whose results nobody uses, data that looks like the
  * filling, and results that change from run to run. */
 static void innocent(void)
@@ -275,7 +289,7 @@ static const struct { const char *name; void (*play)(void); } scenes[] = {
     SCENE(past), SCENE(host_pointer), SCENE(far), SCENE(sub_buffer), SCENE(read_past), SCENE(svm),
     SCENE(transfers), SCENE(beta_zero), SCENE(short_upload), SCENE(counters),
     SCENE(unwritten_index), SCENE(read_only), SCENE(not_finite), SCENE(refused), SCENE(late),
-    SCENE(innocent), SCENE(crash), SCENE(hang), SCENE(released),
+    SCENE(innocent), SCENE(crash), SCENE(hang), SCENE(released), SCENE(long_run),
 };
 
 int main(int argc, char **argv)
