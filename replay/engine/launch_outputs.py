@@ -8,7 +8,7 @@ import numpy as np
 from offtrace.replay.engine.compare import whole_elements
 from offtrace.replay.engine.kinds import NotCompared
 from offtrace.replay.engine.launch import Launch, Operand, title_of
-from offtrace.replay.engine.pixels import Grid, position_namer
+from offtrace.replay.engine.pixels import places_in, position_namer
 from offtrace.replay.engine.read_backs import ReadBack, Source
 from offtrace.replay.engine.region import Bytes, Mask
 from offtrace.replay.engine.run import Probe, Run
@@ -79,7 +79,7 @@ class LaunchOutputs(Probe):
                 if operand.key in before:  # memory that nobody has written may hold anything
                     written = (as_bytes(before[operand.key]) != expected) | (found != run.poison)
                     hidden |= ~whole_elements(written, operand.dtype()) & (found != expected)
-            grid, depends_on = Grid.of(operand.layout), operand.provenance.launches
+            grid, depends_on = places_in(operand), operand.provenance.launches
             source = Source(
                 name, writer, operand.dtype, position_namer(grid), depends_on=depends_on, grid=grid
             )

@@ -1,9 +1,12 @@
-"""Names places in an image by their x and y."""
+"""Names places in an image by their x and y, and in a Fortran array by their subscripts."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+
+from offtrace.replay.engine.launch import DeviceMemory
+from offtrace.tracer.model.omp.arrays import Array
 
 
 class Grid(NamedTuple):
@@ -19,7 +22,7 @@ class Grid(NamedTuple):
         *sides, pixel_bytes = layout
         return cls(pixel_bytes, (*reversed(sides), 1, 1)[:3]) if sides else None
 
-    def pixel(self, position: int, dtype: str | None = None) -> str:
+    def place(self, position: int, dtype: str | None = None) -> str:
         """Such as "pixel (5, 3)", for a position in bytes. With a type, its channel too."""
         (x, y, z), (width, rows, slices) = self.origin, self.extent
         number, within = divmod(position, self.pixel_bytes)
@@ -30,7 +33,29 @@ class Grid(NamedTuple):
         return f"{channel}pixel ({x + column}, {y + row % rows}{depth})"
 
 
-def position_namer(grid: Grid | None) -> Callable[[int], str]:
+class Subscripts(NamedTuple):
+    """The bytes of a Fortran array from the address `start` on."""
+
+    name: str
+    array: Array
+    start: int
+
+    def place(self, position: int, dtype: str | None = None) -> str:
+        """Such as "w(3,5)". With a type, the element's number in these bytes too."""
+        number = f"element {position // (np.dtype(dtype).itemsize if dtype else 1)}"
+        if not (subscripts := self.array.subscripts(self.start + position)):
+            return number
+        return self.name + subscripts + f", {number}" * bool(dtype)
+
+
+Places = Grid | Subscripts
+
+
+def places_in(memory: DeviceMemory) -> Places | None:
+    return getattr(memory, "subscripts", None) or Grid.of(memory.layout)
+
+
+def position_namer(grid: Places | None) -> Callable[[int], str]:
     if not grid:
         return "offset {}".format
-    return lambda position: f"offset {position}, {grid.pixel(position)}"
+    return lambda position: f"offset {position}, {grid.place(position)}"

@@ -28,7 +28,7 @@ from offtrace.replay.engine.kinds import (
     Unwritten,
 )
 from offtrace.replay.engine.messages import Judged, Suspect, Suspects
-from offtrace.replay.engine.pixels import Grid
+from offtrace.replay.engine.pixels import Places
 from offtrace.replay.engine.provenance import Provenance
 from offtrace.replay.engine.read_ahead import read_ahead
 from offtrace.replay.engine.region import Bytes, Mask
@@ -55,7 +55,7 @@ class Source:
     extent: int = 0  # the size of the allocation
     has_inputs: bool = False  # its writer is known to have had the recorded ones
     is_uncaptured: bool = False  # `cause` is likely enough to rule out a mismatch on any set-up
-    grid: Grid | None = None  # if the bytes are an image's
+    grid: Places | None = None  # if the bytes are an image's or a Fortran array's
 
 
 @dataclass

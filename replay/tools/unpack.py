@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -71,7 +72,7 @@ def _memory(trace: Trace, launch: Call, default_dtype: str | None) -> Iterator[F
         when = "before" if call.id == launch.id else "after"
         for note in call.notes(OPERAND):
             parameter = re.search(r"\((\w+)\)$", note["argument"])
-            name = plain_name(parameter[1] if parameter else note["name"].partition("[")[0])
+            name = plain_name(parameter[1] if parameter else re.split(r"[\[(]", note["name"])[0])
             array, saved = _array(note, default_dtype), io.BytesIO()
             np.save(saved, array)
             shape = "x".join(map(str, array.shape))
@@ -82,7 +83,14 @@ def _memory(trace: Trace, launch: Call, default_dtype: str | None) -> Iterator[F
 def _array(note: Operand, default_dtype: str | None) -> np.ndarray:
     data = as_bytes(note["data"]).reshape(note["layout"])
     dtype = np.dtype(note["dtype"] if note["dtype"] in DTYPES else default_dtype or "uint8")
-    return data if data.shape[-1] % dtype.itemsize else data.view(dtype)
+    array = data if data.shape[-1] % dtype.itemsize else data.view(dtype)
+    shape = note.get("shape", ())
+    if note["dtype"] and shape and (parts := array.size // max(math.prod(shape), 1)) in (1, 2):
+        # A Fortran array, whose elements have two parts if they are complex.
+        is_complex = parts == 2 and dtype.name in ("float32", "float64")
+        array = array.view(f"c{2 * dtype.itemsize}") if is_complex else array
+        return array.reshape(shape, order="F") if array.size == math.prod(shape) else array
+    return array
 
 
 def _with_unique_names(files: list[File]) -> list[File]:

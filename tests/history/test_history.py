@@ -96,5 +96,5 @@ def test_an_openmp_variable(tmp_path_factory):
 
 
 def test_a_place_in_an_image_is_named_by_its_x_and_y():
-    assert Grid.of([4, 8, 4]).pixel(4 * 29, "float32") == "pixel (5, 3)"
-    assert Grid.of([2, 4, 8, 4]).pixel(4 * 61 + 1, "uint8") == "channel 1 of pixel (5, 3, 1)"
+    assert Grid.of([4, 8, 4]).place(4 * 29, "float32") == "pixel (5, 3)"
+    assert Grid.of([2, 4, 8, 4]).place(4 * 61 + 1, "uint8") == "channel 1 of pixel (5, 3, 1)"

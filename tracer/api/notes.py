@@ -84,6 +84,7 @@ class Operand(TypedDict):
     argument: str
     dtype: str | None
     layout: list[Unsigned]
+    shape: NotRequired[list[Unsigned]]
     data: Data
 
 

@@ -29,6 +29,7 @@ class Memory:
     hidden_uses: bool = False  # it can be read and written by no call that names it
     read_only: bool = False  # to kernels, by the program's promise
     freed: bool = False
+    type_text: str = ""  # of a Fortran array, with its bounds
 
     @property
     def title(self) -> str:

@@ -75,12 +75,14 @@ def _parsed(request: bytes) -> tuple[str, dict[str, Any]]:
 
 def _run_service(name: str, question: dict[str, Any], user: int, group: int) -> bytes:
     from offtrace.tracer.api.registry import APIS
-    from offtrace.tracer.recorder import cuda_services
+    from offtrace.tracer.recorder import cuda_services, omp_variables
 
     services = {name: service for api in APIS for name, service in api.services.items()}
     # Under sudo, this thread reads for the program only what the program could read itself.
     ctypes.CDLL(None).setfsgid(group)
     ctypes.CDLL(None).setfsuid(user)
+    if name == "omp variables":
+        return omp_variables.describe_variables(question)
     if name in cuda_services.SERVICES:
         return cuda_services.SERVICES[name](question)
     return packing.pack(services[name](question))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from offtrace.replay.engine.addresses import Span
 from offtrace.replay.engine.provenance import Provenance
+from offtrace.tracer.model.omp.arrays import Array
 from offtrace.tracer.model.omp.items import Item
 from offtrace.tracer.trace.call import Call
 
@@ -46,6 +47,7 @@ class DeviceBlock:
     is_unified: bool = False  # the host's own memory, for the time of one launch
     is_guess: bool = False  # such memory may be none of the kernel's
     made_by: int | None = None  # the id of a call of the program's
+    array: Array | None = None  # the variable that it is a copy of, or of a part of
     padding: Padding | None = None
     began_undefined: bool = False  # so it may hold poison
     images: Sequence[bytes] = ()  # that define it, if it is a global

@@ -22,6 +22,11 @@ def issue(s: State, maps: MapCall) -> None:
         if item.effects & Effect.ALLOCATED and (block := memory.block_at(device, item.begin)):
             block.began_undefined = is_left_undefined(item)
             block.made_by = None if call.synthetic else call.id
+    for owner, item in maps.maps:
+        if item.array and not item.is_value and (block := memory.block_at(device, item.begin)):
+            # A dummy argument may give the same bytes another name and other bounds.
+            is_own = item.effects & Effect.ALLOCATED or maps.name_of(owner) == block.name
+            block.array = item.array if is_own and not block.array else block.array
     if s.run.options.guard_bytes:
         padding.pad_new_blocks(s, maps, device, live_device)
     for item, pointer in maps.attachments():

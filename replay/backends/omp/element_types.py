@@ -2,23 +2,30 @@
 
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from offtrace.replay.backends.omp.blocks import DeviceBlock, Use
 from offtrace.replay.backends.omp.state import State
-from offtrace.replay.engine.settings import DTYPES
+from offtrace.replay.engine.pixels import Subscripts
 from offtrace.tracer.api.omp.constants import MapType
+from offtrace.tracer.model.omp.dwarf import (
+    POINTERS,
+    children,
+    innermost,
+    layers,
+    member_of,
+    named_children,
+    path_of,
+    scalar,
+)
 from offtrace.tracer.model.omp.items import Item
 from offtrace.tracer.model.omp.names import variable_of
 
 if TYPE_CHECKING:
     from elftools.dwarf.die import DIE
 
-_STEMS = {0x3: "complex", 0x4: "float", 0x5: "int", 0x6: "int", 0x7: "uint", 0x8: "uint"}
-_RECORDS = ("DW_TAG_structure_type", "DW_TAG_class_type")
-_POINTERS = ("DW_TAG_pointer_type", "DW_TAG_reference_type")
 _MOST_USES = 16
 
 
@@ -46,20 +53,30 @@ def dtype_of(block: DeviceBlock | None, address: int | None = None) -> str | Non
     """Of the map that began at `address`, or else of the whole block."""
     if not block or block.attached:
         return None
+    if block.array and block.array.dtype and block.array.bounds:
+        return block.array.dtype
     uses = [block.uses[address]] if address in block.uses else [*block.uses.values()][:_MOST_USES]
     found = set(map(_dtype_in, uses))
+    if not found - {None} and block.array and len(block.uses) <= 1:
+        return block.array.dtype
     return found.pop() if len(found) == 1 else None
 
 
+def subscripts_of(block: DeviceBlock | None, address: int) -> Subscripts | None:
+    """For its bytes from this address on, if it holds a Fortran array."""
+    if not (block and block.array and block.array.bounds):
+        return None
+    return Subscripts(re.sub(r"\([^()]*\)$", "", block.name), block.array, address)
+
+
 def _dtype_in(use: Use) -> str | None:
+    if use.item.array and use.item.array.dtype and not use.item.is_value:
+        return use.item.array.dtype
     params = _declared(use.images, use.kernel) or []
     root, *members = path_of(variable_of(use.item) or "")
     fitting = [entry for name, entry in params if name == root]
     fitting += [entry for position, (_, entry) in enumerate(params) if position == use.position]
-    found = next(iter(fitting), None)
-    for member in members:
-        found = _children(_innermost(found), "DW_TAG_member").get(member)
-    return _scalar(_innermost(found))
+    return scalar(innermost(member_of(next(iter(fitting), None), members)))
 
 
 def parameters_of(files: Sequence[bytes], kernel: str) -> list[Parameter] | None:
@@ -70,26 +87,19 @@ def parameters_of(files: Sequence[bytes], kernel: str) -> list[Parameter] | None
 
 def _type_of(entry: "DIE") -> tuple[object, ...]:
     """What decides how a parameter's bytes are read. Typedefs and qualifiers do not."""
-    pointers = sum(layer.tag in _POINTERS for layer in _layers(entry))
-    attributes = inner.attributes if (inner := _innermost(entry)) else {}
+    pointers = sum(layer.tag in POINTERS for layer in layers(entry))
+    attributes = inner.attributes if (inner := innermost(entry)) else {}
     size = attributes["DW_AT_byte_size"].value if "DW_AT_byte_size" in attributes else None
-    return pointers, size, "float" in (_scalar(inner) or "")
+    return pointers, size, "float" in (scalar(inner) or "")
 
 
 def _declared(files: Sequence[bytes], kernel: str) -> "list[tuple[str, DIE]] | None":
     for kernels in map(_kernels_in, files):
         # Clang keeps the declared types in a second function.
         found = kernels.get(f"{kernel}_debug__") or kernels.get(kernel)
-        if params := [*_named_children(found, "DW_TAG_formal_parameter")]:
+        if params := [*named_children(found, "DW_TAG_formal_parameter")]:
             return [(name, entry) for name, entry in params if name != "dyn_ptr"]
     return None
-
-
-def path_of(expression: str) -> list[str]:
-    """The names in `s->rows[i].data[0:n]` or `f%values(1:n)`."""
-    while (shorter := re.sub(r"\[[^\[\]]*\]|(?<=\w)\([^()]*\)", "", expression)) != expression:
-        expression = shorter
-    return re.findall(r"\w+", expression) or [""]
 
 
 @cache
@@ -103,48 +113,7 @@ def _kernels_in(image: bytes) -> "dict[str, DIE]":
         return {
             name: entry
             for unit in units
-            for name, entry in _children(unit.get_top_DIE(), "DW_TAG_subprogram").items()
+            for name, entry in children(unit.get_top_DIE(), "DW_TAG_subprogram").items()
         }
     except (DWARFError, ELFError):  # bitcode, or a vendor's own kind of debug information
         return {}
-
-
-def _children(parent: "DIE | None", tag: str) -> "dict[str, DIE]":
-    return dict(_named_children(parent, tag))
-
-
-def _named_children(parent: "DIE | None", tag: str) -> "Iterator[tuple[str, DIE]]":
-    for child in parent.iter_children() if parent else ():
-        if child.tag == tag and "DW_AT_name" in child.attributes:
-            yield child.attributes["DW_AT_name"].value.decode(errors="replace"), child
-
-
-def _layers(entry: "DIE | None") -> "Iterator[DIE]":
-    """Its type, then what that is an array of, points to, renames or qualifies, and so on."""
-    while entry and "DW_AT_type" in entry.attributes:
-        yield (entry := entry.get_DIE_from_attribute("DW_AT_type"))
-
-
-def _innermost(entry: "DIE | None") -> "DIE | None":
-    return [None, *_layers(entry)][-1]
-
-
-def _scalar(type_: "DIE | None") -> str | None:
-    """A complex number, or a struct of one type, counts as its parts."""
-    if type_ and type_.tag in _RECORDS:
-        members = _children(type_, "DW_TAG_member").values()
-        if any(layer.tag in _POINTERS for member in members for layer in _layers(member)):
-            return None
-        found = {_scalar(_innermost(member)) for member in members if _is_stored(member)}
-        return found.pop() if len(found) == 1 else None
-    if not type_ or type_.tag != "DW_TAG_base_type":
-        return None
-    stem = _STEMS.get(type_.attributes["DW_AT_encoding"].value)
-    bits = 8 * type_.attributes["DW_AT_byte_size"].value
-    dtype = f"float{bits // 2}" if stem == "complex" else f"{stem}{bits}"
-    return dtype if dtype in DTYPES else None
-
-
-def _is_stored(member: "DIE") -> bool:
-    """Not a static one."""
-    return "DW_AT_declaration" not in member.attributes

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from offtrace.replay.backends.omp.element_types import path_of
 from offtrace.replay.backends.omp.launches import Launch
 from offtrace.replay.backends.omp.operands import Operand
 from offtrace.replay.engine.guards import Guarded, Side
 from offtrace.replay.engine.region import Bytes
 from offtrace.tracer.api.omp.constants import MapType
+from offtrace.tracer.model.omp.dwarf import path_of
 from offtrace.tracer.model.omp.names import variable_of
 
 _SIDES: tuple[Side, ...] = "before", "after"

@@ -67,7 +67,7 @@ class Launch:
         return [Operand(self.s, block, self.live_device) for block in blocks]
 
     def values(self) -> list[Value]:
-        """Scalars, and firstprivate copies. A launch does not pass their types."""
+        """Scalars, and firstprivate copies."""
         values = []
         parameters = (item for item in self.items if item.type & MapType.TARGET_PARAM)
         for position, item in enumerate(parameters):
@@ -80,7 +80,9 @@ class Launch:
                 data = Region(address, item.size).read().tobytes()
             else:
                 continue
-            values.append(Value(position, variable_of(item) or "", None, data))
+            values.append(
+                Value(position, variable_of(item) or "", item.array and item.array.dtype, data)
+            )
         return values
 
     def lists_in_place(self) -> Lists:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from offtrace.replay.backends.omp.blocks import DeviceBlock
-from offtrace.replay.backends.omp.element_types import dtype_of
+from offtrace.replay.backends.omp.element_types import dtype_of, subscripts_of
 from offtrace.replay.backends.omp.elf import symbols_of
 from offtrace.replay.backends.omp.state import State
 from offtrace.replay.engine.launch import Access
+from offtrace.replay.engine.pixels import Subscripts
 from offtrace.replay.engine.provenance import Provenance
 from offtrace.replay.engine.region import Bytes
 
@@ -60,6 +61,10 @@ class Operand:
     @property
     def provenance(self) -> Provenance:
         return self.block.provenance
+
+    @property
+    def subscripts(self) -> Subscripts | None:
+        return subscripts_of(self.block, self.block.start)
 
     def dtype(self) -> str | None:
         return dtype_of(self.block)

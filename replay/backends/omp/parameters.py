@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from offtrace.replay.backends.omp.element_types import Parameter, path_of
+from offtrace.replay.backends.omp.element_types import Parameter
 from offtrace.replay.backends.shared.changes import UnfitError
 from offtrace.tracer.api.omp.constants import MEMBER_SHIFT, MapType
+from offtrace.tracer.model.omp.dwarf import path_of
 from offtrace.tracer.model.omp.items import Item
 from offtrace.tracer.model.omp.names import variable_of
 

@@ -25,6 +25,7 @@ class Target(NamedTuple):
     offset: int
 
 
+_PASSED = MapType.TARGET_PARAM | MapType.ND_DESC
 Pointers = dict[int, Target]  # by their offset in the bytes that hold them
 
 
@@ -36,7 +37,7 @@ class Reach:
         self.device = launch.device
         self.library = launch.s.images.kernel(launch.key)[1]
         self.globals = launch.s.globals[self.device, self.library]
-        self.parameters = [item for item in launch.items if item.type & MapType.TARGET_PARAM]
+        self.parameters = [item for item in launch.items if item.type & _PASSED]
         self.operands = {operand.block: operand for operand in launch.operands()}
         # An earlier kernel may have stored the device address of any mapping.
         for _, _, block in self._memory.placed:
@@ -60,7 +61,8 @@ class Reach:
         values = [*(self._launch.call.args.get("TgtArgs") or ())]
         for item in self.parameters:
             if item.type & MapType.PRIVATE:
-                self._follow(*self.private(item))
+                if item.begin:  # Intel's scratch memory for reductions has no host address
+                    self._follow(*self.private(item))
             elif target := self.target(item):
                 self._add(target.block)
             else:

@@ -22,7 +22,7 @@ from offtrace.replay.backends.shared.capsule_calls import STAGING, copy_of, memo
 from offtrace.replay.engine.addresses import AddressMap, Span
 from offtrace.replay.engine.region import Bytes
 from offtrace.tracer.api import notes
-from offtrace.tracer.api.omp.constants import Effect, MapType
+from offtrace.tracer.api.omp.constants import MEMBER_SHIFT, Effect, MapType
 from offtrace.tracer.api.omp.directives import REQUIRES
 from offtrace.tracer.api.omp.notes import (
     EXPOSED,
@@ -31,9 +31,12 @@ from offtrace.tracer.api.omp.notes import (
     PLACEMENT,
     THREAD,
     UNIFIED,
+    VARIABLES,
     Exposed,
     Placement,
+    Variable,
 )
+from offtrace.tracer.api.omp.versions import INTEL
 from offtrace.tracer.model.omp.items import Item, with_components
 from offtrace.tracer.model.ranges import RangeMap
 from offtrace.tracer.trace.call import Call, Note
@@ -42,6 +45,7 @@ from offtrace.tracer.trace.data import Data
 
 _FIRST_ADDRESS, _SPACING = 0x5EED << 48, 1 << 40
 _PARAMETER = int(MapType.TARGET_PARAM)
+_PRIVATE_BITS, _ALL_BUT_PARENT = MapType.PRIVATE | MapType.TO | _PARAMETER, (1 << MEMBER_SHIFT) - 1
 
 
 @dataclass(eq=False)
@@ -107,7 +111,9 @@ class Snapshotter:
                 ended = _whole(old.value, MapType.DELETE, Effect.FOUND | Effect.FREED)
                 yield self._data("end", ended)
             mapped.add(block.start, block.size, block)
-            yield self._data("begin", _whole(block, 0, Effect.ALLOCATED))
+            yield self._data(
+                "begin", replace(_whole(block, 0, Effect.ALLOCATED), array=block.array)
+            )
         self._places[_identity(block)] = place
 
     def _exposure(self, block: DeviceBlock, offset: int) -> Call:
@@ -121,7 +127,8 @@ class Snapshotter:
     def _data(self, kind: str, item: Item) -> Call:
         args = {"Loc": None, "DeviceId": self._placement["device"], **_lists([item])}
         function, effects = f"__tgt_target_data_{kind}_mapper", [_effects([item])]
-        return made_up(function, args, None, entry_notes=self._placed(), return_notes=effects)
+        entry_notes = [*self._placed(), *_variables([item])]
+        return made_up(function, args, None, entry_notes=entry_notes, return_notes=effects)
 
     def _placed(self) -> list[Note]:
         return [PLACEMENT.new(self._placement)]
@@ -167,6 +174,9 @@ class Snapshotter:
     def launch(self, launch: Launch) -> Iterator[Call]:
         call, args = launch.call, launch.call.args
         items = [*map(self._plain, self._reach.parameters)]
+        for new, old in zip(items, self._reach.parameters, strict=True):
+            if new.is_value and old.is_value:
+                new.array, new.declared_name = old.array, old.declared_name
         changed = {"DeviceId": self._placement["device"], "stream": 0, **_lists(items)}
         if fields := launch.kernel_args:
             lists = dict(zip(list(fields)[1:8], _lists(items).values(), strict=True))
@@ -182,7 +192,7 @@ class Snapshotter:
             for item in items
             if item.effects & Effect.SENT
         ]
-        itself.entry_notes = [*itself.entry_notes, *privates]
+        itself.entry_notes = [*itself.entry_notes, *privates, *_variables(items)]
         if call.note(UNIFIED):  # its host memory has become allocations
             itself.entry_notes.append(UNIFIED.new({"ranges": []}))
         itself.result, itself.return_notes = 0, [_effects(items)]
@@ -193,7 +203,8 @@ class Snapshotter:
 
     def _plain(self, item: Item) -> Item:
         if item.type & MapType.PRIVATE:
-            type_ = item.type & (MapType.PRIVATE | MapType.TO) | _PARAMETER
+            is_intels = self._s.runtime.version == INTEL  # its own bits say how to fill and size it
+            type_ = item.type & (_ALL_BUT_PARENT if is_intels else _PRIVATE_BITS)
             effects = Effect.SENT * bool(type_ & MapType.TO)
             return Item(item.base, item.begin, item.size, type_, item.name, effects)
         if not item.is_value and item.begin in self._s.memory.functions:
@@ -252,6 +263,15 @@ def _lists(items: list[Item]) -> dict[str, Any]:
         "ArgNames": [item.name for item in items],
         "ArgMappers": None,
     }
+
+
+def _variables(items: list[Item]) -> list[Note]:
+    rows: list[Variable] = [
+        (at, 0, item.declared_name, a.dtype, a.element_bytes, [*a.bounds], a.address - item.base)
+        for at, item in enumerate(items)
+        if (a := item.array)
+    ]
+    return [VARIABLES.new({"variables": rows})] if rows else []
 
 
 def _effects(items: list[Item]) -> Note:

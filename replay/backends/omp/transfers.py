@@ -1,11 +1,12 @@
 """Poisons the host bytes that a call will write, and checks them afterwards."""
 
 from offtrace.replay.backends.omp.blocks import DeviceBlock
-from offtrace.replay.backends.omp.element_types import dtype_of
+from offtrace.replay.backends.omp.element_types import dtype_of, subscripts_of
 from offtrace.replay.backends.omp.lowering import region_of
 from offtrace.replay.backends.omp.state import State
 from offtrace.replay.engine.compare import whole_elements
 from offtrace.replay.engine.launch_outputs import as_bytes
+from offtrace.replay.engine.pixels import position_namer
 from offtrace.replay.engine.provenance import Provenance
 from offtrace.replay.engine.read_backs import ReadBack, Source
 from offtrace.replay.engine.region import Region
@@ -36,11 +37,13 @@ def check(
     if write := block and s.memory.last_write(block):
         writer = f"launch {write.launch.launch} ({write.launch.kernel})"
     provenance = block.provenance if block else Provenance()
+    subscripts = subscripts_of(block, recorded.address) if recorded.rows == 1 else None
     source = Source(
         name,
         writer,
         lambda: dtype_of(block, recorded.address),
-        lambda position: f"offset {recorded.offset_of(position)}",
+        lambda position: position_namer(subscripts)(recorded.offset_of(position)),
+        grid=subscripts,
         all_written=not (writer or (block and block.began_undefined)),
         cause=_likely_cause(s),
         provenance=provenance,

@@ -9,7 +9,7 @@ import numpy as np
 from offtrace.replay.engine.compare import Difference, elements, whole_elements
 from offtrace.replay.engine.floats import guessed_dtype
 from offtrace.replay.engine.judging import Drift
-from offtrace.replay.engine.pixels import Grid
+from offtrace.replay.engine.pixels import Places
 from offtrace.replay.engine.region import Bytes, Mask
 from offtrace.replay.engine.settings import Tolerance
 
@@ -42,7 +42,7 @@ class BufferDiff:
         a: Bytes,
         b: Bytes,
         dtype: str | None,
-        grid: Grid | None = None,
+        grid: Places | None = None,
         counted: Mask | None = None,
     ) -> Discrepancy | None:
         """Only elements with a `counted` byte are compared."""
@@ -62,7 +62,7 @@ class BufferDiff:
         unit = "element" if dtype else "byte"
 
         def place(offset: int) -> str:
-            return grid.pixel(offset, dtype) if grid else f"{unit} {offset // width}"
+            return grid.place(offset, dtype) if grid else f"{unit} {offset // width}"
 
         detail = difference.text(len(a), place, self.sides)
         # A float is added atomically through a pointer to an integer.

@@ -9,7 +9,7 @@ import numpy as np
 from offtrace.replay.engine.launch import Launch, Operand, title_of
 from offtrace.replay.engine.launch_outputs import as_bytes, launch_memory_in
 from offtrace.replay.engine.outputs import Key, key_of
-from offtrace.replay.engine.pixels import Grid
+from offtrace.replay.engine.pixels import Places, places_in
 from offtrace.replay.engine.read_backs import ReadBack
 from offtrace.replay.engine.region import Bytes
 from offtrace.replay.engine.run import Probe, Run, UnreplayableError
@@ -32,7 +32,7 @@ class Memory:
     before: Bytes | None = None  # None if it is not known
     after: Bytes | None = None
     replayed_before: Bytes | None = None  # the same as `before`, unless that was recorded
-    grid: Grid | None = None  # of an image
+    grid: Places | None = None  # of an image or a Fortran array
 
     def as_recorded(self, launch: Call) -> "Memory":
         """With the contents that `record --keep-outputs` kept."""
@@ -58,7 +58,7 @@ class ReadBackCapture(NamedTuple):
     recorded: Bytes | None  # None if it matches
     depends_on: int  # a bit for each launch that fed it, and that no earlier match has cleared
     inputs: list[Memory]  # of its launch, if it is an output that the recording kept
-    grid: Grid | None
+    grid: Places | None
 
 
 class ProvenanceProbe(Probe):
@@ -86,7 +86,7 @@ class ProvenanceProbe(Probe):
             memory = Memory(operand.key, operand.argument, title_of(operand), None)
             if not self._why_missing and self._wants_contents(call, operand):
                 memory.dtype, memory.attached = operand.dtype(), operand.attached
-                memory.grid = Grid.of(operand.layout)
+                memory.grid = places_in(operand)
                 memory.before = memory.replayed_before = _contents(run, operand)
             self._operands.append((operand, memory))
 

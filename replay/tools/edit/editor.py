@@ -12,7 +12,7 @@ from offtrace.replay.engine.heartbeat import RESULTS
 from offtrace.replay.engine.judging import Judge
 from offtrace.replay.engine.kinds import Differs, Finding, NonDeterministic, NotCompared, Remark
 from offtrace.replay.engine.launch import Launch
-from offtrace.replay.engine.pixels import Grid, position_namer
+from offtrace.replay.engine.pixels import places_in, position_namer
 from offtrace.replay.engine.provenance import Provenance
 from offtrace.replay.engine.read_backs import ReadBack
 from offtrace.replay.engine.run import Probe, Run, UnreplayableError
@@ -167,7 +167,7 @@ class Editor(Probe):
         judge = Judge(dtype, tolerance, is_unordered=is_unordered(run, call))
         judge.add(0, found[key], reference.outputs[key], again[key])
         context = f"; written by launch {call.launch} ({short_name(call.kernel)})"
-        sides, place = ("changed", "unchanged"), position_namer(Grid.of(operand.layout))
+        sides, place = ("changed", "unchanged"), position_namer(places_in(operand))
         match judge.finding(operand.name, operand.size, place, context, sides):
             case None:
                 return

@@ -12,6 +12,7 @@ from offtrace.replay.backends.protocols import Backend, Snapshotter
 from offtrace.replay.backends.registry import backend_of
 from offtrace.replay.engine.launch import Launch, Operand
 from offtrace.replay.engine.launch_outputs import as_bytes, attached_mask, launch_memory_in
+from offtrace.replay.engine.pixels import Subscripts, places_in
 from offtrace.replay.engine.region import Bytes, Mask
 from offtrace.replay.engine.run import Probe, Run, Stop
 from offtrace.tracer.api import notes
@@ -149,7 +150,7 @@ class SnapshotProbe(Probe):
 
 
 def _description(operand: Operand, data: bytes) -> Note:
-    return notes.OPERAND.new(
+    note = notes.OPERAND.new(
         {
             "name": operand.name,
             "argument": operand.argument,
@@ -158,6 +159,9 @@ def _description(operand: Operand, data: bytes) -> Note:
             "data": data,
         }
     )
+    places = places_in(operand)
+    shape = isinstance(places, Subscripts) and places.array.shape_of(places.start, operand.size)
+    return note | {"shape": shape} if shape else note
 
 
 def _made_live(run: Run, operand: Operand, recorded: Data, present: Bytes) -> Bytes:

@@ -9,7 +9,7 @@ from offtrace.replay.backends.shared.changes import Changes
 from offtrace.replay.engine.kinds import Finding
 from offtrace.replay.engine.launch import Launch, OpenEnded, Operand, Value, title_of
 from offtrace.replay.engine.picking import is_named
-from offtrace.replay.engine.pixels import Grid
+from offtrace.replay.engine.pixels import Places, places_in
 from offtrace.replay.engine.region import Bytes
 from offtrace.replay.engine.run import Probe, Run, Stop, UnreplayableError
 from offtrace.replay.tools.edit.variant_builders import VariantBuilders
@@ -32,7 +32,7 @@ class _Found(NamedTuple):
     title: str
     elements: NonFinite
     is_scalar: bool = False
-    grid: Grid | None = None  # of an image
+    grid: Places | None = None  # of an image or a Fortran array
 
     @property
     def has_nan(self) -> bool:
@@ -47,7 +47,7 @@ class _Found(NamedTuple):
         """Of the first one."""
         dtype, basis, places, _ = self.elements
         if self.grid:
-            return self.grid.pixel(int(places[0]) * np.dtype(dtype).itemsize, dtype)
+            return self.grid.place(int(places[0]) * np.dtype(dtype).itemsize, dtype)
         element = "element" if basis == "declared" else f"what looks like {dtype} element"
         return f"{element} {places[0]}"
 
@@ -149,7 +149,7 @@ class NanFinder(Probe):
             else:
                 elements = non_finite_in(contents[key], dtype, before)
             if elements:
-                found.append(_Found(key, title_of(operand), elements, grid=Grid.of(operand.layout)))
+                found.append(_Found(key, title_of(operand), elements, grid=places_in(operand)))
         return found
 
     def _report_earlier(self, run: Run, call: Call, stored: list[_Found]) -> None:

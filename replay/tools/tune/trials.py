@@ -11,7 +11,7 @@ from offtrace.replay.engine.compare import Difference
 from offtrace.replay.engine.floats import guessed_dtype
 from offtrace.replay.engine.judging import Drift
 from offtrace.replay.engine.launch import Launch, title_of
-from offtrace.replay.engine.pixels import Grid, position_namer
+from offtrace.replay.engine.pixels import places_in, position_namer
 from offtrace.replay.engine.run import Probe, Run, Stop, UnreplayableError
 from offtrace.replay.engine.settings import Tolerance
 from offtrace.replay.engine.timings import Times
@@ -161,7 +161,7 @@ class Trials(Probe):
             difference = Difference(tolerance.dtype or operand.dtype())
             difference.add(0, case.expected[key], found[key], tolerance)
             if difference.count:
-                place = position_namer(Grid.of(operand.layout))
+                place = position_namer(places_in(operand))
                 where = difference.text(operand.size, place, ("expected", "found"))
                 return f"{case.title}{title_of(operand)} differs {where}"
         return None

@@ -35,6 +35,7 @@ typedef struct {
 typedef struct {
     const char *symbol;
     char *name; /* made at its first launch */
+    Answer *variables; /* asked for at its first launch */
     uint32_t label;
     uint64_t labelled_in;
 } Kernel;
@@ -242,6 +243,15 @@ const char *kernel_name_at(const void *key)
     if (!LOAD(kernel->name))
         STORE(kernel->name, readable_kernel_name(kernel->symbol));
     return LOAD(kernel->name);
+}
+
+bool has_other_image(void) { return LOAD(other_target); }
+
+Answer **variables_of_kernel(const void *key, const char **symbol)
+{
+    Kernel *kernel = kernel_at(key);
+    *symbol = kernel ? kernel->symbol : NULL;
+    return kernel ? &kernel->variables : NULL;
 }
 
 uint32_t kernel_label(Thread *t, const void *key)

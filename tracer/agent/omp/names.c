@@ -33,6 +33,15 @@ static char *from_fortran(const char *name)
     return plain;
 }
 
+/* Intel mangles a C function too, as _Z4main or _ZL4step, and C programs have no demangler. */
+static char *from_intel_c(const char *name)
+{
+    int length = 0, start = 0;
+    if (sscanf(name, "_Z%9d%n", &length, &start) != 1)
+        sscanf(name, "_ZL%9d%n", &length, &start);
+    return start && strlen(name + start) == (size_t)length ? strdup(name + start) : NULL;
+}
+
 char *readable_kernel_name(const char *symbol)
 {
     int prefix = 0;
@@ -45,7 +54,7 @@ char *readable_kernel_name(const char *symbol)
         return strdup(symbol);
     char *function = strndup(symbol + prefix, line - symbol - prefix), *name;
     bool fortran = strncmp(function, "_Q", 2) == 0 && isupper(function[2]);
-    char *plain = fortran ? from_fortran(function) : demangle(function);
+    char *plain = fortran ? from_fortran(function) : demangle(function) ?: from_intel_c(function);
     if (asprintf(&name, "%s:%s", plain ? without_signature(plain) : function, line + 2) < 0)
         abort();
     free(function);

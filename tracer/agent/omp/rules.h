@@ -174,6 +174,9 @@ static inline bool is_certain(const Thread *t, const Construct *c)
 
 Range packed_parameters(Thread *t, const struct launch_params *packed);
 void begin_construct(Thread *t, Construct *c, int64_t device, Lists lists, void ***mappers);
+void note_variables(Thread *t, const Construct *c, const void *key, const struct kernel_args *args);
+Answer **variables_of_kernel(const void *key, const char **symbol);
+bool has_other_image(void); /* than for the host plugin */
 void begin_kernel(Thread *t, Construct *c, int64_t device, struct kernel_args **args);
 /* Reports a call that the program makes in the middle of a kernel, and that will not replay. */
 void note_interruption(Thread *t);

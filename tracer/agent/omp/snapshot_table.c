@@ -108,9 +108,16 @@ static bool is_alive(const Row *row)
 static bool parse(const char *line, Row *row)
 {
     char count[24], holds[24];
-    int name_at = 0;
-    sscanf(line, "%*s device %d info: %" SCNxPTR " %" SCNxPTR " %zu %23s %23s %n", &row->device,
-           &row->host, &row->address, &row->size, count, holds, &name_at);
+    int after_prefix = 0, name_at = 0;
+    sscanf(line, "%*s device %*d info:%n", &after_prefix);
+    /* Intel's rows begin with the device's number alone. */
+    if (after_prefix)
+        sscanf(line, "%*s device %d", &row->device);
+    else if (sscanf(line, "%d%n", &row->device, &after_prefix) != 1)
+        return false;
+    line += after_prefix;
+    sscanf(line, " %" SCNxPTR " %" SCNxPTR " %zu %23s %23s %n", &row->host, &row->address, &row->size,
+           count, holds, &name_at);
     if (!name_at)
         return false;
     row->is_permanent = strcmp(count, "INF") == 0;

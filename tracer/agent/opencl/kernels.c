@@ -103,7 +103,8 @@ static Thread *check_pointers(Thread *t, void *const *pointers, size_t count)
             continue;
         if (t->session->mid_run)
             return NULL; /* its launches will say what is missing */
-        put_gap(t, "a kernel is given a plain host pointer (system SVM), of unknown extent");
+        if (!t->nesting.in_runtime) /* what Intel's OpenMP does inside its own calls is not replayed */
+            put_gap(t, "a kernel is given a plain host pointer (system SVM), of unknown extent");
     }
     return t;
 }

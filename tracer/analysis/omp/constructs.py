@@ -43,6 +43,8 @@ class Map:
     found: bool | None  # it was mapped before the call
     finished: bool  # otherwise the call never returned, and what it did is not known
     value: str | None  # of a scalar that the call passes or sends
+    dtype: str | None  # where a descriptor or the host's debug information tells
+    declaration: str | None  # a Fortran array's type and bounds, such as "real(8) (16,0:7)"
 
     @property
     def text(self) -> str:
@@ -53,9 +55,11 @@ class Map:
         if not done and self.finished and self.direction in ("to", "from", "tofrom"):
             done = ["transfers unknown" if self.sent is None else "not moved"]
         is_special = self.value and self.value.startswith(("nan", "inf", "-inf"))
-        if is_special or (self.value and self.direction == "firstprivate"):
+        is_scalar = self.direction == "firstprivate" or (self.dtype and not self.declaration)
+        if is_special or (self.value and is_scalar):
             done.append(f"value {self.value}")
-        return f"{self.clause} {', '.join([size_text(self.size), *done])}"
+        facts = filter(None, (self.declaration, size_text(self.size), *done))
+        return f"{self.clause} {', '.join(facts)}"
 
 
 @dataclass
@@ -159,13 +163,16 @@ def _map_of(kind: DirectiveKind, group: list[Item], call: Call, *, known: bool) 
         found=bool(data.effects & Effect.FOUND) if known else None,
         finished=call.duration_ns is not None,
         value=_value_of(data, call),
+        dtype=data.array and data.array.dtype,
+        declaration=(data.array and data.array.text) or None,
     )
 
 
 def _value_of(item: Item, call: Call) -> str | None:
+    dtype = (item.array and item.array.dtype) or ""
     if item.is_value:  # beyond its size, the slot may hold anything
-        return scalar_text(item.begin.to_bytes(8, "little")[: max(item.size, 0) or 8])
+        return scalar_text(item.begin.to_bytes(8, "little")[: max(item.size, 0) or 8], dtype)
     for note in call.notes(INPUT) if item.size in (4, 8) and item.effects & Effect.SENT else ():
         if note["address"] == item.begin and isinstance(note["data"], bytes):
-            return scalar_text(note["data"])
+            return scalar_text(note["data"], dtype)
     return None

@@ -127,6 +127,7 @@ def _interop(name: str, result: Type = VOID, /, **params: Type) -> Function:
 
 _BEGIN_KERNEL = (
     "Construct construct = {.kind = LAUNCH}; begin_kernel(t, &construct, DeviceId, &KernelArgs);"
+    " note_variables(t, &construct, HostPtr, KernelArgs);"
 )
 _REPLAYED = {
     "Loc": LOC,

@@ -9,6 +9,14 @@ Entry = tuple[int, str | None, int, int, int, int, int]
 # Base, begin, size, type, name, effects.
 Component = tuple[int, int, int, int, str | None, Count]
 
+# Item, the base that it must have or 0, name, dtype, bytes of an element, lower bounds and extents,
+# and the distance from its base to its first element.
+Variable = tuple[Count, Unsigned, str, str | None, Count, list[tuple[int, Count]], int]
+
+
+class Variables(TypedDict):
+    variables: list[Variable]
+
 
 class Images(TypedDict):
     layout: Count
@@ -109,6 +117,7 @@ UNWATCHED = Kind("unwatched", Unwatched)
 UNIFIED = Kind("unified", Unified)
 REFERENCE = Kind("reference", Placed)
 HOST_COPY = Kind("host copy", HostBytes, INPUT.is_valid)
+VARIABLES = Kind("variables", Variables)
 THREAD = Kind("thread", Thread)
 TASK = Kind("task", Task)
 IN_TASK = Kind("in task", InTask)

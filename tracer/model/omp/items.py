@@ -10,6 +10,7 @@ from offtrace.tracer.api.omp.constants import MEMBER_SHIFT, Effect, KernelFlag, 
 from offtrace.tracer.api.omp.directives import KERNEL_ARGS
 from offtrace.tracer.api.omp.versions import HIDDEN_PARAMETER_FROM
 from offtrace.tracer.model.declared import functions_with
+from offtrace.tracer.model.omp.arrays import Array, described_in
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.frames import DamagedTraceError
 
@@ -28,6 +29,8 @@ class Item:
     has_mapper: bool = False
     runs: "list[list[Item]]" = field(default_factory=list)  # what its mapper pushed, each time
     strided_size: int | None = None
+    declared_name: str = ""  # from debug information, where the compiler gave none
+    array: Array | None = None
     is_hidden: bool = False  # it is for the runtime, and stands for no variable
 
     @property
@@ -79,6 +82,7 @@ def items_of(call: Call) -> list[Item]:
         items[-1].is_hidden = True
     try:
         _add_notes(items, call)
+        _add_descriptors(items, call)
     except (ValueError, IndexError):
         raise DamagedTraceError(
             f"the trace is damaged: call {call.id} tells of other maps than it was given; "
@@ -92,6 +96,12 @@ def _add_notes(items: list[Item], call: Call) -> None:
         if "effects" in note and notes.MAPS.matches(note):
             for item, effects in zip(items, note["effects"], strict=True):
                 item.effects = effects
+        elif "variables" in note and notes.VARIABLES.matches(note):
+            for at, base, name, dtype, size, bounds, offset in note["variables"]:
+                if base in (0, items[at].base):
+                    sides = tuple((low, extent) for low, extent in bounds)
+                    items[at].declared_name = name
+                    items[at].array = Array(items[at].base + offset, dtype, size, sides)
         elif "item" not in note:
             continue
         elif notes.LOOKUP.matches(note):
@@ -100,6 +110,16 @@ def _add_notes(items: list[Item], call: Call) -> None:
             items[note["item"]].runs.append([Item(*row) for row in note["components"]])
         elif notes.STRIDED.matches(note):
             items[note["item"]].strided_size = note["size"]
+
+
+def _add_descriptors(items: list[Item], call: Call) -> None:
+    if not any(item.type & (MapType.PTR_AND_OBJ | MapType.ATTACH) or item.runs for item in items):
+        return
+    for array in described_in(call):
+        for _, item in with_components(items):
+            is_data = item.size > 0 and not item.type & (MapType.LITERAL | MapType.ATTACH)
+            if is_data and 0 <= item.begin - array.address <= array.size - item.size:
+                item.array = array
 
 
 def device_of(call: Call) -> int | None:

@@ -23,6 +23,10 @@ def variable_of(item: Item) -> str | None:
     return _variable_and_file(item)[0]
 
 
+def file_of(item: Item) -> str | None:
+    return _variable_and_file(item)[1]
+
+
 @lru_cache(_REMEMBERED_NAMES)
 def place_text(path: str | None, function: str | None, number: int | None) -> str:
     file = PurePosixPath(path or "").name
@@ -42,7 +46,8 @@ def _fields(encoded: str | None) -> tuple[str | None, str | None, int | None]:
 
 def _variable_and_file(item: Item) -> tuple[str | None, str | None]:
     first, second, _ = _fields(item.name)
-    return (second, first) if first and _is_flangs(first, second) else (first, second)
+    variable, file = (second, first) if first and _is_flangs(first, second) else (first, second)
+    return variable or item.declared_name or None, file
 
 
 def _is_flangs(first: str, second: str | None) -> bool:

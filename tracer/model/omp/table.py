@@ -75,6 +75,7 @@ class MapTable:
             if part.effects & Effect.ALLOCATED:
                 name = variable_of(part) if part is not owner else None
                 mapped.append(self.add(space, part.begin, part.size, name or name_of(owner)))
+                mapped[-1].type_text = part.array.text if part.array else ""
         for _, part in parts:
             # Clang asks to attach even a local pointer, which has no copy on the device.
             attaches = part.type & MapType.ATTACH and self.find(space, part.base)
