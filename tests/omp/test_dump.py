@@ -73,8 +73,11 @@ def test_only_bytes_that_move_are_stored(omp_trace):
         ("firstprivate", "firstprivate(large) 4.1 kB, sent"),
         ("use_device_ptr", "use_device_ptr(x)"),
         ("default_device", "target enter data device(1)"),
-        ("allocatable", "in main; map(to: x) 192 B, sent 240 B; map(tofrom: grid) 4.6 kB"),
-        ("derived_type", "map(to: f%shift) 8 B, sent; map(tofrom: f%values) 1.6 kB"),
+        (
+            "allocatable",
+            "in main; map(to: x) real(8) (-3:20), 192 B, sent 240 B; map(tofrom: grid) real",
+        ),
+        ("derived_type", "map(to: f%shift) 8 B, sent; map(tofrom: f%values) real(8) (200), 1.6 kB"),
         ("module_arrays", "target device(0) at module_arrays.f90:14 in grid::lift"),
         ("verdicts/host_fallback", "target on the host at host_fallback.c"),
     ],

@@ -178,9 +178,10 @@ def _set(launch: Launch, which: str, text: str) -> Iterator[tuple[Bytes, bytes]]
         listed = ", ".join(f"{i} {name}".strip() for i, name in enumerate(names))
         raise UnfitError(f"{launch.call.kernel} has no argument {which}; it has {listed or 'none'}")
     item: Item = launch.items[places[index]]
+    dtype = item.array and item.array.dtype
     if item.is_value:
         recorded = item.base.to_bytes(8, "little")[: item.size or 8]
-        value = int.from_bytes(value_bytes(which, text, recorded, None), "little")
+        value = int.from_bytes(value_bytes(which, text, recorded, dtype), "little")
         launch.items[places[index]] = replace(item, base=value, begin=value)
     elif item.type & MapType.PRIVATE:
         memory = Region(launch.s.memory.on_host(item.begin, item.size), item.size).read()
