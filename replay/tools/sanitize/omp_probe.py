@@ -72,21 +72,21 @@ class MappingProbe(Probe):
             if isinstance(suspect, Unsent) and (operand := operands.get(suspect.block.address)):
                 stale = self._stale(suspect, operand)
                 if stale.any() and self._matters(launch, operands, suspect, stale):
-                    run.send(_confirmed("stale-device-data", number, stale))
+                    run.send(_confirmed("stale-device-data", number, stale, operand))
 
     def after(self, run: Run, launch: Launch) -> None:
         before, self._before = self._before, {}
         if not before:
             return
-        operands = (each for each in launch.operands() if each.key in before)
-        changes = {each.key: each.read() != before[each.key] for each in operands}
+        operands = {each.key: each for each in launch.operands() if each.key in before}
+        changes = {key: each.read() != before[key] for key, each in operands.items()}
         run.send(Changed(launch.call.kernel, {key for key, mask in changes.items() if mask.any()}))
         for number, suspect in self._suspects.get(launch.call.id, ()):
             key = suspect.block.address
             if not (isinstance(suspect, Unread) and key in changes):
                 continue
             if (lost := suspect.lost & changes[key]).any():
-                run.send(_confirmed("stale-host-data", number, lost))
+                run.send(_confirmed("stale-host-data", number, lost, operands[key]))
 
     def _stale(self, suspect: Unsent, operand: Operand) -> Mask:
         """The bytes that the host has changed, in words that no kernel has changed."""
@@ -154,7 +154,7 @@ def _spread(mask: Mask, width: int) -> Mask:
     return np.asarray(words.any(axis=1)).repeat(width)[: len(mask)]
 
 
-def _confirmed(rule: str, number: int, mask: Mask) -> Confirmed:
-    """Counts whole words, since a changed value may keep some of its bytes."""
-    words = _spread(mask, 4)
+def _confirmed(rule: str, number: int, mask: Mask, operand: Operand) -> Confirmed:
+    """Counts whole elements, since a changed value may keep some of its bytes."""
+    words = _spread(mask, np.dtype(operand.dtype() or "uint32").itemsize)
     return Confirmed(rule, number, int(words.sum()), int(words.argmax()))

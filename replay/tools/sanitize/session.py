@@ -132,11 +132,12 @@ class Session:
         if call is None:
             return None
         # A region's own location outlasts tail calls, and its task's move to another thread.
-        if (made := self.trace.call(call)).launch is not None and made.function in KINDS:
+        made, site = self.trace.call(call), plain_site(self.trace.site(call))
+        if made.function in KINDS and (made.launch is not None or not (site and site["line"])):
             path, function, line = location_of(made, [])
             if path and line:
                 return Site(function=function, file=posixpath.basename(path), line=line)
-        return plain_site(self.trace.site(call))
+        return site
 
     def _callers_of(self, call: int | None) -> list[Site]:
         frames = [] if call is None else self.trace.callers(call)[:_MOST_CALLERS]
