@@ -120,7 +120,7 @@ static Range chunk_at(const Area *area, uintptr_t pointer)
 /* A large allocation has pages of its own, and its header at the start of the first. */
 static Range mmapped_chunk_at(const Area *area, uintptr_t pointer)
 {
-    for (uintptr_t page = pointer & -PAGE; area->is_anonymous && page >= area->start; page -= PAGE) {
+    for (uintptr_t page = pointer & -PAGE; area->is_anonymous && page >= area->start && is_mapped((void *)page); page -= PAGE) {
         size_t size = size_word(page) - MMAPPED;
         if (!*(size_t *)page && size && size % PAGE == 0 && size <= area->end - page)
             return pointer < page + size ? (Range){page + HEADER, size - HEADER, 0} : (Range){0};

@@ -326,5 +326,8 @@ void after_map(Thread *t, Construct *c, Map *map)
     } else if (c->kind == DATA_BEGIN && is_counted(map)) {
         count_reference(c->device, map->block, 1);
     }
-    capture(t, "output", map->written);
+    if (map->written.tag)
+        put_host_range(t, "output", map->written);
+    else
+        capture(t, "output", map->written);
 }

@@ -235,7 +235,10 @@ void free_layout(HostLayout *layout);
 /* unified.c */
 void remember_reference(const void *slot);
 void follow_declared_range(const Construct *c, const Map *map);
+/* Adds maps that the runtime never sees, whose `written` has one of these tags. */
+enum { IS_REACHED = 1, IS_GUESS };
 void reach_host_memory(Thread *t, Construct *c);
+void put_host_range(Thread *t, const char *role, Range range);
 
 /* tasks.c: numbers, which are 0 if the thread is in no target task that is known. */
 typedef struct {

@@ -5,7 +5,10 @@
  */
 #include "rules.h"
 
-enum { WORD = sizeof(uintptr_t), NO_ITEM = -1 };
+#include <sys/uio.h>
+#include <unistd.h>
+
+enum { WORD = sizeof(uintptr_t), NO_ITEM = -1, PIECE_BYTES = 1 << 18 };
 /* Where a variable's end is not known: how much is saved, and how much is searched for pointers. */
 enum { MOST_OPEN_BYTES = 64 << 20, SEARCHED_BYTES = 256 };
 
@@ -22,6 +25,7 @@ typedef struct {
     HostLayout layout;
     Ranges searched; /* by their first byte; the tag is `is_guess` */
     Ranges named;    /* by the items */
+    uintptr_t *words; /* room for a piece */
     Reached *all;
     size_t count, room;
 } Search;
@@ -51,6 +55,35 @@ void follow_declared_range(const Construct *c, const Map *map)
         add_range(&declared, range);
     else if (c->kind == DATA_END && known.size == range.size)
         remove_ranges(&declared, range);
+}
+
+/* Memory that was only found through pointers may be another thread's, and be freed at any time. */
+static bool copy_piece(uint8_t *piece, uintptr_t start, size_t size)
+{
+    struct iovec to = {piece, size}, from = {(void *)start, size};
+    bool is_whole = process_vm_readv(getpid(), &to, 1, &from, 1, 0) == (ssize_t)size;
+    if (!is_whole)
+        memset(piece, 0, size);
+    return is_whole;
+}
+
+void put_host_range(Thread *t, const char *role, Range range)
+{
+    uint8_t *piece = allocate(LESSER(range.size, PIECE_BYTES));
+    bool is_whole = true, is_small = range.size <= PIECE_BYTES;
+    begin_note(t, role, 3);
+    key_region(t, span((void *)range.start, range.size));
+    put_text(t, "data");
+    if (!is_small)
+        begin_blob(t, range.size);
+    for (size_t at = 0, size; at < range.size; at += size) {
+        size = LESSER(range.size - at, PIECE_BYTES);
+        is_whole &= copy_piece(piece, range.start + at, size);
+        is_small ? put_region_data(t, span(piece, size)) : put_bulk(t, piece, size);
+    }
+    free(piece);
+    if (!is_whole && range.tag != IS_GUESS)
+        put_gap(t, "host memory that a kernel may use could not be read");
 }
 
 static void add(Search *s, Reached reached)
@@ -90,9 +123,13 @@ static void follow(Search *s, uintptr_t pointer, Reached from, bool is_in_data)
 static void search(Search *s, Reached in)
 {
     size_t size = in.is_open ? LESSER(in.range.size, SEARCHED_BYTES) : in.range.size;
-    for (size_t at = -in.range.start % WORD; at + WORD <= size; at += WORD) {
-        in.is_guess |= in.is_open && at > 0;
-        follow(s, *(uintptr_t *)(in.range.start + at), in, true);
+    for (size_t at = -in.range.start % WORD, count; at + WORD <= size; at += count * WORD) {
+        count = LESSER(size - at, PIECE_BYTES) / WORD;
+        copy_piece((uint8_t *)s->words, in.range.start + at, count * WORD);
+        for (size_t i = 0; i < count; i++) {
+            in.is_guess |= in.is_open && at + i > 0;
+            follow(s, s->words[i], in, true);
+        }
     }
 }
 
@@ -162,7 +199,9 @@ static void merge(Search *s)
 
 void reach_host_memory(Thread *t, Construct *c)
 {
-    Search s = {t, .layout.lowest_frame = (uintptr_t)(c + 1)};
+    Search s = {t, .layout.lowest_frame = (uintptr_t)(c + 1), .words = malloc(PIECE_BYTES)};
+    if (!s.words)
+        abort();
     memset(t->known_pages, 0, sizeof t->known_pages); /* the host may have freed some */
     add_items(&s, c);
     put_references(&s);
@@ -181,11 +220,12 @@ void reach_host_memory(Thread *t, Construct *c)
         make_room(t);
     }
     for (const Reached *each = s.all; each < s.all + s.count; each++) {
-        put_span(t, "input", (void *)each->range.start, each->range.size);
-        append_map(c)->written = each->range;
+        Range range = {each->range.start, each->range.size, each->is_guess ? IS_GUESS : IS_REACHED};
+        put_host_range(t, "input", append_map(c)->written = range);
     }
     free_layout(&s.layout);
     clear_ranges(&s.searched);
     clear_ranges(&s.named);
     free(s.all);
+    free(s.words);
 }
