@@ -13,10 +13,10 @@ SCRIPTS = PROGRAMS.parent / "python"
 ENVIRONMENT = {"OPENCV_OPENCL_DEVICE": ":CPU:0"}
 
 
-def record_and_replay(folder, *command):
+def record_and_replay(folder, *command, expect=0):
     trace, env = folder / "run.offtrace", {**ENVIRONMENT, "OPENCV_OPENCL_CACHE_DIR": str(folder)}
     output = offtrace("record", "-o", trace, "--", *command, env=env).stdout
-    report = offtrace_json("replay", trace)
+    report = offtrace_json("replay", trace, expect=expect)
     assert report["launches"] > 0
     return output, report
 
@@ -42,10 +42,10 @@ def test_clblast_passes_its_own_tests_and_replays(tmp_path):
     assert report["checks"] > report["launches"]
 
 
-def test_clpeak_replays_though_it_reads_nothing_back(tmp_path):
-    output, report = record_and_replay(tmp_path, "clpeak", "--kernel-latency")
+def test_clpeak_is_incomplete_as_it_reads_nothing_back(tmp_path):
+    output, report = record_and_replay(tmp_path, "clpeak", "--kernel-latency", expect=3)
     assert "Kernel launch latency" in output
-    assert "no output was compared" in report["notes"][0]
+    assert [each["kind"] for each in report["skipped"]] == ["nothing-compared"]
 
 
 def test_ffmpeg_with_another_kernel_is_a_mismatch(ffmpeg_trace, tmp_path):

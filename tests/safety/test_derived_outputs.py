@@ -24,6 +24,8 @@ PRIVATE = {
 
 def run(line):
     done = CliRunner().invoke(offtrace, line.split(), catch_exceptions=False)
+    if done.exit_code == 2:  # `replay` prints each trace's error itself
+        raise OfftraceError(done.stderr)
     assert done.exit_code == 0, done.output
 
 

@@ -37,6 +37,7 @@ def offtrace(*words, expect=0, **options):
 
 def in_this_process(*words, expect=0, env=None, cwd="."):
     """As `offtrace`, without the start of a new Python. Gives standard output."""
+    env = {name: str(value) for name, value in (env or {}).items()}
     with contextlib.chdir(cwd):
         done = CliRunner().invoke(main.offtrace, list(map(str, words)), env=env)
     if isinstance(done.exception, OfftraceError):
