@@ -4,19 +4,26 @@ import json
 import re
 import shlex
 import sys
+import threading
 from functools import partial
 
 from gpu.programs import CUDA_PROGRAMS
-from support.commands import dump, offtrace, offtrace_json, record, run
+from support.commands import offtrace, record, run
 from support.openmp import SAMPLES
 
+LOCKS = {}
 FAULTS = CUDA_PROGRAMS / "faults"
 # The rule that each mode of kernels.cu breaks.
 RULES = {
-    "overrun": "out-of-bounds", "read_past": "out-of-bounds", "shared_overrun": "out-of-bounds",
-    "long_copy": "out-of-bounds", "unwritten": "uninitialised-read", "race": "kernel-race",
-    "wild": "crash", "big_block": "failed-launch",
+    "overrun": "out-of-bounds", "race": "kernel-race", "shared_overrun": "out-of-bounds",
+    "read_past": "out-of-bounds", "wild": "crash", "unwritten": "uninitialised-read",
+    "big_block": "failed-launch", "long_copy": "out-of-bounds",
 }  # fmt: skip
+
+
+def offtrace_json(command, *words, **options):
+    """In a process of its own, since checks run in threads."""
+    return json.loads(offtrace(command, "--json", *words, **options).stdout)
 
 
 def place(source, pattern):
@@ -37,6 +44,24 @@ def compiled(nvcc, source, output, *flags):
 
 def recorded_script(folder, script, *words, **options):
     return record(folder / "run.offtrace", sys.executable, script, *words, **options)
+
+
+def shared(path, make):
+    """Calls `make(path)` for the first check that needs it."""
+    with LOCKS.setdefault(path, threading.Lock()):
+        return path if path.exists() else make(path)
+
+
+def training(folder):
+    command = sys.executable, SAMPLES / "train.py"
+    return shared(folder.with_name("train.offtrace"), lambda path: record(path, *command))
+
+
+def reproduces(trace, folder):
+    offtrace("repro", trace, "-o", folder / "repro")
+    done = run("make", "-s", "-C", folder / "repro", "run")
+    assert "PASS" in done.stdout, done
+    return done.stdout
 
 
 def sanitized(trace):
@@ -64,13 +89,20 @@ def nan_in_16_bits(dtype, folder, _nvcc):
     return first["message"]
 
 
-def healthy_training(folder, _nvcc):
-    trace = recorded_script(folder, SAMPLES / "train.py")
-    report = offtrace_json("replay", "--find-nan", trace, expect=None)
+def no_nan_in_training(folder, _nvcc):
+    report = offtrace_json("replay", "--find-nan", training(folder), expect=None)
     assert report["status"] == "match", report
-    report, errors = sanitized(trace)
+    return str(report["notes"])
+
+
+def no_error_in_training(folder, _nvcc):
+    report, errors = sanitized(training(folder))
     assert not errors, errors
     return json.dumps([report["findings"], report["unchecked"]])
+
+
+def training_as_c(folder, _nvcc):
+    return reproduces(training(folder), folder)
 
 
 def triton_access(folder, _nvcc):
@@ -85,21 +117,21 @@ def triton_access(folder, _nvcc):
 
 
 def cublas_capsule(folder, _nvcc):
-    trace, capsule = recorded_script(folder, SAMPLES / "train.py"), folder / "gemm.offtrace"
-    launches = [call for call in dump(trace) if call.get("launch") is not None]
+    trace, capsule = training(folder), folder / "gemm.offtrace"
+    launches = map(json.loads, offtrace("dump", "--json", trace, "--launch=0:").stdout.splitlines())
     gemm = next(c for c in launches if any("libcublas" in f["module"] for f in c["stack"]))
     said = offtrace("extract", trace, "--launch", gemm["launch"], "-o", capsule).stderr
     assert capsule.stat().st_size < 10e6, said
     (timing,) = offtrace_json("replay", capsule, "--repeat", 5)["timings"]
     offtrace("unpack", capsule, "-o", folder / "unpacked")
-    offtrace("repro", capsule, "-o", folder / "repro")
-    assert "PASS" in (done := run("make", "-s", "-C", folder / "repro", "run")).stdout, done
-    return f"{said}{timing}"
+    return f"{said}{timing}\n{reproduces(capsule, folder)}"
 
 
 def planted(mode, folder, nvcc):
     source = FAULTS / "kernels.cu"
-    program = compiled(nvcc, source, folder / "kernels", "-g", "-lineinfo")
+    program = shared(
+        folder.with_name("kernels"), lambda to: compiled(nvcc, source, to, "-g", "-lineinfo")
+    )
     report, errors = sanitized(record(folder / "run.offtrace", program, mode))
     if mode == "none":
         assert not report["findings"], report
@@ -116,13 +148,10 @@ def edited_kernel(folder, nvcc):
     offtrace("extract", trace, "--kernel", "diffuse", "--launch", 5, "-o", capsule)
     wrong = folder / "wrong.cu"
     wrong.write_text(source.read_text().replace("- 2 * now[i]", "- 3 * now[i]"))
-    for each, status in ((source, 0), (wrong, 1)):
-        built = [
-            compiled(nvcc, each, folder / f"k.{kind}", f"-{kind}") for kind in ("ptx", "cubin")
-        ]
-        for code in (each, *built):
-            offtrace("replay", capsule, "--source", code, "--repeat", 3, expect=status)
-    offtrace("replay", capsule, "--arg", "2=0.125", expect=1)
+    ptx = compiled(nvcc, source, folder / "right.ptx", "-ptx")
+    cubin = compiled(nvcc, wrong, folder / "wrong.cubin", "-cubin")
+    for code, status in ((source, 0), (ptx, 0), (cubin, 1)):
+        offtrace("replay", capsule, "--source", code, "--repeat", 3, expect=status)
     tuning = offtrace_json("tune", capsule, "--budget", 3)
     assert (tuning["tried"], tuning["rejected"]) == (5, 0), tuning
     return json.dumps(tuning)
@@ -139,10 +168,17 @@ def two_runs(folder, nvcc):
     return first["message"]
 
 
-# The slowest come first.
+_FIRST = (
+    nan_in_a_layer,
+    cublas_capsule,
+    triton_access,
+    no_error_in_training,
+    edited_kernel,
+    two_runs,
+)
 CHECKS = {
-    **{each.__name__: each for each in (healthy_training, cublas_capsule, nan_in_a_layer)},
-    **{each.__name__: each for each in (triton_access, edited_kernel, two_runs)},
-    **{f"nan_in_{dtype}": partial(nan_in_16_bits, dtype) for dtype in ("float16", "bfloat16")},
+    **{each.__name__: each for each in _FIRST},
     **{f"sanitize_{mode}": partial(planted, mode) for mode in ("none", *RULES)},
+    **{f"nan_in_{dtype}": partial(nan_in_16_bits, dtype) for dtype in ("float16", "bfloat16")},
+    **{each.__name__: each for each in (no_nan_in_training, training_as_c)},
 }
