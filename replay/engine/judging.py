@@ -13,7 +13,7 @@ from offtrace.replay.engine.region import Bytes
 from offtrace.replay.engine.settings import Tolerance
 
 # The most that reordering a long sum is taken to change it, relative to the largest result.
-_ROUNDING = {"float16": 5e-2, "float32": 1e-3, "float64": 1e-8}
+ROUNDING = {"float16": 5e-2, "float32": 1e-3, "float64": 1e-8}
 # Two runs show only a sample of what reordering can do.
 _MARGIN = 8
 
@@ -28,7 +28,7 @@ class Drift(NamedTuple):
     @classmethod
     def between(cls, one: Bytes, other: Bytes, dtype: str | None, scale: float = 0) -> "Drift":
         """`scale` is the least size to assume for the terms, which may have cancelled out."""
-        if dtype not in _ROUNDING:
+        if dtype not in ROUNDING:
             return cls(0 if np.array_equal(one, other) else math.inf)
         with np.errstate(all="ignore"):
             old, new = (elements(each, dtype).astype(float) for each in (one, other))
@@ -40,9 +40,9 @@ class Drift(NamedTuple):
             if not np.isfinite(errors).all():
                 return cls(math.inf)
             relative = errors / np.abs(old[moved])
-            is_small = relative <= _ROUNDING[dtype]
+            is_small = relative <= ROUNDING[dtype]
             return cls(
-                float(errors.max() / scale / _ROUNDING[dtype]),
+                float(errors.max() / scale / ROUNDING[dtype]),
                 float(relative[is_small].max(initial=0)),
                 float(errors[~is_small].max(initial=0)),
             )
@@ -74,7 +74,7 @@ class Judge:
         self._unsteady.add(start, first, second, self._tolerance)
         dtype = self._dtype
         # A float is added atomically through a pointer to an integer.
-        if dtype not in _ROUNDING and not self._tolerance.dtype and self._is_unordered:
+        if dtype not in ROUNDING and not self._tolerance.dtype and self._is_unordered:
             dtype = guessed_dtype(expected)
         self._noise = self._noise.merged(Drift.between(first, second, dtype, self._scale))
         for found in (first, second):

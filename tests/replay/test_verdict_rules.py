@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from offtrace.replay import replay
+from offtrace.replay import replay, repro
 from offtrace.replay.backends.opencl.unordered import is_unordered
 from offtrace.replay.engine.judging import Judge
 from offtrace.replay.engine.runner import default_watchdog
@@ -156,6 +156,16 @@ def test_rounding_in_a_sum_is_incomplete_and_more_is_a_mismatch(
     assert rounding < rtol <= 100 * rounding
     assert replay(trace, rtol=rtol).status == "match"
     assert replay(changed_by(0.05)).status == "mismatch"
+
+
+def test_a_reproducer_does_not_fail_for_the_rounding_of_a_sum(case, tmp_path):
+    def verdict(share):
+        edit = scaling_outputs("f4", 1 + share, (4, 8, 16))
+        trace = edited(case("opencl", "sum"), tmp_path / f"{share}.offtrace", edit)
+        return opencl.run_reproducer(repro(trace, tmp_path / f"{share}").path)
+
+    assert "\nINCOMPLETE: " in verdict(1e-5)
+    assert "\nFAIL: " in verdict(0.1)
 
 
 def test_rounding_is_excused_only_where_a_sum_leads(case, tmp_path):

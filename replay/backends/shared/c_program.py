@@ -14,6 +14,7 @@ from offtrace.replay.backends.shared import c_text as c
 from offtrace.replay.backends.shared.survey import Survey, runs_in
 from offtrace.replay.engine.addresses import AddressMap, Span
 from offtrace.replay.engine.floats import guessed_dtype
+from offtrace.replay.engine.judging import ROUNDING
 from offtrace.replay.engine.kinds import Finding
 from offtrace.replay.engine.process_state import recorded_stacks
 from offtrace.replay.engine.region import Mask, Region
@@ -193,6 +194,12 @@ class Program:
         self.kernel_checks += not known or known.is_kernels
         first_chunk = np.frombuffer(next(chunks_of(data), b""), np.uint8)
         dtype = self._tolerance.dtype or (known and known.dtype) or guessed_dtype(first_chunk)
+        # A float is added atomically through a pointer to an integer.
+        is_sure = self._tolerance.dtype or dtype in ROUNDING
+        as_float = dtype if is_sure else guessed_dtype(first_chunk)
+        if share := self.survey.rounding(key, as_float):
+            dtype = as_float
+            self.add(f"allow_rounding({share})")
         arguments = (
             c.string(f"{known.name if known else 'the result'} at call {call}"),
             found or self.pointer(region.address, region.extent),

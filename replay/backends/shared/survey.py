@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from offtrace.replay.engine.judging import ROUNDING
+from offtrace.replay.engine.kinds import Accumulated, Differs, Rounding
 from offtrace.replay.engine.outputs import Key, key_of
 from offtrace.replay.engine.read_backs import ReadBack
 from offtrace.replay.engine.region import Bytes, Mask
@@ -20,6 +22,7 @@ class Expectation(NamedTuple):
     name: str
     dtype: str | None
     is_kernels: bool  # a kernel may have written it
+    is_unordered: bool  # it depends on a sum whose order is not fixed
     undefined: Bytes | None  # nothing could have written these, or another read still fills them
     poisoned: Bytes | None  # a kernel could have written these, and they hold the poison
 
@@ -43,6 +46,7 @@ class Survey:
     results: dict[Key, Expectation] = field(default_factory=dict)
     learnt: dict[Hashable, Any] = field(default_factory=dict)
     has_run: bool = False
+    verdicts: dict[int, str] = field(default_factory=dict)  # the kind of each finding, by call
     _unwritten: dict[Key, Bytes] = field(default_factory=dict)
 
     def hear(self, message: object) -> None:
@@ -54,6 +58,15 @@ class Survey:
                     self._unwritten[key] = first & second
             case Learnt():
                 self.learnt[message.key] = message.value
+
+    def rounding(self, key: Key, dtype: str | None) -> float:
+        """The share of its largest value by which a result may differ, and be no mismatch."""
+        verdict = self.verdicts.get(key[0])
+        if dtype not in ROUNDING or key not in self.results or verdict == Differs.kind:
+            return 0
+        if verdict == Accumulated.kind:
+            return 1
+        return ROUNDING[dtype] * (self.results[key].is_unordered or verdict == Rounding.kind)
 
     def undefined(self, key: Key) -> Mask:
         """The bytes of a read-back that cannot be compared."""
@@ -90,4 +103,6 @@ class Surveyor(Probe):
             if (is_poison & (found != expected)).any() and not source.all_written:
                 (poisoned if source.writer else undefined)[here] |= is_poison
         masks = _packed(undefined), _packed(poisoned)
-        run.send(Expectation(key, source.name, source.dtype(), bool(source.writer), *masks))
+        is_unordered = bool(source.depends_on & run.conditions.unordered_launches)
+        about = source.name, source.dtype(), bool(source.writer), is_unordered
+        run.send(Expectation(key, *about, *masks))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from offtrace.replay.backends.ordering import OrderFollower
 from offtrace.replay.backends.protocols import ReproWriter
 from offtrace.replay.backends.registry import API_OF, BACKENDS, apis_called
 from offtrace.replay.backends.replaying import replay_trace
@@ -82,7 +83,8 @@ def _write(
     trace: Trace, folder: Path, options: Options, on_progress: Callable[[int], None]
 ) -> Written:
     kinds = {api: BACKENDS[api].repro_writer() for api in apis_called(trace)}
-    survey, probes = Survey(), (Surveyor(), *(p for kind in kinds.values() for p in kind.probes))
+    survey, of_apis = Survey(), (probe for kind in kinds.values() for probe in kind.probes)
+    probes = OrderFollower(), Surveyor(), *of_apis
     try:
         watched = replace(options, probes=probes)
         replay: Report | str = replay_trace(
@@ -92,7 +94,10 @@ def _write(
         if options.device is not None or isinstance(error, DamagedTraceError):
             raise
         replay = str(error)
-    survey.has_run = not isinstance(replay, str)
+    if not isinstance(replay, str):
+        survey.has_run = True
+        survey.verdicts = {each.call: each.kind for each in replay.skipped}
+        survey.verdicts |= {each.call: each.kind for each in replay.mismatches}
     program = Program(trace, folder, options.tolerance.over(trace), survey)
     for process in trace.index.processes:
         program.begin_process()

@@ -16,7 +16,7 @@ char *inputs, *expected;
 
 static double relative, absolute;
 static struct {
-    size_t compared, wrong;
+    size_t compared, wrong, rounded;
 } *results; /* shared with child processes */
 
 static struct Gap {
@@ -26,6 +26,7 @@ static struct Range {
     uint64_t recorded, size, live;
 } *ranges;
 static size_t gap_count, range_count;
+static double rounding; /* allowed in the next comparison */
 
 static const size_t widths[] = {1, 2, 4, 8, 1, 2, 4, 8, 1, 2, 4, 8};
 
@@ -153,11 +154,14 @@ int verdict(const char *caveat)
 {
     if (results->wrong)
         printf("FAIL: %zu of %zu results differ\n", results->wrong, results->compared);
+    else if (results->rounded)
+        printf("INCOMPLETE: %zu of %zu results differ only as far as the order of a sum explains; "
+               "give RTOL or ATOL\n", results->rounded, results->compared);
     else if (caveat)
         printf("INCOMPLETE: no result differs, but %s\n", caveat);
     else
         printf("PASS: %zu of %zu results match\n", results->compared, results->compared);
-    return results->wrong ? 1 : caveat ? 3 : 0;
+    return results->wrong ? 1 : caveat || results->rounded ? 3 : 0;
 }
 
 void leave_out_all(const size_t (*bounds)[2], size_t count)
@@ -303,6 +307,28 @@ static int is_close(long double found, long double wanted, Type type)
     return distance <= absolute + (type <= FLOAT64 ? relative * (wanted < 0 ? -wanted : wanted) : 0);
 }
 
+void allow_rounding(double share)
+{
+    rounding = share;
+}
+
+/* Also prints a tolerance that would pass. */
+static int is_rounding(const char *found, const char *wanted, size_t size, Type type)
+{
+    long double largest = 0, worst = 0;
+    for (size_t at = 0, width = widths[type]; rounding && at + width <= size; at += width) {
+        long double got = value_at(found + at, width, type), want = value_at(wanted + at, width, type);
+        if (isfinite(want) && fabsl(want) > largest)
+            largest = fabsl(want);
+        if (memcmp(found + at, wanted + at, width) && !(fabsl(got - want) <= worst))
+            worst = isfinite(got - want) ? fabsl(got - want) : INFINITY;
+    }
+    if (!rounding || !isfinite(worst) || worst > rounding * largest)
+        return 0;
+    printf("  that can be rounding: ATOL=%.0Le would pass\n", 8 * worst);
+    return 1;
+}
+
 void compare(const char *what, const char *found, const char *wanted, Shape shape, Type type)
 {
     size_t size = size_of(shape), width = widths[type], wrong = 0;
@@ -322,6 +348,8 @@ void compare(const char *what, const char *found, const char *wanted, Shape shap
     if (wrong)
         printf("; %zu of %zu differ\n", wrong, (size + width - 1) / width);
     results->compared++;
-    results->wrong += wrong != 0;
+    if (wrong)
+        ++*(is_rounding(bytes, wanted, size, type) ? &results->rounded : &results->wrong);
+    rounding = 0;
     free(bytes);
 }

@@ -51,6 +51,10 @@ void scramble(char *memory, Shape shape);
 
 void compare(const char *what, const char *found, const char *wanted, Shape shape, Type type);
 
+/* The next result comes from sums whose order is not fixed. If it differs by at most this share of
+ * its largest value, the verdict is INCOMPLETE and not FAIL. */
+void allow_rounding(double share);
+
 /* The next load or comparison passes over these of its bytes. */
 void leave_out(size_t from, size_t to);
 void leave_out_all(const size_t (*bounds)[2], size_t count);
