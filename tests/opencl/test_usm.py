@@ -1,8 +1,12 @@
 """Intel's unified shared memory, on a driver that has it and on drivers that do not."""
 
+import struct
+
 import pytest
 
 from offtrace.replay import extract, replay, repro, sanitize
+from offtrace.replay.backends.opencl.encoding import live_argument
+from offtrace.replay.engine.addresses import AddressMap, Span
 from offtrace.tracer import Trace, attach
 from support.editing import edited, replacing_source
 from support.opencl import assert_match, run_reproducer
@@ -47,6 +51,20 @@ def test_only_what_the_host_changed_is_stored_again(recorded):
 @pytest.mark.parametrize("flags", [("--launches", "6:8"), ("--kernel", "follow")])
 def test_a_window_has_what_structs_and_stored_pointers_lead_to(flags, recorded):
     assert assert_match(recorded("usm", *flags)).bytes_not_compared == 0
+
+
+def test_the_host_may_use_the_device_memory_of_a_cpu(recorded, tmp_path):
+    trace = recorded("usm", arguments=("direct",))
+    assert assert_match(trace).checks == 6
+    wrong = edited(trace, tmp_path / "wrong.offtrace", replacing_source(*FAULTS[0]))
+    assert len(replay(wrong).mismatches) == 6
+
+
+def test_an_integer_and_its_padding_are_no_pointer():
+    start, boundary = 0x7F00_F000_0000, 0x7F01_0000_0000
+    pointers = AddressMap([Span(start, 1 << 30, 1 << 40)])
+    live = live_argument(pointers, struct.pack("2Q", boundary + 2, start + 8))
+    assert struct.unpack("2Q", live) == (boundary + 2, (1 << 40) + 8)
 
 
 def test_capsules_and_reproducers(recorded, mock_driver, tmp_path):

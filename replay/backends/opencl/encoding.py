@@ -9,6 +9,7 @@ import numpy as np
 
 from offtrace.replay.backends.opencl.driver import FUNCTIONS, encoded, pointers, words
 from offtrace.replay.backends.opencl.objects import Objects
+from offtrace.replay.engine.addresses import AddressMap, words_in
 from offtrace.replay.engine.ffi import address_in, c_type
 from offtrace.replay.engine.host_memory import HostMemory, reserve
 from offtrace.replay.engine.region import Region
@@ -19,6 +20,7 @@ Encoder = Callable[[Any], Any]
 _LARGEST_OUTPUT = 1 << 26
 _LARGEST_ITEM = 8
 _LARGEST_PATTERN = 128
+_SMALL = 1 << 12
 
 
 class ArgumentEncoder:
@@ -92,7 +94,7 @@ class ArgumentEncoder:
         return lambda value: value
 
     def with_live_pointers(self, data: bytes) -> bytes:
-        return self._host.pointers.translated(np.frombuffer(data, np.uint8)).tobytes()
+        return live_argument(self._host.pointers, data)
 
     def _bytes(self, data: Any) -> bytes:
         """A fill's pattern may hold pointers into shared virtual memory."""
@@ -109,6 +111,18 @@ class ArgumentEncoder:
         return lambda value: (
             None if value is None else self._unreadable if value is False else encode(value)
         )
+
+
+def live_argument(pointers: AddressMap, data: bytes) -> bytes:
+    """A small integer in a struct, with half of an old pointer as its padding, is left alone."""
+    recorded = np.frombuffer(data, np.uint8)
+    if (live := pointers.translated(recorded)) is recorded:
+        return data
+    for at, word in enumerate(words_in(recorded).tolist()):
+        span = pointers.find(word) if (word + _SMALL) % (1 << 32) < 2 * _SMALL else None
+        if span and span.recorded != word:
+            words_in(live)[at] = word
+    return live.tobytes()
 
 
 def _output(name: str, capacity: str | None) -> Encoder:

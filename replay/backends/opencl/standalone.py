@@ -107,7 +107,8 @@ def _units(builds: Builds, program: int, before: int) -> Iterator[Unit]:
         headers = dict(zip(names, texts, strict=True))
         yield Unit(source, build.args.get("options") or "", included_by(build), headers)
     else:
-        raise UnreplayableError("the trace has only its binary; record with --no-kernel-cache")
+        hint = "; if that came from a cache, record with --no-kernel-cache"
+        raise UnreplayableError("the trace lacks its source" + hint * ("binaries" in maker.args))
 
 
 def _value(launch: OpenclLaunch, index: int, argument: Argument, memories: list[Memory]) -> Value:

@@ -67,10 +67,12 @@ static void save(Thread *t, const Place *place, const Allocation *a, size_t firs
 
 static void save_changes(Thread *t, const Place *place, const Allocation *a, Use use, bool is_overwritten)
 {
-    const Watch *watch = a->watch;
+    Watch *watch = a->watch;
     size_t run = first_chunk(a, use), end = end_chunk(a, use);
     for (size_t chunk = run; chunk < end; chunk++) {
-        if (watch->hashes[chunk] != UNKNOWN && watch->hashes[chunk] != hash_chunk(a, chunk)) {
+        uint64_t hash = watch->hashes[chunk] == UNKNOWN ? UNKNOWN : hash_chunk(a, chunk);
+        if (hash != watch->hashes[chunk]) {
+            watch->hashes[chunk] = hash;
             host_writes = true;
         } else if (!watch->is_blank) {
             save(t, place, a, run, chunk);

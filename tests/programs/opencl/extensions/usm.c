@@ -1,5 +1,6 @@
 /* Intel's unified shared memory, used as SYCL uses it. It works in rounds of four launches.
- * With the argument "overrun", a kernel writes one word past a device allocation.
+ * With the argument "overrun", a kernel writes one word past a device allocation. With "direct", the
+ * host uses device memory as oneMKL does, which works on a CPU.
  */
 #include "support.h"
 #include "../../rounds.h"
@@ -64,6 +65,25 @@ static void use_the_rest(Block *memory, Block *staging)
     CHECK(clReleaseMemObject(buffer));
 }
 
+/* Later rounds get recycled memory, which may already hold what the host writes there. */
+static void use_directly(cl_kernel step)
+{
+    const Block start = random_block();
+    do {
+        Block *memory = ON_DEVICE(sizeof start);
+        *memory = start;
+        CHECK(USM(clSetKernelArgMemPointerINTEL)(step, 0, memory));
+        for (int i = 0; i < 2; i++) {
+            launch(&dev, step, WORDS);
+            CHECK(clFinish(dev.queue));
+            expect_block(memory, stepped(start));
+            *memory = start;
+        }
+        CHECK(USM(clMemFreeINTEL)(dev.context, memory));
+    } while (next_round());
+    exit(0);
+}
+
 int main(int count, char **words)
 {
     bool overruns = count > 1 && !strcmp(words[1], "overrun");
@@ -72,6 +92,8 @@ int main(int count, char **words)
     cl_kernel step = CREATE(clCreateKernel, program, "step_all");
     cl_kernel by_value = CREATE(clCreateKernel, program, "by_value");
     cl_kernel follow = CREATE(clCreateKernel, program, "follow");
+    if (count > 1 && !strcmp(words[1], "direct"))
+        use_directly(step);
     allow_indirect_access(by_value);
     allow_indirect_access(follow);
 
