@@ -146,8 +146,6 @@ def pointed_to(launch: Launch, operands: Sequence[OpenclOperand]) -> list[Opencl
 
 def why_not_rerun(launch: Launch) -> str:
     """A second run must not change anything but the operands, which can be restored."""
-    if isinstance(launch, HeldLaunch):
-        return "it waits for a user event"
     s, program = launch.s, launch.kernel.program
     handles = (a.value for a in launch.kernel.arguments.values() if a.size)
     if any(type(v) is list and s.run.trace.table.object_kind(v[0]) == "pipe" for v in handles):

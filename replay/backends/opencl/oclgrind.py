@@ -65,6 +65,7 @@ OFFTRACE_AT(image3d_t, int4, OFFTRACE_XY)
 #define write_imagei(i, c, ...) write_imagei(i, offtrace_at(i, c), __VA_ARGS__)
 #define write_imageui(i, c, ...) write_imageui(i, offtrace_at(i, c), __VA_ARGS__)
 """
+_FULL_FENCES = "#define barrier(flags) barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)\n"
 
 
 def load(library: str) -> Driver:
@@ -83,8 +84,9 @@ def _switch(name: str, *, on: bool) -> None:
 class Simulation:
     """Its methods raise RefusedError. Oclgrind numbers the memories from 1, in their order."""
 
-    def __init__(self, cl: Driver, launch: StandaloneLaunch) -> None:
-        self._cl, self._launch = cl, launch
+    def __init__(self, cl: Driver, launch: StandaloneLaunch, *, full_fences: bool) -> None:
+        """With `full_fences`, each barrier orders both local and global memory."""
+        self._cl, self._launch, self._prelude = cl, launch, _FULL_FENCES * full_fences
         self._releases = contextlib.ExitStack()
         self._memories: list[int] = []
         self._context = self._queue = self._device = self._kernel = 0
@@ -190,8 +192,8 @@ class Simulation:
             headers = {name: files.source(text) for name, text in headers.items()}
             options = files.options(options)
         writes_images = any(each.image and each.is_output for each in self._launch.memories)
-        checks = _IMAGE_CHECKS * (writes_images and "read_write" not in source)
-        program = self._source(f'{checks}#line 1 "{UNIT_NAME.format(number)}"\n{source}')
+        prelude = self._prelude + _IMAGE_CHECKS * (writes_images and "read_write" not in source)
+        program = self._source(f'{prelude}#line 1 "{UNIT_NAME.format(number)}"\n{source}')
         start = program, 0, None, encoded(options)
         if len(self._launch.units) == 1 and not headers:
             status = cl.clBuildProgram(*start, None, None)

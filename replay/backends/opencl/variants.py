@@ -13,6 +13,7 @@ import numpy as np
 
 from offtrace.replay.backends.opencl import kernels
 from offtrace.replay.backends.opencl.driver import RefusedError, check
+from offtrace.replay.backends.opencl.held_launches import HeldLaunch
 from offtrace.replay.backends.opencl.objects import Kernel, OwnEvent
 from offtrace.replay.backends.opencl.operands import OpenclLaunch
 from offtrace.replay.backends.opencl.rebuilding import Rebuilder, spare_ids, text_of
@@ -99,12 +100,15 @@ class VariantBuilder:
         return [size for size in np.frombuffer(answer, np.uint64).tolist() if size]
 
     def variant(self, launch: OpenclLaunch, changes: Changes) -> Variant:
-        call, grown = launch.call, {}
+        call, grown = launch.call, dict[int, int]()
         changes.refuse(("--teams", "--threads"), "OpenCL has --global and --local instead")
         if launch.kernel.program.is_edited and not changes:
             raise UnreplayableError(f"the unchanged {call.kernel} does not build here")
         args = dict(call.args)
-        if changes:
+        if isinstance(launch, HeldLaunch) and not changes:  # its kernel has other arguments now
+            args["kernel"] = self._modified_kernel(launch, changes)
+            self._set_arguments(launch, self._s.objects[args["kernel"]], changes, grown)
+        elif changes:
             args["kernel"] = self._modified_kernel(launch, changes)
             modified = self._s.objects[args["kernel"]]
             if "work_dim" in args:

@@ -41,6 +41,7 @@ RULES: tuple[Rule, ...] = (
 
 _FEW_LAUNCHES = 32  # up to so many all get trials
 _MOST_REPLAYS = 12
+_MOST_SKIPS = 3  # are listed with their reasons; most later ones follow from those
 # A short trace can afford wide guards. After a crash they are widened, to catch a long jump.
 _GUARD_BUDGET, _LEAST_GUARD, _MOST_GUARD, _WIDENING = 1 << 27, 1 << 14, 1 << 22, 16
 # These are reported in another way, or only say that a result was not compared.
@@ -141,6 +142,7 @@ class _Search:
         affordable = 1 << (_GUARD_BUDGET // len(self._trace) or 1).bit_length() - 1
         self._guard_bytes = min(max(affordable, _LEAST_GUARD), _MOST_GUARD)
         self._is_widened = False
+        self._skips = 0
         self._fatal: list[Dependence] = []  # zones whose filling crashed a kernel
 
     def run(self) -> None:
@@ -257,7 +259,9 @@ class _Search:
                 advice = "Set the user event before this call, or from another thread."
                 session.add(Finding("hang", "error", call, text, advice))
             case Skipped(call, text) | Mismatch(call, text) if message.kind not in _HARMLESS_SKIPS:
-                session.leave_unchecked(RULES, f"call {call}", text)
+                self._skips += 1
+                why = text if self._skips <= _MOST_SKIPS else "they could not be replayed either"
+                session.leave_unchecked(RULES, f"call {call}", why)
 
     def _leave(self, call: int, rules: tuple[Rule, ...], why: str) -> None:
         self._session.leave_unchecked(rules, title_of_launch(self._trace.call(call)), why)

@@ -38,6 +38,11 @@ static const char *source =
     "    int2 at = (int2)(I, get_global_id(1));\n"
     "    if (at.x < get_image_width(picture) || (!MENDED && at.y == 0 && at.x == 12))\n"
     "        write_imagef(picture, at, (float4)(1));\n"
+    "}\n"
+    "kernel void wrong_fence(global int *data, local int *tile) {\n"
+    "    int next = data[I ^ 1];\n"
+    "    barrier(MENDED ? CLK_GLOBAL_MEM_FENCE : CLK_LOCAL_MEM_FENCE);\n"
+    "    data[I] = next + 1;\n"
     "}\n";
 
 int main(int argc, char **argv)
@@ -46,7 +51,7 @@ int main(int argc, char **argv)
     static int host[N];
     Device dev = open_device();
     cl_program program = build_source(&dev, source, argc > 1 ? "-DMENDED=1" : "-DMENDED=0");
-    const char *names[] = {"rotate_group", "total", "early_return", "halo", "swap_loop"};
+    const char *names[] = {"rotate_group", "total", "early_return", "halo", "swap_loop", "wrong_fence"};
     for (size_t i = 0; i < COUNT(names); i++) {
         cl_kernel kernel = CREATE(clCreateKernel, program, names[i]);
         cl_mem data = new_buffer(&dev, sizeof host, host);

@@ -24,6 +24,8 @@ _FAULTY_SECONDS, _FIRST_SECONDS, _OTHER_SECONDS = 5, 1.5, 0.25
 _MOST_RACE_BYTES = 1 << 24  # Oclgrind keeps about 50 bytes for each
 _HAVE_A_LINE = ("out-of-bounds", "uninitialised-read", "read-only-write", "crash", "hang")
 
+Outcomes = dict[Job, Outcome]
+
 
 def check_inside_kernels(session: Session) -> None:
     if not (launches := session.launches_of("opencl")):
@@ -39,10 +41,14 @@ def check_inside_kernels(session: Session) -> None:
         jobs = {each.call: list(_jobs(each, faults)) for each in samples}
         listed = [job for each in samples if not each.why_not for job in jobs[each.call]]
         outcomes = Simulator(library, folder, session.begin_step()).run(listed, _TOTAL_SECONDS)
+        again = [
+            job._replace(full_fences=True) for job in outcomes if _may_lack_fence(outcomes[job])
+        ]
+        fenced = Simulator(library, folder, session.begin_step()).run(again, _TOTAL_SECONDS / 2)
         has_seen_images = any(each.writes_images for each in samples)
         for sample in samples:
             mine = {job: outcomes[job] for job in jobs[sample.call] if job in outcomes}
-            _read(session, sample.call, mine, folder)
+            _read(session, sample.call, mine, fenced, folder)
             late = sample.why_not or "Oclgrind's time was up; choose kernels with --kernel"
             outcome = mine.get(jobs[sample.call][0], Outcome(why_partial=late))
             if not sample.rank:
@@ -82,7 +88,12 @@ def _jobs(sample: Sample, faults: Sequence[Finding]) -> Iterator[Job]:
             yield Job(sample.call, seconds, False, cut=(each.argument, each.offset or 0))
 
 
-def _read(session: Session, call: int, outcomes: dict[Job, Outcome], folder: Path) -> None:
+def _may_lack_fence(outcome: Outcome) -> bool:
+    races = (each.steps for each in outcome.entries if each.kind == "race")
+    return any(first.group == second.group for first, second, *_ in races)
+
+
+def _read(session: Session, call: int, outcomes: Outcomes, fenced: Outcomes, folder: Path) -> None:
     if not any(each.entries for each in outcomes.values()):
         return
     reading = Reading(session, call, saved_launch(folder, call))
@@ -90,7 +101,8 @@ def _read(session: Session, call: int, outcomes: dict[Job, Outcome], folder: Pat
         if job.cut:
             reading.locate_unwritten_read(job.cut[0], outcome.entries)
         else:
-            reading.report(outcome.entries)
+            again = fenced.get(job._replace(full_fences=True), Outcome())
+            reading.report(outcome.entries, again.entries if again.has_run else None)
 
 
 def _leave_unchecked(session: Session, sample: Sample, outcome: Outcome) -> None:

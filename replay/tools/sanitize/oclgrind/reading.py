@@ -48,11 +48,15 @@ class Reading:
         for finding in self._findings("uninitialised-read", position) if reads else ():
             self._locate(finding, min(reads, key=lambda each: each.offset).steps[0])
 
-    def report(self, entries: Sequence[Entry]) -> None:
-        """Each kind of fault is reported once for each memory."""
+    def report(self, entries: Sequence[Entry], fenced: Sequence[Entry] | None) -> None:
+        """Each kind of fault is reported once for each memory.
+
+        `fenced` are those of a run in which every barrier had both fences, if there was one.
+        """
+        lasting = [each for each in fenced or () if each.kind == "race"]
         seen: set[object] = set()
         order = ("write", "read-only", "read", "divergence", "race", "unaligned")
-        for entry in sorted(entries, key=lambda each: order.index(each.kind)):
+        for entry in sorted([*lasting, *entries], key=lambda each: order.index(each.kind)):
             if entry.kind == "race" and _is_atomic_peek(entry.steps):
                 continue
             memory = self._memory(entry)
@@ -63,7 +67,9 @@ class Reading:
             if entry.kind in ("read", "write"):
                 self._stray_access(entry, memory)
             elif entry.kind == "race":
-                self._race(entry, memory)
+                is_in_group = entry.steps[0].group == entry.steps[1].group
+                is_ordered = is_in_group and fenced is not None and entry not in lasting
+                self._race(entry, memory, lacks_only_fence=is_ordered)
             elif entry.kind == "divergence":
                 self._divergence(entry)
             elif entry.kind == "read-only":
@@ -191,7 +197,7 @@ class Reading:
         noun = "work-item" if step.item else "work-group"
         return f"{noun} {ids}" if dimensions == 1 else f"{noun} ({ids})"
 
-    def _race(self, entry: Entry, memory: Contents | None) -> None:
+    def _race(self, entry: Entry, memory: Contents | None, *, lacks_only_fence: bool) -> None:
         writer, other = sorted(entry.steps[:2], key=lambda step: not step.writes)
         verb = "updates" if other.is_atomic else "writes" if other.writes else "reads"
         where = f"{entry.space} memory"
@@ -200,19 +206,22 @@ class Reading:
         message = (
             f"has a race on {where}: {self._item(writer)} writes what {self._item(other)} {verb}"
         )
-        if writer.group == other.group:
+        fence = f"CLK_{'LOCAL' if entry.space == 'local' else 'GLOBAL'}_MEM_FENCE"
+        others = "use an atomic, or give each work-item its own element to write"
+        if lacks_only_fence:
+            message += f", and the barrier between them lacks {fence}"
+            advice = "Add that flag. Many devices do not need it, but OpenCL does."
+        elif writer.group == other.group:
             message += ", with no barrier between"
-            fence = f"CLK_{'LOCAL' if entry.space == 'local' else 'GLOBAL'}_MEM_FENCE"
-            advice = f"Put barrier({fence}) between them"
+            advice = f"Put barrier({fence}) between them, {others}."
         else:
             message += ", in another work-group"
-            advice = "No barrier orders work-groups, so split the kernel in two"
-        advice += ", use an atomic, or give each work-item its own element to write."
+            advice = f"No barrier orders work-groups, so split the kernel in two, {others}."
         is_volatile = all("volatile" in each.instruction for each in (writer, other))
         has_lock = entry.space != "local" and "atom" in self._code and _ORDERING.search(self._code)
         is_deliberate = bool(has_lock or (is_volatile and writer.group == other.group))
         message += "; the kernel may order them itself" * is_deliberate
-        severity: Severity = "warning" if is_deliberate else "error"
+        severity: Severity = "warning" if is_deliberate or lacks_only_fence else "error"
         finding = Finding("kernel-race", severity, self._call.id, message, advice)
         finding.other_kernel_site, finding.other_kernel_line = self._place(other)
         self._add(finding, memory, writer)

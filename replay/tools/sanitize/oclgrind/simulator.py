@@ -30,6 +30,7 @@ class Job(NamedTuple):
     finds_races: bool
     read_only: int | None = None  # the position of an argument that must not be written
     cut: tuple[int, int] | None = None  # such a position, and the size to cut its memory to
+    full_fences: bool = False  # each barrier orders all memory, whatever its flags
 
 
 @dataclass
@@ -66,7 +67,7 @@ def saved_launch(folder: Path, call: int) -> StandaloneLaunch:
 
 
 def _log_of(folder: Path, job: Job) -> Path:
-    return folder / f"{job.call}-{job.cut[0] if job.cut else 'whole'}.log"
+    return folder / f"{job.call}-{job.cut[0] if job.cut else job.full_fences}.log"
 
 
 class Simulator:
@@ -148,7 +149,7 @@ def _simulate(cl: Driver, job: Job, folder: Path, tell: Send) -> None:
     if job.cut and (place := places.get(job.cut[0])) is not None:
         memory = launch.memories[place]
         launch.memories[place] = memory._replace(data=memory.data[: max(job.cut[1], 1)])
-    simulation = oclgrind.Simulation(cl, launch)
+    simulation = oclgrind.Simulation(cl, launch, full_fences=job.full_fences)
     read_only = None if job.read_only is None else places.get(job.read_only)
     with simulation.prepared(log, finds_races=job.finds_races, read_only=read_only):
         tell(_Running())
