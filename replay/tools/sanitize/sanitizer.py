@@ -1,11 +1,11 @@
 """Applies all the rules to a trace."""
 
-import os
 from collections.abc import Callable, Sequence
 
 from offtrace.replay.engine.job import Options
 from offtrace.replay.engine.picking import launch_ids
 from offtrace.replay.engine.runner import require_data
+from offtrace.replay.tools.arguments import TraceOrPath, opened
 from offtrace.replay.tools.sanitize.completeness import check_completeness
 from offtrace.replay.tools.sanitize.compute_sanitizer.check import check_under_compute_sanitizer
 from offtrace.replay.tools.sanitize.cuda_transfers import check_cuda_transfers
@@ -40,7 +40,7 @@ CHECKS: Sequence[Callable[[Session], None]] = (
 
 
 def sanitize(
-    path: str | os.PathLike[str],
+    path: TraceOrPath,
     *,
     device: str | int | None = None,
     kernel: str | None = None,
@@ -56,7 +56,7 @@ def sanitize(
     is done. This runs the code that the trace holds. Raises OfftraceError if it cannot begin.
     """
     options = Options(None if device is None else str(device), timeout=timeout)
-    with Trace(path) as trace:
+    with opened(path) as trace:
         require_data(trace)
         chosen = _chosen_launches(trace, kernel, launches)
         is_narrowed = bool(kernel or launches)
