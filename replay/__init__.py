@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from offtrace.replay.tools.history.commands import Buffer, Debugger, history
     from offtrace.replay.tools.history.dataflow import Dataflow, Edge
     from offtrace.replay.tools.history.element import Change, History
+    from offtrace.replay.tools.reduce.fault import Fault
+    from offtrace.replay.tools.reduce.reducer import Reduction, reduce
     from offtrace.replay.tools.replay import Accepted, Report, replay
     from offtrace.replay.tools.repro.reproducer import Reproducer, repro
     from offtrace.replay.tools.sanitize.report import SanitizeReport
@@ -29,10 +31,12 @@ __all__ = [
     "Debugger",
     "Diff",
     "Edge",
+    "Fault",
     "FirstDifference",
     "FirstNan",
     "History",
     "Mismatch",
+    "Reduction",
     "Report",
     "Reproducer",
     "SanitizeReport",
@@ -42,6 +46,7 @@ __all__ = [
     "diff",
     "extract",
     "history",
+    "reduce",
     "replay",
     "repro",
     "sanitize",
@@ -58,6 +63,8 @@ _NAMES = {
     "tools.history.commands": ("Buffer", "Debugger", "history"),
     "tools.history.dataflow": ("Dataflow", "Edge"),
     "tools.history.element": ("Change", "History"),
+    "tools.reduce.fault": ("Fault",),
+    "tools.reduce.reducer": ("Reduction", "reduce"),
     "tools.replay": ("Accepted", "Report", "replay"),
     "tools.repro.reproducer": ("Reproducer", "repro"),
     "tools.sanitize.report": ("SanitizeReport",),

@@ -14,6 +14,15 @@ _HARMLESS_VARIABLES = re.compile(
 )
 
 
+def use_recorded_variables(trace: Trace) -> None:
+    """Call it in a worker, before a driver is loaded."""
+    recorded = device_variables(trace.meta.get("environment", {}))
+    for name in {*recorded, *device_variables(os.environ)}:
+        if not _HARMLESS_VARIABLES.search(name):
+            os.environ.pop(name, None)
+            os.environ.update({name: recorded[name]} if name in recorded else {})
+
+
 class Conditions:
     def __init__(self, trace: Trace) -> None:
         self._trace = trace

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from offtrace.replay.engine.conditions import use_recorded_variables
 from offtrace.replay.engine.deaths import report_death
 from offtrace.replay.engine.heartbeat import CALLS, CURRENT_CALL
 from offtrace.replay.engine.job import Job
@@ -26,6 +27,8 @@ from offtrace.tracer.trace.records import HAS_NOTES
 def replay_process(job: Job, send: Send, heartbeat: memoryview) -> None:
     with Trace(job.path) as trace, contextlib.suppress(Stop, AllJudged):
         options = job.options
+        if options.as_recorded:
+            use_recorded_variables(trace)
         run = Run(
             trace, job.process, options, options.probes, job.scratch, job.suspects, send, heartbeat
         )

@@ -59,6 +59,7 @@ class Settings:
     poisons: tuple[int, int] = POISON, SECOND_POISON
     sync: bool = False  # wait after each command
     guard_bytes: int = 0  # pad each allocation with at least this much, before and after
+    as_recorded: bool = False  # run with the recording's device variables, not with these
     under: tuple[str, ...] = ()  # a debugger's command, which the worker's is appended to
 
     def __post_init__(self) -> None:

@@ -4,6 +4,7 @@ import shlex
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,7 @@ from offtrace.replay.tools.arguments import (
     options_from,
 )
 from offtrace.replay.tools.find_nan.findings import FirstNan
+from offtrace.tracer.api.notes import FAULT
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.files import AnyPath
 from offtrace.tracer.trace.reader import Trace
@@ -122,6 +124,28 @@ class Request:
         on_progress: Progress = no_progress,
     ) -> Report:
         """Each tool is imported only if it is asked for, so that a plain replay starts quickly."""
+        if trace.facts(FAULT) and not self.accept:
+            return self._recheck(trace, on_message, on_progress)
+        return self._run(trace, on_message, on_progress)
+
+    def _recheck(self, trace: Trace, on_message: Send, on_progress: Progress) -> Report:
+        """A reduced trace is replayed in the way that shows its fault."""
+        from offtrace.replay.tools.reduce.fault import Fault
+        from offtrace.replay.tools.reduce.recheck import recheck
+
+        fault = Fault.of(trace)
+        assert fault
+        timeout = self.options.timeout or (None if self.under else fault.seconds or None)
+        request = replace(
+            self,
+            options=replace(self.options, timeout=timeout),
+            sync=self.sync or (fault.is_breakdown and fault.kernel is not None),
+            find_nan=self.find_nan or fault.kind == "nan",
+        )
+        replay = partial(request._run, trace, on_message, on_progress)
+        return recheck(trace, fault, self.options, replay, is_edited=bool(self.edit.changes))
+
+    def _run(self, trace: Trace, on_message: Send, on_progress: Progress) -> Report:
         options = replace(self.options, sync=self.sync, under=_tool_command(self.under))
 
         def replay_with(probe: "Probe | None", hear: Send = lambda message: None) -> report.Report:

@@ -39,6 +39,7 @@ class Overview:
     calls_only: bool
     replayable: bool
     tolerance: dict[str, Any] | None
+    fault: notes.Fault | None  # that `reduce` kept
     warnings: list[str]
     unknown_functions: list[str]
     libraries: list[str]
@@ -75,6 +76,7 @@ def overview_of(trace: Trace) -> Overview:
         calls_only=calls_only,
         replayable=index.calls > 0 and not calls_only,
         tolerance=meta.get("tolerance"),
+        fault=next(iter(trace.facts(notes.FAULT)), None),
         warnings=trace_warnings(trace),
         unknown_functions=[fact["name"] for fact in trace.facts(notes.UNKNOWN_FUNCTION)],
         libraries=sorted({fact["library"] for fact in hooked} - {""}),

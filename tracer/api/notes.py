@@ -153,6 +153,26 @@ class Capsule(TypedDict):
     outputs: str
 
 
+class Fault(TypedDict):
+    kind: str
+    call: Count
+    message: str
+    expected: str
+    got: str
+    kernel: str | None
+    other_call: Count | None
+    argument: int | None
+    memory: str | None
+    key: Unsigned | None
+    dtype: str | None
+    element: Count | None
+    is_warning: bool
+    device: str
+    origin: str
+    runs: Annotated[int, range(1, 1 << 24)]
+    seconds: Annotated[int, range(1 << 31)]
+
+
 class StackNumber(TypedDict):
     number: Annotated[int, range(1 << 32)]
 
@@ -215,6 +235,7 @@ UNKNOWN_FUNCTION = Fact("unknown function", Named)
 GAP = Fact("gap", Caveat)
 WARNING = Fact("warning", Caveat)
 CAPSULE = Fact("capsule", Capsule)
+FAULT = Fact("fault", Fault)
 PROVIDES = Fact("provides", Provides)
 STACKS = Fact("stacks", Stacks, lambda fact: all(len(row[1]) % 4 == 0 for row in fact["stacks"]))
 

@@ -70,6 +70,8 @@ def _fields(overview: Overview, trace: Trace) -> Iterator[tuple[str, str]]:
         launches = f"{counted(len(fact['launches']), 'launch', 'launches')} of {fact['trace']}"
         outputs = f"outputs from {fact['outputs']}" if fact["outputs"] else "no outputs"
         yield "Capsule", f"{launches}, from launch {min(fact['launches'], default=0)}; {outputs}"
+    if fault := o.fault:
+        yield "Fault", f"{fault['kind']}: {fault['message']}; it was {fault['origin']}"
     yield "Size", f"{size_text(o.file_bytes)}, format {o.format}"
     yield "Replay", _replay(o, trace)
     yield "Tolerance", _tolerance(o)

@@ -35,6 +35,7 @@ COMMANDS = (
     "tune",
     "diff",
     "history",
+    "reduce",
     "repro",
     "devices",
     "doctor",

@@ -31,7 +31,11 @@ def command(file: Path, output: Path, **flags: Any) -> None:
     with open_trace(file) as trace, progress_bar("Replaying", len(trace)) as advance:
         written = repro(trace, output, on_progress=advance, **flags)
     command = shell_words(["make", "-C", output, "run"])
-    print(f"wrote a program that checks {counted(written.checks, 'result')}; next: {command}")
+    fault = written.fault
+    checks = f"for the fault ({fault.title})" if fault else counted(written.checks, "result")
+    print(f"wrote a program that checks {printable(checks)}; next: {command}")
+    if fault:
+        print(f"  {shell_words([output / 'REPORT.md'])} has the text for a tracker")
     for note in written.notes:
         print(f"  note: {printable(note)}")
     print_findings("skipped", "yellow", [(each.call, each.reason) for each in written.skipped])

@@ -63,6 +63,8 @@ def pointed_to(spans: AddressMap, data: Data) -> list[Span]:
 
 
 class Program:
+    verdict_function = "verdict"
+
     def __init__(self, trace: Trace, folder: Path, tolerance: Tolerance, survey: Survey) -> None:
         self.trace, self.folder, self._tolerance, self.survey = trace, folder, tolerance, survey
         self.inputs, self._expected = DataFile(folder, "inputs"), DataFile(folder, "expected")
@@ -242,7 +244,8 @@ class Program:
             functions.append(function(f"static void {name}(void)", statements))
             main.append(f"run({name}, {int(len(processes) > 1)});")
         caveats = ["repro.c says which calls are left out"] * bool(self.left_out) + self.caveats
-        main.append(f"_Exit(verdict({c.string('; '.join(caveats)) if caveats else 'NULL'}));")
+        caveat = c.string("; ".join(caveats)) if caveats else "NULL"
+        main.append(f"_Exit({self.verdict_function}({caveat}));")
         functions.append(function("int main(void)", main))
         includes = "".join(f'#include "{name}"\n\n' for name in self._headers)
         return "\n".join([includes + self._declarations(), *functions])

@@ -54,9 +54,15 @@ class Draft:
 
 
 def write_draft(
-    trace: Trace, launches: Sequence[Call], path: Path, options: Options, on_progress: Progress
+    trace: Trace,
+    launches: Sequence[Call],
+    path: Path,
+    options: Options,
+    on_progress: Progress,
+    *,
+    hangs: bool = False,
 ) -> Draft:
-    """Runs the trace's code up to the last of these launches."""
+    """Runs the trace's code up to the last of these launches. If that `hangs`, it does not wait."""
     if len({launch.process for launch in launches}) > 1:
         raise OfftraceError("those launches are of several processes; extract each one's alone")
     meta = {"timing": False, "keep_outputs": False, "sanitize": False}
@@ -67,6 +73,8 @@ def write_draft(
 
         def watchdog(call: int, lasted: float, idle: float) -> str | None:
             on_progress(call)
+            if hangs and writer.running is launches[-1]:
+                return "it is known to hang"
             timeout = options.timeout or (LAUNCH_SECONDS if writer.running else None)
             return default_watchdog(trace, timeout)(call, lasted, idle)
 

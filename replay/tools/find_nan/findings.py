@@ -1,7 +1,7 @@
 """What a search for NaNs finds."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from offtrace.replay.engine.kinds import Finding
 from offtrace.tracer.trace.stacks import Site
@@ -20,6 +20,14 @@ class FirstNan:
     message: str
     origin: Literal["kernel", "argument"]  # "argument": the host passed it by value
     site: Site | None = None  # of the launch
+
+
+class NanPlace(NamedTuple):
+    """Where the launch of the `FirstNan` that follows has left one."""
+
+    key: int  # of the operand
+    dtype: str
+    element: int
 
 
 class Searched:

@@ -214,7 +214,7 @@ def _blame_kernel(run: Run, call: Call, new: _Found, inputs: str) -> NoReturn:
     more = len(new.elements.places) - 1
     others = f" and {counted(more, 'other')}" if more else ""
     finding = findings.MadeNan(launch=_title(call), nan=str(new), others=others, inputs=inputs)
-    _stop(run, call, new, finding, "kernel")
+    _stop(run, call, new, new, finding)
 
 
 def _blame_argument(run: Run, call: Call, scalar: _Found, new: _Found) -> NoReturn:
@@ -224,12 +224,12 @@ def _blame_argument(run: Run, call: Call, scalar: _Found, new: _Found) -> NoRetu
         launch=_title(call),
         nan=str(new),
     )
-    _stop(run, call, scalar, finding, "argument")
+    _stop(run, call, scalar, new, finding)
 
 
-def _stop(
-    run: Run, call: Call, found: _Found, finding: Finding, origin: Literal["kernel", "argument"]
-) -> NoReturn:
+def _stop(run: Run, call: Call, found: _Found, new: _Found, finding: Finding) -> NoReturn:
+    origin: Literal["kernel", "argument"] = "argument" if found.is_scalar else "kernel"
+    run.send(findings.NanPlace(new.key, new.elements.dtype, int(new.elements.places[0])))
     where = found.title, int(found.elements.places[0]), str(found.elements.values[0])
     run.send(findings.FirstNan(call.launch, call.kernel, call.id, *where, str(finding), origin))
     run.findings.mismatch(call.id, finding)

@@ -24,7 +24,7 @@ def blanked(trace: Trace, options: Options) -> Iterator[Trace]:
     """A copy without those bytes that replays in the same way, or else the trace itself."""
     with scratch_folder() as scratch:
         path, is_written = scratch / "blanked.offtrace", False
-        if not trace.facts(notes.CAPSULE):  # `extract` has done this
+        if not (trace.facts(notes.CAPSULE) or trace.facts(notes.FAULT)):  # these have done it
             # The trace may not replay here. Whoever replays it next reports that.
             with contextlib.suppress(OfftraceError):
                 is_written = _write_faithful_copy(trace, path, options)

@@ -17,9 +17,13 @@ from offtrace.replay.engine.kinds import Died, Uncaptured, Unwritten
 from offtrace.replay.engine.printed_text import TextNotCompared
 from offtrace.replay.engine.report import Report, Skipped
 from offtrace.replay.engine.run import UnreplayableError
+from offtrace.replay.tools.reduce.fault import Fault
+from offtrace.replay.tools.reduce.results import StopAt
+from offtrace.replay.tools.repro.bug_report import bug_report
+from offtrace.replay.tools.repro.fault_program import FAULT_FILES, FaultProgram
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.files import written_folder
-from offtrace.tracer.trace.call import Annotation
+from offtrace.tracer.trace.call import ENTERS, Annotation
 from offtrace.tracer.trace.frames import DamagedTraceError
 from offtrace.tracer.trace.reader import Trace
 
@@ -32,8 +36,8 @@ CFLAGS ?= -g -Wall
 LDLIBS += -lm -pthread
 {libraries}
 
-repro: repro.c support.c support.h {headers}
-\t$(CC) $(CPPFLAGS) $(CFLAGS) repro.c support.c $(LDFLAGS) $(LDLIBS) -o $@
+repro: {sources} {headers}
+\t$(CC) $(CPPFLAGS) $(CFLAGS) {sources} $(LDFLAGS) $(LDLIBS) -o $@
 
 run: repro
 \t./repro
@@ -50,6 +54,14 @@ _ABOUT = """\
  *
  * inputs.bin holds what the program sent, and expected.bin what came back. Each hostN stands for
  * some of its own memory. The calls of all its threads are made by one, and queries are left out.
+ */
+"""
+_ABOUT_A_FAULT = """\
+/* The device calls that one fault needs, which REPORT.md describes. `make run` prints FAIL and
+ * exits with 1 while the fault is there, and prints PASS and exits with 0 once it is fixed. If it
+ * cannot tell, it prints INCOMPLETE and exits with 3.
+ *
+ * inputs.bin holds what the program sent. Each hostN stands for some of its own memory.
  */
 """
 
@@ -85,6 +97,8 @@ def _write(
     kinds = {api: BACKENDS[api].repro_writer() for api in apis_called(trace)}
     survey, of_apis = Survey(), (probe for kind in kinds.values() for probe in kind.probes)
     probes = OrderFollower(), Surveyor(), *of_apis
+    if (fault := Fault.of(trace)) and fault.is_breakdown:
+        probes = (*probes, StopAt(fault.call))
     try:
         watched = replace(options, probes=probes)
         replay: Report | str = replay_trace(
@@ -98,7 +112,8 @@ def _write(
         survey.has_run = True
         survey.verdicts = {each.call: each.kind for each in replay.skipped}
         survey.verdicts |= {each.call: each.kind for each in replay.mismatches}
-    program = Program(trace, folder, options.tolerance.over(trace), survey)
+    given = trace, folder, options.tolerance.over(trace), survey
+    program = FaultProgram(*given, fault) if fault else Program(*given)
     for process in trace.index.processes:
         program.begin_process()
         writers = {api: kind(program) for api, kind in kinds.items()}
@@ -109,18 +124,26 @@ def _write(
         program.leave_out(len(trace) - 1, "the trace is truncated: the later calls are missing")
     program.caveats += _caveats(program, replay)
     headers = [writer.header for writer in writers.values()]
-    for path in (*headers, *Path(__file__).parent.glob("support.[ch]")):
+    files = [*headers, *sorted(Path(__file__).parent.glob("support.[ch]"))]
+    if fault:
+        files, headers = [*files, *FAULT_FILES], [*headers, FAULT_FILES[-1]]
+        (folder / "REPORT.md").write_text(bug_report(trace, fault), "utf-8")
+    for path in files:
         shutil.copyfile(path, folder / path.name)
     includes = "".join(f'#include "{header.name}"\n' for header in headers)
-    (folder / "repro.c").write_text(f"{_ABOUT}{_origin(trace)}\n{includes}\n{program.text()}")
+    about = _ABOUT_A_FAULT if fault else _ABOUT
+    (folder / "repro.c").write_text(f"{about}{_origin(trace)}\n{includes}\n{program.text()}")
     libraries = "\n".join(writer.libraries() for writer in writers.values())
-    names = " ".join(header.name for header in headers)
-    (folder / "Makefile").write_text(_MAKEFILE.format(libraries=libraries, headers=names))
+    sources, names = (" ".join(f.name for f in files if f.suffix == end) for end in (".c", ".h"))
+    makefile = _MAKEFILE.format(libraries=libraries, sources=f"repro.c {sources}", headers=names)
+    (folder / "Makefile").write_text(makefile)
     return Written(program.checks, program.left_out, replay)
 
 
 def _caveats(program: Program, replay: Report | str) -> list[str]:
     """What would keep a replay from a match though nothing differs, on any device."""
+    if isinstance(program, FaultProgram):
+        return program.own_caveats()
     index, skipped = program.trace.index, () if isinstance(replay, str) else replay.skipped
     reasons = {each.kind: each.reason for each in reversed(skipped) if each.kind in _INHERITED}
     caveats = list(reasons.values())
@@ -147,6 +170,8 @@ def _write_process(program: Program, process: int, writers: dict[str, ReproWrite
             for writer in writers.values():
                 writer.annotation(call)
         elif API_OF.get(call.function) in writers:  # so no name in the C comes from the trace
+            if isinstance(program, FaultProgram) and step & ENTERS:
+                program.before(call)
             try:
                 writers[API_OF[call.function]].step(step, call)
             except UnreplayableError as error:

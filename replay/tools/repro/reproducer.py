@@ -12,6 +12,7 @@ from offtrace.replay.tools.arguments import (
     opened,
     options_from,
 )
+from offtrace.replay.tools.reduce.fault import Fault
 from offtrace.replay.tools.repro.blanking import blanked
 from offtrace.replay.tools.repro.folder import write_repro
 from offtrace.tracer.files import AnyPath
@@ -25,6 +26,7 @@ class Reproducer:
     checks: int  # how many results the program compares
     skipped: list[Skipped]  # what it leaves out, or the replay could not do
     notes: list[str]
+    fault: Fault | None = None  # that it checks for, if the trace is a reduced one
 
 
 def repro(
@@ -44,10 +46,13 @@ def repro(
     with opened(path) as trace:
         for api in apis_called(trace):
             BACKENDS[api].repro_writer()  # an API that has none is refused before the long work
+        fault = Fault.of(trace)
         with blanked(trace, options) as source:
             written = write_repro(source, Path(output), options, on_progress, force=force)
     skipped, replay = {each.call: each for each in written.left_out}, written.replay
-    if isinstance(replay, str):
+    if fault and not fault.is_wrong_result:
+        notes = []
+    elif isinstance(replay, str):
         notes = [
             "types are guessed, and bytes that nobody wrote are compared too, since the trace "
             f"cannot be replayed here: {replay}"
@@ -56,4 +61,4 @@ def repro(
         skipped = {each.call: each for each in replay.skipped} | skipped
         notes = [f"it should fail here, as the replay did: {m.message}" for m in replay.mismatches]
     in_order = [skipped[call] for call in sorted(skipped)]
-    return Reproducer(Path(output), written.checks, in_order, notes[:1])
+    return Reproducer(Path(output), written.checks, in_order, notes[:1], fault)

@@ -81,6 +81,13 @@ char *read_file(const char *name)
     return read_sized(name, &size);
 }
 
+size_t size_of_file(const char *name)
+{
+    size_t size;
+    read_sized(name, &size);
+    return size;
+}
+
 static char *read_exactly(const char *name, size_t wanted)
 {
     size_t size;
@@ -329,11 +336,22 @@ static int is_rounding(const char *found, const char *wanted, size_t size, Type 
     return 1;
 }
 
+char *compared_bytes(const char *found, const char *wanted, Shape shape)
+{
+    char *bytes = packed(found, shape);
+    fill_gaps(bytes, wanted);
+    return bytes;
+}
+
+size_t wrong_results(void)
+{
+    return results->wrong;
+}
+
 void compare(const char *what, const char *found, const char *wanted, Shape shape, Type type)
 {
     size_t size = size_of(shape), width = widths[type], wrong = 0;
-    char *bytes = packed(found, shape);
-    fill_gaps(bytes, wanted);
+    char *bytes = compared_bytes(found, wanted, shape);
     for (size_t at = 0; range_count && at + 8 <= size; at += 8)
         if (!memcmp(bytes + at, &(uint64_t){live_word(wanted + at)}, 8))
             memcpy(bytes + at, wanted + at, 8);

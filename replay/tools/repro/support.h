@@ -39,6 +39,7 @@ __attribute__((noreturn, format(printf, 1, 2))) void fail(const char *format, ..
 
 /* The contents are followed by a NUL. */
 char *read_file(const char *name);
+size_t size_of_file(const char *name);
 
 /* Zeroed memory that starts this far into a page, as the program's did. */
 char *room(size_t size, size_t page_offset);
@@ -54,6 +55,11 @@ void compare(const char *what, const char *found, const char *wanted, Shape shap
 /* The next result comes from sums whose order is not fixed. If it differs by at most this share of
  * its largest value, the verdict is INCOMPLETE and not FAIL. */
 void allow_rounding(double share);
+
+/* The rows without their gaps, and with `wanted` in the bytes that are left out. Free it. */
+char *compared_bytes(const char *found, const char *wanted, Shape shape);
+
+size_t wrong_results(void);
 
 /* The next load or comparison passes over these of its bytes. */
 void leave_out(size_t from, size_t to);

@@ -129,10 +129,9 @@ class OmpReproWriter(Sequencer):
         program = self._program
         self._to.table.register(call, call.args["Desc"])
         self._to.add_functions(library)
-        images = [
-            f"{{{program.file(f'image{call.id}-{number}.bin', image)}, {len(image)}}}"
-            for number, image in enumerate(library.images)
-        ]
+        files = {f"image{call.id}-{n}.bin": image for n, image in enumerate(library.images)}
+        # A rebuilt image may take the place of one.
+        images = [f'{{{program.file(f, data)}, size_of_file("{f}")}}' for f, data in files.items()]
         is_old = library.has_old_layout
         entries = [self._entry(entry, is_old=is_old) for entry in library.entries]
         listed = (

@@ -1,0 +1,122 @@
+"""Finds the fault to keep: the one that was asked for, or else the likeliest cause of the rest."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
+
+from offtrace.replay.backends.replaying import replay_trace
+from offtrace.replay.engine import kinds
+from offtrace.replay.tools.reduce.differences import DifferenceFinder
+from offtrace.replay.tools.reduce.fault import Fault
+from offtrace.replay.tools.reduce.observer import Observer, Sighting
+from offtrace.replay.tools.sanitize.report import EVERY_RULE
+from offtrace.tracer.analysis.text import counted
+from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.trace.reader import Trace
+
+KINDS = tuple(dict.fromkeys(("crash", "hang", "mismatch", "nan", "sanitize", *EVERY_RULE)))
+ERRATIC_RUNS = 5
+
+_HANG_SECONDS, _HANG_FACTOR = 15, 20
+
+
+def hang_seconds(trace: Trace) -> float:
+    """How long a launch may last. 0 if the program ended by itself, so that none hung there."""
+    index = trace.index
+    if index.ending == "exit" and not (index.exit_status or index.unfinished):
+        return 0
+    longest = max((int(calls.duration_ns.max(initial=0)) for calls in trace.columns()), default=0)
+    return _HANG_SECONDS + round(_HANG_FACTOR * 1e-9 * longest)
+
+
+def find_fault(trace: Trace, observer: Observer, kind: str | None, runs: int | None) -> Fault:
+    """A fault that the program had, or that the user names, gets several runs to show."""
+    runs = runs or (ERRATIC_RUNS if kind or trace.index.signal else 1)
+    doubts: list[str] = []
+    for run in range(runs):
+        search = _Search(trace, observer, doubts, is_repeat=run > 0)
+        for fault in search.faults(kind):
+            return replace(fault, runs=max(fault.runs, ERRATIC_RUNS if run else 1))
+    what = {None: "fault", "sanitize": "finding of sanitize"}.get(kind, kind)
+    why = f"; the replay is incomplete ({doubts[0]})" if doubts else ""
+    raise OfftraceError(
+        f"{trace.path} shows no {what} here in {counted(runs, 'run')}, so there is nothing to "
+        f"reduce{why}. Try the device that had it with --device, or more --runs if it is rare"
+    )
+
+
+class _Search:
+    """Replays only as far as it is iterated."""
+
+    def __init__(
+        self, trace: Trace, observer: Observer, doubts: list[str], *, is_repeat: bool
+    ) -> None:
+        self._trace, self._observer, self._doubts = trace, observer, doubts
+        self._is_repeat = is_repeat
+
+    def faults(self, kind: str | None) -> Iterator[Fault]:
+        ways: dict[str, Callable[[], list[Fault]]] = {
+            "crash": self._breakdowns,
+            "hang": self._breakdowns,
+            "mismatch": lambda: self._mismatches,
+            "nan": self._nans,
+        }
+        if kind:
+            found = ways.get(kind, lambda: self._findings)()
+            yield from (fault for fault in found if kind in (fault.kind, "sanitize"))
+            return
+        yield from self._breakdowns()
+        yield from (fault for fault in self._findings if not fault.is_warning)
+        yield from (fault for fault in self._mismatches if fault.runs == 1)
+        yield from self._nans()
+        yield from self._mismatches
+        yield from self._findings
+
+    def _noted(self, sighting: Sighting) -> list[Fault]:
+        self._doubts += sighting.doubts
+        return sighting.faults
+
+    @cached_property
+    def _seen(self) -> list[Fault]:
+        """Waiting after each command names the launch at fault, but may hide a race."""
+        probes = [DifferenceFinder()]
+        return self._noted(self._observer.replay(self._trace, probes, sync=not self._is_repeat))
+
+    def _breakdowns(self) -> list[Fault]:
+        found = [fault for fault in self._seen if fault.is_breakdown]
+        if found and self._is_repeat:
+            named = self._observer.replay(self._trace, [], sync=True).faults
+            return [fault for fault in named if fault.is_breakdown] or found
+        return found
+
+    @cached_property
+    def _findings(self) -> list[Fault]:
+        if self._is_repeat:  # its rules make their own repeats
+            return []
+        found = self._noted(self._observer.sanitize(self._trace))
+        return sorted(found, key=lambda fault: fault.is_warning)
+
+    @cached_property
+    def _mismatches(self) -> list[Fault]:
+        """Only a full replay tells a wrong result from rounding and from unwritten bytes."""
+        trace, observer = self._trace, self._observer
+        suspects = {fault.call: fault for fault in self._seen[::-1] if fault.kind == "mismatch"}
+        if not suspects:
+            return []
+        report = replay_trace(
+            trace,
+            observer.options,
+            on_progress=lambda call: observer.on_progress(call / len(trace)),
+        )
+        wrong = [suspects[each.call] for each in report.mismatches if each.call in suspects]
+        erratic = [
+            replace(suspects[each.call], runs=ERRATIC_RUNS)
+            for each in report.skipped
+            if each.kind == kinds.NonDeterministic.kind and each.call in suspects
+        ]
+        self._doubts += [f"call {each.call}: {each.reason}" for each in report.skipped[:1]]
+        return wrong + erratic
+
+    def _nans(self) -> list[Fault]:
+        found = self._noted(self._observer.find_nan(self._trace))
+        return sorted((each for each in found if each.kind == "nan"), key=lambda each: each.call)
