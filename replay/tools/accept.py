@@ -32,7 +32,9 @@ def accept(
         report = replay(_ResultSaver(results))
         draft, replaced = scratch / "draft.offtrace", len([*results.iterdir()])
         meta = {"tolerance": options.tolerance.over(trace).to_plain()}
-        with composing(draft, trace, meta=meta) as composer:
+        # A reduced trace becomes an ordinary one, which expects the fixed results.
+        facts = [fact for fact in trace.index.facts if not notes.FAULT.matches(fact)]
+        with composing(draft, trace, meta=meta, facts=facts) as composer:
             _copy_with_results(trace, composer, results)
             if replaced:
                 text = "some expected results are not the program's, but a replay's on "

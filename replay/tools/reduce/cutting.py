@@ -22,12 +22,12 @@ from offtrace.tracer.trace.reader import Trace
 _MOST_MISSES = 24  # in a row, after which the remaining commands are taken to be needed
 
 
-def cut_to_one_launch(trials: Trials) -> bool:
-    """Tries a capsule, in which uploads replace all that came before."""
+def cut_to_one_launch(trials: Trials) -> Call | None:
+    """Tries a capsule, in which uploads replace all that came before. Gives its launch."""
     with Trace(trials.best.path) as trace:
-        if not (launch := _culprit(trace, trials)):
-            return False
-        return trials.attempt(partial(_write_capsule, trace, launch, trials))
+        launch = _culprit(trace, trials)
+        is_enough = launch and trials.attempt(partial(_write_capsule, trace, launch, trials))
+        return launch if is_enough else None
 
 
 def _culprit(trace: Trace, trials: Trials) -> Call | None:

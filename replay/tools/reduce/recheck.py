@@ -46,6 +46,8 @@ def recheck(
         found = [each for each in seen.faults if each.kind == fault.kind]
         findings = (Mismatch.of(f.call, KnownFault(text=f"{f.kind}: {f.message}")) for f in found)
         report.mismatches[:0] = findings
+    if fault.kind != "mismatch":
+        report.checks = report.bytes_checked = 0
     if report.mismatches:
         report.notes.append(f"{about}, and it still fails")
     else:

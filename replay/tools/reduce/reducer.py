@@ -88,8 +88,7 @@ def reduce(
         options = replace(options, tolerance=options.tolerance.over(trace))
         observer = Observer(options, clock.tick, timeout or hang_seconds(trace), allowed)
         found = find_fault(trace, observer, fault, runs)
-        found = replace(found, origin=_origin(trace, found))
-        reducer = _Reducer(Candidate(trace.path, found), observer, scratch, runs, clock)
+        reducer = _Reducer(trace, found, observer, scratch, runs, clock)
         try:
             reducer.run()
         finally:
@@ -107,14 +106,16 @@ def _check_output(output: AnyPath, trace: Trace, *, force: bool) -> None:
         raise OfftraceError(f"cannot write {output}: {problem}; choose another place")
 
 
-def _origin(trace: Trace, fault: Fault) -> str:
+def _origin(trace: Trace, call_id: int) -> str:
     """Where the fault was in the recording."""
     if earlier := Fault.of(trace):
         return earlier.origin
-    call, site = trace.call(fault.call), plain_site(trace.site(fault.call))
+    call, site = trace.call(call_id), plain_site(trace.site(call_id))
     what = f"call {call.id}" if call.launch is None else f"launch {call.launch}"
+    is_part = call.launch is not None and trace.run_numbers
+    in_run = f" (launch {trace.run_launch(call.launch or 0):,} of the run)" if is_part else ""
     where = f", made {site_text(site)}" if site and site["line"] else ""
-    return f"{what} of {trace.path.name}{where}"
+    return f"{what} of {trace.path.name}{in_run}{where}"
 
 
 class _OutOfTime(BaseException):
@@ -147,12 +148,19 @@ class _Clock:
 
 class _Reducer:
     def __init__(
-        self, start: Candidate, observer: Observer, scratch: Path, runs: int | None, clock: _Clock
+        self,
+        trace: Trace,
+        fault: Fault,
+        observer: Observer,
+        scratch: Path,
+        runs: int | None,
+        clock: _Clock,
     ) -> None:
-        self._fault, self._observer, self._clock = start.fault, observer, clock
+        self._source, self._fault, self._observer, self._clock = trace, fault, observer, clock
+        self._culprit = fault.call
         seconds = min(observer.hang_seconds or math.inf, _TRIAL_HANG_SECONDS)
-        quick = replace(observer, hang_seconds=seconds) if start.fault.kind == "hang" else observer
-        self._trials = Trials(start, quick, scratch, runs)
+        quick = replace(observer, hang_seconds=seconds) if fault.kind == "hang" else observer
+        self._trials = Trials(Candidate(trace.path, fault), quick, scratch, runs)
         self._input_bytes: dict[Path, int] = {}
         self._notes: list[str] = []
         self._is_finished = False
@@ -173,7 +181,9 @@ class _Reducer:
         clock.begin(0.6)
         trials.reference = cutting.find_reference(trials)
         clock.is_binding = lambda: len(trials.kept) > 1  # the first cut is made in any case
-        if not cutting.cut_to_one_launch(trials):
+        if launch := cutting.cut_to_one_launch(trials):
+            self._culprit = launch.id
+        else:
             cutting.cut_by_dependencies(trials)
         clock.is_binding = lambda: True
         cutting.keep_one_result(trials)
@@ -212,11 +222,16 @@ class _Reducer:
         )
         seconds = self._observer.hang_seconds if fault.kind == "hang" else 0
         fault = replace(
-            fault, origin=self._fault.origin, runs=trials.runs, seconds=math.ceil(seconds)
+            fault,
+            origin=_origin(self._source, self._culprit),
+            runs=trials.runs,
+            seconds=math.ceil(seconds),
         )
         fault = replace(fault, device=_with_driver(fault.device))
         with Trace(path) as trace:
             facts = [fact for fact in trace.index.facts if fact["fact"] != notes.FAULT]
+            if fault.is_wrong_result and len(kernels := set(trace.labels.values())) == 1:
+                fault = replace(fault, kernel=kernels.pop())
             tolerance = self._observer.options.tolerance
             meta = {"tolerance": tolerance.to_plain()} if any(tolerance.to_plain().values()) else {}
             draft = trials.new_path()

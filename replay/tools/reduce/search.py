@@ -11,6 +11,7 @@ from offtrace.replay.tools.reduce.fault import Fault
 from offtrace.replay.tools.reduce.observer import Observer, Sighting
 from offtrace.replay.tools.sanitize.report import EVERY_RULE
 from offtrace.tracer.analysis.text import counted
+from offtrace.tracer.api import notes
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.reader import Trace
 
@@ -59,16 +60,18 @@ class _Search:
             "crash": self._breakdowns,
             "hang": self._breakdowns,
             "mismatch": lambda: self._mismatches,
-            "nan": self._nans,
+            "nan": lambda: self._nans,
         }
         if kind:
             found = ways.get(kind, lambda: self._findings)()
             yield from (fault for fault in found if kind in (fault.kind, "sanitize"))
             return
+        if any(stop["cause"] == "nan" for stop in self._trace.facts(notes.STOP)):
+            yield from self._nans
         yield from self._breakdowns()
         yield from (fault for fault in self._findings if not fault.is_warning)
         yield from (fault for fault in self._mismatches if fault.runs == 1)
-        yield from self._nans()
+        yield from self._nans
         yield from self._mismatches
         yield from self._findings
 
@@ -117,6 +120,7 @@ class _Search:
         self._doubts += [f"call {each.call}: {each.reason}" for each in report.skipped[:1]]
         return wrong + erratic
 
+    @cached_property
     def _nans(self) -> list[Fault]:
         found = self._noted(self._observer.find_nan(self._trace))
         return sorted((each for each in found if each.kind == "nan"), key=lambda each: each.call)

@@ -20,7 +20,7 @@ _ENQUEUES, _FINISHES = functions_with(effects.Enqueue), functions_with(effects.F
 # These are about the whole run, or name the user's files.
 _LEFT_OUT: set[str] = {
     notes.LABEL, notes.STACKS, notes.STACK, notes.TIMES, notes.FORK, notes.WARNING, notes.PROVIDES,
-    notes.UNKNOWN_FUNCTION, notes.FAULT,
+    notes.UNKNOWN_FUNCTION, notes.FAULT, notes.SEGMENT, notes.STOP,
 }  # fmt: skip
 
 
@@ -144,10 +144,8 @@ class _Slicer:
             if busy != self._racing_queue and (busy != queue or busy in self._out_of_order):
                 self._finish(busy)
         self._busy[queue] = call
-        is_blocking = call.function in _ENQUEUES and call.args.get(
-            _ENQUEUES[call.function].blocking
-        )
-        if is_blocking and queue not in self._out_of_order:
+        enqueue = _ENQUEUES.get(call.function)
+        if enqueue and call.args.get(enqueue.blocking) and queue not in self._out_of_order:
             del self._busy[queue]
         if self._fault.other_call is not None and call.id in self._fault.calls:
             self._racing_queue = queue if call.id == self._fault.calls[0] else 0
