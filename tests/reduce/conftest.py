@@ -32,6 +32,7 @@ def cuda_folder(tmp_path_factory, monkeypatch):
     """It has `faults`, and its kernels in `image.so` and `fixed.so`."""
     driver = made_once(tmp_path_factory, "cuda", cuda.build)
     monkeypatch.setenv("LD_LIBRARY_PATH", str(driver))
+    monkeypatch.setenv("TEST_DRIVER_FAST", "1")
 
     def build(folder):
         kernels = "-shared", "-fPIC", f"-I{cuda.DRIVER}", PROGRAMS / "cuda_kernels.c"

@@ -44,7 +44,7 @@ void watch_for(const char *fault, int runs)
 
 int end_of_run(const char *caveat)
 {
-    return caveat || wrong_results() ? verdict(caveat) : 0;
+    return caveat || differing_results() ? verdict(caveat) : 0;
 }
 
 void limit_time(unsigned seconds)

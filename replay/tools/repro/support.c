@@ -343,9 +343,9 @@ char *compared_bytes(const char *found, const char *wanted, Shape shape)
     return bytes;
 }
 
-size_t wrong_results(void)
+size_t differing_results(void)
 {
-    return results->wrong;
+    return results->wrong + results->rounded;
 }
 
 void compare(const char *what, const char *found, const char *wanted, Shape shape, Type type)

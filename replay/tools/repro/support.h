@@ -59,7 +59,7 @@ void allow_rounding(double share);
 /* The rows without their gaps, and with `wanted` in the bytes that are left out. Free it. */
 char *compared_bytes(const char *found, const char *wanted, Shape shape);
 
-size_t wrong_results(void);
+size_t differing_results(void);
 
 /* The next load or comparison passes over these of its bytes. */
 void leave_out(size_t from, size_t to);

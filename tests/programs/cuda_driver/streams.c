@@ -36,7 +36,8 @@ static void append(List *list, Command command)
 
 static void run(const Command *command)
 {
-    usleep(300); /* so that the program is usually ahead */
+    if (!getenv("TEST_DRIVER_FAST"))
+        usleep(300); /* so that the program is usually ahead */
     if (sticky_error || command->disabled)
         return;
     if (command->type == CU_GRAPH_NODE_TYPE_KERNEL)

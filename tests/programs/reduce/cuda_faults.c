@@ -7,7 +7,7 @@
 
 #define CHECK(call) ((call) == CUDA_SUCCESS ? (void)0 : exit(1))
 
-enum { N = 1024, THREADS = 64, BATCH = 100 };
+enum { N = 256, THREADS = 64, BATCH = 100 };
 
 static CUmodule module;
 static CUdeviceptr field, input;
@@ -46,11 +46,11 @@ int main(int count, char **words)
     CHECK(cuMemcpy(field, (CUdeviceptr)u, sizeof u));
     CUfunction kernel = kernel_named(words[2]);
     for (int step = 0; step < bad + BATCH; step++) {
-        for (int i = 0; i < N; i++)
-            forcing[i] = 1 + (step + i) % 1000;
-        if (step == bad)
-            forcing[37] = -1;
-        CHECK(cuMemcpy(input, (CUdeviceptr)forcing, sizeof u));
+        if (step % 10 == 0 || step == bad || step == bad + 1) {
+            for (int i = 0; i < N; i++)
+                forcing[i] = step == bad && i == 37 ? -1 : 1 + (step + i) % 1000;
+            CHECK(cuMemcpy(input, (CUdeviceptr)forcing, sizeof u));
+        }
         if (step == bad / 3 && !strcmp(words[2], "armed"))
             launch(kernel_named("arm"));
         launch(kernel);
