@@ -162,9 +162,13 @@ def _lines(lines: Sequence[UsageStats]) -> Figures:
 
 
 def _variables(variables: Sequence[UsageStats]) -> Figures:
-    rows = [(u.name, f"{u.allocations:,}", f"{u.transfers:,}", *_moved(u)) for u in variables]
+    rows = [[u.name, f"{u.allocations:,}", f"{u.transfers:,}", *_moved(u)] for u in variables]
     weights = [u.bytes_to_device + u.bytes_from_device for u in variables]
-    return Figures("Variable", ("Mapped", "Transfers", "To device", "From device"), rows, weights)
+    headings = ["Mapped", "Transfers", "To device", "From device"]
+    if any(u.declaration for u in variables):
+        headings.append("Declared")
+        rows = [[*row, u.declaration or ""] for row, u in zip(rows, variables, strict=True)]
+    return Figures("Variable", headings, rows, weights)
 
 
 def _moved(usage: UsageStats) -> tuple[str, str]:

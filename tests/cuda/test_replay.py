@@ -72,7 +72,7 @@ def test_a_gpu_that_cannot_run_the_code_is_named(scene, monkeypatch):
 def test_dump_names_kernels_and_objects(scene):
     listing = offtrace("dump", scene("plain")).stdout
     assert "cuLaunchKernel(f=kernel#1" in listing
-    assert "scale" in listing
+    assert re.search(r"kernelParams=\[0x\w+, 0x\w+, 2\].*scale", listing)
 
 
 def test_no_cuda_leaves_its_calls_out(scene):

@@ -28,7 +28,7 @@ def test_a_capsule_holds_only_its_part_of_a_pool(scene, tmp_path, monkeypatch):
     files = unpack(capsule.path, tmp_path, dtype="int32").files
     assert tmp_path / "scale.cubin" in files
     before, after = (
-        np.load(tmp_path / f"memory_1_0x42000.{when}.npy") for when in ("before", "after")
+        np.load(tmp_path / f"block_1_0x42000.{when}.npy") for when in ("before", "after")
     )
     assert after.tolist() == list(range(2, 4098, 2))
     assert not (before == after).any()

@@ -9,7 +9,7 @@ from offtrace.tracer.model.omp.items import items_of
 from offtrace.tracer.recorder.omp_variables import describe_variables
 from offtrace.tracer.trace import packing
 from support import openmp
-from support.commands import dump
+from support.commands import dump, offtrace_json
 from support.once import made_once
 
 SOURCE = openmp.PROGRAMS.with_name("analysis") / "shapes.f90"
@@ -26,6 +26,8 @@ def test_dump_declares_what_flang_does_not_name(trace):
     assert maps["w"]["declaration"] == "real(8) (16,2:9)"
     assert maps["fixed"]["declaration"] == "real(4) (0:3,-1:1)"
     assert maps["factor"]["value"] == "-2.0"
+    variables = offtrace_json("stats", trace)["variables"]
+    assert {each["name"]: each["declaration"] for each in variables}["w"] == "real(8) (16,2:9)"
 
 
 def test_a_nan_has_its_subscripts_in_a_capsule_too(trace, tmp_path):

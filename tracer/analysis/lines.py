@@ -2,16 +2,18 @@
 
 import json
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from offtrace.tracer.analysis import listing
+from offtrace.tracer.analysis.cuda import CudaDetails
 from offtrace.tracer.analysis.naming import Names
 from offtrace.tracer.analysis.source_terms import has_source_terms
 from offtrace.tracer.analysis.text import duration_text, printable
+from offtrace.tracer.model.pausing import finished
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.group import Group, none_if_negative
@@ -88,7 +90,8 @@ class TextLines(_Lines):
         yield f"{self._plain}\n"
 
     def _call_parts(self, group: Group) -> Iterator[Part]:
-        if self._goes_by_call(group) or not group.succeeded.all():
+        is_packed = "kernelParams" in group.function.params
+        if is_packed or self._goes_by_call(group) or not group.succeeded.all():
             yield self._by_call(group, self._call_text)
             return
         yield "("
@@ -104,7 +107,15 @@ class TextLines(_Lines):
         outcome = listing.outcome_text(self._names, call)
         if call.status or call.duration_ns is None:
             outcome = self._failed(outcome)
+        if "kernelParams" in call.args and (passed := finished(self._cuda.launch(call)).arguments):
+            # The values of a CUDA kernel's arguments, and not the address of their list.
+            named = self._names.args(call) | {"kernelParams": [each.value for each in passed]}
+            return printable(f"({listing.fields_text(named)})") + outcome
         return listing.arguments_text(self._names, call) + outcome
+
+    @cached_property
+    def _cuda(self) -> CudaDetails:
+        return CudaDetails(self._trace)
 
     def _remarks(self, group: Group) -> Iterator[Part]:
         launches, durations = group.column("launch"), group.column("duration_ns")

@@ -75,6 +75,7 @@ class UsageStats:
     bytes_to_device: int
     bytes_from_device: int
     unknown_calls: int  # whose transfers the trace does not give; no figure counts those
+    declaration: str | None = None  # a Fortran array's type and bounds
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,7 @@ class Totals:
         self._flows = {direction: Flow() for direction in DIRECTIONS}
         self._lines: dict[str, Usage] = defaultdict(Usage)
         self._variables: dict[str, Usage] = defaultdict(Usage)
+        self._declarations: dict[str, str] = {}
         self._sites = SiteTotals()
         self._devices: list[DeviceStats] = []
         self._ranks: list[RankStats] = []
@@ -145,6 +147,7 @@ class Totals:
         self._sites.add(survey.sites)
         for direction, flow in survey.flows.items():
             self._flows[direction] += flow
+        self._declarations |= survey.declarations
         for ours, theirs in ((self._lines, survey.lines), (self._variables, survey.variables)):
             for name, usage in theirs.items():
                 ours[name] += usage
@@ -178,8 +181,8 @@ class Totals:
             transfers=[_transfers(name, flow) for name, flow in self._flows.items() if flow.count],
             devices=self._devices,
             sites=self._sites.rows(),
-            lines=_usages(self._lines),
-            variables=_usages(self._variables),
+            lines=_usages(self._lines, {}),
+            variables=_usages(self._variables, self._declarations),
             ranks=self._ranks,
             imbalance={
                 column: self._imbalance([getattr(rank, column) or 0 for rank in self._ranks])
@@ -242,6 +245,9 @@ def _transfers(direction: str, flow: Flow) -> TransferStats:
     return TransferStats(*sizes, 0, None, None, None)
 
 
-def _usages(usages: dict[str, Usage]) -> list[UsageStats]:
-    rows = [UsageStats(name, **asdict(usage)) for name, usage in usages.items()]
+def _usages(usages: dict[str, Usage], declarations: dict[str, str]) -> list[UsageStats]:
+    rows = [
+        UsageStats(name, **asdict(usage), declaration=declarations.get(name))
+        for name, usage in usages.items()
+    ]
     return sorted(rows, key=lambda r: (-r.total_ns, -r.bytes_to_device - r.bytes_from_device))

@@ -76,6 +76,7 @@ class Survey:
         self.peaks: Counter[Device] = Counter()
         self.lines: dict[str, Usage] = defaultdict(Usage)
         self.variables: dict[str, Usage] = defaultdict(Usage)
+        self.declarations: dict[str, str] = {}  # of Fortran arrays, as they were last mapped
         self.sites = Sites(trace)
         self._timing = bool(trace.meta.get("timing"))
         self._line: tuple[int, Usage] = -1, Usage()
@@ -156,6 +157,8 @@ class Survey:
         held = self.held[memory.device] = self.held[memory.device] + memory.size
         self.peaks[memory.device] = max(self.peaks[memory.device], held)
         self._progress.changes.append((call, memory, held))
+        if memory.type_text:
+            self.declarations[memory.variable] = memory.type_text
         for usage in self._usages(call, memory.variable):
             usage.allocations += 1
 

@@ -230,7 +230,10 @@ def _link(title: str, name: str) -> Link | None:
 def _table_rows(table: Figures, width: int, most: int, command: str) -> Iterator[Row]:
     """Drops columns from the right until the table fits."""
     widths = [13] * max(2, min(5, (width - 38) // 13))
-    name_width = min(32, max(12, width - sum(widths) - 16))
+    longest = max((len(row[0]) for row in table.rows[:most]), default=0)
+    name_width = min(
+        max(32, longest * (table.title == "Kernel")), max(12, width - sum(widths) - 16)
+    )
     bar_width = width - name_width - sum(widths) - 4
 
     def cells(texts: Sequence[str]) -> str:

@@ -60,11 +60,14 @@ class _Targets(dict[int, Allocation | None]):
 
 
 class Memory:
-    def __init__(self, driver: Driver, space: AddressSpace, poison: int) -> None:
+    def __init__(
+        self, driver: Driver, space: AddressSpace, poison: int, numbers: dict[tuple[int, int], int]
+    ) -> None:
+        """`numbers` has those of the blocks' names, by address and size."""
         self._driver, self._space, self.poison = driver, space, poison
         self._allocations: RangeMap[Allocation] = RangeMap()
         self._physical: dict[int, int] = {}  # by recorded id
-        self._count = 0
+        self._numbers = numbers
         self._targets = _Targets(self)
         self.globals = AddressMap()  # the driver chooses where they lie
 
@@ -73,8 +76,8 @@ class Memory:
         self._allocations.add(allocation.address, allocation.size, allocation)
 
     def _new(self, address: int, size: int, *, is_mapping: bool = False) -> None:
-        self._count += 1
-        self._add(Allocation(f"memory#{self._count}", address, size, address, None, is_mapping))
+        name = f"block#{self._numbers.get((address, size), 0)}"
+        self._add(Allocation(name, address, size, address, None, is_mapping))
 
     def allocate(self, address: int, size: int) -> None:
         if size:

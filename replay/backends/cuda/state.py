@@ -22,10 +22,11 @@ class State:
                 f"({error}). Replay it on a machine with one"
             ) from None
         self.device = device = self._choose_device()
+        ranges, numbers = self._recorded_blocks()
         # Before the context, whose own memory could take these addresses.
-        space = AddressSpace(self.driver, device.index, self._recorded_ranges())
+        space = AddressSpace(self.driver, device.index, ranges)
         self.driver.cuCtxSetCurrent(self.driver.ask("cuDevicePrimaryCtxRetain", device.index))
-        self.memory = Memory(self.driver, space, run.poison)
+        self.memory = Memory(self.driver, space, run.poison, numbers)
         self.kernels = Kernels(run, self.driver, device)
         self.last_writer: str | None = None
 
@@ -41,5 +42,11 @@ class State:
             run.conditions.change("the device or its driver")
         return device
 
-    def _recorded_ranges(self) -> list[tuple[int, int]]:
-        return [(each["address"], each["size"]) for each in self.run.trace.notes(notes.ALLOCATION)]
+    def _recorded_blocks(self) -> tuple[list[tuple[int, int]], dict[tuple[int, int], int]]:
+        """The addresses and sizes of allocations. Globals have numbers too, as in the model."""
+        ranges, numbers = [], dict[tuple[int, int], int]()
+        for each in self.run.trace.notes(notes.ALLOCATION, notes.GLOBAL):
+            numbers.setdefault(place := (each["address"], each["size"]), len(numbers) + 1)
+            if "name" not in each:
+                ranges.append(place)
+        return ranges, numbers

@@ -111,7 +111,6 @@ class Flow:
         self._downloads: list[Move] = []
         self._uses: dict[Memory, array[int]] = defaultdict(lambda: array("I"))  # calls, by storage
         self._lives: dict[Memory, list[Move]] = defaultdict(list)
-        self._allocations: list[Memory] = []
         self._processes: dict[Memory, int] = {}  # of all memory so far
         self._objects: dict[int, Memory] = {}
         self._blocks = RangeMap[Memory]()
@@ -158,7 +157,6 @@ class Flow:
                 is_new = isinstance(effect, effects.Allocated)
                 move = Move(call.id, "made" if is_new else "freed", self.whole(memory))
                 self._lives[memory].append(move)
-                self._allocations += [memory] * is_new
                 memories = [memory]
             case effects.Transfer(call, direction, section, source, address):
                 kind: Kind = "upload" if direction == effects.TO_DEVICE else "download"
@@ -307,8 +305,6 @@ class Flow:
             address = int(text, 16) + start
             blocks = [each.value for each in self._blocks.overlapping(address, 1)]
             return self._rests(name, [(each, address - each.address) for each in blocks])
-        if not found and (number := re.fullmatch("memory#([1-9][0-9]{0,9})", text)):
-            found = self._allocations[int(number[1]) - 1 :][:1]  # as a CUDA replay counts them
         return self._rests(name, [(each, start) for each in found])
 
     def _rests(self, name: str, places: Sequence[tuple[Memory, int]]) -> list[Part]:
