@@ -1,11 +1,13 @@
 """A launch and its memory as a probe sees them, whatever the API."""
 
-from collections.abc import Sequence
-from typing import Literal, NamedTuple, Protocol
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 from offtrace.replay.engine.provenance import Provenance
 from offtrace.replay.engine.region import Bytes
 from offtrace.tracer.trace.call import Call
+
+PIECE_BYTES = 1 << 18  # a pool is compared and searched in such pieces
 
 Access = Literal["read", "write", "both"]
 
@@ -99,3 +101,20 @@ class Launch(Protocol):
     def operands(self) -> Sequence[Operand]: ...
 
     def values(self) -> Sequence[Value]: ...
+
+
+class Watch(Protocol):
+    """Keeps a launch's inputs on the device, where they can be compared quickly."""
+
+    def changes(self) -> Iterable[tuple[Operand, Bytes, Bytes]]:
+        """Whole pieces of operands, before and after the launch. No change lies outside them."""
+
+    def inputs(self) -> dict[int, Bytes]:
+        """By the operands' keys."""
+
+
+@runtime_checkable
+class Watchable(Protocol):
+    """A launch whose operands may be far larger than what it uses."""
+
+    def watch(self) -> Watch: ...

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from offtrace.replay.backends.cuda.changes import Watch
 from offtrace.replay.backends.cuda.kernels import Kernel, pointers_to
 from offtrace.replay.backends.cuda.lowering import Inputs
 from offtrace.replay.backends.cuda.operands import Operand, Reach
@@ -88,6 +89,9 @@ class Launch:
 
     def operands(self) -> list[Operand]:
         return self.reach.operands
+
+    def watch(self) -> Watch:
+        return Watch(self.s.driver, self.s.memory, self.operands())
 
     def values(self) -> list[Value]:
         """All but plain pointers. A struct may hold pointers too."""

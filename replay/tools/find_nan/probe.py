@@ -7,7 +7,15 @@ import numpy as np
 
 from offtrace.replay.backends.shared.changes import Changes
 from offtrace.replay.engine.kinds import Finding
-from offtrace.replay.engine.launch import Launch, OpenEnded, Operand, Value, title_of
+from offtrace.replay.engine.launch import (
+    Launch,
+    OpenEnded,
+    Operand,
+    Value,
+    Watch,
+    Watchable,
+    title_of,
+)
 from offtrace.replay.engine.picking import is_named
 from offtrace.replay.engine.pixels import Places, places_in
 from offtrace.replay.engine.region import Bytes
@@ -62,12 +70,13 @@ class NanFinder(Probe):
         self._builders = VariantBuilders()
         self._operands: dict[int, Operand] = {}
         self._before: Contents = {}
+        self._watch: Watch | None = None
         self._seen: set[int] = set()  # keys of the operands of earlier launches
         self._excused: set[int] = set()  # keys of those that an allowed kernel may have fed
         self._said: set[Hashable] = set()
 
     def before(self, run: Run, launch: Launch) -> None:
-        call, self._before = launch.call, {}
+        call, self._before, self._watch = launch.call, {}, None
         self._seen.update(self._operands)
         # Of two arguments with the same memory, the one that the kernel writes comes last.
         in_order = sorted(launch.operands(), key=lambda each: each.declared_access != "read")
@@ -81,11 +90,16 @@ class NanFinder(Probe):
             finding = findings.NotSearched(launch=f"launch {call.launch}", why=str(error))
             run.findings.skip(call.id, finding, taints=False)
             return
-        self._before = self._contents()
+        if isinstance(launch, Watchable):
+            self._watch = launch.watch()
+        else:
+            self._before = self._contents()
         if self._is_new(findings.Searched):
             run.send(findings.Searched())
 
     def after(self, run: Run, launch: Launch) -> None:
+        if self._watch and any(_scan_one(run, *each) for each in self._watch.changes()):
+            self._before = self._watch.inputs()
         if not self._before:
             return
         launch.wait()
@@ -137,18 +151,7 @@ class NanFinder(Probe):
         """With `old`, only the values that are new."""
         found = []
         for key, operand in self._operands.items():
-            dtype, named = operand.dtype(), run.options.tolerance.dtype
-            is_image = len(operand.layout) > 1
-            if not (is_image or "float" in (dtype or "")):
-                dtype = named or dtype
-            if (is_image or named) and "float" not in (dtype or ""):
-                continue  # it is known to hold integers
-            before = old[key] if old else None
-            if isinstance(operand, OpenEnded) and not dtype:
-                elements = non_finite_in_pool(contents[key], operand.likely_dtype, before)
-            else:
-                elements = non_finite_in(contents[key], dtype, before)
-            if elements:
+            if elements := _scan_one(run, operand, old[key] if old else None, contents[key]):
                 found.append(_Found(key, title_of(operand), elements, grid=places_in(operand)))
         return found
 
@@ -198,6 +201,18 @@ class NanFinder(Probe):
         is_new = subject not in self._said
         self._said.add(subject)
         return is_new
+
+
+def _scan_one(run: Run, operand: Operand, old: Bytes | None, data: Bytes) -> NonFinite | None:
+    dtype, named = operand.dtype(), run.options.tolerance.dtype
+    is_image = len(operand.layout) > 1
+    if not (is_image or "float" in (dtype or "")):
+        dtype = named or dtype
+    if (is_image or named) and "float" not in (dtype or ""):
+        return None  # it is known to hold integers
+    if isinstance(operand, OpenEnded) and not dtype:
+        return non_finite_in_pool(data, operand.likely_dtype, old)
+    return non_finite_in(data, dtype, old)
 
 
 def _scan_value(value: Value) -> _Found | None:

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offtrace.replay.engine.compare import elements
+from offtrace.replay.engine.launch import PIECE_BYTES
 from offtrace.replay.engine.region import Bytes, Mask
 from offtrace.replay.engine.settings import POISON
 from offtrace.replay.tools.find_nan.scan import NonFinite, guessed_non_finite
 
-_PIECE_BYTES = 1 << 18
 _SAMPLE_BYTES = 1 << 13
 _MAGNITUDE = 0x7FFF
 _NVIDIA_NAN = 0x7FFF  # in both 16-bit types
@@ -25,9 +25,9 @@ _HUGE = 0x7000  # 8,192 as a float16; an eighth of arbitrary bits lie above it
 def non_finite_in_pool(data: Bytes, likely: str | None, old: Bytes | None) -> NonFinite | None:
     """All those of the first one's type. With `old`, only where the contents changed."""
     found: list[NonFinite] = []
-    for start in range(0, len(data), _PIECE_BYTES):
-        piece = data[start : start + _PIECE_BYTES]
-        before = None if old is None else old[start : start + _PIECE_BYTES]
+    for start in range(0, len(data), PIECE_BYTES):
+        piece = data[start : start + PIECE_BYTES]
+        before = None if old is None else old[start : start + PIECE_BYTES]
         if before is not None:
             changed = elements(piece, "uint64") != elements(before, "uint64")
             if not changed.any():
