@@ -45,7 +45,9 @@ def opencl_trace(tmp_path_factory, mock_driver):
 
     def trace_of(name):
         env = mock_driver if name.startswith("extended/") or "unknown_ext" in name else {}
-        options = {"env": opencl.pocl_7() if name.startswith("extensions/") else env, "input": ""}
+        options = {"env": env}
+        if name.startswith("extensions/"):
+            options = {"env": opencl.pocl_7(), "input": opencl.MORE_ROUNDS}
         return made_once(
             tmp_path_factory, name, lambda folder: opencl.record_program(name, folder, **options)
         )

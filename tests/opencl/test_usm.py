@@ -77,7 +77,7 @@ def test_capsules_and_reproducers(recorded, mock_driver, tmp_path):
 
 
 def test_sanitize_guards_its_allocations(recorded):
-    assert sanitize(recorded("usm")).status == "clean"
+    assert sanitize(recorded("usm")).findings == []
     (finding,) = sanitize(recorded("usm", arguments=("overrun",))).findings
     assert (finding.rule, finding.kernel) == ("out-of-bounds", "step_all")
     assert finding.object.startswith("USM at")

@@ -13,6 +13,7 @@ PROGRAMS = Path(__file__).parents[1] / "programs" / "opencl"
 DRIVER_SOURCES = sorted((PROGRAMS.parent / "drivers").glob("*.c"))
 LIBRARIES = ("-Wl,--as-needed", "-lOpenCL", "-lpthread", "-ldl", "-lm")
 OCLGRIND = "/usr/lib/oclgrind/liboclgrind-rt-icd.so"
+MORE_ROUNDS = ".."  # the input that makes three rounds in all
 POCL_7 = Path(__file__).parents[2] / "build" / "pocl-7.1"
 
 

@@ -42,10 +42,12 @@ typedef int32_t Adapted(void *buffer, void *queue, ...);
 /* All their arguments are integers or pointers, and words beyond the last one are ignored. */
 static int32_t pass_on(Adapted *function, void *buffer, void *queue, va_list rest, bool adds)
 {
-    void *words[15] = {NULL}, **w = words + 2 * !adds;
-    for (int i = 1; i < 15; i++)
+    enum { MOST = 14 }; /* those of clCommandCopyBufferRectKHR */
+    void *words[2 + MOST] = {NULL}, **w = words + 2 * !adds;
+    for (int i = 1; i <= MOST; i++)
         words[i] = va_arg(rest, void *);
-    return function(buffer, queue, w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10], w[11], w[12]);
+    return function(buffer, queue, w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10],
+                    w[11], w[12], w[13]);
 }
 
 #define ADAPTER(name, function, adds)                                \
