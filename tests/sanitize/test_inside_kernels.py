@@ -29,6 +29,7 @@ def test_each_planted_fault_is_named_with_its_line(trace_of):
         ("early_return", "kernel-race", "error", None, 16),
         ("halo", "out-of-bounds", "error", None, 20),
         ("wrong_fence", "kernel-race", "warning", 0, 34),
+        ("half_set", "uninitialised-read", "warning", None, 39),
         ("paint", "out-of-bounds", "error", 0, 29),
     ]
     assert found[0].kernel_line == "tile[L] = data[I];"

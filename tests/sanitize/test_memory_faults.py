@@ -136,7 +136,7 @@ def test_a_capsule_keeps_its_overrun_and_is_never_clean(planted, tmp_path):
 
 def test_the_mended_twins_are_clean(program, tmp_path):
     done = offtrace("sanitize", "-o", tmp_path / "t", "--", program, "mended")
-    assert done.stdout.splitlines()[-1].startswith("clean: 0 errors and 0 warnings in 366 launches")
+    assert done.stdout.splitlines()[-1].startswith("clean: 0 errors and 0 warnings in 368 launches")
 
 
 def test_only_the_chosen_launches_count_and_a_nan_is_a_warning(planted):
@@ -158,6 +158,19 @@ def test_results_that_depart_from_the_recording_bring_trials_to_every_launch(rec
 def test_an_overrun_among_skimmed_launches_is_traced_to_its_launch(recorded):
     (found,) = sanitize(recorded("long_run"), oclgrind=False).findings
     assert (found.rule, found.launch, found.argument) == ("out-of-bounds", 290, 1)
+
+
+def test_results_that_nobody_wrote(recorded):
+    shares = []
+    trace = recorded("short_launch", "wrong_size")
+    tail, failed = sanitize(trace, oclgrind=False, on_progress=shares.append).findings
+    assert (tail.severity, "nobody wrote the last 232" in tail.message) == ("warning", True)
+    assert (failed.severity, "CL_INVALID_ARG_SIZE" in failed.message) == ("error", True)
+    assert "which nobody wrote" in failed.consequences[0]
+    assert tail.site["function"] == "read_buffer"
+    assert [each["function"] for each in tail.callers] == ["fetch", "short_launch"]
+    assert shares == sorted(shares)
+    assert 0 < shares[-1] <= 1
 
 
 def test_a_launch_with_a_released_buffer_is_named(recorded):

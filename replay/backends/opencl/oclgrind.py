@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Any
+from typing import Any, Literal, get_args
 
 from offtrace.replay.backends.opencl.devices import open_driver
 from offtrace.replay.backends.opencl.driver import (
@@ -33,6 +33,8 @@ from offtrace.replay.backends.opencl.standalone import (
 from offtrace.tracer.api.opencl.constants import CL
 
 UNIT_NAME = "offtrace-unit-{}.cl"  # in the log, by its place among the launch's units
+
+Check = Literal["DATA_RACES", "UNINITIALIZED"]  # that of addresses is always on
 
 # No limit of the simulator's may refuse what the real device took.
 _SETTINGS = {
@@ -93,11 +95,12 @@ class Simulation:
         self.local_size: list[int] = []
 
     @contextlib.contextmanager
-    def prepared(self, log: Path, *, finds_races: bool, read_only: int | None) -> Iterator[None]:
+    def prepared(self, log: Path, extra: Check | None, read_only: int | None) -> Iterator[None]:
         """A write to the memory in the place `read_only` is a fault too."""
         cl, launch = self._cl, self._launch
         os.environ["OCLGRIND_LOG"] = str(log)
-        _switch("DATA_RACES", on=finds_races)
+        for name in get_args(Check):
+            _switch(name, on=name == extra)
         [platform] = cl.listed("clGetPlatformIDs")
         [self._device] = cl.listed("clGetDeviceIDs", platform, CL["CL_DEVICE_TYPE_ALL"])
         with self._releases:

@@ -134,5 +134,15 @@ class CameBack(NamedTuple):
     digest: int
 
 
+class UnwrittenResult(NamedTuple):
+    """The end of a read-back, or all of it, still holds the filling."""
+
+    call: int
+    name: str
+    size: int
+    unwritten: int
+    writer: str | None
+
+
 class SawNonFinite(NamedTuple):
     pass

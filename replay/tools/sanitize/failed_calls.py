@@ -11,9 +11,16 @@ from offtrace.replay.engine.messages import Refusal
 from offtrace.replay.tools.sanitize.report import Finding, Severity
 from offtrace.replay.tools.sanitize.session import Session
 from offtrace.tracer.analysis.naming import Names
+from offtrace.tracer.analysis.opencl import arguments_of
 from offtrace.tracer.analysis.text import suggested
+from offtrace.tracer.model.arguments import BINDS, PastArguments
+from offtrace.tracer.model.opencl.builds import Builds
+from offtrace.tracer.model.pausing import finished
 from offtrace.tracer.trace.call import Call
+from offtrace.tracer.trace.reader import Trace
 from offtrace.tracer.trace.symbols import short_name
+
+_UNSET_ARGUMENTS = "CL_INVALID_KERNEL_ARGS"
 
 
 def report_failed_launches(session: Session, refusals: Mapping[int, Refusal]) -> None:
@@ -41,10 +48,32 @@ def report_failed_launches(session: Session, refusals: Mapping[int, Refusal]) ->
             + f": {why}" * bool(why)
         )
         # A program may try sizes until one works.
-        severity: Severity = "warning" if last_success.get(call.kernel, -1) > call.id else "error"
-        session.add(
-            Finding("failed-launch", severity, call.id, message, advice), same=(status, why)
-        )
+        is_probe = status != _UNSET_ARGUMENTS and last_success.get(call.kernel, -1) > call.id
+        severity: Severity = "warning" if is_probe else "error"
+        finding = Finding("failed-launch", severity, call.id, message, advice)
+        if status == _UNSET_ARGUMENTS and (setter := _failed_setter(trace, call)):
+            cause = names.status(setter.function, setter.status)
+            finding.message += f", since {setter.function} failed with {cause}"
+            finding.advice = "Compare the size and type given there with the kernel's parameter."
+            finding.other_call, finding.other_role = setter.id, "set"
+        session.add(finding, same=(status, why))
+        for later in session.findings if finding in session.findings and not is_probe else ():
+            if later.call > call.id and later.rule == "uninitialised-read":
+                _fold_if_its_output(session, later, finding)
+
+
+def _fold_if_its_output(session: Session, read: Finding, failed: Finding) -> None:
+    launch = session.trace.call(failed.call)
+    if API_OF[launch.function] == "opencl":
+        builds, past = Builds(session.trace).advance(launch.id), PastArguments(session.trace)
+        arguments = finished(arguments_of(launch, builds, past))
+        if read.object in [each.object_name for each in arguments]:
+            session.fold(read, failed)
+
+
+def _failed_setter(trace: Trace, launch: Call) -> Call | None:
+    failed = trace.calls(0, launch.id, functions=BINDS, where=lambda calls: calls.status != 0)
+    return next((each for each in failed if each.args["kernel"] == launch.args["kernel"]), None)
 
 
 def _is_near_chosen(session: Session, failed: Call) -> bool:

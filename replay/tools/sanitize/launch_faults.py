@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, cast
 
 from offtrace.replay.backends.cuda.replayer import KernelFault
+from offtrace.replay.backends.registry import API_OF
 from offtrace.replay.engine import heartbeat, kinds
 from offtrace.replay.engine.launch import Launch
 from offtrace.replay.engine.messages import Hazard, Refusal, Send, Suspect, Tainted
@@ -27,7 +28,9 @@ from offtrace.replay.tools.sanitize.launch_probe import LaunchProbe
 from offtrace.replay.tools.sanitize.report import Finding, Rule
 from offtrace.replay.tools.sanitize.session import Session, title_of_launch
 from offtrace.replay.tools.sanitize.unwritten import UnwrittenReads
+from offtrace.tracer.api.effects import Copy
 from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.model.declared import functions_with
 from offtrace.tracer.model.snapshots import has_snapshot
 from offtrace.tracer.trace.call import Call
 
@@ -39,6 +42,7 @@ RULES: tuple[Rule, ...] = (
     "hang",
 )
 
+_COPIES = functions_with(Copy)
 _FEW_LAUNCHES = 32  # up to so many all get trials
 _MOST_REPLAYS = 12
 _MOST_SKIPS = 3  # are listed with their reasons; most later ones follow from those
@@ -156,6 +160,9 @@ class _Search:
         for message in (*self._fatal, *replay.others):
             self._report(message, unwritten)
         unwritten.report(replay.digests)
+        for message in replay.others:
+            if isinstance(message, experiment.UnwrittenResult):
+                self._report_unwritten_result(message)
         if replay.saw_non_finite:
             find_first_nan(self._session, self._plan, rerun)
         if calls := replay.skimmed:
@@ -262,6 +269,19 @@ class _Search:
                 self._skips += 1
                 why = text if self._skips <= _MOST_SKIPS else "they could not be replayed either"
                 session.leave_unchecked(RULES, f"call {call}", why)
+
+    def _report_unwritten_result(self, seen: experiment.UnwrittenResult) -> None:
+        """Only of OpenCL's reads, which the program asks for: a map may come before its writes."""
+        call, session = self._trace.call(seen.call), self._session
+        is_read = API_OF[call.function] == "opencl" and call.function in _COPIES
+        is_partly_uploaded = seen.unwritten < seen.size and not seen.writer
+        if not is_read or is_partly_uploaded or session.is_narrowed:
+            return
+        # An earlier fault may have left those bytes out, or copied them there.
+        earlier = (each for each in session.findings if each.call < call.id)
+        launches = [each for each in earlier if each.kernel]
+        if not any(f.rule == "uninitialised-read" or f.object == seen.name for f in launches):
+            session.add(wording.unwritten_result(call, seen))
 
     def _leave(self, call: int, rules: tuple[Rule, ...], why: str) -> None:
         self._session.leave_unchecked(rules, title_of_launch(self._trace.call(call)), why)

@@ -19,6 +19,7 @@ from offtrace.replay.tools.sanitize.stage import Contents, Stage
 from offtrace.replay.tools.sanitize.trials import Trials
 
 _READ_RULES = "out-of-bounds", "uninitialised-read"
+_LEAST_TAIL = 16  # bytes; fewer may be the padding of a struct
 _SETUPS_A_KERNEL = 16  # after so many, only a kernel's 32nd, 64th... launches get trials
 # Every launch is examined in full until so many have been, or so much memory has been compared.
 _THOROUGH_LAUNCHES, _THOROUGH_BYTES = 256, 1 << 28
@@ -143,9 +144,20 @@ class LaunchProbe(GuardingProbe):
     def came_back(self, run: Run, read_back: ReadBack) -> None:
         digest, source = masks.digest_of(masks.comparable(read_back)), read_back.source
         run.send(experiment.CameBack(read_back.call, read_back.address, digest))
+        self._check_result(run, read_back)
         is_open = source.writer and not self._saw_non_finite
         if is_open and has_non_finite(np.ascontiguousarray(read_back.found), source.dtype):
             self._report_non_finite(run)
+
+    def _check_result(self, run: Run, read_back: ReadBack) -> None:
+        found, source = read_back.found, read_back.source
+        tail = (
+            0 if source.all_written or found.ndim > 1 else masks.unwritten_tail(found, run.poison)
+        )
+        # The program's own data may look like the filling.
+        if tail >= _LEAST_TAIL and bytes(read_back.expected)[-tail:] != found[-tail:].tobytes():
+            about = source.name, len(found), tail, source.writer
+            run.send(experiment.UnwrittenResult(read_back.call, *about))
 
     def _report_non_finite(self, run: Run) -> None:
         self._saw_non_finite = True

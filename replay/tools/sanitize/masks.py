@@ -26,6 +26,13 @@ def holes_in(data: Bytes, filling: int) -> Mask | None:
     return holes
 
 
+def unwritten_tail(data: Bytes, filling: int) -> int:
+    """How many bytes at the end look unwritten, if those are all that do."""
+    if not len(data) or data[-1] != filling or (holes := holes_in(data, filling)) is None:
+        return 0
+    return int(holes.sum()) if count_runs(holes) == 1 else 0
+
+
 def packed(mask: Mask) -> bytes:
     return zstandard.compress(np.packbits(mask).tobytes(), 1)
 

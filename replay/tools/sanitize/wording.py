@@ -2,7 +2,13 @@
 
 from dataclasses import replace
 
-from offtrace.replay.tools.sanitize.experiment import Dependence, Overrun, ReadOnlyWrite, Subject
+from offtrace.replay.tools.sanitize.experiment import (
+    Dependence,
+    Overrun,
+    ReadOnlyWrite,
+    Subject,
+    UnwrittenResult,
+)
 from offtrace.replay.tools.sanitize.report import Finding, Rule, Severity
 from offtrace.replay.tools.sanitize.session import title_of_launch
 from offtrace.tracer.analysis.text import counted
@@ -43,6 +49,17 @@ def read_only_write(call: Call, seen: ReadOnlyWrite) -> Finding:
     )
     finding = _about(seen.subject, call, "read-only-write", "error", deed, advice)
     return replace(finding, access="write", offset=seen.offset)
+
+
+def unwritten_result(call: Call, seen: UnwrittenResult) -> Finding:
+    what = f"{call.function} brings back {counted(seen.size, 'byte')} of {seen.name}"
+    if seen.unwritten == seen.size:
+        message = f"{what}, which nobody wrote"
+        advice = "If the program uses them, check that this is the buffer which the kernel wrote."
+    else:
+        message = f"{what}, of which nobody wrote the last {seen.unwritten:,}"
+        advice = f"If the program uses them, check that {seen.writer} has enough work-items."
+    return Finding("uninitialised-read", "warning", call.id, message, advice, object=seen.name)
 
 
 def _effect(seen: Dependence) -> str:

@@ -43,6 +43,11 @@ static const char *source =
     "    int next = data[I ^ 1];\n"
     "    barrier(MENDED ? CLK_GLOBAL_MEM_FENCE : CLK_LOCAL_MEM_FENCE);\n"
     "    data[I] = next + 1;\n"
+    "}\n"
+    "kernel void half_set(global int *data, local int *tile) {\n"
+    "    if (L % 2 || MENDED) tile[L] = 1;\n"
+    "    barrier(CLK_LOCAL_MEM_FENCE);\n"
+    "    data[I] = tile[L ^ 1];\n"
     "}\n";
 
 int main(int argc, char **argv)
@@ -51,7 +56,8 @@ int main(int argc, char **argv)
     static int host[N];
     Device dev = open_device();
     cl_program program = build_source(&dev, source, argc > 1 ? "-DMENDED=1" : "-DMENDED=0");
-    const char *names[] = {"rotate_group", "total", "early_return", "halo", "swap_loop", "wrong_fence"};
+    const char *names[] = {"rotate_group", "total", "early_return", "halo", "swap_loop", "wrong_fence",
+                           "half_set"};
     for (size_t i = 0; i < COUNT(names); i++) {
         cl_kernel kernel = CREATE(clCreateKernel, program, names[i]);
         cl_mem data = new_buffer(&dev, sizeof host, host);

@@ -61,6 +61,24 @@ static cl_mem filled(float value)
 static cl_mem blank(void) { return new_buffer(&dev, BYTES, NULL); }
 static void fetch(cl_mem buffer) { read_buffer(&dev, buffer, BYTES, host); }
 
+/* The launch's size is rounded down. */
+static void short_launch(void)
+{
+    cl_mem out = blank();
+    RUN(planted ? N / 64 * 64 : N, "store", ARG(out), ARG(0), ARG(1.0f));
+    fetch(out);
+}
+
+/* The launch fails, and so its output stays unwritten. */
+static void wrong_size(void)
+{
+    cl_mem out = blank();
+    cl_kernel store = KERNEL("store", ARG(out), ARG(0));
+    clSetKernelArg(store, 2, planted ? sizeof(double) : sizeof(float), &(double){1});
+    clEnqueueNDRangeKernel(dev.queue, store, 1, NULL, (size_t[]){N}, NULL, NO_EVENTS);
+    fetch(out);
+}
+
 static void past(void)
 {
     cl_mem out = CREATE(clCreateBuffer, dev.context, 0, BYTES, NULL); /* the allocation of "past" */
@@ -290,6 +308,7 @@ static const struct { const char *name; void (*play)(void); } scenes[] = {
     SCENE(transfers), SCENE(beta_zero), SCENE(short_upload), SCENE(counters),
     SCENE(unwritten_index), SCENE(read_only), SCENE(not_finite), SCENE(refused), SCENE(late),
     SCENE(innocent), SCENE(crash), SCENE(hang), SCENE(released), SCENE(long_run),
+    SCENE(short_launch), SCENE(wrong_size),
 };
 
 int main(int argc, char **argv)

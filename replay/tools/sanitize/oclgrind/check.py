@@ -40,6 +40,7 @@ def check_inside_kernels(session: Session) -> None:
         samples = _samples(session, launches, {each.call for each in faults}, folder)
         jobs = {each.call: list(_jobs(each, faults)) for each in samples}
         listed = [job for each in samples if not each.why_not for job in jobs[each.call]]
+        listed.sort(key=lambda job: job.check == "UNINITIALIZED")  # it gives only warnings
         outcomes = Simulator(library, folder, session.begin_step()).run(listed, _TOTAL_SECONDS)
         again = [
             job._replace(full_fences=True) for job in outcomes if _may_lack_fence(outcomes[job])
@@ -82,10 +83,14 @@ def _jobs(sample: Sample, faults: Sequence[Finding]) -> Iterator[Job]:
     mine = [each for each in faults if each.call == sample.call]
     seconds = _FAULTY_SECONDS if mine else _OTHER_SECONDS if sample.rank else _FIRST_SECONDS
     read_only = next((each.argument for each in mine if each.rule == "read-only-write"), None)
-    yield Job(sample.call, seconds, sample.size <= _MOST_RACE_BYTES, read_only)
+    is_small = sample.size <= _MOST_RACE_BYTES
+    yield Job(sample.call, seconds, "DATA_RACES" if is_small else None, read_only)
+    # Oclgrind takes what it knows of an image for uninitialised.
+    if is_small and not (sample.rank or mine or sample.has_images):
+        yield Job(sample.call, _OTHER_SECONDS, "UNINITIALIZED")
     for each in mine:
         if each.rule == "uninitialised-read" and each.argument is not None:
-            yield Job(sample.call, seconds, False, cut=(each.argument, each.offset or 0))
+            yield Job(sample.call, seconds, None, cut=(each.argument, each.offset or 0))
 
 
 def _may_lack_fence(outcome: Outcome) -> bool:
@@ -100,6 +105,8 @@ def _read(session: Session, call: int, outcomes: Outcomes, fenced: Outcomes, fol
     for job, outcome in outcomes.items():
         if job.cut:
             reading.locate_unwritten_read(job.cut[0], outcome.entries)
+        elif job.check == "UNINITIALIZED":
+            reading.report_unset_values(outcome.entries)
         else:
             again = fenced.get(job._replace(full_fences=True), Outcome())
             reading.report(outcome.entries, again.entries if again.has_run else None)

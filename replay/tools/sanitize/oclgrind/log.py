@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 _OFFSET_BITS = 48  # an address is the number of its memory, and then an offset
 
-Kind = Literal["read", "write", "read-only", "race", "divergence", "unaligned", "fatal"]
+Kind = Literal["read", "write", "read-only", "race", "divergence", "unaligned", "unset", "fatal"]
 
 _KINDS: dict[str, Kind] = {
     "Invalid read of size": "read",
@@ -18,6 +18,10 @@ _KINDS: dict[str, Kind] = {
     "Invalid memory load": "unaligned",
     "Invalid memory store": "unaligned",
     "Unaligned address": "unaligned",
+    "Uninitialized value written to global": "unset",
+    "Controlflow depends on uninitialized": "unset",
+    "Uninitialized address": "unset",
+    "Instruction depends on an uninitialized": "unset",
     "OCLGRIND FATAL ERROR": "fatal",
 }
 _ADDRESS = re.compile(r"at (\w+) memory address 0x([0-9a-f]+)")

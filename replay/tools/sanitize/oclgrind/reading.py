@@ -48,6 +48,20 @@ class Reading:
         for finding in self._findings("uninitialised-read", position) if reads else ():
             self._locate(finding, min(reads, key=lambda each: each.offset).steps[0])
 
+    def report_unset_values(self, entries: Sequence[Entry]) -> None:
+        """All global memory was written there, so they come from local or private memory."""
+        first = next((each for each in entries if each.kind == "unset"), None)
+        if first and not self._known:
+            use = (
+                "stores a value that comes from"
+                if first.text.startswith("Uninitialized value")
+                else "depends on"
+            )
+            message = f"{use} local or private memory that nobody wrote"
+            advice = "Set each variable before its first use; local memory starts undefined too."
+            finding = Finding("uninitialised-read", "warning", self._call.id, message, advice)
+            self._add(finding, None, first.steps[0])
+
     def report(self, entries: Sequence[Entry], fenced: Sequence[Entry] | None) -> None:
         """Each kind of fault is reported once for each memory.
 

@@ -20,6 +20,7 @@ class Sample(NamedTuple):
     call: int
     rank: int  # 0 for the first of its kernel
     size: int  # of its memory
+    has_images: bool
     writes_images: bool
     why_not: str = ""  # it could not be saved
 
@@ -55,8 +56,9 @@ class Sampler(Probe):
         setup = str((shape, local, *sizes.values())), *(each.data for each in launch.values())
         if setup in setups and call.id not in self._wanted:
             return
-        writes_images = any(o.memory.pixels and o.declared_access != "read" for o in operands)
-        sample = Sample(call.id, len(setups), sum(sizes.values()), writes_images)
+        images = [each for each in operands if each.memory.pixels]
+        writes_images = any(each.declared_access != "read" for each in images)
+        sample = Sample(call.id, len(setups), sum(sizes.values()), bool(images), writes_images)
         setups.add(setup)
         try:
             self._save(launch, sample)

@@ -27,7 +27,7 @@ _ENOUGH_LOG_BYTES = 1 << 18  # each work-item may repeat a fault, and logging is
 class Job(NamedTuple):
     call: int
     seconds: float  # for each run of the kernel
-    finds_races: bool
+    check: oclgrind.Check | None
     read_only: int | None = None  # the position of an argument that must not be written
     cut: tuple[int, int] | None = None  # such a position, and the size to cut its memory to
     full_fences: bool = False  # each barrier orders all memory, whatever its flags
@@ -67,7 +67,7 @@ def saved_launch(folder: Path, call: int) -> StandaloneLaunch:
 
 
 def _log_of(folder: Path, job: Job) -> Path:
-    return folder / f"{job.call}-{job.cut[0] if job.cut else job.full_fences}.log"
+    return folder / re.sub(r"\W+", "-", str(tuple(job)))
 
 
 class Simulator:
@@ -151,12 +151,17 @@ def _simulate(cl: Driver, job: Job, folder: Path, tell: Send) -> None:
         launch.memories[place] = memory._replace(data=memory.data[: max(job.cut[1], 1)])
     simulation = oclgrind.Simulation(cl, launch, full_fences=job.full_fences)
     read_only = None if job.read_only is None else places.get(job.read_only)
-    with simulation.prepared(log, finds_races=job.finds_races, read_only=read_only):
+    with simulation.prepared(log, job.check, read_only):
         tell(_Running())
         estimate = simulation.run(first_and_last=True) * simulation.groups / 2
         why = "Oclgrind ran only its first and last work-groups" * (simulation.groups > 2)
         tell(_Ran(why))
-        if why and estimate < job.seconds and not log.stat().st_size:
+        if (
+            why
+            and job.check != "UNINITIALIZED"
+            and estimate < job.seconds
+            and not log.stat().st_size
+        ):
             tell(_Running())
             simulation.run(first_and_last=False)
             tell(_Ran(""))
