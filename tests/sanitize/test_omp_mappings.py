@@ -9,6 +9,7 @@ from support.commands import record
 PROGRAM = "faults/mapping_faults"
 # By the function that has the fault: its rule, its severity and words of the message.
 SURVIVABLE = {
+    "long_map": ("out-of-bounds", "error", "x[0:n] (1,040 bytes) reaches past the end of the host"),
     "overrun": ("out-of-bounds", "error", "wrote 4 bytes past the end of argument 0 (y), y[0:n]"),
     "raw_overrun": ("out-of-bounds", "error", "wrote 4 bytes before the start"),
     "split": ("out-of-bounds", "error", "reads bytes past the end of argument 1 (u), u[0:first]"),
@@ -27,6 +28,7 @@ LINES = {
     "never_sent": "y[i] += x[i];",
     "unmapped": "y[i] += !y[i] ? *unused : from[i];",
     "shallow": "y[i] += list.data[i];",
+    "fatal_overrun": "y[i] = -i;",
     "null_pointer": "nowhere[y[0] % N] = 1;",
 }
 
@@ -58,6 +60,7 @@ def test_the_faults_that_a_program_survives(tmp_path):
         ("shallow", "unmapped-pointer", "list, at offset 8, holds a host address"),
         ("conflict", "map-conflict", "(512 bytes), which is still mapped"),
         ("null_pointer", "crash", "Segmentation fault"),
+        ("fatal_overrun", "out-of-bounds", "wrote 2,096,128 bytes past the end"),
         ("endless", "hang", "the program never saw it end"),
     ],
 )
@@ -72,7 +75,7 @@ def test_the_faults_that_end_it(tmp_path, mode, rule, words):
 
 def test_the_mended_twins_are_clean(tmp_path):
     report = sanitized(tmp_path, "all", "fixed")
-    assert (report.findings, report.unchecked, report.launches) == ([], [], 16)
+    assert (report.findings, report.unchecked, report.launches) == ([], [], 18)
 
 
 def test_an_ordinary_trace_lists_what_it_cannot_show(tmp_path):

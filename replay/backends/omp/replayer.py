@@ -15,6 +15,7 @@ from offtrace.replay.engine.region import Bytes, Region
 from offtrace.replay.engine.run import Run
 from offtrace.tracer.api import notes
 from offtrace.tracer.api.omp.notes import UNWATCHED
+from offtrace.tracer.model.omp.items import device_of
 from offtrace.tracer.trace.call import Call
 
 
@@ -51,6 +52,8 @@ class Replayer(Sequencer):
     def prepare(self, call: Call, maps: MapCall | None) -> None:
         """Bytes left from before must not pass for a result, unless a call under way needs them."""
         s = self._s
+        if maps and self._run.probes:  # they look at the blocks of a launch that crashed, too
+            s.memory.table.assume_effects(call, s.memory.space(device_of(call) or 0), maps.items)
         if call.note(UNWATCHED):
             s.note_unwatched()
         if self.due:

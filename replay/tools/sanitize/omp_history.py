@@ -16,7 +16,7 @@ from offtrace.replay.engine.region import Bytes, Mask
 from offtrace.tracer.api import notes
 from offtrace.tracer.api.effects import Expose, Register
 from offtrace.tracer.api.omp.constants import Effect, MapType
-from offtrace.tracer.api.omp.notes import EXPOSED, HOST_COPY
+from offtrace.tracer.api.omp.notes import EXPOSED, HOST_COPY, LONG_MAP
 from offtrace.tracer.model.declared import effects_of
 from offtrace.tracer.model.memory import Memory
 from offtrace.tracer.model.omp.items import (
@@ -51,6 +51,13 @@ class Conflict(NamedTuple):
     size: int
     block: Subject
     block_size: int
+
+
+class LongMap(NamedTuple):
+    call: int
+    name: str
+    size: int
+    room: int  # in the host's allocation
 
 
 class Unsent(NamedTuple):
@@ -98,6 +105,7 @@ class MappingHistory:
         self._blocks: dict[Memory, _History] = {}
         self._alike: Counter[object] = Counter()
         self.conflicts: list[Conflict] = []
+        self.long_maps: list[LongMap] = []
         self.unsent: list[Unsent] = []
         self.unread: list[Unread] = []
         self.sent_later: set[int] = set()  # positions in `unsent`
@@ -137,12 +145,16 @@ class MappingHistory:
     def _directive(self, call: Call, space: Space) -> None:
         items, kind = items_of(call), KINDS[call.function]
         parts = [part for _, part in with_components(items)]
-        if call.duration_ns is None and kind in ("begin", "launch"):
-            self._find_conflicts(call, space, items)
+        for note in call.notes(LONG_MAP):
+            name, size = variable_names(items)[note["item"]], items[note["item"]].size
+            self.long_maps.append(LongMap(call.id, name, size, note["size"]))
+        self._table.assume_effects(call, space, items)
         for block in self._table.enter(call, space, items):
             made_by = None if call.synthetic else call.id
             self._blocks[block] = _History(Subject(block.address, block.title, made_by))
             self._pointers.pop(block, None)
+        if call.duration_ns is None and kind in ("begin", "launch"):
+            self._find_conflicts(call, space, items)
         self._expose(call, space)
         self._follow_copies(call, space, parts, Effect.SENT, notes.INPUT)
         for part in parts:
@@ -153,7 +165,8 @@ class MappingHistory:
             self._launch(call, space, parts)
         self._follow_copies(call, space, parts, Effect.RECEIVED, notes.OUTPUT)
         for block in self._table.leave(call, space, items):
-            self._lose(call, block, slice(0, block.size), is_unmapped=True)
+            if call.duration_ns is not None:
+                self._lose(call, block, slice(0, block.size), is_unmapped=True)
             self._blocks.pop(block, None)
 
     def _history(self, block: Memory) -> _History:

@@ -7,6 +7,7 @@ from offtrace.replay.tools.sanitize import omp_lines
 from offtrace.replay.tools.sanitize.omp_crashes import explain_crash
 from offtrace.replay.tools.sanitize.omp_history import (
     Conflict,
+    LongMap,
     MappingHistory,
     Subject,
     Unread,
@@ -37,6 +38,8 @@ def check_omp_mappings(session: Session) -> None:
         for conflict in history.conflicts:
             _report_conflict(session, conflict)
         _replay(session, process, history)
+        for long_map in history.long_maps:
+            _report_long_map(session, long_map)
         reusing = [each for each in history.reusing if each.id in session.chosen]
         if reusing and not history.has_host_copies:
             why = "only `record --sanitize` keeps the host's copy of mapped memory"
@@ -100,6 +103,19 @@ def _report_conflict(session: Session, conflict: Conflict) -> None:
     finding.rule, finding.message, finding.advice = "map-conflict", message, advice
     finding.object, finding.allocated_by = block.name, block.made_by
     finding.allocation_site = session.site_of(block.made_by)
+
+
+def _report_long_map(session: Session, seen: LongMap) -> None:
+    message = (
+        f"the map of {seen.name} ({seen.size:,} bytes) reaches past the end of the host's "
+        f"allocation, which has at most {seen.room:,} bytes from there"
+    )
+    advice = "Check the section's length: in C it counts elements, and is not the last index."
+    effects = [each for each in session.findings if seen.call in (each.call, each.allocated_by)]
+    finding = Finding("out-of-bounds", "error", seen.call, message, advice, object=seen.name)
+    session.add(finding)
+    for effect in (each for each in effects if each.rule in ("crash", "map-conflict")):
+        session.fold(effect, finding)
 
 
 def _extent(seen: Confirmed | Clobbered) -> str:

@@ -99,8 +99,10 @@ void begin_construct(Thread *t, Construct *c, int64_t device, Lists lists, void 
         reach_host_memory(t, c);
     if (c->kind == LAUNCH && (keeps_outputs(t) || sanitizes(t)))
         put_reached_blocks(t, c, true);
-    if (sanitizes(t))
+    if (sanitizes(t)) {
         put_threatened_bytes(t, c);
+        check_map_bounds(t, c);
+    }
     if (c->mappers)
         reroute_mappers(c, mappers);
 }

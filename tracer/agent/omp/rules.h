@@ -232,6 +232,9 @@ typedef struct {
 Extent extent_at(Thread *t, HostLayout *layout, uintptr_t pointer);
 void free_layout(HostLayout *layout);
 
+/* map_bounds.c */
+void check_map_bounds(Thread *t, const Construct *c);
+
 /* unified.c */
 void remember_reference(const void *slot);
 void follow_declared_range(const Construct *c, const Map *map);

@@ -44,7 +44,7 @@ class Mapper(TypedDict):
     components: list[Component]
 
 
-class Strided(TypedDict):
+class ItemSize(TypedDict):
     item: Count
     size: Unsigned
 
@@ -110,7 +110,8 @@ PLACEMENT = Kind("placement", Placement)
 LOOKUP = Kind("lookup", Lookup)
 MAPS = Kind("maps", Maps)
 MAPPER = Kind("mapper", Mapper)
-STRIDED = Kind("strided", Strided)
+STRIDED = Kind("strided", ItemSize)
+LONG_MAP = Kind("long map", ItemSize)
 BLOCK = Kind("block", Placed)
 EXPOSED = Kind("exposed", Exposed)
 UNWATCHED = Kind("unwatched", Unwatched)

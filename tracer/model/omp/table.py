@@ -5,12 +5,17 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import NamedTuple
 
+from offtrace.tracer.api.notes import INPUT
 from offtrace.tracer.api.omp.constants import MEMBER_SHIFT, Effect, MapType
+from offtrace.tracer.api.omp.notes import UNIFIED
 from offtrace.tracer.model.memory import Blocks, Device, Memory
 from offtrace.tracer.model.omp.entries import entries_of
 from offtrace.tracer.model.omp.items import KINDS, Item, with_components
 from offtrace.tracer.model.omp.names import variable_names, variable_of
+from offtrace.tracer.model.ranges import RangeMap
 from offtrace.tracer.trace.call import Call
+
+_MAPS_NOTHING = MapType.LITERAL | MapType.PRIVATE | MapType.ATTACH
 
 
 class Space(NamedTuple):
@@ -66,6 +71,23 @@ class MapTable:
     def remove(self, space: Space, block: Memory) -> None:
         self._maps.remove(space, block)
         self.attached[space].pop(block, None)
+
+    def assume_effects(self, call: Call, space: Space, items: list[Item]) -> None:
+        """Gives the items of a call that never returned the effects that it had on entry."""
+        if call.duration_ns is not None or KINDS[call.function] not in ("begin", "launch"):
+            return
+        self.load_globals(space)
+        sent, made = {note["address"] for note in call.notes(INPUT)}, RangeMap[Item]()
+        copies = not call.note(UNIFIED)
+        for item in items:
+            if item.has_mapper or item.type & _MAPS_NOTHING:
+                continue
+            if self.find(space, item.begin, item.size):
+                item.effects = Effect.FOUND
+            elif copies and item.size > 0 and not made.overlapping(item.begin, item.size):
+                item.effects = Effect.ALLOCATED | Effect.FREED * (KINDS[call.function] == "launch")
+                made.add(item.begin, item.size, item)
+            item.effects |= Effect.SENT * bool(item.type & MapType.TO and item.begin in sent)
 
     def enter(self, call: Call, space: Space, items: list[Item]) -> list[Memory]:
         """Gives the blocks that the directive maps."""

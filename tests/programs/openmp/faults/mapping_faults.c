@@ -26,6 +26,12 @@ static void raw_overrun(void) {
     omp_target_free(raw, device);
 }
 
+static void long_map(void) {
+  int n = fixed ? N : N + 4, first;
+#pragma omp target map(to : x[0 : n]) map(from : first)
+  first = x[0];
+}
+
 static void split(void) {
   int *u = x, first = fixed ? N : N / 2;
   unsigned sum = 0;
@@ -138,6 +144,14 @@ static void null_pointer(void) {
   }
 }
 
+// The program dies inside the launch, so the trace does not say what that mapped.
+static void fatal_overrun(void) {
+  int n = fixed ? N : 1 << 19;
+#pragma omp target map(y[0 : N])
+  for (int i = 0; i < n; i++)
+    y[i] = -i;
+}
+
 static void endless(void) {
   volatile int is_done = fixed;
   ualarm(300000 * !fixed, 0);
@@ -152,10 +166,11 @@ static const struct {
   const char *name;
   void (*run)(void);
 } modes[] = {
-    MODE(overrun),     MODE(raw_overrun),        MODE(split),         MODE(never_sent),
-    MODE(clobber),     MODE(never_fetched),      MODE(overwritten),   MODE(not_updated),
-    MODE(unmapped),    MODE(global_not_updated), MODE(shallow),       MODE(conflict),
-    MODE(not_a_number), MODE(null_pointer),      MODE(endless),
+    MODE(long_map), // before the overruns damage the heap
+    MODE(overrun),      MODE(raw_overrun),   MODE(split),       MODE(never_sent),
+    MODE(clobber),      MODE(never_fetched), MODE(overwritten), MODE(not_updated),
+    MODE(unmapped),     MODE(shallow),       MODE(conflict),    MODE(global_not_updated),
+    MODE(not_a_number), MODE(null_pointer),  MODE(endless),     MODE(fatal_overrun),
 };
 
 // MODE is a list of names with commas between them, or "all".
