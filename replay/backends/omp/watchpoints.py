@@ -9,6 +9,7 @@ import ctypes
 import mmap
 import re
 import signal
+import threading
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -86,6 +87,7 @@ class _Catcher:
         self._opened: list[int] = []  # pages, for the instruction that is being stepped
         self._stored: tuple[int, int | None] | None = None  # where it writes, and its own place
         self._steps_left = _MOST_STEPS
+        self._reporting = threading.Lock()  # all of a kernel's threads may crash at once
 
     def start(self) -> None:
         for page in self._pages:
@@ -149,9 +151,10 @@ class _Catcher:
         return bool(((Region(low, high - low).read() == filling) == are_intact)[here].any())
 
     def _found(self, place: int | None, address: int | None = None) -> None:
-        if self._steps_left and place is not None:
-            self._report(place, address)
-        self.stop()
+        with self._reporting:
+            if self._steps_left and place is not None:
+                self._report(place, address)
+            self.stop()
 
 
 def _place_in_image(instruction: int) -> int | None:

@@ -106,7 +106,7 @@ static void global_not_updated(void) {
 static void unmapped(void) {
   int *unused = random_array(1), *from = x, n = fixed ? N : 0;
 #pragma omp target data map(to : from[0 : n])
-#pragma omp target map(y[0 : N])
+#pragma omp target parallel for map(y[0 : N])
   for (int i = 0; i < N; i++)
     y[i] += !y[i] ? *unused : from[i];
 }
