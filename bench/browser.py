@@ -107,6 +107,7 @@ def debugger(bench: Bench) -> Iterator[Figure]:
     def opened() -> contextlib.closing[_Terminal]:
         terminal = _Terminal(bench.trace, "--yes")
         terminal.seconds_until("Findings +[^ C]")
+        terminal.rest(4 * _LOOK_SECONDS)
         return contextlib.closing(terminal)
 
     with opened() as terminal:

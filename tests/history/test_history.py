@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from offtrace.replay import Debugger, history
+from offtrace.replay import Debugger, history, replay
 from offtrace.replay.engine.pixels import Grid
 from offtrace.replay.tools.history import checkpoints
 from offtrace.tracer import OfftraceError
@@ -79,7 +79,7 @@ def test_any_buffer_at_any_launch_in_any_order(journey, monkeypatch):
             (lambda: debugger.history("buffer#1", 64), "has 64 elements of int32"),
             (lambda: debugger.history("image#1", (8, 0)), "has 8.8 pixels"),
             (lambda: debugger.history("buffer#1", "x"), "write its index"),
-            (lambda: debugger.buffers(65), "it has 65"),
+            (lambda: debugger.buffers(66), "it has 66"),
         ]:
             with pytest.raises(OfftraceError, match=remedy):
                 ask()
@@ -95,6 +95,6 @@ def test_an_openmp_variable(tmp_path_factory):
         assert fed_by == {("a", None), ("b", 0)}
 
 
-def test_a_place_in_an_image_is_named_by_its_x_and_y():
-    assert Grid.of([4, 8, 4]).place(4 * 29, "float32") == "pixel (5, 3)"
+def test_a_place_in_an_image_is_named_by_its_x_and_y(journey):
+    assert "put nan in pixel (5, 3) of image#2" in replay(journey, find_nan=True).first_nan.message
     assert Grid.of([2, 4, 8, 4]).place(4 * 61 + 1, "uint8") == "channel 1 of pixel (5, 3, 1)"

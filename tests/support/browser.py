@@ -54,7 +54,7 @@ class User:
         pane = self.app.query_one("#contents")
         lines = [pane.render_line(y).text for y in range(pane.size.height)]
         first = next(y for y, line in enumerate(lines) if y > 1 and re.match(r" [(\[]\d", line))
-        return " ".join(re.sub(r"element \d.*", "", "\n".join(lines[first:])).split())
+        return " ".join(re.sub(r"(element \d|M undims).*", "", "\n".join(lines[first:])).split())
 
     async def until(self, condition):
         deadline = time.monotonic() + PATIENCE_SECONDS

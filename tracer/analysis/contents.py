@@ -217,6 +217,7 @@ def likely_dtype(data: Data | Column) -> str:
     return "int32" if share_within("int32", 0, 1 << 24) > 0.95 else "uint8"
 
 
+@lru_cache(16)
 def likely_width(count: int) -> int:
     """A square if it can be one, or else the nearest shape to it that has whole rows."""
     side = math.isqrt(max(count - 1, 0)) + 1

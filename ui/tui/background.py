@@ -47,6 +47,24 @@ class Background:
             second = Background(other, self._changed)
             work += [self._align(other), second._build_index(), second._follow_flow()]
         await asyncio.gather(*work)
+        await self._prepare_replays()
+
+    async def _prepare_replays(self) -> None:
+        """While the user reads the first screen, so that the first replay starts at once."""
+
+        def prepare() -> None:
+            import offtrace.replay.tools.history.inspector  # noqa: F401
+            from offtrace.replay.tools.history.kept_replay import warm_up
+
+            warm_up()
+
+        await asyncio.sleep(LOOK_SECONDS)
+        session = self._session
+        if session.trace.index.launches and not (
+            session.inspector or session.trace.meta.get("calls_only")
+        ):
+            with contextlib.suppress(OfftraceError, OSError):  # a replay will say what is wrong
+                await in_thread(prepare)
 
     async def _follow_flow(self) -> None:
         """Of a long trace, only once the Data tab needs it."""

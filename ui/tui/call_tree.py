@@ -40,5 +40,5 @@ def tree_rows(root: Node, width: int, most: int) -> Iterator[Row]:
     yield from rows(root, "")
     if more := len(nodes) - len(shown):
         yield Row(styled((f" {more:,} more  ↵ to view", "comment")), Link("tree", 0))
-    if not all(node.frame and node.frame.line for node in nodes):
+    if not any(node.frame and node.frame.line for node in nodes):
         yield Row(styled((" For lines, build the program with -g.", "comment")))

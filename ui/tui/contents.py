@@ -256,11 +256,21 @@ class Contents(Lines):
             is_marked = pair.marks is not None and pair.marks[first + channel :][:1].any()
             role = "error" if pair.is_comparison else "changed"
             widest = max(len(each[channel]) for each in texts)
-            lead.append(f" {text:>{widest}}", role if is_marked and number else "number")
+            lead.append(
+                f" {text:>{widest}}",
+                "error"
+                if text.lstrip("-") in ("nan", "inf")
+                else role
+                if is_marked and number
+                else "number",
+            )
         if self._is_picture and self._viewport.scale != 1:
             index += f" · zoom {self._viewport.scale:.0%}"
+        if number:
+            is_dimmed = self._is_picture and self.marked and 0 < pair.differences < len(pair)
+            index = "M undims what is the same" * (is_dimmed and self.shown[-1] is side)
         fits = lead.cell_len + len(index) + 4 <= self.room.width
-        return styled(lead, (f"   {index}" * (fits and not number), "faint"))
+        return styled(lead, (f"   {index}" * fits, "faint"))
 
     def _texts(self, side: Side, first: int, count: int, room: int) -> list[str]:
         values = side.values.at(np.arange(first, min(first + count, len(side.values))))
@@ -284,7 +294,7 @@ class Contents(Lines):
         columns, rows = view.dots_of(*self.pixel)
         for side in self.shown if self.pair.subject.summary and len(self.pair) else ():
             if side not in self._dots:
-                marked = self.marked and side is self.shown[-1]
+                marked = self.marked and side is self.pair.subject
                 self._dots[side] = picture_of(self.pair, side, self.grid, view, marked=marked)
             dots = self._dots[side]
             cells = line_of(dots, y, background)[: view.columns]

@@ -314,7 +314,8 @@ class Data(View):
             own.sides, own.marks = own.sides[-1:], None
             return views if views and self.item and self.item.piece else [*views, (own, own.sides)]
         apart = [(own, [side]) for side in reversed(own.sides)]
-        is_wide = self.app.size.width >= _TWO_SIDES
+        before = own.sides[0].summary
+        is_wide = self.app.size.width >= _TWO_SIDES and before and before.unwritten < before.count
         return views + ([(own, own.sides), *apart] if is_wide else [*apart, (own, own.sides)])
 
     def _redraw(self) -> None:

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from offtrace.replay.tools.history.dataflow import Dataflow
 from offtrace.tracer.analysis.text import size_text
 from offtrace.tracer.trace.call import Call
 from offtrace.ui.tui.contents import Contents
-from offtrace.ui.tui.feeds import dataflow_at, edge_rows
+from offtrace.ui.tui.feeds import dataflow_at, flow_rows
 from offtrace.ui.tui.items import Item
 from offtrace.ui.tui.lines import Page
 from offtrace.ui.tui.links import BLANK, Focus, Link, Row, fitted, styled, wrapped
@@ -18,6 +19,7 @@ class DataPanel(Page):
         super().__init__("about-data", "Memory")
         self.session = session
         self._call, self._remark = 0, ""
+        self._flow: Dataflow | None = None
         self._items: Sequence[Item] = ()
 
     def focus_on(self, item: Item) -> Focus:
@@ -28,6 +30,7 @@ class DataPanel(Page):
     def show_call(
         self, call: Call, items: Sequence[Item], shown: Item | None, contents: Contents, remark: str
     ) -> None:
+        self._flow = dataflow_at(self.session, call.id)
         self._remark = remark if contents.pair else ""
         anew, self._call, self._items = call.id != self._call, call.id, items
         self.show(lambda width: list(self._rows(call, shown, contents, width)), anew=anew)
@@ -52,12 +55,7 @@ class DataPanel(Page):
         if gap := self._remark or (caveats and caveats.gap(call.id)):
             yield BLANK
             yield from wrapped(styled((" ! ", "error")), styled((gap, "warning")), width)
-        flow = dataflow_at(session, call.id)
-        for title, edges in (("Fed by", flow.fed_by), ("Feeds", flow.feeds)) if flow else ():
-            if edges:
-                yield from [BLANK] * (self.room.height > 24)
-                yield Row(styled((f" {title}", "bold")))
-                yield from edge_rows(edges, width, to_memory=True)
+        yield from flow_rows(self._flow, width, airy=self.room.height > 24, to_memory=True)
         if contents.pair and (side := contents.shown[-1]).summary:
             yield from [BLANK] * (self.room.height > 24)
             yield Row(styled((f" Values, {side.label}", "bold")))

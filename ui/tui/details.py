@@ -16,7 +16,7 @@ from offtrace.tracer.api.notes import LOG
 from offtrace.tracer.model.pausing import Steps
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.stacks import Frame
-from offtrace.ui.tui.feeds import dataflow_at, edge_rows
+from offtrace.ui.tui.feeds import dataflow_at, flow_rows
 from offtrace.ui.tui.lines import Page
 from offtrace.ui.tui.links import BLANK, Focus, Link, Row, fitted, styled, wrapped
 from offtrace.ui.tui.session import Session
@@ -110,7 +110,8 @@ class Details(Page):
                 yield from [Row(styled((f" {title}", "bold")))] * bool(title)
                 yield from field_rows(fields, width)
             if title == "Data":
-                yield from self._flow_rows(call, width)
+                flow = dataflow_at(session, call.id)
+                yield from flow_rows(flow, width, airy=self.room.height > 12, to_memory=False)
 
     def _pointer(self, call: Call, argument: Argument) -> _Field | None:
         """An address, with the name of the memory that it points into."""
@@ -119,14 +120,6 @@ class Details(Page):
             return None
         value = styled((part.name, "object"), (f"  {argument.remark}  {argument.value}", "faint"))
         return argument.name, value, Link("memory", Focus(call.id, part.name))
-
-    def _flow_rows(self, call: Call, width: int) -> Iterator[Row]:
-        flow = dataflow_at(self.session, call.id)
-        for title, edges in (("Fed by", flow.fed_by), ("Feeds", flow.feeds)) if flow else ():
-            if edges:
-                yield from [BLANK] * (self.room.height > 12)
-                yield Row(styled((f" {title}", "bold")))
-                yield from edge_rows(edges, width, to_memory=False)
 
     def _times(self, call: Call) -> str:
         parts = [f"at {call.start_ns / 1e9:.6f} s"] * (not self._brief)

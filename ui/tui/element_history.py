@@ -35,7 +35,7 @@ class ElementHistory(Page):
 
     @property
     def chosen(self) -> Focus | None:
-        link = self.link(self.cursor) if self.has_focus and self.count else None
+        link = self.link(self.cursor) if self.is_current and self.count else None
         return link.target if link and isinstance(link.target, Focus) else None
 
     def mark(self, call: int) -> None:
@@ -99,17 +99,22 @@ class ElementHistory(Page):
         digits = len(str(len(self.session.trace)))
         command_width = min(max((len(command_text(c)) for c in changes), default=0), width // 3)
         site_width = max((len(site_text(c)) for c in changes), default=0) * (width >= 100)
+
+        def where(change: Change) -> str:
+            is_elsewhere = (change.pixel or change.element) != (found.pixel or found.element)
+            return change.object + place_text(change) * is_elsewhere
+
+        where_width = max(map(len, map(where, changes)), default=0)
         if first:
             yield Row(styled((f" {first:,} earlier changes are left out.", "comment")))
         for change, spot in zip(changes, spots[first:], strict=False):
             role = "kernel" if change.kind == "launch" else "function"
-            is_elsewhere = (change.object, change.element) != (found.object, found.element)
             line = styled(
                 (" ▶ " if change.call == self.call else "   ", "key"),
                 (f"{change.call:>{digits}}  ", "faint"),
                 fitted(styled((command_text(change), role)), command_width),
                 (f"  {site_text(change):{site_width}}" * bool(site_width), "faint"),
-                (f"  {change.object}{place_text(change) * is_elsewhere}  ", "object"),
+                (f"  {where(change):{where_width}}  ", "object"),
             )
             link = Link("memory", Focus(change.call, spot.whole, spot.offset))
             yield Row(styled(line, *_values(change, width - line.cell_len)), link)

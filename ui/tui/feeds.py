@@ -1,12 +1,15 @@
 """Rows for the commands that feed a call, and for those that it feeds."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from offtrace.replay.tools.history.dataflow import Dataflow, Edge, dataflow_of
 from offtrace.replay.tools.history.flow import Part, stem_of
 from offtrace.replay.tools.history.wording import command_text
-from offtrace.ui.tui.links import Focus, Link, Row, fitted, styled
+from offtrace.ui.tui.links import BLANK, Focus, Link, Row, fitted, styled
 from offtrace.ui.tui.session import Session
+
+_MOST_DOUBTS = 2
 
 
 def dataflow_at(session: Session, call: int) -> Dataflow | None:
@@ -32,9 +35,22 @@ def launch_behind(session: Session, call: int) -> Edge | None:
     return None
 
 
-def edge_rows(edges: list[Edge], width: int, *, to_memory: bool) -> Iterator[Row]:
+def flow_rows(flow: Dataflow | None, width: int, *, airy: bool, to_memory: bool) -> Iterator[Row]:
+    for title, edges in (("Fed by", flow.fed_by), ("Feeds", flow.feeds)) if flow else ():
+        if edges:
+            remark = "  ? = perhaps" * any(not edge.certain for edge in edges)
+            yield from [BLANK] * airy
+            yield Row(styled((f" {title}", "bold"), (remark, "comment")))
+            yield from _edge_rows(edges, width, to_memory)
+
+
+def _edge_rows(edges: list[Edge], width: int, to_memory: bool) -> Iterator[Row]:
+    doubts: Counter[str] = Counter()  # by object
     room = min(max(len(stem_of(edge.object)) for edge in edges), width // 3)
     for edge in edges:
+        doubts[edge.object] += not edge.certain
+        if not edge.certain and doubts[edge.object] > _MOST_DOUBTS:
+            continue
         text, call = (
             command_text(edge),
             f" call {edge.call}" * (edge.kind != "launch" or width > 50),

@@ -125,7 +125,7 @@ class Kernels(View):
         kernels, launches = self._kernels, self._launches
         if not any(kernel.clock for kernel in kernels.kernels):
             self.session.tell("The trace has no device times to sort by; record with --timing.")
-        elif kernels.has_focus:
+        elif kernels.is_current:
             orders = list(_ORDERS)
             kernels.order = orders[(orders.index(kernels.order) + 1) % len(orders)]
             self.update()

@@ -69,6 +69,11 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
     def room(self) -> Size:
         return self.scrollable_content_region.size
 
+    @property
+    def is_current(self) -> bool:
+        """`has_focus` lags behind keys that are typed ahead."""
+        return self.screen.focused is self
+
     def entitle(self, title: str, subtitle: str = "") -> None:
         self.border_title = styled(title, f" · {subtitle}" * bool(subtitle))
 

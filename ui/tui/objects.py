@@ -113,7 +113,7 @@ class Objects(View):
             self._history.pick(term("object", entry.name), self.session.call)
 
     def _select_call(self) -> None:
-        if self._history.has_focus and self._history.call is not None:
+        if self._history.is_current and self._history.call is not None:
             self.session.call = self._history.call
 
     def bookmark(self) -> object:

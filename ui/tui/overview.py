@@ -229,7 +229,7 @@ def _link(title: str, name: str) -> Link | None:
 
 def _table_rows(table: Figures, width: int, most: int, command: str) -> Iterator[Row]:
     """Drops columns from the right until the table fits."""
-    widths = [13] * max(2, min(5, (width - 38) // 13))
+    widths = [13] * max(2, min(5, (width - (38 if width < 84 else 46)) // 13))
     longest = max((len(row[0]) for row in table.rows[:most]), default=0)
     name_width = min(
         max(32, longest * (table.title == "Kernel")), max(12, width - sum(widths) - 16)

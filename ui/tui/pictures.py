@@ -158,7 +158,7 @@ def _reduced(levels: Column, starts: list[Column]) -> Column:
     sides = (np.diff(at, append=n).clip(1) for at, n in zip(starts, levels.shape, strict=False))
     counts = np.outer(*sides)[..., None]
     mean = _blocks(np.add, levels, starts) / counts
-    if counts.max() == 1:
+    if counts.max() < 4:
         return np.asarray(mean)
     around = sliding_window_view(np.pad(mean, ((1, 1), (1, 1), (0, 0)), "edge"), (3, 3), (0, 1))
     spread = _blocks(np.add, levels * levels, starts) - counts * mean * mean
@@ -166,7 +166,7 @@ def _reduced(levels: Column, starts: list[Column]) -> Column:
         outlier = _blocks(extreme, levels, starts)
         stands_out = sign * (outlier - extreme.reduce(around, axis=(-2, -1))) > _LONE_DISTANCE
         is_lone = (outlier - mean) ** 2 > _LONE_SHARE * spread * (1 - 1 / counts)
-        mean = np.where(stands_out & is_lone, outlier, mean)
+        mean = np.where(stands_out & is_lone & (counts >= 4), outlier, mean)
     return np.asarray(mean)
 
 

@@ -103,7 +103,7 @@ class Flow:
         opencl = self._model.apis.get("opencl")
         self.images: dict[int, Image] = opencl.images if isinstance(opencl, OpenCLModel) else {}
         self.launches = array("q")  # their calls
-        self.aliased: set[Memory] = set()  # storages that an image is a view of
+        self.aliased: set[Memory] = set()  # storages that may change through another name
         self._operands: list[Sequence[Operand]] = []  # of each launch
         self._shared: dict[Sequence[Operand], Sequence[Operand]] = {}
         self._moves: dict[int, list[Move]] = {}  # by call
@@ -157,6 +157,8 @@ class Flow:
                 is_new = isinstance(effect, effects.Allocated)
                 move = Move(call.id, "made" if is_new else "freed", self.whole(memory))
                 self._lives[memory].append(move)
+                if is_new and "handle" in call.args:  # a mapping of CUDA's physical memory
+                    self.aliased.add(memory)
                 memories = [memory]
             case effects.Transfer(call, direction, section, source, address):
                 kind: Kind = "upload" if direction == effects.TO_DEVICE else "download"

@@ -10,7 +10,9 @@ from pathlib import Path
 from offtrace.replay.backends.replaying import run_probes
 from offtrace.replay.engine.heartbeat import CURRENT_CALL
 from offtrace.replay.engine.job import Options
+from offtrace.replay.engine.messages import Send
 from offtrace.replay.engine.runner import default_watchdog
+from offtrace.replay.engine.supervision import supervise
 from offtrace.replay.tools.history.checkpoint_probe import CheckpointProbe, Mailbox, Order, Paused
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.files import scratch_folder
@@ -23,6 +25,15 @@ class _Closed(BaseException):
 
 class Ended(str):
     """The last message: why the replay ended early, or nothing if it did not."""
+
+
+def warm_up() -> None:
+    """Starts the server that workers are forked from. It loads no driver and no trace."""
+    supervise(_do_nothing, lambda message: None, lambda call, lasted, idle: None, quiet=True)
+
+
+def _do_nothing(send: Send, heartbeat: memoryview) -> None:
+    pass
 
 
 class KeptReplay:

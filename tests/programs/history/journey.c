@@ -6,7 +6,8 @@ enum { SIDE = 8, N = SIDE * SIDE, BYTES = N * sizeof(cl_int), STIRS = 60 };
 static const char *source =
     "kernel void stir(global int *data) { data[get_global_id(0)] += 1; }\n"
     "kernel void peek(global int *in, global int *out) { vstore2(vload2(0, in), 0, out); }\n"
-    "kernel void mark(global uchar *bytes) { bytes[get_global_id(0)] = 203; }\n";
+    "kernel void mark(global uchar *bytes) { bytes[get_global_id(0)] = 203; }\n"
+    "kernel void spoil(write_only image2d_t to) { write_imagef(to, (int2)(5, 3), (float4)NAN); }\n";
 
 static void run(Device *dev, cl_program program, const char *name, cl_mem a, cl_mem b, size_t items)
 {
@@ -60,6 +61,8 @@ int main(void)
     run(&dev, program, "mark", bytes, NULL, N);
     for (int i = 0; i < STIRS; i++)
         run(&dev, program, "stir", busy, NULL, N);
+    const cl_image_format floats = {CL_R, CL_FLOAT};
+    run(&dev, program, "spoil", CREATE(clCreateImage, dev.context, 0, &floats, &shape, NULL), NULL, 1);
     read_buffer(&dev, last, BYTES, values);
     EXPECT(values[20] == 8);
     return 0;
