@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from offtrace.replay.engine.messages import Send
+from offtrace.replay.engine.pixels import Grid
 from offtrace.replay.engine.run import Probe
 
 # Fills unwritten memory. It reads as a large positive number in every type, as do the next few
@@ -26,6 +27,10 @@ class Subject(NamedTuple):
     position: int | None
     size: int
     allocated_by: int | None
+    grid: Grid | None = None  # of an image
+
+    def place(self, offset: int) -> str:
+        return self.grid.place(offset) if self.grid else f"offset {offset:,}"
 
     def __str__(self) -> str:
         if self.position is None and "argument" not in self.argument:

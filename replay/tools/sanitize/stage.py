@@ -7,6 +7,7 @@ import numpy as np
 
 from offtrace.replay.engine.guards import Guard, Guarded
 from offtrace.replay.engine.launch import Operand
+from offtrace.replay.engine.pixels import Grid
 from offtrace.replay.engine.region import Bytes, Mask
 from offtrace.replay.engine.run import Run
 from offtrace.replay.tools.sanitize import masks
@@ -40,7 +41,8 @@ class Stage:
             operand = each.operand
             if operand.key not in self.operands and operand.writable:
                 about = operand.argument, each.position, operand.size, each.allocated_by
-                subject = self.subjects[operand.key] = Subject(operand.name, *about)
+                subject = Subject(operand.name, *about, Grid.of(operand.layout))
+                self.subjects[operand.key] = subject
                 self.operands[operand.key] = operand
                 self._guards |= {Zone(subject, guard.side): guard for guard in each.guards}
         # Each has its own, so that a copy from one guard to another shows.

@@ -42,7 +42,8 @@ def overrun(call: Call, seen: Overrun) -> Finding:
 
 
 def read_only_write(call: Call, seen: ReadOnlyWrite) -> Finding:
-    deed = f"wrote at offset {seen.offset:,} of {seen.subject}, which is declared read-only"
+    place = seen.subject.place(seen.offset)
+    deed = f"wrote at {place} of {seen.subject}, which is declared read-only"
     advice = (
         "A device may drop such a write, or never send it back. Make the memory read-write and the "
         "parameter not const, or check the order of the arguments."
@@ -80,7 +81,7 @@ def unwritten_read(
     call: Call, seen: Dependence, count: int, first: int, severity: Severity, doubt: str
 ) -> Finding:
     subject = seen.zone.subject
-    part = f"{count:,} unwritten bytes from offset {first:,}"
+    part = f"{count:,} unwritten bytes from {subject.place(first)}"
     extent = "nobody wrote" if count == subject.size else f"has {part}"
     deed = f"reads {subject}, which {extent}, {_effect(seen)}"
     advice = (
