@@ -125,7 +125,10 @@ class Editing(Acting):
         data = self._view_of(Data)
         here = data.here(launch.id) if self.view is data else Focus(launch.id)
         self.follow(Link("memory", first or here._replace(seek="difference")))
-        self._tell(f"{path.name}: {outcome.status}; {outcome.summary}", bad=outcome.role == "error")
+        self._tell(
+            f"{path.name}: {outcome.status}; {outcome.summary}. U drops the edit.",
+            bad=outcome.role == "error",
+        )
 
     def action_drop_edit(self) -> None:
         if edit := self.session.edit:

@@ -132,9 +132,9 @@ def describe(session: Session, call: Call, item: Item) -> Steps[None]:
     """Finds its argument's name, its type and its rows."""
     flow, piece = session.flow_at(call.id), item.piece
     if flow and item.part:
-        replayed = session.inspector.checkpoints.dtypes if session.inspector else {}
-        dtype = item.layout.dtype or replayed.get(item.part)
-        item.argument, item.layout = yield from shape_of(flow, item.part, call.id, dtype)
+        replayed = session.inspector.checkpoints.declared if session.inspector else {}
+        declared = replayed.get(item.part, (item.layout.dtype, ()))
+        item.argument, item.layout = yield from shape_of(flow, item.part, call.id, *declared)
     if piece and not item.is_whole:
         known = session.index.details(call).layout(call) if session.index else Layout()
         dtype = item.layout.dtype or likely_dtype(piece.data)

@@ -13,6 +13,7 @@ from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.data import Data
 
 _BINS = 24
+_AT_A_TIME = 1 << 21  # elements
 
 
 class Version(NamedTuple):
@@ -52,25 +53,29 @@ class Pair:
     def examine(self, tolerance: Tolerance) -> Steps[None]:
         for side in self.sides:
             yield from side.values.load()
-        self._mark(tolerance)
+        yield from self._mark(tolerance)
         for side in reversed(self.sides):
             side.summary = yield from side.values.summary(_BINS)
 
-    def _mark(self, tolerance: Tolerance) -> None:
+    def _mark(self, tolerance: Tolerance) -> Steps[None]:
         old, new = self.sides[0].values, self.subject.values
         if old is new or old.array is None or new.array is None:
             return
-        both = min(len(old), len(new))
-        one, other = old.array[:both], new.array[:both]
         tolerance = tolerance if self.is_comparison else Tolerance()
-        self.marks = np.ones(len(new), bool)
-        self.marks[:both] = differing(one.view("u1"), other.view("u1"), new.dtype.name, tolerance)
-        if self.is_comparison and (old.filler is None) != (new.filler is None):
-            # What nobody wrote may have held anything in the recording.
-            self.marks[:both] &= ~(old.unwritten(one) | new.unwritten(other))
-        elif old.is_blank and not new.is_blank:  # a byte may be given the poison's own value
-            self.marks[:] = True
-        self.differences = int(np.count_nonzero(self.marks))
+        # Where one side was recorded, what nobody wrote may have held anything.
+        skips_unwritten = self.is_comparison and (old.filler is None) != (new.filler is None)
+        marks = np.ones(len(new), bool)
+        # A byte may be given the poison's own value.
+        is_all_new = old.is_blank and not new.is_blank and not skips_unwritten
+        both = 0 if is_all_new else min(len(old), len(new))
+        for start in range(0, both, _AT_A_TIME):
+            here = slice(start, min(start + _AT_A_TIME, both))
+            one, other = old.array[here], new.array[here]
+            marks[here] = differing(one.view("u1"), other.view("u1"), new.dtype.name, tolerance)
+            if skips_unwritten:
+                marks[here] &= ~(old.unwritten(one) | new.unwritten(other))
+            yield
+        self.marks, self.differences = marks, int(np.count_nonzero(marks))
 
     @property
     def extremes(self) -> tuple[float, float]:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from offtrace.replay.engine.launch import Extent, Launch, Operand
+from offtrace.replay.engine.pixels import Subscripts, places_in
 from offtrace.replay.engine.region import Bytes
 from offtrace.replay.engine.run import Probe, Run, UnreplayableError
 from offtrace.replay.tools.pointers import with_recorded_pointers
@@ -55,6 +56,13 @@ class Mailbox:
         return order
 
 
+class Declared(NamedTuple):
+    """What a kernel's types, or a Fortran descriptor, say of an operand."""
+
+    dtype: str | None = None
+    sides: tuple[int, ...] = ()  # the one whose elements are adjacent first
+
+
 @dataclass
 class Seen:
     """Some memory before and after a call. None where it does not exist."""
@@ -64,7 +72,7 @@ class Seen:
     key: int = 0  # this and the rest are known for an operand
     name: str = ""
     argument: str = ""
-    dtype: str | None = None
+    declared: Declared = field(default_factory=Declared)
 
 
 @dataclass
@@ -150,7 +158,7 @@ class CheckpointProbe(Probe):
         began, self._operands = time.monotonic(), list(launch.operands())
         if call == order.call or sum(each.size for each in self._operands) <= NEIGHBOUR_BYTES:
             operands = [
-                Seen(_portable(run, op.read()), None, op.key, op.name, op.argument, op.dtype())
+                Seen(_portable(run, op.read()), None, op.key, op.name, op.argument, _declared(op))
                 for op in self._operands
             ]
             self._open[call] = Captured(call, operands)
@@ -178,6 +186,15 @@ class CheckpointProbe(Probe):
             if both[0] is not None and both[1] is not None and np.array_equal(both[0], both[1]):
                 seen.after = seen.before  # so that it is sent once
         run.send(captured)
+
+
+def _declared(operand: Operand) -> Declared:
+    places = places_in(operand)
+    if isinstance(places, Subscripts):
+        return Declared(
+            operand.dtype(), tuple(places.array.shape_of(places.start, operand.size) or ())
+        )
+    return Declared(operand.dtype())
 
 
 def wait_for_all(run: Run) -> bool:

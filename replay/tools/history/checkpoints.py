@@ -10,7 +10,7 @@ import xxhash
 
 from offtrace.replay.engine.launch import Extent
 from offtrace.replay.engine.region import Bytes
-from offtrace.replay.tools.history.checkpoint_probe import Captured, Seen
+from offtrace.replay.tools.history.checkpoint_probe import Captured, Declared, Seen
 from offtrace.replay.tools.history.flow import Flow, Part
 
 _MOST_BYTES = 256 << 20
@@ -55,7 +55,7 @@ class Checkpoints:
         self._calls: dict[int, _Checkpoint] = {}
         self._contents = weakref.WeakValueDictionary[int, Bytes]()
         self._bytes = 0
-        self.dtypes: dict[Part, str] = {}  # as the last kernel that was given it declares
+        self.declared: dict[Part, Declared] = {}  # at the last launch that was given it
 
     def add(self, captured: Captured, asked: Mapping[Extent, Part]) -> None:
         """`asked` gives the part for each of its extents."""
@@ -66,8 +66,8 @@ class Checkpoints:
                 size = 0 if seen.before is None else len(seen.before)
                 part = self._flow.part_at(call, seen.key, size, seen.name)
                 kept.operands.append(self._snapshot(part, seen))
-                if seen.dtype:
-                    self.dtypes[part] = seen.dtype
+                if seen.declared.dtype:
+                    self.declared[part] = seen.declared
         for extent, seen in captured.extents.items():
             kept.others[asked[extent]] = self._snapshot(asked[extent], seen)
         if len(self._calls) > _MOST_CALLS or self._bytes > _MOST_BYTES:

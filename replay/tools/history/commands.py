@@ -17,6 +17,7 @@ from offtrace.replay.tools.arguments import (
     opened,
     options_from,
 )
+from offtrace.replay.tools.history.checkpoint_probe import Declared
 from offtrace.replay.tools.history.checkpoints import Snapshot
 from offtrace.replay.tools.history.dataflow import Dataflow, dataflow_of
 from offtrace.replay.tools.history.element import History, Tracking
@@ -94,8 +95,8 @@ class Debugger:
         return self._inspector.waited(lambda: self._inspector.operands(call))
 
     def _buffer(self, call: int, seen: Snapshot, default: str | None) -> Buffer:
-        declared = self._inspector.checkpoints.dtypes.get(seen.part)
-        argument, layout = finished(shape_of(self._flow, seen.part, call, declared))
+        declared = self._inspector.checkpoints.declared.get(seen.part, Declared())
+        argument, layout = finished(shape_of(self._flow, seen.part, call, *declared))
         dtype = np.dtype(layout.dtype or default or "uint8")
 
         def array(data: Bytes | None) -> NDArray[Any]:
@@ -155,8 +156,8 @@ class Debugger:
         writes = (m.call for use in flow.uses(part) for m in flow.moves(use) if m.region)
         call = next(writes, flow.uses(part)[0]) if call is None else call
         found = self._inspector.waited(lambda: self._inspector.snapshot(call, part))
-        if declared := self._inspector.checkpoints.dtypes.get(part):
-            return finished(shape_of(flow, part, 0, declared)).layout, []
+        if declared := self._inspector.checkpoints.declared.get(part):
+            return finished(shape_of(flow, part, 0, *declared)).layout, []
         guess = likely_dtype(b"" if found.after is None else found.after[: 1 << 16].tobytes())
         return Layout(guess), [f"the type {guess} is a guess; --dtype names another"]
 

@@ -23,8 +23,10 @@ class Shape(NamedTuple):
     layout: Layout  # with no type or no width, if those are not known
 
 
-def shape_of(flow: Flow, part: Part, call: int, dtype: str | None = None) -> Steps[Shape]:
-    """As at the nearest launch that was given it. `dtype` is what a replay found."""
+def shape_of(
+    flow: Flow, part: Part, call: int, dtype: str | None = None, sides: tuple[int, ...] = ()
+) -> Steps[Shape]:
+    """As at the nearest launch that was given it. The last two are what a replay found."""
     name, launch, argument, near = "", Launch(), None, flow.nearest_launch(part, call)
     if near is not None:
         recorded = flow.trace.call(near)
@@ -39,7 +41,8 @@ def shape_of(flow: Flow, part: Part, call: int, dtype: str | None = None) -> Ste
     if not (dtype := dtype or declared):
         return Shape(name, Layout())
     count = part.size // np.dtype(dtype).itemsize
-    return Shape(name, _fitted(dtype, count, lanes, launch, part.memory.variable))
+    lengths = [int(each) for each in re.findall(r"\[\d*:(\d+)\]", part.memory.variable)]
+    return Shape(name, _fitted(dtype, count, lanes, launch, sides or tuple(reversed(lengths))))
 
 
 def image_layout(image: Image) -> Layout:
@@ -61,10 +64,9 @@ def _pointee(c_type: str) -> tuple[str, int]:
     return (ELEMENT_DTYPES[found[1]], int(found[2] or 1)) if found else ("", 1)
 
 
-def _fitted(dtype: str, count: int, lanes: int, launch: Launch, variable: str) -> Layout:
-    """A buffer has rows if its section has, or if a launch of several dimensions just covers it."""
-    lengths = [int(each) for each in re.findall(r"\[\d*:(\d+)\]", variable)]
-    options = [tuple(reversed(lengths))] * (len(lengths) > 1)
+def _fitted(dtype: str, count: int, lanes: int, launch: Launch, sides: tuple[int, ...]) -> Layout:
+    """A buffer has rows if it is declared so, or if a launch with rows just covers it."""
+    options = [sides] * (len(sides) > 1)
     if math.prod(launch.grid[1:]) > 1:
         numbers = [int(each.value) for each in launch.arguments if each.value.isdecimal()]
         options.append(launch.grid)
