@@ -67,7 +67,7 @@ class Background:
                 await in_thread(prepare)
 
     async def _follow_flow(self) -> None:
-        """Of a long trace, only once the Data tab needs it."""
+        """After the index; of a long trace, only once the Data tab needs it."""
         session = self._session
 
         async def advance() -> None:
@@ -78,8 +78,7 @@ class Background:
             session.flow = flow
             self._changed()
 
-        if len(session.trace) > _LONG_TRACE:
-            await session.needs_flow.wait()
+        await session.needs_flow.wait()
         await self._keep_up(advance)
 
     async def _align(self, other: Session) -> None:
@@ -99,6 +98,8 @@ class Background:
         with self.doing("reading"):
             await session.run(index.run(), urgent=False)
         session.index = index
+        if index.calls <= _LONG_TRACE:
+            session.needs_flow.set()
         self._say_how_far()
         self._changed()
 
