@@ -25,7 +25,7 @@ from offtrace.ui.cli.progress import progress_bar
 if TYPE_CHECKING:
     from offtrace.replay.tools.sanitize.report import SanitizeReport
 
-_HANG_SECONDS = 20  # that a program may wait for its device in one call
+_HANG_SECONDS = 30  # that a program may wait for its device in one call
 
 
 class _FileOrProgram(click.Command):
@@ -53,7 +53,7 @@ class _FileOrProgram(click.Command):
 @click.option(
     "--timeout",
     type=Seconds(),
-    help="Call a launch hung after this long, and stop PROGRAM.  [default: 20]",
+    help="Call a launch hung after this long, and stop PROGRAM.  [default: 30]",
 )
 @click.option(
     "--oclgrind/--no-oclgrind",

@@ -5,12 +5,12 @@ A buffer becomes a sub-buffer of a larger one, so the driver still checks each t
 
 from functools import cache
 
-import numpy as np
-
 from offtrace.replay.backends.opencl.driver import NO_EVENTS, RefusedError, check, words
 from offtrace.replay.backends.opencl.objects import Context, Memory, Padding
 from offtrace.replay.backends.opencl.state import State
+from offtrace.tracer.api.effects import Copy, Pixels, Rectangle, Span
 from offtrace.tracer.api.opencl.constants import CL
+from offtrace.tracer.model.declared import functions_with
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
 
@@ -18,6 +18,12 @@ _PAGE = 4096  # a multiple of every device's alignment for sub-buffers
 _ROOMY = 1 << 18  # large memory gets this much in any case, since its rows are long
 _KERNEL_ACCESS = CL["CL_MEM_READ_WRITE"] | CL["CL_MEM_WRITE_ONLY"] | CL["CL_MEM_READ_ONLY"]
 _HOST_ACCESS = sum(CL[f"CL_MEM_HOST_{each}"] for each in ("WRITE_ONLY", "READ_ONLY", "NO_ACCESS"))
+_SHAPED_COPIES = {
+    name: sides
+    for name, copy in functions_with(Copy).items()
+    if len(sides := [side for side in copy if isinstance(side, Span | Rectangle | Pixels)]) == 2
+    and not all(isinstance(side, Span) for side in sides)
+}
 
 
 def _margin(s: State, size: int, alignment: int = 0) -> int:
@@ -42,7 +48,7 @@ def create_buffer(s: State, call: Call, contents: int | None) -> tuple[int, Padd
     """None if this call's memory is better made as it was. `contents` is an address."""
     args = call.args
     is_plain = "size" in args and not any(args.get("properties") or ())
-    if not is_plain or call.result in _under_images(s.run.trace) or s.svm_at(args["host_ptr"]):
+    if not is_plain or call.result in _must_stay_whole(s.run.trace) or s.svm_at(args["host_ptr"]):
         return None
     context = s.objects[args["context"]]
     try:
@@ -56,11 +62,15 @@ def create_buffer(s: State, call: Call, contents: int | None) -> tuple[int, Padd
 
 
 @cache
-def _under_images(trace: Trace) -> set[int]:
-    """Buffers that images are made from. Not every driver takes a sub-buffer for that."""
-    makers = [i for i, f in enumerate(trace.table.functions) if "image_desc" in f.params]
-    calls = trace.calls(where=lambda calls: np.isin(calls.function, makers))
-    return {call.args["image_desc"][-1] for call in calls if call.args["image_desc"]}
+def _must_stay_whole(trace: Trace) -> set[int]:
+    """Buffers under images, and in rectangular or image copies. Drivers mishandle a sub-buffer
+    there: PoCL 3.1 crashes. Each launch gets a padded copy of these."""
+    makers = [f.name for f in trace.table.functions if "image_desc" in f.params]
+    descriptions = (call.args["image_desc"] for call in trace.calls(functions=makers))
+    found = {each[-1] for each in descriptions if each}
+    for call in trace.calls(functions=_SHAPED_COPIES):
+        found.update(call.args[side.memory] for side in _SHAPED_COPIES[call.function])
+    return found
 
 
 def create_sub_buffer(s: State, call: Call, parent: Memory, padding: Padding) -> int:

@@ -48,10 +48,11 @@ def report_failed_launches(session: Session, refusals: Mapping[int, Refusal]) ->
             + f": {why}" * bool(why)
         )
         # A program may try sizes until one works.
-        is_probe = status != _UNSET_ARGUMENTS and last_success.get(call.kernel, -1) > call.id
+        setter = _failed_setter(trace, call) if status == _UNSET_ARGUMENTS else None
+        is_probe = not setter and last_success.get(call.kernel, -1) > call.id
         severity: Severity = "warning" if is_probe else "error"
         finding = Finding("failed-launch", severity, call.id, message, advice)
-        if status == _UNSET_ARGUMENTS and (setter := _failed_setter(trace, call)):
+        if setter:
             cause = names.status(setter.function, setter.status)
             finding.message += f", since {setter.function} failed with {cause}"
             finding.advice = "Compare the size and type given there with the kernel's parameter."

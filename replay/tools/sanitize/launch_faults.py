@@ -265,6 +265,8 @@ class _Search:
             case Mismatch(call, text) if message.kind == kinds.Deadlock.kind:
                 advice = "Set the user event before this call, or from another thread."
                 session.add(Finding("hang", "error", call, text, advice))
+            case Mismatch(call) if message.kind == kinds.OtherResult.kind and call_of(call).status:
+                pass  # guard zones may change how an invalid call fails
             case Skipped(call, text) | Mismatch(call, text) if message.kind not in _HARMLESS_SKIPS:
                 self._skips += 1
                 why = text if self._skips <= _MOST_SKIPS else "they could not be replayed either"

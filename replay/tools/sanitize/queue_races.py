@@ -195,6 +195,11 @@ class _Races:
             other_call=calls[0],
         )
         self._session.add(finding, same=other.kernel or other.function)
+        # In the replay, the reader may have run before the bytes were written.
+        for each in (known := self._session.findings):
+            is_unwritten = each.rule == "uninitialised-read" and each.object == memory.name
+            if is_unwritten and each.call == calls[0] and finding in known:
+                self._session.fold(each, finding)
 
 
 def _verb(transfer: Use) -> str:

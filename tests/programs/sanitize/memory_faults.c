@@ -118,10 +118,13 @@ static void sub_buffer(void)
     read_buffer(&dev, parent, sizeof zeros, zeros);
 }
 
+/* Its input comes from a rectangular copy, so the replay must not make it a sub-buffer. */
 static void read_past(void)
 {
-    cl_mem out = blank();
-    RUN(N, "shifted", ARG(filled(1)), ARG(out), ARG(planted));
+    cl_mem in = blank(), out = blank();
+    size_t origin[3] = {0}, region[] = {BYTES / 2, 2, 1};
+    CHECK(clEnqueueCopyBufferRect(dev.queue, filled(1), in, origin, origin, region, 0, 0, 0, 0, NO_EVENTS));
+    RUN(N, "shifted", ARG(in), ARG(out), ARG(planted));
     fetch(out);
 }
 

@@ -82,6 +82,7 @@ def _jobs(sample: Sample, faults: Sequence[Finding]) -> Iterator[Job]:
     """The first runs the launch as it is."""
     mine = [each for each in faults if each.call == sample.call]
     seconds = _FAULTY_SECONDS if mine else _OTHER_SECONDS if sample.rank else _FIRST_SECONDS
+    seconds = _FIRST_SECONDS if any(each.rule == "hang" for each in mine) else seconds
     read_only = next((each.argument for each in mine if each.rule == "read-only-write"), None)
     is_small = sample.size <= _MOST_RACE_BYTES
     yield Job(sample.call, seconds, "DATA_RACES" if is_small else None, read_only)
