@@ -147,9 +147,11 @@ def test_the_trace_and_the_rings_are_the_owners_alone(trace):
 def test_only_the_recorded_get_the_rings(asker, monkeypatch):
     if asker == "another user":
         monkeypatch.setattr(os, "geteuid", lambda: procfs.user_of(os.getpid()) + 1)
-    with started("cat") as other, socket.socket(socket.AF_UNIX) as channel:
-        answering = service.Service(0, other.pid if asker == "outside the family" else None)
-        channel.connect(f"\0{answering.name}")
+    listener, name = service.listen()
+    with listener, started("cat") as other, socket.socket(socket.AF_UNIX) as channel:
+        family = other.pid if asker == "outside the family" else None
+        answering = service.Service(listener, 0, family)
+        channel.connect(f"\0{name}")
         try:
             channel.sendall(b"memory\0")
             channel.shutdown(socket.SHUT_WR)

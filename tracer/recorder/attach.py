@@ -17,7 +17,7 @@ from offtrace.tracer.recorder.meta import describe_run
 from offtrace.tracer.recorder.options import Options
 from offtrace.tracer.recorder.output import Output
 from offtrace.tracer.recorder.recording import Recorder, Recording
-from offtrace.tracer.recorder.service import Service
+from offtrace.tracer.recorder.service import Service, listen
 from offtrace.tracer.recorder.shared_memory import SharedMemory
 from offtrace.tracer.recorder.signals import handling
 from offtrace.tracer.recorder.target import Target
@@ -93,9 +93,10 @@ def _connect(
     stack.callback(destination.close)
     memory = SharedMemory(options, mid_run=True, is_home=not mailbox)
     stack.callback(memory.close)
-    service = Service(memory.descriptor, family=pid)
-    stack.callback(service.stop)
-    injector = None if mailbox else Injector(service.name, lambda _gap: None, apart=True)
+    listener, name = listen()
+    stack.enter_context(listener)
+    stack.callback(Service(listener, memory.descriptor, family=pid).stop)
+    injector = None if mailbox else Injector(name, lambda _gap: None, apart=True)
     if injector:
         stack.callback(injector.stop)
     meta = describe_run(command, environment, os.readlink(f"/proc/{pid}/cwd"), memory)
@@ -106,7 +107,7 @@ def _connect(
         _place_hooks(injector, target)
     memory.start_recording()
     if mailbox:
-        mailbox.invite(service.name)
+        mailbox.invite(name)
     is_gated = mailbox and mailbox.is_recorders
     return target, recorder, environment, environment.get(GATE_VARIABLE) if is_gated else None
 

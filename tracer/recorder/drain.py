@@ -3,18 +3,21 @@
 import itertools
 import time
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from offtrace.tracer.agent import layout
 from offtrace.tracer.recorder.ring import Batch, Ring
-from offtrace.tracer.recorder.rolling import RollingFile
 from offtrace.tracer.recorder.shared_memory import SharedMemory
 from offtrace.tracer.recorder.size_limit import SizeLimit
 from offtrace.tracer.recorder.stacks import StackNamer
 from offtrace.tracer.trace.columns import Column, Columns
 from offtrace.tracer.trace.limits import BLOCK_RECORDS
 from offtrace.tracer.trace.writer import Writer
+
+if TYPE_CHECKING:
+    from offtrace.tracer.recorder.rolling import RollingFile
 
 _LEAST_SHARE, _LARGEST_SHARE = 1 << 11, 1 << 16  # of a block's records, for one thread
 _FLUSH_SECONDS = 0.2  # the most that a killed recorder loses, or a live view lags
@@ -27,7 +30,7 @@ class Drain:
         writer: Writer,
         stacks: StackNamer,
         max_size: int | None,
-        rolling: RollingFile | None,
+        rolling: "RollingFile | None",
     ) -> None:
         self._memory, self._stacks, self.rolling = memory, stacks, rolling
         self.writer = writer  # a rolling file replaces it from time to time

@@ -8,20 +8,18 @@ import subprocess
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NoReturn, Unpack
+from typing import TYPE_CHECKING, NoReturn, Unpack
 
 from offtrace.tracer.errors import RecordError
 from offtrace.tracer.recorder.descendants import Descendants
-from offtrace.tracer.recorder.hang_watch import HangWatch
 from offtrace.tracer.recorder.hooking import Injector
-from offtrace.tracer.recorder.meta import describe_run
 from offtrace.tracer.recorder.options import Options
-from offtrace.tracer.recorder.output import Output
-from offtrace.tracer.recorder.recording import Recorder, Recording
-from offtrace.tracer.recorder.service import Service
-from offtrace.tracer.recorder.shared_memory import SharedMemory
+from offtrace.tracer.recorder.service import Service, listen
 from offtrace.tracer.recorder.signals import handling
 from offtrace.tracer.recorder.task_tool import with_task_tool
+
+if TYPE_CHECKING:
+    from offtrace.tracer.recorder.recording import Recording
 
 _FORWARDED = (
     signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2,
@@ -38,11 +36,11 @@ def record(
     env: Mapping[str, str] | None = None,
     started: Callable[[int], None] | None = None,
     on_gap: Callable[[str], None] | None = None,
-    finished: Callable[[Recording], None] | None = None,
+    finished: Callable[["Recording"], None] | None = None,
     forward_signals: bool = False,
     hang_seconds: float | None = None,
     **options: Unpack[Options],
-) -> Recording:
+) -> "Recording":
     """Records `command` and its children into `output`, which may hold {pid}, {host} and {rank}.
 
     The default is PROGRAM.offtrace, and an older trace of that name is kept, as .old.
@@ -63,19 +61,27 @@ def record(
     if idle and options.get("last"):
         raise RecordError("--idle records nothing, and --last the recent past; drop one")
     with contextlib.ExitStack() as stack:
-        destination = Output(output, arguments, environment, force=options.get("force", False))
-        stack.callback(destination.close)
-        memory = SharedMemory(options, mid_run=False)
-        stack.callback(memory.close)
-        service = Service(memory.descriptor)
-        stack.callback(service.stop)
 
         def report_gap(text: str) -> None:
             if recorder.add_gap(text) and on_gap:
                 on_gap(text)
 
-        injector = Injector(service.name, report_gap)
+        listener, name = listen()
+        stack.enter_context(listener)
+        injector = Injector(name, report_gap)
         stack.callback(injector.stop)
+        # The program waits for the injector, which loads Frida while these are imported.
+        from offtrace.tracer.recorder.hang_watch import HangWatch
+        from offtrace.tracer.recorder.meta import describe_run
+        from offtrace.tracer.recorder.output import Output
+        from offtrace.tracer.recorder.recording import Recorder
+        from offtrace.tracer.recorder.shared_memory import SharedMemory
+
+        destination = Output(output, arguments, environment, force=options.get("force", False))
+        stack.callback(destination.close)
+        memory = SharedMemory(options, mid_run=False)
+        stack.callback(memory.close)
+        stack.callback(Service(listener, memory.descriptor).stop)
         meta = describe_run(arguments, environment, os.getcwd(), memory)
         recorder = Recorder(destination, memory, meta, options)
         stack.callback(recorder.close)

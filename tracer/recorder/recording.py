@@ -90,12 +90,15 @@ class Recorder:
     @functools.cached_property
     def _drain(self) -> "Drain":
         from offtrace.tracer.recorder.drain import Drain
-        from offtrace.tracer.recorder.rolling import RollingFile
         from offtrace.tracer.trace.writer import Writer
 
         memory, output, meta = self._memory, self._output, self._meta
         writer = Writer(output.descriptor, meta, self._opening_size)
-        rolling = memory.last and RollingFile(memory.last, memory.session, output, meta)
+        rolling = None
+        if memory.last:
+            from offtrace.tracer.recorder.rolling import RollingFile
+
+            rolling = RollingFile(memory.last, memory.session, output, meta)
         return Drain(memory, writer, self._stacks, self._options.get("max_size"), rolling)
 
     def get_ready(self) -> None:

@@ -24,18 +24,17 @@ def listen(prefix: str = "") -> tuple[socket.socket, str]:
 
 
 class Service:
-    def __init__(self, memory_descriptor: int, family: int | None = None) -> None:
+    def __init__(self, listener: socket.socket, memory_descriptor: int, family: int | None = None) -> None:
         """Serves our own user or, if `family` is a pid, only that process and its descendants."""
         self._memory, self._family = memory_descriptor, family
         self._user = procfs.user_of(family) if family else os.geteuid()
-        self._listener, self.name = listen()
+        self._listener = listener
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
 
     def stop(self) -> None:
         self._listener.shutdown(socket.SHUT_RDWR)
         self._thread.join()
-        self._listener.close()
 
     def _serve(self) -> None:
         with contextlib.suppress(OSError):  # raised by `stop`

@@ -7,11 +7,12 @@ import contextlib
 import json
 import os
 import socket
-import subprocess
 import sys
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
+    import subprocess
+
     import drgn
 
 _LONGEST_NAME, _DEEPEST_INLINING = 1000, 48
@@ -41,6 +42,8 @@ class Symbolizer:
         self._is_stopped = False
 
     def _start(self) -> None:
+        import subprocess  # the process that it starts does without
+
         self._channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
             self._process = subprocess.Popen(
