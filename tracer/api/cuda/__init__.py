@@ -29,8 +29,8 @@ CUDA = Api(
     ),
     constants=CONSTANTS,
     exports="^cu[A-Z]",
-    # No device, not found, not ready, and peer access or host memory that is set up already.
-    probe_statuses=(100, 500, 600, 704, 712),
+    # Shutting down, no device, not found, not ready; peer access or host memory is set up already.
+    probe_statuses=(4, 100, 500, 600, 704, 712),
     objects=dict.fromkeys(
         ("context", "stream", "event", "module", "kernel", "graph", "physical"), ""
     ),
