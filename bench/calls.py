@@ -40,7 +40,7 @@ def threads(bench: Bench) -> Iterator[Figure]:
     for number in (2, _THREADS):
         seconds = _recorded_arguments(bench, count, number)
         what = f"a recorded call in each of {number} threads / in one"
-        yield Figure(what, seconds / alone, at_most=1.5)
+        yield Figure(what, seconds / alone, at_most=1.3)
     yield Figure(f"all {_THREADS} threads together", _THREADS * count / seconds, "calls/s")
 
 

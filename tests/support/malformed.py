@@ -8,6 +8,7 @@ from offtrace.tracer import Trace
 from offtrace.tracer.trace import frames
 from offtrace.tracer.trace.columns import Columns
 from offtrace.tracer.trace.composer import composing
+from offtrace.tracer.trace.native import planes
 from offtrace.tracer.trace.packing import pack, unpack, unpack_all
 from support.plain_reader import frames_of
 
@@ -61,7 +62,9 @@ def change_record(block, row, change):
     end, payload = start + int(columns.size[row]), block["payload"]
     changed = change(payload[start:end])
     columns.size[row] = len(changed)
-    block.update(payload=payload[:start] + changed + payload[end:], columns=columns.encode())
+    block.update(
+        payload=payload[:start] + changed + payload[end:], columns=unpack(bytes(planes(columns)))
+    )
 
 
 def mutated(file, random):

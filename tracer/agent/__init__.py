@@ -5,5 +5,6 @@ from pathlib import Path
 BUILT = Path(__file__).parent / "built"
 AGENT_LIBRARY = "libofftrace-agent.so"
 GATE_LIBRARY = "libofftrace-gate.so"
+BLOCKS_LIBRARY = "libofftrace-blocks.so"  # trace/native.py loads it
 HOOKS_SCRIPT = "hooks.js"
 TABLE_FILE = "table.msgpack"  # the table that the wrappers were made from

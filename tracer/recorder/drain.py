@@ -2,17 +2,16 @@
 
 import itertools
 import time
-from collections.abc import Callable, Sequence
+from bisect import bisect_right
+from collections.abc import Callable
 from typing import TYPE_CHECKING
-
-import numpy as np
 
 from offtrace.tracer.agent import layout
 from offtrace.tracer.recorder.ring import Batch, Ring
 from offtrace.tracer.recorder.shared_memory import SharedMemory
 from offtrace.tracer.recorder.size_limit import SizeLimit
 from offtrace.tracer.recorder.stacks import StackNamer
-from offtrace.tracer.trace.columns import Column, Columns
+from offtrace.tracer.trace import native
 from offtrace.tracer.trace.limits import BLOCK_RECORDS
 from offtrace.tracer.trace.writer import Writer
 
@@ -81,8 +80,7 @@ class Drain:
         session = self._memory.session
         for index in range(session.rings_used):
             if index not in self._rings and session.ring_states[index] == layout.RING_OPEN:
-                memory = self._memory.ring(index)
-                self._rings[index] = Ring(memory, self._thread_numbers, self._stacks)
+                self._rings[index] = Ring(self._memory, index, self._thread_numbers, self._stacks)
         return list(self._rings.values())
 
     def write_stacks(self) -> None:
@@ -91,8 +89,8 @@ class Drain:
 
     def _write_backlog(self) -> None:
         self.write_stacks()
-        goals = [(ring.control, ring.control.heads_written) for ring in self._open_rings()]
-        while not self.is_full and any(control.heads_read < goal for control, goal in goals):
+        goals = [(ring, ring.control.heads_written) for ring in self._open_rings()]
+        while not self.is_full and any(ring.heads_taken < goal for ring, goal in goals):
             self._write_block()
         self.writer.flush()
         for index, ring in list(self._rings.items()):
@@ -108,6 +106,7 @@ class Drain:
         """
         busy = [ring for ring in self._open_rings() if ring.backlog]
         if not busy:
+            self.writer.flush()  # a long record can be relieved once those before it are released
             return
         share = min(max(_LEAST_SHARE, BLOCK_RECORDS // len(busy)), _LARGEST_SHARE)
         moment = max(ring.published(share)["time"][-1] for ring in busy)
@@ -115,65 +114,45 @@ class Drain:
         for ring in self._open_rings():
             backlog, heads = ring.backlog, ring.published(share)
             if len(heads):
-                seen.append((ring, heads, _never_decreasing(heads["time"])))
+                seen.append((ring, heads, heads["time"]))
             if len(heads) < backlog:
                 moment = min(moment, seen[-1][2][-1])
         moment = max(moment, min(times[0] for _, _, times in seen))
+        fitting = []
         for ring, heads, times in seen:
             ring.store_bulk(self._limit)
-            if (fitting := ring.fitting(heads, self._limit.room / len(seen))) < len(heads):
-                moment = min(moment, times[fitting] - 1)
-        taken = [
-            (ring, heads[:count], times[:count])
-            for ring, heads, times in seen
-            if (count := np.searchsorted(times, moment, "right"))
-        ]
-        if not taken:
-            self.is_full = True
-            return
-        batches = [
-            batch
-            for ring, heads, times in taken
-            for batch in ring.take(heads, times, has_marks=bool(self.rolling))
-        ]
+            fitting.append(ring.fitting(heads, self._limit.room / len(seen)))
+            if fitting[-1] < len(heads):
+                moment = min(moment, times[fitting[-1]] - 1)
+        taken = {
+            ring: ring.take(heads[:count], has_marks=bool(self.rolling))
+            for (ring, heads, times), most in zip(seen, fitting, strict=True)
+            if (count := bisect_right(times, moment, hi=most))
+        }
+        self.is_full |= not taken
+        self._add_block([*itertools.chain(*taken.values())], [ring.releaser() for ring in taken])
+
+    def _add_block(self, batches: list[Batch], releasers: list[Callable[[], None]]) -> None:
+        def release() -> None:
+            for each in releasers:
+                each()
+
         if self.rolling:
-            batches = _by_thread(self.rolling.admit(batches))
-        columns = _merged(batches) if batches else None
-        for ring, heads, _ in taken:
-            ring.release(len(heads))
-        if columns is None:
+            # A thread that returns to an older segment has two batches, whose payloads must adjoin.
+            batches = sorted(self.rolling.admit(batches), key=lambda batch: batch.thread.number)
+        if not batches:
+            self.writer.flush()
+            release()
             return
-        self.writer.add_block(
-            columns,
-            list(dict.fromkeys(batch.thread for batch in batches)),
-            b"".join(batch.payload for batch in batches),
+        threads = {thread: n for n, thread in enumerate(dict.fromkeys(b.thread for b in batches))}
+        lanes = [native.Lane(b.heads, b.payload_start, threads[b.thread]) for b in batches]
+        pieces = [piece for batch in batches for piece in batch.payload]
+        self.writer.add_block_later(
+            lambda: (native.merged(lanes), native.joined(pieces)),
+            (sum(len(batch.heads) for batch in batches), sum(map(len, pieces))),
+            list(threads),
             {number: blob for batch in batches for number, blob in batch.blobs.items()},
+            release,
         )
         if self.rolling:
             self.rolling.count_stored(batches, self.writer)
-
-
-def _by_thread(batches: list[Batch]) -> list[Batch]:
-    """A thread that returns to an older segment has two batches, whose payloads must adjoin."""
-    return sorted(batches, key=lambda batch: batch.thread.number)
-
-
-def _never_decreasing(times: Column) -> Column:
-    """Keeps a thread's order even if it moved to a core whose counter is slightly behind."""
-    return np.maximum.accumulate(times)
-
-
-def _merged(batches: Sequence[Batch]) -> Columns:
-    positions = {thread: n for n, thread in enumerate(dict.fromkeys(b.thread for b in batches))}
-    threads = [np.full(len(batch.heads), positions[batch.thread], np.uint16) for batch in batches]
-    copied = {
-        name: np.concatenate([batch.heads[name] for batch in batches])
-        for name in ("lag", "value", "function", "flags", "depth")
-    }
-    columns = Columns(
-        time=np.concatenate([batch.times for batch in batches]),
-        thread=np.concatenate(threads),
-        size=np.concatenate([batch.sizes for batch in batches]),
-        **copied,
-    )
-    return columns.take(np.argsort(columns.time, kind="stable")) if len(batches) > 1 else columns

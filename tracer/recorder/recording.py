@@ -107,9 +107,9 @@ class Recorder:
 
     def close(self) -> None:
         self._requests.stop()
+        self._writer.close()
         self._memory.stop_listening()
         self._stacks.finish(0)
-        self._writer.close()
 
     def _writing(self, work: Callable[[], object]) -> None:
         try:
@@ -118,6 +118,7 @@ class Recorder:
         except OSError as error:
             self._failures.append(f"the trace is truncated: {self._output.failure(error)}")
             self.is_finished = True
+            self._writer.close()  # its workers read the rings
             self._memory.stop_listening()
 
     def add_gap(self, text: str) -> bool:

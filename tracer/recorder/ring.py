@@ -9,6 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from offtrace.tracer.agent import layout
+from offtrace.tracer.recorder.shared_memory import SharedMemory
 from offtrace.tracer.recorder.size_limit import SizeLimit
 from offtrace.tracer.recorder.stacks import StackNamer
 from offtrace.tracer.trace.columns import Column
@@ -34,42 +35,54 @@ class _Blob:
 
 @dataclass
 class Batch:
-    """Whole records of one thread."""
+    """Whole records of one thread. They lie in its ring until that is told to release them."""
 
     thread: ThreadId
     heads: Column
-    times: Column  # never decreasing
-    sizes: Column
-    payload: bytes
+    payload_start: int  # in the ring's stream
+    payload: list[bytes | memoryview]
     blobs: dict[int, NewBlob]
     segment: int  # with `--last`
     follows: int  # the process that the ring wrote to before, or 0
 
     @property
+    def payload_bytes(self) -> int:
+        return sum(map(len, self.payload))
+
+    @property
     def raw_bytes(self) -> int:
         data = sum(size for size, _ in self.blobs.values())
-        return self.heads.nbytes + len(self.payload) + data
+        return self.heads.nbytes + self.payload_bytes + data
+
+
+def _pieces(stream: memoryview, position: int, size: int) -> list[bytes | memoryview]:
+    start = position % len(stream)
+    if start + size <= len(stream):
+        return [stream[start : start + size]]
+    return [stream[start:], stream[: start + size - len(stream)]]
 
 
 def _stretch(stream: memoryview, position: int, size: int) -> memoryview | bytes:
-    start = position % len(stream)
-    if start + size <= len(stream):
-        return stream[start : start + size]
-    return b"".join((stream[start:], stream[: start + size - len(stream)]))
+    pieces = _pieces(stream, position, size)
+    return pieces[0] if len(pieces) == 1 else b"".join(pieces)
 
 
 class Ring:
-    def __init__(self, memory: memoryview, numbers: Iterator[int], stacks: StackNamer) -> None:
+    def __init__(
+        self, shared: SharedMemory, index: int, numbers: Iterator[int], stacks: StackNamer
+    ) -> None:
         """`numbers` gives the trace's threads their numbers."""
         self._stacks, self._numbers = stacks, numbers
+        memory = shared.ring(index)
         self.control = control = layout.Control.from_buffer(memory)
         self.thread = ThreadId(next(numbers), control.process, control.pid, control.tid)
         self._segment = self._follows = 0
         self._waiting: ThreadId | None = None  # a callback left its call open in an older segment
-        self._heads = np.frombuffer(memory[layout.HEADS_AT : layout.PAYLOAD_AT], _HEAD)
+        self._heads = np.frombuffer(shared.heads(index), _HEAD)
         self._payload = memory[layout.PAYLOAD_AT : layout.PAYLOAD_AT + layout.PAYLOAD_BYTES]
         self._bulk = memory[layout.BULK_AT :]
-        self._payload_taken = 0
+        # The control area's counts of what was read follow these, once a worker has copied it.
+        self.heads_taken = self._payload_taken = self._payload_read = 0
         self._early_payload = bytearray()  # of a record that is larger than the ring
         self._blobs: deque[_Blob] = deque()
 
@@ -80,18 +93,18 @@ class Ring:
 
     @property
     def backlog(self) -> int:
-        return int(self.control.heads_written - self.control.heads_read)
+        return int(self.control.heads_written - self.heads_taken)
 
     @property
     def is_filling(self) -> bool:
-        waiting_bytes = self.control.payload_written - self.control.payload_read
+        waiting_bytes = self.control.payload_written - self._payload_read
         return bool(
             self.backlog >= layout.HEAD_COUNT / 5 or waiting_bytes >= layout.PAYLOAD_BYTES / 5
         )
 
     def published(self, most: int) -> Column:
-        """The oldest unread heads, up to the ring's end. The rest come with the next call."""
-        start = self.control.heads_read % layout.HEAD_COUNT
+        """The oldest heads that have not been taken."""
+        start = self.heads_taken % layout.HEAD_COUNT
         return self._heads[start : start + min(self.backlog, most)]
 
     def store_bulk(self, store: SizeLimit) -> bool:
@@ -116,10 +129,11 @@ class Ring:
 
     def relieve_payload(self) -> None:
         """Frees the ring for a record that cannot be published until it is all written."""
-        size = self.control.payload_written - self.control.payload_read
-        if size > 0 and not self.backlog:
-            self._early_payload += _stretch(self._payload, self.control.payload_read, size)
-            self.control.payload_read += size
+        control = self.control
+        size = control.payload_written - self._payload_read
+        if size > 0 and control.heads_read == control.heads_written:
+            self._early_payload += _stretch(self._payload, self._payload_read, size)
+            control.payload_read = self._payload_read = self._payload_read + size
 
     def _sizes(self, heads: Column) -> Column:
         return np.diff(heads["payload_end"], prepend=np.uint32(self._payload_taken & 0xFFFFFFFF))
@@ -130,18 +144,19 @@ class Ring:
         if room < np.inf:
             count = int(np.searchsorted(np.cumsum(self._sizes(heads) + _HEAD.itemsize), room))
         if self._blobs and self._blobs[-1].missing:
-            count = min(count, self._blobs[-1].record - self.control.heads_read)
+            count = min(count, self._blobs[-1].record - self.heads_taken)
         return count
 
-    def take(self, heads: Column, times: Column, *, has_marks: bool) -> list[Batch]:
-        """`heads` is the start of what `published` gave. They stay valid until `release`."""
+    def take(self, heads: Column, *, has_marks: bool) -> list[Batch]:
+        """`heads` is the start of what `published` gave."""
         marks = np.flatnonzero(heads["flags"] & layout.SEGMENT_MARK).tolist() if has_marks else []
         batches = []
         for mark, end in pairwise([-1, *marks, len(heads)]):
             if mark >= 0:
                 self._follow(heads[mark])
             if mark + 1 < end:
-                batches.append(self._take(heads[mark + 1 : end], times[mark + 1 : end], end))
+                batches.append(self._take(heads[mark + 1 : end], end))
+        self.heads_taken += len(heads)
         return batches
 
     def _follow(self, mark: np.void) -> None:
@@ -155,23 +170,31 @@ class Ring:
             self._follows = self.thread.process
             self.thread = self.thread._replace(number=next(self._numbers), process=process)
 
-    def _take(self, heads: Column, times: Column, end: int) -> Batch:
-        sizes = self._sizes(heads)
-        total = int(sizes.sum())
+    def _take(self, heads: Column, end: int) -> Batch:
+        start = self._payload_taken
+        total = (int(heads["payload_end"][-1]) - start) & 0xFFFFFFFF
         self._payload_taken += total
-        unread = max(0, self._payload_taken - self.control.payload_read)
-        rest = _stretch(self._payload, self.control.payload_read, unread)
-        payload = b"".join((self._early_payload[:total], rest))
-        del self._early_payload[:total]
-        self.control.payload_read += unread
+        unread = max(0, self._payload_taken - self._payload_read)
+        payload = _pieces(self._payload, self._payload_read, unread)
+        if self._early_payload:
+            payload.insert(0, bytes(self._early_payload[:total]))
+            del self._early_payload[:total]
+        self._payload_read += unread
         blobs: dict[int, NewBlob] = {}
-        while self._blobs and self._blobs[0].record < self.control.heads_read + end:
+        while self._blobs and self._blobs[0].record < self.heads_taken + end:
             blob = self._blobs.popleft()
             blobs[blob.id] = blob.size, blob.places
-        return Batch(self.thread, heads, times, sizes, payload, blobs, self._segment, self._follows)
+        return Batch(self.thread, heads, start, payload, blobs, self._segment, self._follows)
 
-    def release(self, count: int) -> None:
-        self.control.heads_read += count
+    def releaser(self) -> Callable[[], None]:
+        """A function, for any thread, that frees the room of all that has been taken."""
+        control, heads, payload = self.control, self.heads_taken, self._payload_read
+
+        def release() -> None:
+            control.payload_read = payload
+            control.heads_read = heads
+
+        return release
 
     def move_chunks(self, move: Callable[[int], int]) -> None:
         """For the data that is stored ahead of its records, when the file is replaced."""

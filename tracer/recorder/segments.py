@@ -40,11 +40,12 @@ class Segments:
 
     def add(self, batch: Batch) -> None:
         heads, process = batch.heads, batch.thread.process
+        first_ns, last_ns = int(heads["time"].min()), int(heads["time"].max())
         if process not in self.parts:
-            self.parts[process] = Part(batch.segment, batch.thread.pid, int(batch.times[0]))
+            self.parts[process] = Part(batch.segment, batch.thread.pid, first_ns)
         part = self.parts[process]
-        part.first_ns = min(part.first_ns, int(batch.times[0]))
-        part.last_ns = max(part.last_ns, int(batch.times[-1]))
+        part.first_ns = min(part.first_ns, first_ns)
+        part.last_ns = max(part.last_ns, last_ns)
         part.raw_bytes += batch.raw_bytes
         launches = heads[self._is_launch.take(heads["function"])]
         kinds = launches["flags"] & (KIND_MASK | INNER)

@@ -24,7 +24,9 @@ def listen(prefix: str = "") -> tuple[socket.socket, str]:
 
 
 class Service:
-    def __init__(self, listener: socket.socket, memory_descriptor: int, family: int | None = None) -> None:
+    def __init__(
+        self, listener: socket.socket, memory_descriptor: int, family: int | None = None
+    ) -> None:
         """Serves our own user or, if `family` is a pid, only that process and its descendants."""
         self._memory, self._family = memory_descriptor, family
         self._user = procfs.user_of(family) if family else os.geteuid()

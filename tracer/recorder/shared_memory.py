@@ -1,6 +1,7 @@
 """The recorder's end of the memory that `agent/layout.py` describes."""
 
 import ctypes
+import errno
 import functools
 import mmap
 import os
@@ -20,11 +21,13 @@ HOME = "offtrace-home"
 _NEVER = 1 << 63
 _RINGS_IN_A_MAPPING = 8  # each mapping takes address space, and a descriptor
 _FUTEX_WAIT, _FUTEX_WAKE = 0, 1
+_MAP_FIXED = 0x10
 _FUTEX_OWNER_DIED = 0x40000000
 _PROCESS_SHARED = _ROBUST = 1
 _CLOCK_SOURCES = Path("/sys/devices/system/clocksource/clocksource0/available_clocksource")
 
 _libc = ctypes.CDLL(None)
+_map = ctypes.CFUNCTYPE(*[ctypes.c_long] * 7)(("mmap", _libc))
 
 
 @functools.cache
@@ -53,6 +56,7 @@ class SharedMemory:
             ) from None
         self.session = layout.Session.from_buffer(header)
         self._mappings: dict[int, mmap.mmap] = {}
+        self._heads: dict[int, mmap.mmap] = {}
         self.session.calls_only = options.get("calls_only", False)
         self.session.timing = options.get("timing", False)
         self.session.keep_outputs = options.get("keep_outputs", False)
@@ -94,6 +98,21 @@ class SharedMemory:
             size, offset = _RINGS_IN_A_MAPPING * layout.RING_BYTES, _ring_offset(index - place)
             self._mappings[group] = mmap.mmap(self.descriptor, size, offset=offset)
         return memoryview(self._mappings[group])[place * layout.RING_BYTES :][: layout.RING_BYTES]
+
+    def heads(self, index: int) -> mmap.mmap:
+        """A ring's heads twice in a row, so that any stretch of them is one array."""
+        if index not in self._heads:
+            size, offset = (
+                layout.PAYLOAD_AT - layout.HEADS_AT,
+                _ring_offset(index) + layout.HEADS_AT,
+            )
+            room = self._heads[index] = mmap.mmap(-1, 2 * size, mmap.MAP_PRIVATE)
+            start = ctypes.addressof(ctypes.c_char.from_buffer(room))
+            for at in (start, start + size):
+                flags = mmap.MAP_SHARED | _MAP_FIXED
+                if _map(at, size, mmap.PROT_READ, flags, self.descriptor, offset) != at:
+                    raise OSError(errno.ENOMEM, os.strerror(errno.ENOMEM))
+        return self._heads[index]
 
     def thread_has_ended(self, index: int) -> bool:
         """Whether the thread has exited, or its process has exited or called exec."""

@@ -11,6 +11,7 @@ from offtrace.tracer.trace.records import ANNOTATION, ENTRY, KIND_MASK, LAG_SHIF
 
 Column = NDArray[Any]
 
+TYPES = ("i8", "u4", "i4", "u2", "u1", "u1", "u2", "u4")  # of the fields of `Columns`
 _STORED_TYPES = {
     "time": "<u8", "lag": "<u4", "value": "<u4", "function": "<u2",
     "flags": "u1", "depth": "u1", "thread": "<u2", "size": "<u4",
@@ -36,18 +37,10 @@ class Columns:
     @classmethod
     def of(cls, rows: Column) -> "Columns":
         """From a matrix with the fields in their order."""
-        types = ("i8", "u4", "i4", "u2", "u1", "u1", "u2", "u4")
-        return cls(*(column.astype(type_) for column, type_ in zip(rows.T, types, strict=True)))
+        return cls(*(column.astype(type_) for column, type_ in zip(rows.T, TYPES, strict=True)))
 
     def take(self, rows: Column) -> "Columns":
         return Columns(*(getattr(self, field.name).take(rows) for field in fields(self)))
-
-    def encode(self) -> dict[str, list[bytes]]:
-        """Each column as planes of its bytes, lowest first: far smaller once compressed."""
-        stored = {name: getattr(self, name) for name in _STORED_TYPES}
-        stored["time"] = np.diff(self.time, prepend=self.time[:1]).view(np.uint64)
-        stored["value"] = self.value.view(np.uint32)
-        return {name: _planes(column) for name, column in stored.items()}
 
     @classmethod
     def decode(cls, planes: dict[str, list[bytes]], count: int, start_ns: int) -> "Columns":
@@ -93,19 +86,6 @@ class Columns:
         partners = np.full(len(self), -1)
         partners[entries], partners[returns] = returns, entries
         return partners
-
-    def unpaired(self) -> Column:
-        """The rows of the entries and returns that have no partner, in order."""
-        rows, opens = self._lanes()
-        paired = np.zeros(len(rows), bool)
-        paired[:-1] = opens
-        paired[1:] |= opens
-        return np.sort(rows[~paired])
-
-
-def _planes(column: Column) -> list[bytes]:
-    needed = (int(column.max()).bit_length() + 7) // 8
-    return [(column >> 8 * plane).astype(np.uint8).tobytes() for plane in range(needed)]
 
 
 def _joined(planes: list[bytes] | None, count: int, type_: str) -> Column:

@@ -3,32 +3,35 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import xxhash
 
-from offtrace.tracer.trace import frames, limits
+from offtrace.tracer.trace import frames, limits, native
 from offtrace.tracer.trace.call import Note
 from offtrace.tracer.trace.columns import Column, Columns
 from offtrace.tracer.trace.index import ENDING_KEYS, Index
 from offtrace.tracer.trace.packing import has_few_enough_values, pack, unpack_all
 from offtrace.tracer.trace.records import BLOB_EXTENSION, HAS_FACTS
 from offtrace.tracer.trace.summary import Summarizer, ThreadId
+from offtrace.tracer.trace.turns import Turns
 
 _REMEMBERED_CHUNKS = 1 << 19  # bounds the memory of deduplication to about 70 MB
 _WORTH_A_THREAD = 1 << 17
 _SAMPLE_BYTES = 1 << 12
 _LARGE_PAYLOAD = 1 << 23  # several at once would take too much memory
-_BLOCKS_IN_FLIGHT = 3
 _WORKERS = min(8, len(os.sched_getaffinity(0)))
+_MADE, _SUMMED, _WRITTEN = range(3)  # the steps that blocks take in their order
+_PAYLOAD_KEY, _BIN_32 = pack("payload"), b"\xc6"
 
 # Where a chunk's frame is, or will be once a worker has compressed it.
 ChunkPlace = int | Future[int]
 NewBlob = tuple[int, Sequence[ChunkPlace]]
 Summary = dict[str, Any]
+MakeRecords = Callable[[], tuple[Columns, frames.Buffer]]
 
 
 class Writer:
@@ -47,9 +50,9 @@ class Writer:
         self._summarizer = Summarizer([entry["role"] for entry in meta["table"]["functions"]])
         self._chunks: dict[int, ChunkPlace] = {}
         self._loose_facts: list[Note] = []
-        self._workers = ThreadPoolExecutor(_WORKERS)
-        # One thread for each stage of a block. More would only contend for the GIL.
-        self._packer, self._compressor = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        # A block waits for its chunks, so the two have workers of their own.
+        self._workers, self._block_workers = (ThreadPoolExecutor(_WORKERS) for _ in range(2))
+        self._turns: Turns | None = None
         self._blocks: deque[Future[tuple[int, Summary]]] = deque()
         self._in_flight: deque[tuple[int, Future[int]]] = deque()
         if not size:
@@ -126,21 +129,66 @@ class Writer:
                 part = _payload_of(columns, payload, rows)
                 self.add_block(columns.take(rows), threads, part, blobs_in(part, blobs))
             return
-        facts, self._loose_facts = self._loose_facts, []
-        packed = self._packer.submit(self._pack_block, columns, threads, payload, blobs, facts)
-        self._blocks.append(self._compressor.submit(self._write_block, packed))
-        self.flush(leave=_BLOCKS_IN_FLIGHT if len(payload) < _LARGE_PAYLOAD else 0)
+        self._submit(lambda: (columns, payload), len(payload), threads, blobs)
 
-    def _pack_block(
+    def add_block_later(
+        self,
+        make: MakeRecords,
+        size: tuple[int, int],
+        threads: Sequence[ThreadId],
+        blobs: Mapping[int, NewBlob],
+        made: Callable[[], None],
+    ) -> None:
+        """A worker calls `make`, and then `made` in the order of the blocks.
+
+        `size` is the count of the records, and the bytes of their payload.
+        """
+        if size[0] <= limits.BLOCK_RECORDS and size[1] < _LARGE_PAYLOAD:
+            self._submit(make, size[1], threads, blobs, made)
+            return
+        self.flush()
+        columns, payload = make()
+        made()
+        self.add_block(columns, threads, bytes(payload), blobs)
+
+    def _submit(
+        self,
+        make: MakeRecords,
+        payload_bytes: int,
+        threads: Sequence[ThreadId],
+        blobs: Mapping[int, NewBlob],
+        made: Callable[[], None] = lambda: None,
+    ) -> None:
+        facts, self._loose_facts = self._loose_facts, []
+        turns = self._turns = Turns(self._turns, _WRITTEN + 1)
+
+        def write() -> tuple[int, Summary]:
+            with turns:
+                columns, payload = make()
+                with turns.turn(_MADE):
+                    made()
+                body, summary = self._packed(columns, payload, threads, blobs, facts, turns)
+                frame = frames.encode(frames.BLOCK, body)
+                with turns.turn(_WRITTEN):
+                    return self._append(*frame), summary
+
+        self._blocks.append(self._block_workers.submit(write))
+        self.flush(leave=_WORKERS + 1 if payload_bytes < _LARGE_PAYLOAD else 0)
+
+    def _packed(
         self,
         columns: Columns,
+        payload: frames.Buffer,
         threads: Sequence[ThreadId],
-        payload: bytes,
         blobs: Mapping[int, NewBlob],
         facts: list[Note],
-    ) -> tuple[bytes, Summary]:
-        summary = self._summarizer.summarize(columns, threads)
-        summary["facts"] = facts + _facts_in(columns, payload)
+        turns: Turns,
+    ) -> tuple[memoryview, Summary]:
+        tally = self._summarizer.tally(columns, threads)
+        planes = native.planes(columns)
+        with turns.turn(_SUMMED):
+            summary = self._summarizer.summarize(columns, threads, tally)
+        summary["facts"] = facts + (_facts_in(columns, payload) if tally.has_facts else [])
         summary["data_bytes"] = sum(size for size, _ in blobs.values())
         body = {
             "summary": summary,
@@ -150,14 +198,13 @@ class Writer:
                 number: [size, [p if isinstance(p, int) else p.result() for p in places]]
                 for number, (size, places) in blobs.items()
             },
-            "columns": columns.encode(),
-            "payload": payload,
+            "columns": None,
+            "payload": None,
         }
-        return pack(body), summary
-
-    def _write_block(self, packed: Future[tuple[bytes, Summary]]) -> tuple[int, Summary]:
-        body, summary = packed.result()
-        return self._append(*frames.encode(frames.BLOCK, body)), summary
+        # msgpack would copy these two twice, and hold Python's lock meanwhile.
+        start = pack(body).removesuffix(pack(None) + _PAYLOAD_KEY + pack(None))
+        payload_header = _PAYLOAD_KEY + _BIN_32 + len(payload).to_bytes(4, "big")
+        return native.joined([start, planes, payload_header, payload]), summary
 
     def flush(self, leave: int = 0) -> None:
         """Waits until all but the last few blocks are in the file."""
@@ -179,7 +226,7 @@ class Writer:
         self._append(*frames.encode(frames.TAIL, offset.to_bytes(8, "little"), compressed=False))
 
     def close(self) -> None:
-        for threads in (self._workers, self._packer, self._compressor):
+        for threads in (self._block_workers, self._workers):
             threads.shutdown()
 
 
@@ -200,7 +247,7 @@ def _fits_a_block(columns: Columns, payload: bytes) -> bool:
     return len(columns) <= limits.BLOCK_RECORDS and _is_within_limits(payload)
 
 
-def _payload_of(columns: Columns, payload: bytes, rows: Column) -> bytes:
+def _payload_of(columns: Columns, payload: frames.Buffer, rows: Column) -> bytes:
     starts = columns.payload_starts()[rows]
     spans = sorted(zip(starts.tolist(), columns.size[rows].tolist(), strict=True))
     return b"".join(payload[start : start + size] for start, size in spans)
@@ -213,10 +260,8 @@ def blobs_in(payload: bytes, blobs: Mapping[int, NewBlob]) -> dict[int, NewBlob]
     return {number: blobs[number] for number in numbers}
 
 
-def _facts_in(columns: Columns, payload: bytes) -> list[Note]:
+def _facts_in(columns: Columns, payload: frames.Buffer) -> list[Note]:
     rows = np.flatnonzero(columns.flags & HAS_FACTS)
-    if not rows.size:
-        return []
     items = unpack_all(_payload_of(columns, payload, rows), hook=lambda *_: None)
     facts = {pack(item): item for item in items if isinstance(item, dict) and "fact" in item}
     return list(facts.values())

@@ -1,0 +1,22 @@
+/* The loops over every record of a block. They run in offtrace, not in the traced process, and
+ * without Python's lock, so several blocks are made at once. trace/native.py is their caller. */
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "layout.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+
+/* As in trace/columns.py. */
+typedef struct {
+    int64_t *time;
+    uint32_t *lag;
+    int32_t *value;
+    uint16_t *function;
+    uint8_t *flags, *depth;
+    uint16_t *thread;
+    uint32_t *size;
+} Columns;
