@@ -73,6 +73,14 @@ def test_a_size_bounds_a_program_that_stops_launching(long_runs, trace):
     assert replay(trace).status == "match"
 
 
+def test_records_that_are_larger_than_a_ring(long_runs, trace):
+    assert record([long_runs, "long_sources", "4"], trace, last=16).failures == []
+    with Trace(trace) as opened:
+        calls = opened.calls(functions=["clCreateProgramWithSource"])
+        sources = [call.args["strings"] for call in calls if not call.synthetic]
+    assert sources == [["c" * (5 << 20)], ["d" * (5 << 20)]]
+
+
 def test_spellings():
     assert parse_last(1000) == parse_last("1,000") == Last(launches=1000)
     assert parse_last("5M") == parse_last("5mb") == Last(size=5_000_000)

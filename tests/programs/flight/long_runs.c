@@ -198,12 +198,25 @@ static void uploads(void)
     count(&counter, 8);
 }
 
+/* Each of these records is larger than a ring's payload. */
+static void long_sources(void)
+{
+    enum { SIZE = 5 << 20 };
+    char *source = calloc(SIZE + 1, 1);
+    Counter counter = new_counter(64);
+    for (int step = 0; step < steps; step++) {
+        memset(source, 'a' + step, SIZE);
+        CHECK(clReleaseProgram(CREATE(clCreateProgramWithSource, device.context, 1, (const char **)&source, NULL)));
+        count(&counter, 8);
+    }
+}
+
 int main(int argc, char **argv)
 {
     static const struct { const char *name; void (*run)(void); } modes[] = {
         {"threads", threads}, {"endless", endless}, {"false_alarms", false_alarms},
         {"early_nan", early_nan}, {"failing", failing}, {"uploads", uploads},
-        {"fresh_arguments", fresh_arguments},
+        {"fresh_arguments", fresh_arguments}, {"long_sources", long_sources},
     };
     EXPECT(argc == 3);
     steps = atoi(argv[2]);
