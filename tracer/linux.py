@@ -21,3 +21,10 @@ def _checked(result: int) -> int:
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return result
+
+
+def exchange(one: os.PathLike[str], other: os.PathLike[str]) -> bool:
+    """Swaps two names. False if one is absent, or the file system cannot."""
+    at_cwd, swap = -100, 2
+    names = os.fsencode(one), os.fsencode(other)
+    return not _libc.renameat2(at_cwd, names[0], at_cwd, names[1], swap)

@@ -6,6 +6,7 @@ import pytest
 
 from offtrace.replay import replay
 from offtrace.tracer import OfftraceError, Trace, findings_of, record
+from offtrace.tracer.recorder import rolling
 from offtrace.tracer.recorder.last import Last, parse_last
 from offtrace.tracer.trace.composer import composing
 from offtrace.tracer.trace.verification import verify
@@ -66,7 +67,9 @@ def test_a_failed_call_ends_the_trace_and_not_the_program(long_runs, trace):
         assert opened.call(len(opened) - 1).status == -49
 
 
-def test_a_size_bounds_a_program_that_stops_launching(long_runs, trace):
+def test_a_size_bounds_a_program_that_stops_launching(long_runs, trace, monkeypatch):
+    monkeypatch.setattr(rolling, "_LARGE_BYTES", 0)  # so the data is copied in the background
+    monkeypatch.setattr(rolling, "_PAUSE_SECONDS", 0)
     recording = record([long_runs, "uploads", "600"], trace, last="1M")
     assert (recording.exit_status, recording.warnings) == (0, [])
     assert 300_000 < trace.stat().st_size <= 1_000_000
@@ -79,6 +82,12 @@ def test_records_that_are_larger_than_a_ring(long_runs, trace):
         calls = opened.calls(functions=["clCreateProgramWithSource"])
         sources = [call.args["strings"] for call in calls if not call.synthetic]
     assert sources == [["c" * (5 << 20)], ["d" * (5 << 20)]]
+
+
+def test_large_memory_makes_segments_longer(long_runs, trace):
+    """A snapshot of 256 MB is not worth taking within twenty seconds."""
+    recording = record([long_runs, "large", "30"], trace, last=10)
+    assert recording.run_launches == [range(30)]
 
 
 def test_spellings():

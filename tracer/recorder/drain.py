@@ -67,6 +67,11 @@ class Drain:
         if self.rolling:
             self._write_to(self.rolling.finish(self.writer))
 
+    def close(self) -> None:
+        if self.rolling:
+            self.rolling.close()
+        self.writer.close()
+
     def _write_to(self, writer: Writer) -> None:
         if writer is not self.writer:
             self.writer, self._limit = writer, SizeLimit(writer, None)

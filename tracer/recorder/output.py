@@ -9,13 +9,20 @@ import socket
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePath
+from typing import NamedTuple
 
+from offtrace.tracer import linux
 from offtrace.tracer.errors import OfftraceError, RecordError
 from offtrace.tracer.files import AnyPath, check_output, is_stream
 from offtrace.tracer.recorder.ranks import has_other_ranks, job_rank
 from offtrace.tracer.trace.frames import NOT_A_TRACE
 
 _PREVIOUS_SUFFIX = ".old"
+
+
+class Draft(NamedTuple):
+    descriptor: int
+    path: Path  # its name, once it has one
 
 
 class Output:
@@ -109,25 +116,29 @@ class Output:
         return self._move_into_place(temporary)
 
     @contextlib.contextmanager
-    def replaced(self) -> Iterator[int]:
-        """A new file, which takes this one's place if the block ends well."""
-        target = self.real_path
-        draft = target.with_name(f".offtrace-{os.urandom(6).hex()}")
+    def draft(self) -> Iterator[Draft]:
+        """A new file for `replace_by`."""
+        path = self.real_path.with_name(f".offtrace-{os.urandom(6).hex()}")
         try:  # with no name yet, a kill leaves nothing behind
-            descriptor = os.open(target.parent, os.O_TMPFILE | os.O_RDWR, 0o600)
+            descriptor = os.open(path.parent, os.O_TMPFILE | os.O_RDWR, 0o600)
         except OSError:  # network file systems cannot do that
-            descriptor = os.open(draft, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o600)
+            descriptor = os.open(path, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o600)
         try:
             _lock(descriptor)
-            yield descriptor
-            os.fchmod(descriptor, os.fstat(self.descriptor).st_mode)
-            if not draft.exists():  # a folder's descriptor makes Python follow the link
-                os.link(f"/proc/self/fd/{descriptor}", draft, src_dir_fd=descriptor)
-            os.replace(draft, target)
-        except BaseException:
-            os.close(descriptor)
-            draft.unlink(missing_ok=True)
-            raise
+            yield Draft(descriptor, path)
+        finally:
+            path.unlink(missing_ok=True)
+            if descriptor != self.descriptor:
+                os.close(descriptor)
+
+    def replace_by(self, draft: Draft) -> None:
+        descriptor = draft.descriptor
+        os.fchmod(descriptor, os.fstat(self.descriptor).st_mode)
+        if not draft.path.exists():  # a folder's descriptor makes Python follow the link
+            os.link(f"/proc/self/fd/{descriptor}", draft.path, src_dir_fd=descriptor)
+        # After a plain rename over a file, ext4 writes the new one to the disk at once.
+        if not linux.exchange(draft.path, self.real_path):
+            os.replace(draft.path, self.real_path)
         os.close(self.descriptor)
         self.descriptor = descriptor
 

@@ -107,7 +107,7 @@ class Recorder:
 
     def close(self) -> None:
         self._requests.stop()
-        self._writer.close()
+        self._drain.close()
         self._memory.stop_listening()
         self._stacks.finish(0)
 
@@ -118,7 +118,7 @@ class Recorder:
         except OSError as error:
             self._failures.append(f"the trace is truncated: {self._output.failure(error)}")
             self.is_finished = True
-            self._writer.close()  # its workers read the rings
+            self._drain.close()  # its workers read the rings
             self._memory.stop_listening()
 
     def add_gap(self, text: str) -> bool:

@@ -5,11 +5,9 @@ bytes once. When it has grown enough, the segments that are still needed are cop
 which takes its name.
 """
 
-import contextlib
 import os
 import time
 from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from offtrace.tracer.agent import layout
@@ -17,16 +15,18 @@ from offtrace.tracer.analysis.text import size_text
 from offtrace.tracer.api.table import Table
 from offtrace.tracer.recorder.last import Last
 from offtrace.tracer.recorder.output import Output
+from offtrace.tracer.recorder.rewrite import Rewrite
 from offtrace.tracer.recorder.ring import Batch, Ring
 from offtrace.tracer.recorder.segments import Segments
 from offtrace.tracer.trace import frames
-from offtrace.tracer.trace.excerpt import Excerpt, Spans
+from offtrace.tracer.trace.excerpt import Spans
 from offtrace.tracer.trace.writer import Writer
 
 _GROWTH = 4  # so a third as much is copied as is recorded
 _GROWTH_OF_A_SIZE = 1.5
 _MOST_OUTDATED_SEGMENTS = 16  # if the recorder is killed, a replay has to go through them
 _PAUSE_SECONDS, _PAUSE_BYTES = 0.2, 8 << 20  # a small file is not rewritten more often
+_LARGE_BYTES = 32 << 20
 
 
 class RollingFile:
@@ -40,6 +40,7 @@ class RollingFile:
         self._size_after_copy = self._size_counted = len(self._opening)
         self._segments.shared_bytes = len(self._opening)
         self._copied_at = 0.0
+        self._rewrite: Rewrite | None = None  # one that is under way
         self._ending = 0, 0.0  # the segment that is being ended, and since when
         self._segments_seen: set[int] = set()
 
@@ -68,6 +69,8 @@ class RollingFile:
     def shrink(self, writer: Writer, rings: Collection[Ring]) -> Writer:
         """Drops outdated segments if that is worth a copy, and gives the writer to go on with."""
         self._watch_ending()
+        if self._rewrite:
+            return self._complete(self._rewrite, rings) if self._rewrite.is_ready else writer
         grown = writer.size - self._size_after_copy
         if grown < _PAUSE_BYTES and time.monotonic() < self._copied_at + _PAUSE_SECONDS:
             return writer
@@ -81,8 +84,11 @@ class RollingFile:
         count = len({self._segments.parts[process].segment for process in outdated})
         if not outdated or (writer.size < largest and count < _MOST_OUTDATED_SEGMENTS):
             return writer
-        self._dropped = (self._dropped | outdated) & {p for ring in rings for p in ring.processes}
-        return self._without(outdated, writer, rings)
+        rewrite = self._rewrite = self._rewrite_without(outdated, writer)
+        if writer.size < _LARGE_BYTES:
+            return self._complete(rewrite, rings)
+        rewrite.copy_data_ahead(min(first for first, _ in self._spans(outdated).values()))
+        return writer
 
     def _watch_ending(self) -> None:
         """A process that is killed while it ends a segment would keep the others in that one."""
@@ -95,7 +101,10 @@ class RollingFile:
     def finish(self, writer: Writer) -> Writer:
         """Leaves only the window in the file."""
         outdated = set(self._segments.outdated())
-        return self._without(outdated, writer, ()) if outdated else writer
+        if self._rewrite and self._rewrite.left_out == outdated:
+            return self._complete(self._rewrite, ())
+        self.close()
+        return self._complete(self._rewrite_without(outdated, writer), ()) if outdated else writer
 
     def window(self) -> Spans:
         return self._spans(set(self._segments.outdated()))
@@ -104,25 +113,23 @@ class RollingFile:
         parts = self._segments.parts.items()
         return {key: (part.first_ns, part.last_ns) for key, part in parts if key not in left_out}
 
-    def _without(self, outdated: set[int], old: Writer, rings: Collection[Ring]) -> Writer:
-        old.flush()
-        source = Path(f"/proc/self/fd/{self._output.descriptor}")
-        with contextlib.ExitStack() as undo, self._output.replaced() as descriptor:
-            with contextlib.closing(frames.FrameReader(source)) as reader:
-                with open(descriptor, "wb", closefd=False) as file:
-                    new = Writer(descriptor, self._meta, file.write(self._opening))
-                undo.callback(new.close)
-                excerpt = Excerpt(reader, old.index, self._table, new)
-                excerpt.copy(self._spans(outdated))
-                for ring in rings:
-                    ring.move_chunks(excerpt.copy_chunk)
-            old.close()
-            new.remember_chunks(old, excerpt.moved)
-            undo.pop_all()
+    def _rewrite_without(self, outdated: set[int], writer: Writer) -> Rewrite:
+        return Rewrite(self._output, writer, outdated, self._meta, self._table, self._opening)
+
+    def _complete(self, rewrite: Rewrite, rings: Collection[Ring]) -> Writer:
+        self._rewrite = None
+        new = rewrite.finish(self._spans(rewrite.left_out), rings)
+        in_rings = {process for ring in rings for process in ring.processes}
+        self._dropped = (self._dropped | rewrite.left_out) & in_rings
         self._size_after_copy = self._size_counted = new.size
-        self._segments.forget(outdated, new.size)
+        self._segments.forget(rewrite.left_out, new.size)
         self._copied_at = time.monotonic()
         return new
+
+    def close(self) -> None:
+        rewrite, self._rewrite = self._rewrite, None
+        if rewrite:
+            rewrite.cancel()
 
     def warnings(self) -> list[str]:
         segments, said = self._segments, []

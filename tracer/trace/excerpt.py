@@ -1,7 +1,7 @@
 """Copies some processes of a trace to another file, without decoding their calls."""
 
 import contextlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from offtrace.tracer.api import notes
 from offtrace.tracer.api.table import Table
 from offtrace.tracer.trace import frames
 from offtrace.tracer.trace.block import Block
+from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.decoder import CallColumns, Decoder
 from offtrace.tracer.trace.index import Index
 from offtrace.tracer.trace.run_numbers import RunNumbers
@@ -61,13 +62,25 @@ class Excerpt:
         columns = block.columns.take(np.flatnonzero(kept.take(block.columns.thread)))
         columns.thread = (np.cumsum(kept) - 1).astype(np.uint16).take(columns.thread)
         threads = [thread for thread in block.threads if thread.process in spans]
-        payload = block.payload_of_threads(kept)
-        blobs = {number: (size, offsets) for number, (size, offsets) in block.blobs.items()}
-        used = blobs if kept.all() or not blobs else blobs_in(payload, blobs)
-        copied = {key: (blobs[key][0], [*map(self.copy_chunk, blobs[key][1])]) for key in used}
-        self._writer.add_block(columns, threads, payload, copied)
+        blobs = {key: block.blobs[key] for key in _blobs_of(block, kept)}
+        copied = {key: (size, [*map(self.copy_chunk, at)]) for key, (size, at) in blobs.items()}
+        self._writer.add_block(columns, threads, block.payload_of_threads(kept), copied)
+
+    def chunks_in(self, number: int, left_out: Container[int]) -> list[int]:
+        """Those that a block's records refer to, but for some processes. Any thread may ask."""
+        block = Block(self._reader, self._index.blocks[number], len(self._table.functions))
+        kept = np.array([thread.process not in left_out for thread in block.threads])
+        return [offset for key in _blobs_of(block, kept) for offset in block.blobs[key][1]]
 
     def copy_chunk(self, offset: int) -> int:
         if offset not in self.moved:
             self.moved[offset] = self._writer.add_frame(self._reader.whole_frame(offset))
         return self.moved[offset]
+
+
+def _blobs_of(block: Block, threads: Column) -> Iterable[int]:
+    """The keys of those that some of the block's threads refer to."""
+    if threads.all() or not block.blobs:
+        return block.blobs
+    blobs = {key: (size, offsets) for key, (size, offsets) in block.blobs.items()}
+    return blobs_in(block.payload_of_threads(threads), blobs)

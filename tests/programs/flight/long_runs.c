@@ -211,12 +211,22 @@ static void long_sources(void)
     }
 }
 
+static void large(void)
+{
+    Counter counter = new_counter(64);
+    cl_mem untouched = new_buffer(&device, 256 << 20, NULL);
+    SET_ARG(counter.kernel, 0, untouched);
+    for (int step = 0; step < steps; step++)
+        launch(&counter.device, counter.kernel, N);
+    CHECK(clFinish(counter.device.queue));
+}
+
 int main(int argc, char **argv)
 {
     static const struct { const char *name; void (*run)(void); } modes[] = {
         {"threads", threads}, {"endless", endless}, {"false_alarms", false_alarms},
         {"early_nan", early_nan}, {"failing", failing}, {"uploads", uploads},
-        {"fresh_arguments", fresh_arguments}, {"long_sources", long_sources},
+        {"fresh_arguments", fresh_arguments}, {"long_sources", long_sources}, {"large", large},
     };
     EXPECT(argc == 3);
     steps = atoi(argv[2]);

@@ -15,6 +15,7 @@ enum {
 };
 
 uint64_t this_segment;
+Meter *meters;
 
 static uint32_t number; /* of this process's segment, in the session */
 static int holds;
@@ -76,16 +77,34 @@ static bool has_reached(uint64_t value, uint64_t limit, unsigned quarters)
     return limit && 4 * value >= quarters * limit;
 }
 
+static bool is_at_limit(const Session *s, unsigned quarters)
+{
+    uint64_t bytes = s->segment_bytes;
+    uint64_t saved = s->compressed_segment == s->segment ? LESSER(s->compressed_away, bytes) : 0;
+    return has_reached(s->launches - s->segment_first_launch, s->launch_limit, quarters)
+           || has_reached(bytes - saved, s->byte_limit, quarters)
+           || (s->time_limit_ns && has_reached(age_ns(s), s->time_limit_ns, quarters));
+}
+
+/* The memory is read twice: to check this segment, and to begin the next. */
+static void estimate_first_snapshot(Thread *t)
+{
+    uint64_t bytes = 0;
+    t->writing = true;
+    for (const Meter *meter = meters; meter && !t->session->calls_only; meter = meter->next)
+        bytes += 2 * meter->bytes_in_use();
+    t->writing = false;
+    if (bytes > t->session->snapshot_bytes)
+        t->session->snapshot_bytes = bytes;
+}
+
 /* Large snapshots make segments longer than was asked for, so that they stay a small cost. Their
  * size is taken once, or synthetic calls that never cease would put the end off for ever. */
 static bool is_due(Session *s, unsigned quarters)
 {
-    uint64_t bytes = s->segment_bytes;
-    uint64_t saved = s->compressed_segment == s->segment ? LESSER(s->compressed_away, bytes) : 0;
-    if (!has_reached(s->launches - s->segment_first_launch, s->launch_limit, quarters)
-        && !has_reached(bytes - saved, s->byte_limit, quarters)
-        && !(s->time_limit_ns && has_reached(age_ns(s), s->time_limit_ns, quarters)))
+    if (!is_at_limit(s, quarters))
         return false;
+    uint64_t bytes = s->segment_bytes;
     uint64_t cost = s->snapshot_cost = s->snapshot_cost ?: s->snapshot_bytes + 1;
     if (s->byte_limit)
         return has_reached(bytes, cost + cost / 2, quarters);
@@ -121,8 +140,11 @@ bool begin_ending_segment(Thread *t)
     uint32_t segment = LOAD(s->segment);
     /* In a callback, waiting for the device may keep the driver from making progress. */
     if (is_synthetic(t) || t->nesting.in_runtime || t->segment != this_segment || segment != number
-        || callback_depth || LOAD(holds) || (s->wanted_segment != segment && !is_due(s, 4))
-        || !pause_threads(t, READING))
+        || callback_depth || LOAD(holds))
+        return false;
+    if (segment == 1 && !s->snapshot_cost && is_at_limit(s, 4))
+        estimate_first_snapshot(t);
+    if ((s->wanted_segment != segment && !is_due(s, 4)) || !pause_threads(t, READING))
         return false;
     t->ends_segment = claim_ending(s, segment);
     if (!t->ends_segment)

@@ -52,3 +52,19 @@ void end_segment(Thread *t);
 /* Adds what the thread has written to the segment's size. */
 void count_bytes(Thread *t);
 void count_snapshot_bytes(Thread *t, size_t size);
+
+/* Before the first snapshot, its size is judged by what each API says the device memory in use is. */
+typedef struct Meter {
+    struct Meter *next;
+    uint64_t (*bytes_in_use)(void);
+} Meter;
+
+extern Meter *meters;
+
+#define MEMORY_METER(function)                               \
+    __attribute__((constructor)) static void add_meter(void) \
+    {                                                        \
+        static Meter meter = {.bytes_in_use = function};     \
+        meter.next = meters;                                 \
+        meters = &meter;                                     \
+    }

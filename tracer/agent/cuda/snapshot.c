@@ -339,3 +339,18 @@ void cuda_conclude(Thread *t, void *stream)
         check(&s, memory);
     finish(&s);
 }
+
+/* Of a large pool, a snapshot reads only a little more than commands were given. */
+static uint64_t bytes_in_use(void)
+{
+    enum { BEYOND_BYTES = 256 << 20 };
+    uint64_t bytes = 0;
+    cuda_lock();
+    for (const CudaMemory *memory = cuda_all_memory; memory; memory = memory->next)
+        if (memory->reached_in == LOAD(contents_epoch) && !memory->is_managed)
+            bytes += LESSER(memory->size, memory->highest_offset + BEYOND_BYTES);
+    cuda_unlock();
+    return bytes;
+}
+
+MEMORY_METER(bytes_in_use)

@@ -210,3 +210,19 @@ void check_devices(Thread *t)
     }
     resume_others();
 }
+
+static uint64_t bytes_in_use(void)
+{
+    size_t count, bytes = 0;
+    Table table = LOAD(described.segment) ? read_table() : (Table){0};
+    Raw *all = list_allocations(&count, false);
+    EACH(row, &table)
+        bytes += row->size;
+    for (const Raw *a = all; a < all + count; a++)
+        bytes += a->size;
+    free(all);
+    free(table.rows);
+    return bytes;
+}
+
+MEMORY_METER(bytes_in_use)

@@ -40,18 +40,40 @@ static void check_memory(Thread *t, const Place *place, const Object *object)
         search_only(t, place, memory);
 }
 
+/* The next memory object from `*slot` on that the segment has used, or NULL. The caller releases it. */
+static const Object *next_in_use(const ObjectTable *table, size_t *slot)
+{
+    while (*slot <= table->mask) {
+        const Object *object = LOAD(table->slots[(*slot)++]);
+        if (object && object->made && !object->outlived && !object->is_lent && object->saved == LOAD(contents_epoch)
+            && (kind_of(object) == KIND_BUFFER || kind_of(object) == KIND_IMAGE)
+            && retain_live_memory((void *)object->address))
+            return object;
+    }
+    return NULL;
+}
+
 void check_other_memory(Thread *t, void *queue, void *kernel)
 {
     const ObjectTable *table = LOAD(object_table);
-    for (size_t slot = 0; slot <= table->mask; slot++) {
-        const Object *object = LOAD(table->slots[slot]);
-        if (!object || !object->made || object->outlived || object->is_lent || object->saved != LOAD(contents_epoch)
-            || (kind_of(object) != KIND_BUFFER && kind_of(object) != KIND_IMAGE))
-            continue;
+    size_t slot = 0;
+    for (const Object *object; (object = next_in_use(table, &slot));) {
         void *memory = (void *)object->address;
-        if (is_operand(kernel, memory) || !retain_live_memory(memory))
-            continue;
-        check_memory(t, &(Place){.queue = queue}, object);
+        if (!is_operand(kernel, memory))
+            check_memory(t, &(Place){.queue = queue}, object);
         real_clReleaseMemObject(memory);
     }
 }
+
+static uint64_t bytes_in_use(void)
+{
+    const ObjectTable *table = LOAD(object_table);
+    size_t slot = 0, bytes = 0;
+    for (const Object *object; (object = next_in_use(table, &slot));) {
+        bytes += ASK(size_t, clGetMemObjectInfo, (void *)object->address, CL_MEM_SIZE);
+        real_clReleaseMemObject((void *)object->address);
+    }
+    return bytes;
+}
+
+MEMORY_METER(bytes_in_use)
