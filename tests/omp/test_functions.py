@@ -67,7 +67,9 @@ def calls_of(path, function):
 def test_the_table_has_every_function():
     """Those of LLVM 22. The others are LLVM 23's and Intel's."""
     others = {function.name for function in OMP.functions} ^ set(SYMBOLS)
-    assert all(re.search("_23$|rpc|gprivate|^ompx?_target_.*alloc", name) for name in others)
+    assert all(
+        re.search("_23$|rpc|gprivate|_interop|^ompx?_target_.*alloc", name) for name in others
+    )
     assert len(SYMBOLS) == 81
 
 

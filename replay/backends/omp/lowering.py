@@ -69,6 +69,14 @@ class MapCall:
             is_read = item.type & _NAMES_POINTER and not item.type & MapType.LITERAL
             if is_read and (pointer := self._pointer_at(item.base)) is not None:
                 yield item, pointer
+            elif self._is_private_capture(item):
+                yield item, item.begin
+
+    def _is_private_capture(self, item: Item) -> bool:
+        """Intel's runtime reads a lambda's pointers from the closure, and not from their items."""
+        is_capture = item.type & MapType.LITERAL and not item.is_value
+        holders = self.items[item.parent :][:1] if is_capture and item.parent is not None else ()
+        return any(holder.type & MapType.PRIVATE for holder in holders)
 
     def exposures(self) -> Iterator[tuple[Exposed, int]]:
         """What use_device_ptr gave, with how far that lies before its block."""

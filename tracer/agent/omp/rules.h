@@ -18,6 +18,10 @@ enum { ON_HOST = -1 };
 /* Then its calls are recorded, but what they did to memory is not worked out. */
 extern bool runtime_is_unknown, copies_back_all;
 void keep_info_level(uint32_t level);
+void *entry_of(int function); /* as the program calls it: hooked */
+/* True for Intel's runtime while it is recorded, once these dependences are met. */
+bool waits_in_place(int count, void *dependences, int more, void *others);
+struct kernel_args *without_nowait(const struct kernel_args *args, struct kernel_args *copy);
 
 /* Of libomptarget, or of a library that it uses. */
 void *runtime_symbol(const char *name);

@@ -9,6 +9,7 @@ static struct {
     bool is_known;
     int (*default_device)(void);
     int (*thread_number)(void *location);
+    void (*wait_for_tasks)(void *location, int thread, int count, void *list, int more, void *others);
     void **(*async_handle)(int thread);
     char *(*demangle)(const char *name, char *room, size_t *size, int *status);
 } runtime;
@@ -18,12 +19,18 @@ bool runtime_is_unknown, copies_back_all;
 
 __thread unsigned tally;
 
+void *entry_of(int function)
+{
+    void *entry = NULL;
+    for (int slot = 0; slot < SLOTS && !entry; slot++)
+        entry = slots[function][slot].target;
+    return entry;
+}
+
 static const char *runtime_path(void)
 {
     Dl_info about = {.dli_fname = ""};
-    for (int slot = 0; slot < SLOTS; slot++)
-        if (slots[FUNCTION___tgt_register_lib][slot].target)
-            dladdr(slots[FUNCTION___tgt_register_lib][slot].target, &about);
+    dladdr(entry_of(FUNCTION___tgt_register_lib), &about);
     return about.dli_fname;
 }
 
@@ -51,6 +58,7 @@ static void find_runtime(void)
     runtime_is_unknown |= !runtime.is_known;
     runtime.default_device = runtime_symbol("omp_get_default_device");
     runtime.thread_number = runtime_symbol("__kmpc_global_thread_num");
+    runtime.wait_for_tasks = is_intels ? runtime_symbol("__kmpc_omp_wait_deps") : NULL;
     runtime.async_handle = runtime_symbol("__kmpc_omp_get_target_async_handle_ptr");
     runtime.demangle = runtime_symbol("__cxa_demangle");
     STORE(found, true);
@@ -159,6 +167,23 @@ int place_construct(Thread *t, int64_t device)
     /* With no device at all, the runtime takes every number for the host's. */
     int count = real_omp_get_num_devices();
     return place(t, count ? device : 0, count);
+}
+
+bool waits_in_place(int count, void *dependences, int more, void *others)
+{
+    if (!LOAD(session) || !real_omp_target_alloc_shared)
+        return false;
+    need_runtime();
+    if (runtime.wait_for_tasks && (count || more))
+        runtime.wait_for_tasks(NULL, runtime.thread_number(NULL), count, dependences, more, others);
+    return runtime.wait_for_tasks;
+}
+
+struct kernel_args *without_nowait(const struct kernel_args *args, struct kernel_args *copy)
+{
+    *copy = *args;
+    copy->Flags &= ~OMP_KERNEL_NOWAIT;
+    return copy;
 }
 
 /* libomp would poll this handle later, from any thread. It takes NULL for work that is done. */

@@ -74,9 +74,7 @@ static void print_by_empty_construct(void)
 static void print_table(FILE *stream)
 {
     static FILE *diverted;
-    void *code = NULL;
-    for (int slot = 0; slot < SLOTS && !code; slot++)
-        code = slots[FUNCTION___tgt_set_info_flag][slot].target;
+    void *code = entry_of(FUNCTION___tgt_set_info_flag);
     if (runtime_is_unknown || !code || !dladdr1(code, &(Dl_info){0}, (void **)&library, RTLD_DL_LINKMAP))
         return;
     const char *const names[] = {"stdout", "stderr", "strlen"};

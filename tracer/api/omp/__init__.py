@@ -34,7 +34,20 @@ def _with_outside_writes(function: Function) -> Function:
     )
 
 
-_FUNCTIONS = (*directives.FUNCTIONS, *routines.FUNCTIONS)
+def _undeferred(function: Function) -> Function:
+    """Intel's `nowait` calls work later, outside any call. So the blocking form runs instead."""
+    if not function.params.keys() >= directives.DEPENDENCES.keys():
+        return function
+    name = function.name.replace("_nowait", "")
+    passed = ", ".join(each for each in function.params if each not in directives.DEPENDENCES)
+    passed = passed.replace("KernelArgs", "without_nowait(KernelArgs, &(struct kernel_args){0})")
+    call = f"((__typeof__(real_{name}))entry_of(FUNCTION_{name}))({passed})"
+    ending = f"{{ {call}; return; }}" if function.result.kind == "void" else f"return {call};"
+    condition = f"waits_in_place({', '.join(directives.DEPENDENCES)})"
+    return replace(function, prologue=f"{function.prologue} if ({condition}) {ending}")
+
+
+_FUNCTIONS = (*map(_undeferred, directives.FUNCTIONS), *routines.FUNCTIONS)
 
 OMP = Api(
     name="omp",

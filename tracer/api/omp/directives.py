@@ -204,6 +204,10 @@ FUNCTIONS = [
              **_INTEROP),
     _interop("__tgt_interop_get", ADDRESS, LocRef=LOC, InteropType=I32, DeviceNum=I64,
              NumPrefers=I32, Prefers=ADDRESS, **_CONTEXT),
+    # Intel's, which no header declares, so all the registers are passed on. They are hooked so that
+    # what they ask of OpenCL counts as the runtime's.
+    *(_query(f"__tgt_{name}", ADDRESS, **{f"Word{n}": ADDRESS for n in range(6)})
+      for name in ("create_interop", "interop_use_async", "release_interop")),
     _interop("__tgt_interop_use60", I32, LocRef=LOC, Interop=ADDRESS, **_CONTEXT),
     _interop("__tgt_interop_release", I32, LocRef=LOC, Interop=ADDRESS, **_CONTEXT),
 ]
