@@ -5,8 +5,10 @@ import re
 import numpy as np
 import pytest
 
+from offtrace.replay.engine.settings import Tolerance
 from offtrace.tracer.analysis.contents import Values
 from offtrace.tracer.analysis.details import Layout
+from offtrace.tracer.model.pausing import finished
 from offtrace.ui.tui.pair import Pair, Side
 from offtrace.ui.tui.pictures import Viewport, picture_of
 from support import openmp
@@ -132,3 +134,14 @@ def test_one_wrong_pixel_shows_in_a_picture_that_is_scaled_down():
     dots = picture_of(Pair([side]), side, Layout("uint8", 1280), view, marked=False)
     assert np.argwhere(dots == 0xFFFFFF).tolist() == [[333 // 16, 555 // 16]]
     assert 0x646464 < dots[0, 700 // 16] < 0xC8C8C8  # an edge is only averaged
+
+
+def test_versions_count_as_the_same_only_if_all_of_them_was_compared():
+    def is_same(a, b):
+        pair = Pair([Side("A", Values(a, "uint8")), Side("B", Values(b, "uint8"))], True)
+        assert not pair.is_same
+        finished(pair.examine(Tolerance()))
+        return pair.is_same
+
+    assert is_same(b"abc", b"abc")
+    assert not any(is_same(b"abc", other) for other in (b"abd", b"ab", b"abcd"))

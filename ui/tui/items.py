@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from offtrace.replay.engine.region import Bytes, Region
-from offtrace.replay.tools.history.flow import Flow, Part
+from offtrace.replay.tools.history.flow import Flow, Move, Part
 from offtrace.replay.tools.history.shapes import shape_of
 from offtrace.tracer.analysis.contents import DTYPES, Piece, likely_dtype
 from offtrace.tracer.analysis.details import Layout
@@ -21,6 +21,7 @@ from offtrace.ui.tui.pair import Version
 from offtrace.ui.tui.session import Session
 
 _MOST_ITEMS = 64
+_POOL_BYTES, _WINDOW_BYTES = 1 << 30, 64 << 20
 
 
 @dataclass(eq=False)
@@ -62,6 +63,26 @@ class Item:
         return self.region.address + self.region.offset_of(position) - self.part.start
 
 
+def narrowed(part: Part, offset: int | None = None) -> tuple[Part, int | None]:
+    """Of a framework's huge pool, only a window around the offset; with the offset in that."""
+    if part.size <= _POOL_BYTES or part.memory.key:
+        return part, offset
+    skipped = max(0, min(offset or 0, part.size - 1)) // _WINDOW_BYTES * _WINDOW_BYTES
+    window = _within(part, part.start + skipped, min(_WINDOW_BYTES, part.size - skipped))
+    return window, offset and offset - skipped
+
+
+def _within(part: Part, start: int, size: int) -> Part:
+    return Part(part.memory, start, size, part.memory.title + f"+{start:#x}" * bool(start))
+
+
+def _moved(move: Move) -> Part:
+    """All of its object; but of a large block, only what it moves."""
+    if move.region and move.part.size > _WINDOW_BYTES and not move.part.memory.key:
+        return _within(move.part, move.region.address, move.region.extent)
+    return narrowed(move.part)[0]
+
+
 def items_at(session: Session, call: Call) -> Steps[list[Item]]:
     flow = session.flow_at(call.id)
     items = _operands(session, flow, call) if flow and flow.is_launch(call.id) else []
@@ -76,12 +97,14 @@ def items_at(session: Session, call: Call) -> Steps[list[Item]]:
             move.part.name if move and move.part.memory.variable not in piece.title.split() else ""
         )
         items.append(
-            Item(name, move and move.part, piece, move.region if move and is_exact else None)
+            Item(name, move and _moved(move), piece, move.region if move and is_exact else None)
         )
     for move in () if items else moves:
         if move.kind != "freed":
             items += [
-                Item(m.part.name, m.part, is_written=m.writes) for m in (move, move.source) if m
+                Item(_moved(m).name, _moved(m), is_written=m.writes)
+                for m in (move, move.source)
+                if m
             ]
     return items
 
@@ -90,7 +113,9 @@ def _operands(session: Session, flow: Flow, call: Call) -> list[Item]:
     """Those that a replay found, or else those that the trace names."""
     items: dict[Part, Item] = {}
     for operand in flow.operands(call.id):
-        item = items.setdefault(part := flow.whole(operand.memory), Item(part.name, part))
+        item = items.setdefault(
+            part := narrowed(flow.whole(operand.memory))[0], Item(part.name, part)
+        )
         item.is_written = item.is_written or operand.access == Access.WRITES or None
     if (seen := session.inspector and session.inspector.checkpoints.operands(call.id)) is not None:
         items = {
@@ -120,9 +145,7 @@ def _add_capsule_contents(flow: Flow, launch: Call, items: dict[Part, Item]) -> 
         for note, move in zip(call.notes(notes.OPERAND), moves, strict=False):
             assert move.region
             start, size = move.region.address, len(note["data"])
-            part = replace(move.part, start=start, size=size)
-            if part != move.part:
-                part = replace(part, name=f"{part.name}+{start - move.part.start:#x}")
+            part = move.part if size == move.part.size else _within(move.part, start, size)
             item = items.setdefault(part, Item(part.name, part))
             item.before, item.after = before.get(note["name"], note)["data"], note["data"]
             item.layout = Layout(note["dtype"] if note["dtype"] in DTYPES else "")
@@ -151,7 +174,7 @@ def named(items: Sequence[Item], flow: Flow, call: int, name: str) -> Part:
     parts = flow.named(address[1] if address else name)
     part = next((each for each in parts if flow.exists(each.memory, call)), parts[0])
     starting = (i.part for i in items if i.part and i.part.overlaps(part))
-    return next((each for each in starting if each.start == part.start), part)
+    return next((each for each in starting if each.start == part.start), narrowed(part)[0])
 
 
 @dataclass

@@ -50,6 +50,14 @@ class Pair:
     def __len__(self) -> int:
         return len(self.subject.values)
 
+    @property
+    def is_same(self) -> bool:
+        """False too if a side is too large to be compared."""
+        sizes = {len(side.values.data) for side in self.sides}
+        return len(self.sides) == 1 or (
+            len(sizes) == 1 and self.marks is not None and not self.differences
+        )
+
     def examine(self, tolerance: Tolerance) -> Steps[None]:
         for side in self.sides:
             yield from side.values.load()

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -29,6 +29,8 @@ from offtrace.tracer.analysis.contents import likely_dtype
 from offtrace.tracer.analysis.details import Layout
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.model.pausing import finished
+
+_SAMPLE_BYTES = 1 << 16  # from which a type is guessed
 
 
 @dataclass(frozen=True)
@@ -155,10 +157,11 @@ class Debugger:
         call = flow.nearest_launch(part, 0)
         writes = (m.call for use in flow.uses(part) for m in flow.moves(use) if m.region)
         call = next(writes, flow.uses(part)[0]) if call is None else call
-        found = self._inspector.waited(lambda: self._inspector.snapshot(call, part))
+        sample = replace(part, size=min(part.size, _SAMPLE_BYTES))
+        found = self._inspector.waited(lambda: self._inspector.snapshot(call, sample))
         if declared := self._inspector.checkpoints.declared.get(part):
             return finished(shape_of(flow, part, 0, *declared)).layout, []
-        guess = likely_dtype(b"" if found.after is None else found.after[: 1 << 16].tobytes())
+        guess = likely_dtype(b"" if found.after is None else found.after)
         return Layout(guess), [f"the type {guess} is a guess; --dtype names another"]
 
 
