@@ -61,6 +61,10 @@ class DataDisplay(View):
         return np.dtype(self.contents.shape.dtype or "uint8").itemsize
 
     def _say(self, text: str) -> None:
+        self._put_message(text)
+        self._redraw()
+
+    def _put_message(self, text: str) -> None:
         def rows(width: int) -> Iterator[Row]:
             for number, line in enumerate(text.split("\n")):
                 yield BLANK
@@ -68,7 +72,6 @@ class DataDisplay(View):
 
         self._views, self.contents.pair = [], None
         self.contents.message = lambda width: list(rows(width))
-        self._redraw()
 
     def _keys(self) -> list[Part | int]:
         """Under which the user's choices for the item are kept. Images have rows of their own."""

@@ -148,7 +148,8 @@ class DataFetching(DataDisplay):
                 if not found.is_pending or len(found.own) > len(self._versions.own):
                     break
                 if not found.own and not tick % _TICKS_TO_PROGRESS:
-                    self._say(self._why_empty(call))
+                    self._put_message(self._why_empty(call))
+                    self.contents.changed()
         finally:
             session.report("fetch", "")
         if focus := self._unmet:

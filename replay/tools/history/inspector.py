@@ -5,6 +5,7 @@ import itertools
 import queue
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 from offtrace.replay.engine.job import Options
@@ -40,6 +41,7 @@ class Inspector:
         self.checkpoints, self.caveats = Checkpoints(flow), Caveats()
         self._replay: KeptReplay | None = None
         self._retired: list[KeptReplay] = []
+        self._process_of = lru_cache(1)(lambda call: flow.trace.call(call).process)
         self._serials = itertools.count()
         self._wish: _Wish | None = None
         self._order = self._passed = -1  # serials
@@ -78,7 +80,7 @@ class Inspector:
         self.checkpoints.focus = wish.call
         self.catch_up()
         found, replay = look(), self._replay
-        process = self.flow.trace.call(wish.call).process
+        process = self._process_of(wish.call)
         is_running = replay and replay.process == process and self._ending is None
         if found is not None:
             if replay and is_running and (not self._wish or self._wish.call != wish.call):
