@@ -64,6 +64,7 @@ class Breakdowns:
 
     def crash(self, call: Call, cause: str, hint: str | None) -> Finding:
         what = title_of_launch(call) if call.launch is not None else call.function
+        cause += ", NVIDIA's error for an illegal access" * (cause == "-9999")
         dump = suggested("dump", self._trace.path, "--calls", f":{call.id + 1}")
         advice = (
             f"Likely cause: {hint}."

@@ -47,6 +47,10 @@ class Step(NamedTuple):
         return bool(re.search(r"@_Z\d+atom", self.instruction))
 
     @property
+    def stores_constant(self) -> bool:
+        return bool(re.match(r"store (volatile )?i\d+ -?\d+,", self.instruction))
+
+    @property
     def writes(self) -> bool:
         return bool(_WRITES.search(self.instruction))
 

@@ -235,7 +235,10 @@ class Reading:
         has_lock = entry.space != "local" and "atom" in self._code and _ORDERING.search(self._code)
         is_deliberate = bool(has_lock or (is_volatile and writer.group == other.group))
         message += "; the kernel may order them itself" * is_deliberate
-        severity: Severity = "warning" if is_deliberate or lacks_only_fence else "error"
+        # As in a flood fill, where an item that misses the mark only repeats some work.
+        is_mark = entry.space == "global" and verb == "reads" and writer.stores_constant
+        message += "; it stores a constant, so the order may not matter" * is_mark
+        severity: Severity = "warning" if is_deliberate or lacks_only_fence or is_mark else "error"
         finding = Finding("kernel-race", severity, self._call.id, message, advice)
         finding.other_kernel_site, finding.other_kernel_line = self._place(other)
         self._add(finding, memory, writer)
