@@ -77,7 +77,9 @@ class Numbers:
             device = self._choose(recorded)
             self._live[recorded] = device.index
             self._run.findings.ran_on(device.title)
-            if device.index != recorded or self._kinds != self._recorded_kinds:
+            # Without the other kind's devices before it, a device has another number.
+            is_moved = device.index != recorded and (self._wanted or not self._has_both)
+            if is_moved or self._kinds != self._recorded_kinds:
                 self._run.conditions.change("the device")
         return self._live[recorded]
 
@@ -86,8 +88,12 @@ class Numbers:
         """The live number of each recorded device that a call has named."""
         return self._live
 
+    @property
+    def _has_both(self) -> bool:
+        return len(set(map(is_host_plugin, self._targets))) > 1
+
     def _choose(self, recorded: int) -> Device:
-        has_both = len(set(map(is_host_plugin, self._targets))) > 1
+        has_both = self._has_both
         devices = _devices_of(self._runtime, is_host=has_both and self._kinds == {True})
         if not devices:
             raise OfftraceError(

@@ -34,7 +34,10 @@ def explain_crash(
         pointers = sorted(near, key=lambda each: (each > address, abs(address - each)))
     if not pointers:
         return
-    if stray := parameters.get(pointers[0]):
+    if (stray := parameters.get(pointers[0])) and address is None and len(strays) > 1:
+        names = " or ".join(each.variable for each in strays)
+        cause = f"{names} points to memory that nothing mapped or allocated"
+    elif stray:
         cause = f"{stray.variable} points to memory that nothing mapped or allocated"
         crash.object, crash.argument = stray.variable, stray.position
     else:

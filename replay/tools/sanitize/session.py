@@ -133,9 +133,10 @@ class Session:
             return None
         # A region's own location outlasts tail calls, and its task's move to another thread.
         made, site = self.trace.call(call), plain_site(self.trace.site(call))
-        if made.function in KINDS and (made.launch is not None or not (site and site["line"])):
+        if made.function in KINDS:
             path, function, line = location_of(made, [])
-            if path and line:
+            is_inside = site and site["line"] and site["function"] == function
+            if path and line and (made.launch is not None or not is_inside):
                 return Site(function=function, file=posixpath.basename(path), line=line)
         return site
 

@@ -5,6 +5,8 @@
  */
 #include "rules.h"
 
+#include <dlfcn.h>
+
 enum { MOST_QUIET_CHECKS = 64 }; /* then the address is taken to be out of use */
 enum { PIECE_BYTES = 16 << 20, STEP_BYTES = 64, LONGEST_GAP = 16 << 10 };
 
@@ -129,15 +131,37 @@ static bool uses(Thread *t, const Lists *lists, const void *mappers, const Expos
     return false;
 }
 
+/* A cudaMemcpy to the device returns before its bytes arrive, and the runtime's own streams do not
+ * wait for it. The wait is bounded, since work on that stream might be waiting for the program. */
+static void await_default_stream(void)
+{
+    enum { CUDA_NOT_READY = 600, LONGEST_WAIT_NS = 1000000000 };
+    static int (*query)(void *stream);
+    static bool was_sought;
+    if (!was_sought) {
+        void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+        query = driver ? dlsym(driver, "cuStreamQuery") : NULL;
+        dlerror();
+        was_sought = true;
+    }
+    int64_t deadline = monotonic_ns() + LONGEST_WAIT_NS;
+    while (query && query(NULL) == CUDA_NOT_READY && monotonic_ns() < deadline)
+        nap(10000);
+}
+
 bool capture_outside_writes(Thread *t, const Lists *lists, const void *mappers)
 {
     if (!LOAD(exposed) || !by_program(t) || is_synthetic(t))
         return false;
     begin_work();
     pthread_mutex_lock(&lock);
+    bool has_waited = false;
     for (Exposed *e = exposed; e; e = e->next) {
         if (!uses(t, lists, mappers, e))
             continue;
+        if (!has_waited)
+            await_default_stream();
+        has_waited = true;
         /* Another thread's kernel may be changing it. */
         has_lost_track |= !e->is_current || !sole_work() || !compare(t, e);
         e->is_current = false;
