@@ -6,6 +6,7 @@ from typing import NamedTuple
 from offtrace.tracer.analysis.stats import Stats, UsageStats
 from offtrace.tracer.analysis.text import counted, duration_text, size_text
 from offtrace.tracer.model.effects import CLOCKS
+from offtrace.tracer.trace.stacks import is_in_backward_pass
 from offtrace.tracer.trace.symbols import short_name
 
 _NONE = "–"  # noqa: RUF001
@@ -146,7 +147,7 @@ def _sites(stats: Stats) -> Figures:
     remarks = []
     if more := len(stats.sites) - len(sites):
         remarks.append(f"`stats --json` lists {more:,} more.")
-    if not all(site.line for site in sites):
+    if not all(site.line or is_in_backward_pass(site.function) for site in sites):
         remarks.append("For lines, build the program with -g.")
     headings = "Calls", "Total", "To device", "From device", "Most time in"
     return Figures("Call site", headings, rows, [s.total_ns for s in sites], " ".join(remarks))

@@ -10,7 +10,7 @@ from offtrace.tracer.trace.reader import Trace
 # These only pick the device, which is compared by itself, or set caching, logging and waiting.
 _HARMLESS_VARIABLES = re.compile(
     r"^OCL_ICD_|^OPENCL_VENDOR|CACHE|VISIBLE|^POCL_DEBUG|_INFO$|BLOCKTIME|WAIT_POLICY"
-    r"|^OMP_TARGET_OFFLOAD|^OMP_DEFAULT_DEVICE"
+    r"|^OMP_TARGET_OFFLOAD|^OMP_DEFAULT_DEVICE|^PYTORCH_|^XLA_"
 )
 
 

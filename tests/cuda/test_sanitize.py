@@ -6,6 +6,8 @@ import sys
 import pytest
 
 from offtrace.replay import sanitize
+from offtrace.replay.tools.sanitize.cuda_transfers import first_on_second_stream
+from offtrace.tracer import Trace
 
 
 def test_names_each_mistake(scene):
@@ -21,6 +23,12 @@ def test_names_each_mistake(scene):
 def test_memory_that_cannot_move_is_unchecked_and_not_blamed(scene, name):
     report = sanitize(scene(name), compute_sanitizer=False)
     assert (report.findings, report.status) == ([], "incomplete")
+
+
+def test_only_work_on_several_streams_is_unchecked_for_races(scene):
+    for name, is_listed in (("streams", True), ("plain", False)):
+        with Trace(scene(name)) as trace:
+            assert bool(first_on_second_stream(trace)) == is_listed
 
 
 # It runs the command, and gives the log that the real tool gave for a like fault on a GPU.

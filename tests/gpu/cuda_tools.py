@@ -12,6 +12,7 @@ from support.commands import offtrace, record, run
 from support.openmp import SAMPLES
 
 LOCKS = {}
+WITHOUT_POOLS = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
 FAULTS = CUDA_PROGRAMS / "faults"
 # The rule that each mode of kernels.cu breaks.
 RULES = {
@@ -64,8 +65,8 @@ def reproduces(trace, folder):
     return done.stdout
 
 
-def sanitized(trace):
-    report = offtrace_json("sanitize", trace, expect=None)
+def sanitized(trace, *flags):
+    report = offtrace_json("sanitize", trace, *flags, expect=None)
     return report, [each for each in report["findings"] if each["severity"] == "error"]
 
 
@@ -99,6 +100,29 @@ def no_error_in_training(folder, _nvcc):
     report, errors = sanitized(training(folder))
     assert not errors, errors
     return json.dumps([report["findings"], report["unchecked"]])
+
+
+def no_error_without_pools(folder, _nvcc):
+    """Of the first step, with guard zones around each tensor."""
+    trace = recorded_script(folder, SAMPLES / "train.py", env=WITHOUT_POOLS)
+    report, errors = sanitized(trace, "--launches=0:170", "--no-compute-sanitizer")
+    assert not errors, [each["message"] for each in errors]
+    return json.dumps([[each["message"] for each in report["findings"]], report["unchecked"]])
+
+
+def triton_overrun(folder, _nvcc):
+    script = FAULTS / "triton_overrun.py"
+    report, errors = sanitized(recorded_script(folder, script, env=WITHOUT_POOLS))
+    places = [(place_of(each["site"]), place_of(each["kernel_site"])) for each in errors]
+    assert places == [(place(script, "# fault"), place(script, "# inside"))], report
+    assert "wrote 112 bytes past the end of argument 1" in errors[0]["message"], errors
+    return errors[0]["message"]
+
+
+def nan_in_a_gradient(folder, _nvcc):
+    first = first_nan(recorded_script(folder, FAULTS / "backward_nan.py"))
+    assert first["site"]["function"] == "SqrtBackward0", first
+    return first["message"]
 
 
 def training_as_c(folder, _nvcc):
@@ -168,17 +192,13 @@ def two_runs(folder, nvcc):
     return first["message"]
 
 
-_FIRST = (
-    nan_in_a_layer,
-    cublas_capsule,
-    triton_access,
-    no_error_in_training,
-    edited_kernel,
+_SLOW = no_error_without_pools, no_error_in_training, no_nan_in_training, training_as_c
+_OTHERS = (
+    nan_in_a_layer, nan_in_a_gradient, triton_access, triton_overrun, cublas_capsule, edited_kernel,
     two_runs,
-)
+)  # fmt: skip
 CHECKS = {
-    **{each.__name__: each for each in _FIRST},
+    **{each.__name__: each for each in (*_SLOW, *_OTHERS)},
     **{f"sanitize_{mode}": partial(planted, mode) for mode in ("none", *RULES)},
     **{f"nan_in_{dtype}": partial(nan_in_16_bits, dtype) for dtype in ("float16", "bfloat16")},
-    **{each.__name__: each for each in (no_nan_in_training, training_as_c)},
 }

@@ -15,6 +15,9 @@ from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.data import Omitted
 from offtrace.tracer.trace.reader import Trace
 
+_ADDRESSES = range(0x7000 << 32, 1 << 47)  # where the driver puts memory
+_SHOWN_ADDRESSES, _LONGEST_TYPE = 4, 60
+
 
 class CudaDetails(Details):
     def __init__(self, trace: Trace) -> None:
@@ -59,7 +62,14 @@ class CudaDetails(Details):
 
 def _argument(position: int, value: bytes, type_: str) -> Argument:
     address = int.from_bytes(value, "little") * (len(value) == 8)
-    return Argument(f"argument {position}", scalar_text(value), type_, address=address)
+    text = scalar_text(value)
+    words = memoryview(value[: len(value) // 8 * 8]).cast("Q") if len(value) > 8 else ()
+    if inside := [hex(word) for word in dict.fromkeys(words) if word in _ADDRESSES]:
+        more = len(inside) > _SHOWN_ADDRESSES
+        listed = ", ".join(inside[:_SHOWN_ADDRESSES]) + ", …" * more
+        text = f"<{len(value):,} bytes with {listed}>"
+    type_ = type_ if len(type_) <= _LONGEST_TYPE else ""
+    return Argument(f"argument {position}", text, type_, address=address)
 
 
 def _parameter_types(kernel: str) -> list[str]:

@@ -7,7 +7,7 @@ from offtrace.tracer.analysis.source_terms import in_source_terms
 from offtrace.tracer.analysis.text import duration_text, printable
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.run_numbers import RunNumbers
-from offtrace.tracer.trace.stacks import Frame, Stacks, plain_site
+from offtrace.tracer.trace.stacks import Frame, Stacks, is_in_backward_pass, plain_site
 from offtrace.tracer.trace.symbols import short_name
 
 _SHOWN_CHARACTERS = 60
@@ -66,6 +66,8 @@ def remarks_text(call: Call, numbers: RunNumbers) -> str:
 
 
 def site_remark(site: Frame | None) -> str:
+    if site and is_in_backward_pass(site.function) and not site.line:
+        return f"  in {site.function}"
     return printable(f"  at {site}") if site and site.line else ""
 
 

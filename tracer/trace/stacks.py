@@ -8,6 +8,9 @@ from typing import Any, NamedTuple, TypedDict
 
 from offtrace.tracer.api import notes
 
+_BACKWARD_NAME = r"\w+Backward\d*|AccumulateGrad"
+_AUTOGRAD_NODE = re.compile(rf"torch::autograd::(?:generated::)?({_BACKWARD_NAME})::apply\(")
+
 
 class Frame(NamedTuple):
     """What is not known is None, as the line is in a program that was built without `-g`."""
@@ -79,7 +82,7 @@ class Stacks:
                     function_of_region(each.function) for each in own if each.path == site.path
                 )
                 site = site._replace(function=function or next(filter(None, outer), None))
-            self._sites[number] = site
+            self._sites[number] = site or _backward_operator(self.frames(number))
         return self._sites[number]
 
     def callers(self, number: int) -> list[Frame]:
@@ -91,6 +94,17 @@ class Stacks:
             for frame in own
             if function_of_region(frame.function) == frame.function != (site and site.function)
         ]
+
+
+def _backward_operator(frames: list[Frame]) -> Frame | None:
+    """PyTorch's backward pass has a thread of its own, with none of the user's code."""
+    found = (_AUTOGRAD_NODE.match(frame.function or "") for frame in frames)
+    node = next(filter(None, found), None)
+    return node and Frame(node[1], None, None, "the backward pass", is_own=False)
+
+
+def is_in_backward_pass(function: str | None) -> bool:
+    return bool(re.fullmatch(_BACKWARD_NAME, function or ""))
 
 
 def function_of_region(name: str | None) -> str | None:

@@ -5,11 +5,14 @@ import re
 from functools import cache
 
 _LONGEST_NAME = 72
+# PyTorch's. The first say nothing of the operation, and the others tell its forms apart.
+_WRAPPERS = ("gpu_kernel_impl", "func_wrapper", "TensorList", "LoadWith", "StoreWith", "Trivial")
+_HALF_TYPES = ("BFloat16", "Half")
 _INNERMOST_PARENTHESES = re.compile(r"\([^()]*\)")
 _LAMBDA = re.compile(r"::(operator|'lambda\d*'|\{lambda#\d+\})( const)?")
 _QUALIFIED_NAME = re.compile(r"\b[A-Za-z_]\w*(?:::+\w+)*")
 _UNTELLING = re.compile(
-    r"(std|c10|cuda::std)::.*|void|const|bool|true|false|(un)?signed|char|short|int|long|float|double"
+    r"(?!.*::(multiplies|divides|plus|minus)$)(std|c10|cuda::std)::.*|void|const|bool|true|false|(un)?signed|char|short|int|long|float|double"
 )
 
 
@@ -51,8 +54,10 @@ def short_name(kernel: str | None) -> str:
     if not kernel or len(kernel) <= _LONGEST_NAME or not _is_function(kernel):
         return kernel or ""
     name, *arguments = _words_of(kernel) or [kernel]
-    if "<" not in kernel.partition("(")[0] and not arguments:
+    if "<" not in kernel.replace("(anonymous namespace)", "").partition("(")[0] and not arguments:
         return f"{name}(…)"
+    arguments = [each for each in arguments if not each.startswith(_WRAPPERS)] or arguments
     while len(arguments) > 1 and len(", ".join([name, *arguments])) > _LONGEST_NAME:
         del arguments[-2]  # the innermost is the operation, and the others wrap it
+    arguments += [each for each in _HALF_TYPES if f"c10::{each}" in kernel][:1]
     return f"{name}<{', '.join([*arguments, '…'])}>"

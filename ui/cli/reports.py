@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from offtrace.tracer.analysis.text import counted, printable, size_text
-from offtrace.tracer.trace.stacks import Site, site_text
+from offtrace.tracer.trace.stacks import Site, is_in_backward_pass, site_text
 from offtrace.ui.cli.common import styled
 
 if TYPE_CHECKING:
@@ -40,9 +40,11 @@ def print_report(report: "Report", *, named: bool, said: Sequence[str] = ()) -> 
 
 
 def with_site(text: str, site: Site | None) -> str:
-    return (
-        f"{text.rstrip()}\ncalled {printable(site_text(site))}" if site and site["line"] else text
-    )
+    if site and site["line"]:
+        return f"{text.rstrip()}\ncalled {printable(site_text(site))}"
+    if site and is_in_backward_pass(site["function"]):
+        return f"{text.rstrip()}\ncalled in the backward pass, by {site['function']}"
+    return text
 
 
 def print_findings(kind: str, colour: str, findings: Sequence[tuple[int, str]]) -> None:

@@ -26,6 +26,7 @@ _ALIGNMENT = 256
 _LARGEST_BYTES = 1 << 30
 _POOL_GRAIN = 2 << 20
 _POOLING_LIBRARIES = re.compile(r"c10_cuda|xla|pjrt|cupy|^memory\.cpython|tensorflow|librmm")
+_WITHOUT_POOLS = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1", "XLA_PYTHON_CLIENT_ALLOCATOR": "platform"}
 
 _POOLED = (
     "its arrays lie in a framework's pool, with no bounds between them; record with "
@@ -58,6 +59,9 @@ class _Guard:
 
 def _is_pool(launch: Launch, allocation: Allocation) -> bool:
     if allocation.size % _POOL_GRAIN or allocation.about:
+        return False
+    variables = launch.s.run.trace.meta.get("environment", {})
+    if any(variables.get(name) == value for name, value in _WITHOUT_POOLS.items()):
         return False
     stack = [] if allocation.made_by is None else launch.s.run.trace.stack(allocation.made_by)
     if stack:

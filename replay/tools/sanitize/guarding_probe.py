@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
+from offtrace.replay.backends.cuda.driver import DriverError, status_name
 from offtrace.replay.backends.registry import API_OF
 from offtrace.replay.backends.shared.changes import UnfitError
 from offtrace.replay.engine.launch import Launch
@@ -56,5 +57,8 @@ def stopped_by_a_fault(run: Run) -> Iterator[None]:
     try:
         yield
     except (DeviceError, UnfitError) as error:
-        run.send(DeviceFault(str(error.__context__ or error)))
+        cause = error.__context__ or error
+        run.send(
+            DeviceFault(status_name(cause.status) if isinstance(cause, DriverError) else str(cause))
+        )
         raise Stop from None

@@ -12,6 +12,7 @@ import numpy as np
 from offtrace.replay.backends.omp.unordered import may_have_atomics
 from offtrace.replay.backends.registry import backend_of
 from offtrace.replay.engine.run import Probe
+from offtrace.replay.tools.sanitize.cuda_transfers import first_on_second_stream
 from offtrace.replay.tools.sanitize.race_probes import (
     Answer,
     Question,
@@ -32,18 +33,15 @@ from offtrace.tracer.analysis.races import (
     may_overlap_commands,
 )
 from offtrace.tracer.analysis.text import counted
-from offtrace.tracer.api.effects import Create
-from offtrace.tracer.model.declared import functions_with
 
-_STREAM_MAKERS = [name for name, made in functions_with(Create).items() if made.kind == "stream"]
 _MOST_PAIRS = 256  # with a launch, since each may run it several times
 
 
 def check_queue_races(session: Session) -> None:
     trace = session.trace
-    if stream := next(trace.calls(functions=_STREAM_MAKERS), None):
+    if second := first_on_second_stream(trace):
         why = "the order of CUDA's streams is not modelled"
-        session.leave_unchecked(["queue-race"], f"the stream of call {stream.id}", why)
+        session.leave_unchecked(["queue-race"], f"the stream of call {second.id}", why)
     if not may_overlap_commands(trace):
         return
     for process in trace.index.processes:

@@ -68,7 +68,8 @@ class _Process:
         if not self._until_clean("memcheck", self.calls):
             self._leave("racecheck", self.calls, self._failure)
             return
-        broken = {each.kernel for each in self.session.findings if each.rule == "crash"}
+        end = self.session.broke_down_at.get(self.process)
+        broken = {call.kernel for call in self.calls if call.id == end}
         firsts = {call.kernel: call for call in reversed(self.calls)}
         skipped = {kernel for kernel, call in firsts.items() if self._is_a_librarys(call)}
         why = "a library's kernels are checked for races only if --kernel names them"

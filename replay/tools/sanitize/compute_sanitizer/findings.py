@@ -77,10 +77,12 @@ def _fault(session: Session, seen: Report, call: Call, subjects: dict[int, Subje
         same = (each for each in known if subject and each.argument == subject.position)
         finding = next(same, known[0])
         finding.kernel_site = finding.kernel_site or site
-        finding.advice += _NO_LINE * (not finding.kernel_site)
         if finding.rule == "crash":
             finding.message += f": {seen.thread or 'it'} {deed}"
             finding.access = seen.access
+            if seen.space in _ARRAY_ADVICE and not seen.is_misaligned:
+                finding.rule, finding.advice = "out-of-bounds", _ARRAY_ADVICE[seen.space]
+        finding.advice += _NO_LINE * (not finding.kernel_site)
         return
     # The replay with guards would have seen it, if a result depended on such a read.
     severity: Severity = "warning" if seen.access == "read" and subject else "error"
