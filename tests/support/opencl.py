@@ -22,8 +22,8 @@ def pocl_7():
     POCL_7.parent.mkdir(exist_ok=True)
     with (POCL_7.parent / "pocl.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (POCL_7 / "etc/OpenCL/vendors/pocl.icd").exists():
-            packages = "--channel", "conda-forge", "pocl-cpu-minimal=7.1", "opencl-headers>=2025"
+        if not (POCL_7 / "lib/pocl/libpocl-devices-pthread.so").exists():
+            packages = "--channel", "conda-forge", "pocl-cpu=7.1", "opencl-headers>=2025"
             done = run("micromamba", "create", "--quiet", "--yes", "--prefix", POCL_7, *packages)
             assert done.returncode == 0, done.stderr
     return {"OCL_ICD_VENDORS": str(POCL_7 / "lib/libpocl.so.2")}
