@@ -2,6 +2,8 @@
  * With MOCK_COARSE_SVM set, the device has only coarse-grained SVM, as NVIDIA's have. */
 #include "driver.h"
 
+#define FOREIGN_MEMORY ((void *)0x1000) /* plays device memory, which the host cannot read */
+
 static cl_icd_dispatch next;
 
 static cl_mem create_buffer_nv(cl_context context, cl_mem_flags flags, cl_bitfield placement, size_t size,
@@ -22,6 +24,8 @@ static cl_int suggest_size(cl_command_queue queue, cl_kernel kernel, cl_uint dim
 static cl_int set_bytes(cl_command_queue queue, void *start, cl_int value, size_t size, cl_uint count,
                         const cl_event *waits, cl_event *event)
 {
+    if (start == FOREIGN_MEMORY)
+        return next.clEnqueueMarkerWithWaitList(queue, count, waits, event);
     return next.clEnqueueSVMMemFill(queue, start, &(char){value}, 1, size, count, waits, event);
 }
 

@@ -89,8 +89,8 @@ void *wrap_extension(Thread *t, void *platform, const char *name, void *target)
     if (!strcmp(name, "clUpdateMutableCommandsKHR")
         && is_older(platform, "cl_khr_command_buffer_mutable_dispatch", VERSION(0, 9, 2)))
         name = "an older form of clUpdateMutableCommandsKHR";
-    /* In OpenCL and all its extensions, a clGet function changes nothing. */
-    return wrap_by_address(t, name, target, !strncmp(name, "clGet", 5));
+    /* A clGet function changes nothing, but one that gives a device pointer leads to unknown memory. */
+    return wrap_by_address(t, name, target, !strncmp(name, "clGet", 5) && !strstr(name, "Pointer"));
 }
 
 void *extension_function(void *context, const char *name)

@@ -124,6 +124,8 @@ static inline void accepted(Thread *t, const Command *command)
 
 /* transfers.c */
 struct Mapping;
+/* False for device memory that came from another API or an unknown extension: a read would fault. */
+bool can_capture(Thread *t, const void *address);
 void capture_initial(Thread *t, Region region);
 void capture_write(Thread *t, const Command *command, Region region);
 void capture_read(Thread *t, const Command *command, Region region);

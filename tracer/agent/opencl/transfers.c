@@ -27,6 +27,14 @@ static bool is_on_device(Thread *t, Region region)
     return !is_mapped || is_synthetic(t);
 }
 
+bool can_capture(Thread *t, const void *address)
+{
+    if (allocation_at(address).size || readable(t, address, 1))
+        return true;
+    put_gap(t, "a command uses device memory that no recorded call allocated");
+    return false;
+}
+
 static void put_input(Thread *t, Region region)
 {
     put_memory(t, "input", region, 0);

@@ -172,8 +172,9 @@ def pointer_copy(name: str, blocking: str) -> Function:
         blocks_if=blocking,
         follow=f"{_NOT_BLOCKING} || uses.count",
         before="",
-        capture="capture_write(t, &command, span(src_ptr, size));"
-        " capture_read(t, &command, span(dst_ptr, size))",
+        capture="if (!size || can_capture(t, src_ptr))"
+        " { capture_write(t, &command, span(src_ptr, size)); }"
+        " if (!size || can_capture(t, dst_ptr)) capture_read(t, &command, span(dst_ptr, size))",
         does=[Copy(Pointer("src_ptr", "size"), Pointer("dst_ptr", "size"))],
         order="work",
         **{blocking: BOOL},
@@ -191,7 +192,8 @@ def pointer_fill(name: str, target: str, **pattern: Type) -> Function:
         blocks_if="false",
         follow="true",
         before="",
-        capture=f"{scan}capture_read(t, &command, span({target}, size))",
+        capture=f"{scan}if (!size || can_capture(t, {target}))"
+        f" capture_read(t, &command, span({target}, size))",
         does=[Fill(Pointer(target, "size"))],
         order="work",
         **{target: ADDRESS, **pattern},

@@ -5,9 +5,13 @@ static const char il[] = "\x03\x02\x23\x07" STEP_SOURCE;
 
 typedef cl_mem CreateBufferNV(cl_context, cl_mem_flags, cl_bitfield, size_t, void *, cl_int *);
 
-int main(void)
+int main(int count, char **words)
 {
     Device dev = open_extended();
+    if (count > 1 && !strcmp(words[1], "foreign")) { /* device memory that another API allocated */
+        CHECK(BY_ADDRESS(&dev, clEnqueueMemsetINTEL)(dev.queue, (void *)0x1000, 7, 64, NO_EVENTS));
+        return clFinish(dev.queue);
+    }
     CHECK(clReleaseCommandQueue(dev.queue));
     dev.queue = CREATE(BY_ADDRESS(&dev, clCreateCommandQueueWithPropertiesKHR), dev.context, dev.id,
                        (cl_queue_properties[]){CL_QUEUE_PROPERTIES, CL_QUEUE_PROFILING_ENABLE, 0});
