@@ -2,6 +2,7 @@
 
 from offtrace.replay import replay
 from offtrace.tracer import Trace
+from offtrace.tracer.model.snapshots import has_snapshot
 from support import editing, openmp
 from support.capsules import cut
 from support.commands import OFFTRACE, offtrace, run
@@ -25,6 +26,8 @@ def test_a_result_that_is_overwritten_is_still_compared(omp_trace, tmp_path):
             note["data"] = bytes(byte ^ 1 for byte in bytes(note["data"]))
 
     assert replay(omp_trace(PROGRAM)).status == "match"
+    with Trace(omp_trace(PROGRAM)) as whole:
+        assert not has_snapshot(whole)
     trace = editing.edited(omp_trace(PROGRAM), tmp_path / "spoiled", spoil)
     assert replay(trace, device=1).status == "mismatch"
 

@@ -20,6 +20,7 @@ from offtrace.tracer.model.effects import Transfers
 from offtrace.tracer.model.lifetimes import LateUse, Lifetimes
 from offtrace.tracer.model.model import Detail, Model
 from offtrace.tracer.model.order import is_in_order
+from offtrace.tracer.model.snapshots import has_snapshot
 from offtrace.tracer.trace.batch import Batch, Group, batches
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.reader import Trace
@@ -83,14 +84,14 @@ class _Check:
         self._model, self._waste = Model(trace, Detail.CHANGES), Waste()
         self._synthetic: list[Column] = [np.empty(0, np.int64)]
         self._gap, self._past_gap = first_gap(trace), False
-        self._is_partial = self._has_gates = self._out_of_order = False
+        self._is_partial = has_snapshot(trace)
+        self._has_gates = self._out_of_order = False
         self._transfer_queues, self._all_block = set[int](), len(trace.index.threads) == 1
 
     def run(self) -> CheckReport:
         trace = self._trace
         for batch in batches(trace):
             self._synthetic.append(batch.columns.id[batch.synthetic])
-            self._is_partial |= bool(batch.synthetic.any())
             if self._is_partial and not self._past_gap:  # as after an attach
                 self._gap = min([self._gap, *(c for c, _ in batch.notes_by_call(notes.MISSING))])
             self._add_failures(batch)

@@ -45,7 +45,8 @@ class DeviceBlock:
     device: int
     is_mapped: bool = True
     is_unified: bool = False  # the host's own memory, for the time of one launch
-    is_guess: bool = False  # such memory may be none of the kernel's
+    is_guess: bool = False  # such memory may hold more than the kernel's
+    is_incidental: bool = False  # or none of it: no item points into it
     made_by: int | None = None  # the id of a call of the program's
     array: Array | None = None  # the variable that it is a copy of, or of a part of
     padding: Padding | None = None

@@ -54,7 +54,7 @@ def check(
         ),
     )
     hidden = None
-    if block and block.is_guess and before and not s.run.conditions.changed_set_up:
+    if block and block.is_incidental and before and not s.run.conditions.changed_set_up:
         # What only the recording changed is the work of the runtime or of another thread.
         untouched = found == s.run.host.pointers.translated(as_bytes(before))
         hidden = untouched & whole_elements(as_bytes(note["data"]) != as_bytes(before), "uint64")

@@ -32,6 +32,8 @@ def host_blocks(s: State, maps: MapCall | None) -> Iterator[None]:
     for address, size, item, is_guess in note["ranges"]:
         block = DeviceBlock(address, size, _name(s, maps, address, size, item), device, False)
         block.is_unified, block.is_guess = True, is_guess
+        is_named = any(0 <= each.begin - address < size for each in maps.items)
+        block.is_incidental = is_guess and not is_named
         s.memory.expose(block, Span(address, size, s.run.host.shadow(address, size)))
         blocks.append(block)
     try:
