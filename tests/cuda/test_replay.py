@@ -6,7 +6,7 @@ import pytest
 
 from offtrace.replay import replay
 from offtrace.tracer import OfftraceError, Trace
-from support.commands import offtrace
+from support.commands import offtrace, offtrace_json
 
 # Launches, and results that come back.
 CORRECT = {
@@ -86,3 +86,8 @@ def test_several_gpus_replay_on_one_and_nccl_is_named(scene):
     assert [each.kind for each in report.skipped] == ["not-replayed", "differs-after-gap"]
     assert "NCCL kernel" in report.skipped[0].reason
     assert any("several GPUs" in note for note in report.notes)
+
+
+def test_frequent_queries_are_recorded_and_then_counted(scene):
+    info = offtrace_json("info", scene("reset"))
+    assert (info["calls"] // 1000, info["counted_calls"]) == (10, 2000)

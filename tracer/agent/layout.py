@@ -29,6 +29,10 @@ MOST_STACKS = 64 * KIB
 MOST_STACK_FRAMES = 128  # native ones, and as many of Python's
 LONGEST_STACK_TEXT = 2 * KIB
 
+# PyTorch asks for the current device 16 times for each launch. Beyond this many calls, queries of
+# that kind are only counted.
+RECORDED_QUERIES = 10_000
+
 RING_FREE, RING_CLAIMED, RING_OPEN = 0, 1, 2
 RECORDER_STOPPED, RECORDER_STALLED = 1, 2
 STALL_SECONDS = 120  # how long a program waits for a recorder that runs but makes no progress
@@ -80,6 +84,7 @@ class Session(Structure):
         ("launches_selected", c_uint64),
         ("first_launch", c_uint64),
         ("end_launch", c_uint64),
+        ("open_snapshots", c_uint32),  # the recorder does not end a recording during one
         ("stopped_on", c_uint32),
         ("nan_origins", c_uint32),
         ("nan_segments", c_uint32 * NAN_SEGMENTS),  # in which a NaN appeared on a device
@@ -98,6 +103,7 @@ class Session(Structure):
         ("snapshot_cost", c_uint64),  # that figure, when this segment first reached its limit
         ("kernel_glob", c_uint8 * 1024),
         ("invitation", c_uint8 * 64),  # the socket of a later recorder
+        ("frequent_queries", c_uint64),  # see `RECORDED_QUERIES`
         ("ring_states", c_uint32 * RING_COUNT),
         ("ring_lives", c_uint32 * (RING_COUNT * LIFE_WORDS)),  # each held by the ring's thread
     )

@@ -27,6 +27,7 @@ class Overview:
     duration_ns: int
     calls: int
     failed_calls: int
+    counted_calls: int  # frequent queries that have no record
     unfinished_calls: list[int]
     launches: int
     run_launches: list[tuple[int, int]]  # half-open, by their numbers in the whole run
@@ -64,6 +65,7 @@ def overview_of(trace: Trace) -> Overview:
         duration_ns=index.end_ns - index.blocks[0].start_ns if index.blocks else 0,
         calls=index.calls,
         failed_calls=sum(totals.failures for totals in index.functions.values()),
+        counted_calls=sum(fact["calls"] for fact in trace.facts(notes.COUNTED)),
         unfinished_calls=index.unfinished,
         launches=index.launches,
         run_launches=[(s.start, s.stop) for s in trace.run_numbers.stretches(index.launches)],

@@ -121,6 +121,10 @@ class Process(TypedDict):
     machine_cpus: Count
 
 
+class Counted(TypedDict):
+    calls: Count
+
+
 class Fork(TypedDict):
     process: Count
     parent: Count
@@ -227,6 +231,7 @@ HOOKED = Fact("hooked", Hooked)
 DEVICE = Fact("device", Device)
 DEVICE_SEEN = Fact("device seen", Device)
 PROCESS = Fact("process", Process)
+COUNTED = Fact("counted", Counted)
 FORK = Fact("fork", Fork)
 SEGMENT = Fact("segment", Segment)
 RUN_NUMBERS = Fact("run numbers", RunNumbers, _starts_ascend)

@@ -68,7 +68,7 @@ def attach(
 
         recorder.follow(is_over)
         if not target.has_ended():
-            recorder.await_last_launch()
+            recorder.await_last_launch(target.has_ended)
         if target.has_ended():
             recorder.await_children(descendants.running)
             recorder.end(target.exit_code())

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from offtrace.tracer.trace.writer import Writer
 
 _LAST_LAUNCH_SECONDS = 0.3
+_LAST_SNAPSHOT_SECONDS = 60
 _LAST_RETURN_SECONDS = 0.5
 _LAST_CHILD_SECONDS = 1
 _CLOSING_PACE_SECONDS = 0.01
@@ -170,7 +171,15 @@ class Recorder:
         session = self._memory.session
         if session.active and session.launches:
             session.end_launch = min(session.end_launch, session.launches + 1)
-            self._drain_while(lambda: bool(session.active) and not is_over(), _LAST_LAUNCH_SECONDS)
+            last_busy = time.monotonic()
+
+            def may_come() -> bool:
+                nonlocal last_busy
+                last_busy = time.monotonic() if session.open_snapshots else last_busy
+                is_soon = time.monotonic() < last_busy + _LAST_LAUNCH_SECONDS
+                return is_soon and bool(session.active) and not is_over()
+
+            self._drain_while(may_come, _LAST_SNAPSHOT_SECONDS)
 
     def await_children(self, running: Callable[[], Iterable[int]]) -> None:
         """Waits briefly for children to exit. One that keeps running is reported as a gap."""
@@ -223,6 +232,8 @@ class Recorder:
         self._writing(self._drain.keep_only_window)
         if self._requests.stop_fact:
             self._writer.index.add_fact(self._requests.stop_fact)
+        if (counted := self._memory.session.frequent_queries - layout.RECORDED_QUERIES) > 0:
+            self._writer.index.add_fact({"fact": "counted", "calls": counted})
         for text in [*gaps, *self._gaps]:
             self._writer.index.add_fact({"fact": "gap", "text": text})
         self._stacks.finish()

@@ -60,6 +60,8 @@ def _fields(overview: Overview, trace: Trace) -> Iterator[tuple[str, str]]:
         f"{o.calls:,} in {duration_text(o.duration_ns)}, from {counted(o.threads, 'thread')} in "
         f"{counted(o.processes, 'process', 'processes')}; {o.failed_calls:,} failed",
     )
+    if o.counted_calls:
+        yield "Counted", f"{o.counted_calls:,} more queries of CUDA's current context or device"
     yield "Unfinished", ", ".join(f"call {call}" for call in o.unfinished_calls)
     names = list(dict.fromkeys(map(short_name, o.kernels)))
     kernels = ", ".join(names[:_SHOWN_KERNELS]) + ", …" * (len(names) > _SHOWN_KERNELS)

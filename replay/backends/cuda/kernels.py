@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from offtrace.replay.backends.cuda.driver import STATUS, Driver, DriverError, status_name
+from offtrace.replay.backends.cuda.unordered import UnorderedKernels
 from offtrace.replay.backends.shared.devices import Device
 from offtrace.replay.engine.run import Run, UnreplayableError
 from offtrace.tracer.api import notes as shared_notes
 from offtrace.tracer.api.cuda import notes
-from offtrace.tracer.api.cuda.images import DamagedImageError, variables_in
+from offtrace.tracer.api.cuda.images import DamagedImageError, parts_for, variables_in
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.data import Data
+from offtrace.tracer.trace.symbols import demangled
 
 NO_CODE = "its code was loaded before the recording, or by a private function of the driver"
 _MOST_SHARED_BYTES, _CLUSTER_WIDTH, _ANY_CLUSTER_SIZE = 8, 11, 14
@@ -42,6 +44,7 @@ class Kernels:
         self.images: dict[int, Data] = {}
         self._functions: dict[int, notes.Function] = {}
         self._modules: dict[tuple[int, int], int] = {}
+        self._unordered: dict[int, UnorderedKernels] = {}
         self._kernels: dict[tuple[int, str, int], Kernel] = {}
         self._listed: set[int] = set()  # live modules whose variables have been given out
 
@@ -88,7 +91,18 @@ class Kernels:
         if key not in self._kernels:
             self._kernels[key] = self.find(self._module(about["module"], context), about)
             self._kernels[key].context = context
+            if self._run.is_confirmation:
+                self._tell_order(about)
         return self._kernels[key]
+
+    def _tell_order(self, about: notes.Function) -> None:
+        """The pass would otherwise unpack each image for each kernel, and for every kind of GPU."""
+        if (module := about["module"]) not in self._unordered:
+            architecture = int(self._device.version.removeprefix("sm_"))
+            parts = parts_for(bytes(self.images[module]), architecture)
+            self._unordered[module] = UnorderedKernels(parts)
+        if (answer := self._unordered[module].is_unordered(about["name"])) is not None:
+            self._run.conditions.is_unordered[demangled(about["name"])] = answer
 
     def new_variables(self, kernel: Kernel) -> Iterator[tuple[str, int, int]]:
         """The name, live address and size of each one in its module. Once for each module."""

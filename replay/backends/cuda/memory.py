@@ -50,8 +50,9 @@ class _Targets(dict[int, Allocation | None]):
     def __missing__(self, word: int) -> Allocation | None:
         if len(self) > _MOST_REMEMBERED_WORDS:
             self.clear()
-        found = self._memory.at(word)
-        if found:
+        if not 1 << 32 <= word < 1 << 48:
+            found = None
+        elif found := self._memory.at(word):
             found.used_to = max(found.used_to, word)
         elif span := self._memory.globals.find(word, 0):  # the end of an array
             found = self._memory.at(span.recorded)

@@ -2,13 +2,12 @@
 
 import contextlib
 import re
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from offtrace.tracer.api.cuda.images import DamagedImageError, Elf, parts_of
-from offtrace.tracer.trace.symbols import demangled
+from offtrace.tracer.api.cuda.images import DamagedImageError, Elf, Part, parts_of
+from offtrace.tracer.trace.symbols import bare_name, demangled
 
 _PTX_ATOMIC = re.compile(rb"\b(?:atom|red)\.[\w.:]*(?:exch|cas|f16|f32|f64)|\bcp\.reduce")
 # Since Volta an instruction has 128 bits, of which the lowest 12 are its opcode.
@@ -29,27 +28,37 @@ def has_unordered_atomic(instructions: bytes | memoryview) -> bool:
     return bool((found | (opcode == _TYPED_REDUCTION) & is_float).any())
 
 
-@lru_cache(maxsize=4)
-def _kernels_in(image: bytes) -> dict[str, list[memoryview]]:
-    """Each kernel's instructions, for each kind of GPU."""
-    kernels: dict[str, list[memoryview]] = {}
-    for part in parts_of(image):
-        if not part.is_ptx and not 0 < part.architecture < _FIRST_ARCHITECTURE:
-            for section in Elf(part.data()).sections:
-                if section.name.startswith(".text."):
-                    name = demangled(section.name.removeprefix(".text."))
-                    kernels.setdefault(name, []).append(section.data)
-    return kernels
+class UnorderedKernels:
+    """Of one image. In PTX, one such kernel counts for all."""
+
+    def __init__(self, parts: Iterable[Part]) -> None:
+        self._instructions: dict[str, list[memoryview]] = {}  # for each kind of GPU
+        self._in_ptx: bool | None = None
+        with contextlib.suppress(DamagedImageError):
+            for part in parts:
+                self._add(part)
+
+    def _add(self, part: Part) -> None:
+        if part.is_ptx:
+            self._in_ptx = self._in_ptx or bool(_PTX_ATOMIC.search(part.data()))
+        elif not 0 < part.architecture < _FIRST_ARCHITECTURE:
+            for name, _, data, *_ in Elf(part.data()).sections:
+                if name.startswith(".text."):
+                    self._instructions.setdefault(name.removeprefix(".text."), []).append(data)
+
+    def symbol_of(self, kernel: str) -> str:
+        bare = bare_name(kernel)
+        alike = (each for each in self._instructions if bare in each)
+        return next((each for each in alike if demangled(each) == kernel), kernel)
+
+    def is_unordered(self, symbol: str) -> bool | None:
+        versions = self._instructions.get(symbol)
+        return any(map(has_unordered_atomic, versions)) if versions else self._in_ptx
 
 
 def is_unordered(code: Sequence[str | bytes], kernel: str) -> bool | None:
-    """In PTX, one such kernel counts for its whole image."""
     for image in code:
-        with contextlib.suppress(DamagedImageError):
-            if isinstance(image, str):
-                continue
-            if versions := _kernels_in(image).get(kernel):
-                return any(map(has_unordered_atomic, versions))
-            if texts := [part.data() for part in parts_of(image) if part.is_ptx]:
-                return any(map(_PTX_ATOMIC.search, texts))
+        if isinstance(image, bytes):
+            kernels = UnorderedKernels(parts_of(image))
+            return kernels.is_unordered(kernels.symbol_of(kernel))
     return None

@@ -27,6 +27,7 @@ typedef struct CUgraphNode_st {
     void *pointers[16];
     CUDA_MEMCPY3D copy;
     CUDA_MEMSET_NODE_PARAMS fill;
+    CUDA_MEM_ALLOC_NODE_PARAMS memory;
     CUDA_HOST_NODE_PARAMS host;
     CUevent event;
     unsigned long turn;
@@ -40,6 +41,7 @@ CUresult drain(CUstream stream);
 /* memory.c */
 CUresult add_block(CUdeviceptr start, size_t size, CUmemorytype type, bool is_managed);
 void free_all_memory(void);
+void run_allocation(const CUDA_MEM_ALLOC_NODE_PARAMS *memory, bool exists);
 void run_copy(const CUDA_MEMCPY3D *copy);
 void run_fill(const CUDA_MEMSET_NODE_PARAMS *fill);
 

@@ -49,6 +49,25 @@ CUresult cuMemAllocManaged(CUdeviceptr *p, size_t size, unsigned flags)
     return allocate(p, size, CU_MEMORYTYPE_DEVICE, flags != 0);
 }
 
+/* The memory has its address at once, but faults until the stream or the graph gets this far. */
+CUresult cuMemAllocAsync(CUdeviceptr *p, size_t size, CUstream stream)
+{
+    CUresult status = cuMemAlloc(p, size);
+    mprotect((void *)*p, size, PROT_NONE);
+    return status ?: submit(stream, (Command){.type = CU_GRAPH_NODE_TYPE_MEM_ALLOC, .memory = {.bytesize = size, .dptr = *p}});
+}
+
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream)
+{
+    Command command = {.type = CU_GRAPH_NODE_TYPE_MEM_FREE, .memory = {.bytesize = find(address)->size, .dptr = address}};
+    return submit(stream, command);
+}
+
+void run_allocation(const CUDA_MEM_ALLOC_NODE_PARAMS *memory, bool exists)
+{
+    mprotect((void *)memory->dptr, memory->bytesize, exists ? PROT_READ | PROT_WRITE : PROT_NONE);
+}
+
 CUresult cuMemFree(CUdeviceptr address)
 {
     struct Block *block = find(address);
@@ -128,6 +147,12 @@ CUresult cuMemSetAccess(CUdeviceptr start, size_t size, const CUmemAccessDesc *a
     return failed ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
 }
 
+CUresult cuMemGetAccess(unsigned long long *flags, const CUmemLocation *location, CUdeviceptr address)
+{
+    *flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+    return location && find(address) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
 CUresult cuMemUnmap(CUdeviceptr start, size_t size)
 {
     find(start)->size = 0;
@@ -173,6 +198,11 @@ CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t size)
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream)
 {
     return copy(linear(to, from, size), stream, false);
+}
+
+CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t size, CUstream stream)
+{
+    return cuMemcpyAsync((CUdeviceptr)to, from, size, stream);
 }
 
 CUresult cuMemcpy2DUnaligned(const CUDA_MEMCPY2D *c) { return copy(*c, NULL, true); }

@@ -46,6 +46,8 @@ static void run(const Command *command)
         run_copy(&command->copy);
     else if (command->type == CU_GRAPH_NODE_TYPE_MEMSET)
         run_fill(&command->fill);
+    else if (command->memory.dptr)
+        run_allocation(&command->memory, command->type == CU_GRAPH_NODE_TYPE_MEM_ALLOC);
     else if (command->type == CU_GRAPH_NODE_TYPE_HOST)
         command->host.fn(command->host.userData);
 }
@@ -268,6 +270,8 @@ CUresult cuGraphNodeGetDependencies(CUgraphNode node, CUgraphNode *nodes, CUgrap
 
 GETTER(cuGraphNodeGetType, CUgraphNodeType, type)
 GETTER(cuGraphMemcpyNodeGetParams, CUDA_MEMCPY3D, copy)
+GETTER(cuGraphMemAllocNodeGetParams, CUDA_MEM_ALLOC_NODE_PARAMS, memory)
+GETTER(cuGraphMemFreeNodeGetParams, CUdeviceptr, memory.dptr)
 GETTER(cuGraphMemsetNodeGetParams, CUDA_MEMSET_NODE_PARAMS, fill)
 
 CUresult cuGraphKernelNodeGetAttribute(CUgraphNode node, CUkernelNodeAttrID id, CUkernelNodeAttrValue *value)

@@ -270,6 +270,8 @@ static void mistakes(void)
 static void reset(void)
 {
     global();
+    for (CUdevice device, i = 0; i < 12000; i++) /* as often as PyTorch asks */
+        CHECK(cuCtxGetDevice(&device));
     CHECK(cuDevicePrimaryCtxReset(0));
     CHECK(cuDevicePrimaryCtxRetain(&context, 0));
     plain();
@@ -337,6 +339,28 @@ static void beside_capture(void)
     EXPECT_EACH(result[i] == 6 * input[i]);
 }
 
+/* Memory from a stream's pool, and memory that exists only while a graph runs. */
+static void stream_ordered(void)
+{
+    CUgraph captured;
+    CUgraphExec executable;
+    CUdeviceptr values, scratch;
+    CUstream stream = new_stream();
+    CHECK(cuMemAllocAsync(&values, BYTES, stream));
+    CHECK(cuMemcpyAsync(values, AT(input), BYTES, stream));
+    CHECK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    CHECK(cuMemAllocAsync(&scratch, BYTES, stream));
+    scale(scratch, values, 2, stream);
+    scale(values, scratch, 3, stream);
+    CHECK(cuMemFreeAsync(scratch, stream));
+    CHECK(cuStreamEndCapture(stream, &captured));
+    CHECK(cuGraphInstantiateWithFlags(&executable, captured, 0));
+    for (int round = 0; round < 2; round++)
+        CHECK(cuGraphLaunch(executable, stream));
+    download(values);
+    EXPECT_EACH(result[i] == 36 * input[i]);
+}
+
 static void two_gpus(void)
 {
     CUcontext second;
@@ -364,6 +388,7 @@ static const struct {
     SCENE(strided), SCENE(graph), SCENE(fault), SCENE(texture), SCENE(future), SCENE(pool),
     SCENE(end_pointer), SCENE(mistakes),
     SCENE(reset), SCENE(loop), SCENE(beside_capture), SCENE(two_gpus),
+    SCENE(stream_ordered),
 };
 
 int main(int count, char **words)

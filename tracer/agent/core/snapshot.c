@@ -7,6 +7,8 @@ uint64_t contents_epoch = 1;
 uint64_t missing_in;
 
 static pthread_mutex_t snapshot_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static __thread unsigned snapshot_depth __attribute__((tls_model("initial-exec")));
+static __thread Session *announced_to __attribute__((tls_model("initial-exec")));
 
 uintptr_t return_synthetic_result(void) { return this_thread->synthetic_result; }
 
@@ -30,9 +32,16 @@ void begin_snapshot(void)
 {
     struct timespec deadline = {.tv_sec = time(NULL) + 60};
     pthread_mutex_timedlock(&snapshot_lock, &deadline);
+    if (!snapshot_depth++)
+        announced_to = announce_snapshot();
 }
 
-void end_snapshot(void) { pthread_mutex_unlock(&snapshot_lock); }
+void end_snapshot(void)
+{
+    if (!--snapshot_depth)
+        withdraw_snapshot(announced_to);
+    pthread_mutex_unlock(&snapshot_lock);
+}
 
 static void become_child(void)
 {

@@ -14,6 +14,16 @@ void end_synthetic(Thread *t);
 
 static inline bool is_synthetic(const Thread *t) { return t->standing_flags & SYNTHETIC; }
 
+/* Between these two, the recorder waits before it ends the recording. `begin_snapshot` does this too. */
+static inline Session *announce_snapshot(void)
+{
+    Session *s = session;
+    NEXT(s->open_snapshots);
+    return s;
+}
+
+static inline void withdraw_snapshot(Session *s) { __atomic_sub_fetch(&s->open_snapshots, 1, __ATOMIC_RELAXED); }
+
 /* Keeps other threads from using a half-written snapshot. Calls may be nested. */
 void begin_snapshot(void);
 void end_snapshot(void);

@@ -34,6 +34,8 @@ static void forget(CudaMemory *memory, bool is_recorded)
     if ((*memory->link = memory->next))
         memory->next->link = memory->link;
     free(memory->name);
+    if (memory->is_kept)
+        cuda_stop_keeping(memory);
     if (is_recorded || !memory->described_in || memory->module) {
         free(memory);
         return;
@@ -70,8 +72,10 @@ static CudaMemory *add(void *address, size_t size, CudaContext *context)
 static CudaMemory *allocated(Thread *t, void *address, size_t size, bool ends_with_context)
 {
     CudaMemory *memory = size && !cuda_is_describing ? add(address, size, cuda_current_context()) : NULL;
-    if (memory)
+    if (memory) {
         memory->ends_with_context = ends_with_context;
+        memory->expansion = cuda_open_expansion();
+    }
     if (!cuda_program(t))
         return memory;
     cuda_context(t);
@@ -216,6 +220,11 @@ CudaMemory *cuda_memory_at(const void *address)
 {
     CudaMemory *memory = overlapping(address, 1);
     return memory || !(hooked_late || cuda_memory_may_be_unknown) ? memory : discover((void *)address);
+}
+
+bool cuda_awaits_graph(const CudaMemory *memory)
+{
+    return memory->expansion && memory->expansion == cuda_open_expansion();
 }
 
 CudaMemory *cuda_next_mapping(const CudaMemory *memory)

@@ -17,6 +17,8 @@ static bool has_failed;
 static void reach(CudaMemory *memory, size_t offset, void *unused)
 {
     (void)unused;
+    if (cuda_awaits_graph(memory))
+        return;
     if (offset > memory->highest_offset)
         memory->highest_offset = offset;
     for (; memory && !memory->is_kept && !memory->is_managed; memory = cuda_next_mapping(memory)) {
@@ -25,6 +27,17 @@ static void reach(CudaMemory *memory, size_t offset, void *unused)
         befores = before;
         memory->is_kept = true;
     }
+}
+
+void cuda_stop_keeping(const CudaMemory *freed)
+{
+    Before **link = &befores;
+    while ((*link)->memory != freed)
+        link = &(*link)->next;
+    Before *before = *link;
+    *link = before->next;
+    free(before->bytes);
+    free(before);
 }
 
 static void keep_piece(CudaMemory *memory, size_t offset, uint8_t *bytes, size_t size, void *before)

@@ -89,16 +89,28 @@ CudaWait cuda_wait_for_device(Thread *t, void *stream)
 
 bool cuda_is_uniform(const uint8_t *bytes, size_t size) { return memcmp(bytes, bytes + 1, size - 1) == 0; }
 
+/* A copy from anything else might fault, which would end the program's context. */
+static bool can_be_read(const CudaMemory *memory)
+{
+    enum { ON_DEVICE = 1 };
+    const CudaContext *context = cuda_current_context();
+    struct CUmemLocation here = {ON_DEVICE, context ? context->device : 0};
+    uint64_t access = 0;
+    if (cuda_awaits_graph(memory) || cuda_place_of(memory->start) != CUDA_DEVICE)
+        return false;
+    return !memory->is_mapping || (!real_cuMemGetAccess(&access, &here, memory->start) && access);
+}
+
 size_t cuda_read(Thread *t, CudaMemory *memory, size_t offset, CudaVisit *visit, void *data)
 {
     void *stream;
-    if (real_cuStreamCreate(&stream, NON_BLOCKING))
+    if (!can_be_read(memory) || real_cuStreamCreate(&stream, NON_BLOCKING))
         return 0;
     uint8_t *piece = allocate(LESSER(memory->size, PIECE_BYTES));
     bool has_failed = false;
     for (size_t unused = 0; offset < memory->size && unused < UNUSED_BYTES;) {
         size_t size = LESSER(memory->size - offset, PIECE_BYTES);
-        has_failed = !t->session->listening || real_cuMemcpyAsync(piece, memory->start + offset, size, stream)
+        has_failed = !t->session->listening || real_cuMemcpyDtoHAsync_v2(piece, memory->start + offset, size, stream)
                      || real_cuStreamSynchronize(stream);
         if (has_failed)
             break;

@@ -66,6 +66,13 @@ static inline Thread *cuda_program(Thread *t) { return t && !t->nesting.in_runti
 /* Tells recordings apart, for state that says which of them has had a note. */
 static inline uint64_t cuda_recording(const Thread *t) { return t->segment; }
 
+/* Counts a frequent query, and says whether that is all that it gets. */
+static inline bool cuda_only_counts_query(void)
+{
+    Session *s = session;
+    return s->active && !is_left_out(s, FUNCTION_cuCtxGetDevice) && NEXT(s->frequent_queries) > RECORDED_QUERIES;
+}
+
 bool cuda_is_capturing(void *stream);
 CudaCommand cuda_begin_command(Thread *t, void *stream);
 bool cuda_has_open_capture(void);
@@ -91,6 +98,7 @@ uint64_t cuda_expect_output(const CudaCommand *command, Region region);
 void cuda_capture_output(const CudaCommand *command, Region region, uint64_t number, bool failed);
 /* The synthetic calls between these two stand for the commands of the real call that follows. */
 void cuda_begin_expansion(void *stream);
+uint64_t cuda_open_expansion(void); /* a number for each, or 0 */
 void cuda_host_code_runs_in_expansion(void);
 void cuda_end_expansion(Thread *t, bool failed);
 
@@ -139,6 +147,7 @@ typedef struct CudaMemory {
     uint64_t saved_in, reached_in; /* epochs: see core/snapshot.h */
     size_t saved_bytes;
     size_t highest_offset; /* that a command was given */
+    uint64_t expansion;    /* of the graph that allocated it */
     bool is_listed, is_kept;
 } CudaMemory;
 
@@ -159,6 +168,8 @@ void cuda_free_in_stream(Thread *t, void *address, void *stream);
 void cuda_free_all(Thread *t, const CudaContext *context, const CudaModule *module);
 /* If calls may have been missed, it asks the driver. */
 CudaMemory *cuda_memory_at(const void *address);
+/* A graph's own memory does not exist until the graph is launched. */
+bool cuda_awaits_graph(const CudaMemory *memory);
 /* An array may go on in the mapping that follows. */
 CudaMemory *cuda_next_mapping(const CudaMemory *memory);
 
@@ -339,5 +350,6 @@ void cuda_put_doubt(Thread *t);
 /* launch_outputs.c */
 
 void cuda_keep_inputs(Thread *t, void *stream, const CudaKernel *kernel, CudaArguments arguments);
+void cuda_stop_keeping(const CudaMemory *freed);
 /* For all the launches since it was last called, which may be a graph's. */
 void cuda_keep_outputs(Thread *t, void *stream, bool was_refused);

@@ -10,6 +10,7 @@ static const uint64_t MOST_REPAIRED_BYTES = 1 << 30;
 
 typedef struct {
     Thread *t;
+    Session *announced_to;
     void *stream;
     uint64_t epoch;
     CudaMemory *unsaved;           /* a list, by `next_unsaved` */
@@ -204,7 +205,7 @@ static void describe_frees(Thread *t)
 static Snapshot begin(Thread *t, void *stream)
 {
     cuda_lock();
-    Snapshot s = {.t = t, .stream = stream, .epoch = LOAD(contents_epoch)};
+    Snapshot s = {.t = t, .announced_to = announce_snapshot(), .stream = stream, .epoch = LOAD(contents_epoch)};
     describe_process(t);
     describe_frees(t);
     CudaContext *context = cuda_current_context();
@@ -223,6 +224,7 @@ static void finish(Snapshot *s)
         s->unsaved = memory->next_unsaved;
         save(s, memory);
     }
+    withdraw_snapshot(s->announced_to);
     cuda_unlock();
 }
 

@@ -20,6 +20,7 @@ static uint64_t writers;
 /* A graph cannot have our host functions between its nodes, so they run before or after it. */
 static __thread struct {
     bool is_open, has_host_code, is_uncertain;
+    uint64_t number;
     void *stream;
     Capture *after;
 } expansion __attribute__((tls_model("initial-exec")));
@@ -134,9 +135,13 @@ void cuda_capture_output(const CudaCommand *command, Region region, uint64_t num
 
 void cuda_begin_expansion(void *stream)
 {
+    static uint64_t count;
     expansion.is_open = true;
+    expansion.number = NEXT(count);
     expansion.stream = stream;
 }
+
+uint64_t cuda_open_expansion(void) { return expansion.number; }
 
 void cuda_host_code_runs_in_expansion(void)
 {

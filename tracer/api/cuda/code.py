@@ -1,6 +1,13 @@
 """Modules and libraries, and the kernels and globals in them."""
 
-from offtrace.tracer.api.cuda.types import DEVICE_POINTER, KERNEL, MODULE, function, tracked
+from offtrace.tracer.api.cuda.types import (
+    DEVICE_POINTER,
+    KERNEL,
+    MODULE,
+    UNLESS_AT_EXIT,
+    function,
+    tracked,
+)
 from offtrace.tracer.api.vocabulary import (
     ADDRESS,
     SIZE,
@@ -31,7 +38,9 @@ def _global(name: str, module: str) -> Function:
 
 def _unload(name: str, module: str) -> Function:
     rule = f"cuda_unload(t, {module});"
-    return function(name, {module: released(MODULE)}, before=rule, idle_before=rule)
+    return function(
+        name, {module: released(MODULE)}, before=rule, idle_before=rule, failure=UNLESS_AT_EXIT
+    )
 
 
 FUNCTIONS = (

@@ -17,6 +17,8 @@ _LZ4, _ZSTD = 0x2000, 0x8000
 _SYMTAB, _RELA, _NOBITS, _REL = 2, 4, 8, 9
 _OBJECT, _FUNCTION, _CUDA_OBJECT = 1, 2, 13
 _VARIABLE_SECTIONS = (".nv.global", ".nv.global.init", ".nv.constant3")
+# Constants without any state, of which NVIDIA's headers put dozens in each module.
+_EMPTY_OBJECT = re.compile(r"_ZN\d+_INTERNAL_\w+(4cuda3std|6thrust|4cute|3cub)")
 _PTX_VARIABLE = re.compile(
     rb"(?m)^(?:\.visible |\.weak )?\.(?:global|const) [^;=\n]*?\s(\w+)(?:\[\d*\])?\s*[;=]"
 )
@@ -105,6 +107,8 @@ class Elf:
         for each in self._defined(_OBJECT, _CUDA_OBJECT):
             section = self.sections[each.section].name
             if section not in _VARIABLE_SECTIONS or each.name.startswith(("$", "__unnamed_")):
+                continue
+            if each.size == 1 and _EMPTY_OBJECT.match(each.name):
                 continue
             is_pointer = any(
                 changed == each.section and 0 <= offset - each.offset < each.size

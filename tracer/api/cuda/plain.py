@@ -30,11 +30,14 @@ _TYPES = {
     "location": struct("CUmemLocation", type=U32, id=I32),
     "ipc": _opaque("CUipcHandle", 8), "frame": _opaque("CUeglFrame", 8),
 }  # fmt: skip
+_FREQUENT = ("cuCtxGetCurrent", "cuCtxGetDevice", "cuCtxGetDevice_v2", "cuDevicePrimaryCtxGetState")
 
 
 def _function(heading: str, name: str, params: dict[str, Type]) -> Function:
     if heading == "not modelled, lasting":
         return types.tracked(name, params, f'cuda_called_unmodelled("{name}");')
+    if name in _FREQUENT:
+        return types.function(name, params, role="query", tally="cuda_only_counts_query()")
     return types.function(name, params, role="query" if heading == "queries" else "")
 
 

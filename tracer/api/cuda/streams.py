@@ -7,6 +7,7 @@ from offtrace.tracer.api.cuda.types import (
     DEVICE_POINTER,
     EVENT,
     STREAM,
+    UNLESS_AT_EXIT,
     function,
     tracked,
     with_per_thread_form,
@@ -89,6 +90,7 @@ ENDINGS = (
             {"dev": DEVICE},
             f"cuda_primary_context_left(t, dev, {int(verb == 'Reset')});",
             before=COLLECT_TIMES,
+            failure=UNLESS_AT_EXIT,
         )
         for verb in ("Release", "Reset")
         for version in ("", "_v2")

@@ -15,6 +15,8 @@ GRAPH = handle("graph")  # a CUgraphExec; the graphs that are still being built 
 PHYSICAL = handle("physical")  # the memory of cuMemCreate
 
 _RULES = ("expand", "before", "after", "idle_before", "idle_after", "prepare", "count", "conclude")
+# The runtime cleans up at exit, when the driver may have shut down already.
+UNLESS_AT_EXIT = "result == CUDA_ERROR_DEINITIALIZED ? 0 : result"
 COLLECT_TIMES = "if (is_timing(t)) collect_times(t);"
 
 Suffix = Literal["ptds", "ptsz"]
