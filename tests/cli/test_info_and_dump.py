@@ -40,7 +40,7 @@ def on_a_terminal(*words, **env):
 def test_info_says_what_was_recorded(opencl_trace):
     trace = opencl_trace("saxpy")
     info = offtrace_json("info", trace)
-    wanted = {"format": 1, "ending": "exit", "exit_status": 0, "launches": 1, "processes": 1}
+    wanted = {"format": 2, "ending": "exit", "exit_status": 0, "launches": 1, "processes": 1}
     wanted |= {"threads": 1, "replayable": True, "warnings": [], "kernels": ["saxpy"]}
     assert info.items() >= wanted.items()
     assert info["calls"] == len(dump(trace))

@@ -100,8 +100,8 @@ def test_commands_name_damage_and_go_on_after_a_cut(opencl_trace, saved, command
 
 
 def test_a_newer_format_says_to_upgrade(small, saved):
-    newer = saved(frames.MAGIC + struct.pack("<I", 2) + small[16:])
-    assert "has format 2" in (said := offtrace("info", newer, expect=2).stderr)
+    newer = saved(frames.MAGIC + struct.pack("<I", 3) + small[16:])
+    assert "has format 3" in (said := offtrace("info", newer, expect=2).stderr)
     assert "upgrade offtrace" in said
 
 

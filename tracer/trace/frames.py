@@ -19,7 +19,7 @@ from offtrace.tracer.trace.checks import Check
 from offtrace.tracer.trace.packing import MalformedError, pack, require, unpack
 
 MAGIC = b"\x89offtrace\r\n\x1a"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PREAMBLE = MAGIC + struct.pack("<I", FORMAT_VERSION)
 NOT_A_TRACE = other_kind("a trace", b"^" + MAGIC)
 
@@ -128,11 +128,13 @@ class FrameReader:
             return FORMAT_VERSION
         if len(preamble) < len(PREAMBLE) or not preamble.startswith(MAGIC):
             raise OfftraceError(f"{self.path} {_what_it_is(preamble)}")
-        raise OfftraceError(
-            f"{self.path} has format {int.from_bytes(preamble[len(MAGIC) :], 'little')}, and this "
-            f"offtrace reads format {FORMAT_VERSION}; upgrade offtrace (if no newer one wrote the "
-            "file, it is damaged)"
-        )
+        version = int.from_bytes(preamble[len(MAGIC) :], "little")
+        if not 1 <= version <= FORMAT_VERSION:
+            raise OfftraceError(
+                f"{self.path} has format {version}, and this offtrace reads formats 1 to "
+                f"{FORMAT_VERSION}; upgrade offtrace (if no newer one wrote it, it is damaged)"
+            )
+        return version
 
     def header(self, offset: int) -> Header | None:
         """None if the file ends before the frame does."""
