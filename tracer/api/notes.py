@@ -170,7 +170,9 @@ class Fault(TypedDict):
     key: Unsigned | None
     dtype: str | None
     element: Count | None
+    access: str | None
     is_warning: bool
+    needs_tool: bool
     device: str
     origin: str
     runs: Annotated[int, range(1, 1 << 24)]

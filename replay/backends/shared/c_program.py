@@ -64,6 +64,7 @@ def pointed_to(spans: AddressMap, data: Data) -> list[Span]:
 
 class Program:
     verdict_function = "verdict"
+    must_succeed: int | None = None  # a call whose recorded failure is the fault to show
 
     def __init__(self, trace: Trace, folder: Path, tolerance: Tolerance, survey: Survey) -> None:
         self.trace, self.folder, self._tolerance, self.survey = trace, folder, tolerance, survey

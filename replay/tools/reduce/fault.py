@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
+from operator import attrgetter
 from typing import Self, cast
 
 from offtrace.tracer.api import notes
@@ -28,7 +29,9 @@ class Fault:
     key: int | None = None  # of that memory, as an operand
     dtype: str | None = None
     element: int | None = None
+    access: str | None = None
     is_warning: bool = False
+    needs_tool: bool = False  # only Oclgrind or compute-sanitizer shows it
     device: str = ""
     origin: str = ""
     runs: int = 1
@@ -78,7 +81,8 @@ class Fault:
             return self.call == ANY_CALL or (seen.call == self.call and is_same_element)
         if self.is_rule:
             is_same_pair = self.other_call is None or seen.calls == self.calls
-            return is_same_pair and (seen.kernel, seen.argument) == (self.kernel, self.argument)
+            about = attrgetter("kernel", "argument", "access")
+            return is_same_pair and about(seen) == about(self)
         is_same_place = seen.kernel == self.kernel and (
             seen.element == self.element or self.runs > 1
         )

@@ -46,7 +46,7 @@ class Observer:
     def look_for(self, trace: Trace, fault: Fault) -> Sighting:
         """Replays in the way that shows faults of this kind."""
         if fault.is_rule:
-            return self.sanitize(trace)
+            return self.sanitize(trace, with_tools=fault.needs_tool)
         if fault.kind == "nan":
             return self.find_nan(trace)
         probes = [DifferenceFinder()] if fault.is_wrong_result else []
@@ -72,16 +72,22 @@ class Observer:
             listener.end(run_probes(trace, process, options, listener.receive, watchdog))
         return sighting
 
-    def sanitize(self, trace: Trace) -> Sighting:
+    def sanitize(self, trace: Trace, *, with_tools: bool) -> Sighting:
         """Crashes, hangs and NaNs are left to the other ways, which need no guard zones."""
-        device, timeout = self.options.device, self.options.timeout
-        report = sanitize(trace.path, device=device, timeout=timeout, on_progress=self.on_progress)
+        report = sanitize(
+            trace,
+            device=self.options.device,
+            timeout=self.options.timeout,
+            oclgrind=with_tools,
+            compute_sanitizer=with_tools,
+            on_progress=self.on_progress,
+        )
         sighting = Sighting()
         for each in report.findings:
             fault = Fault(
                 each.rule, each.call, each.message, f"no {each.rule}", each.message, each.kernel,
-                each.other_call, each.argument, each.object,
-                is_warning=each.severity != "error", device=report.device,
+                each.other_call, each.argument, each.object, access=each.access,
+                is_warning=each.severity != "error", needs_tool=with_tools, device=report.device,
             )  # fmt: skip
             if fault.is_rule:
                 sighting.faults.append(fault)

@@ -42,7 +42,7 @@ def recheck(
         why = "`sanitize` cannot check a changed kernel; edit it in the trace's `repro`"
         report.skipped.append(Skipped.of(fault.call, kinds.NotCompared(what="the fault", why=why)))
     elif fault.is_rule:
-        seen = Observer(options, lambda share: None).sanitize(trace)
+        seen = Observer(options, lambda share: None).look_for(trace, fault)
         found = [each for each in seen.faults if each.kind == fault.kind]
         findings = (Mismatch.of(f.call, KnownFault(text=f"{f.kind}: {f.message}")) for f in found)
         report.mismatches[:0] = findings

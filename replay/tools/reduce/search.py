@@ -1,6 +1,6 @@
 """Finds the fault to keep: the one that was asked for, or else the likeliest cause of the rest."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -56,14 +56,14 @@ class _Search:
         self._is_repeat = is_repeat
 
     def faults(self, kind: str | None) -> Iterator[Fault]:
-        ways: dict[str, Callable[[], list[Fault]]] = {
+        ways: dict[str, Callable[[], Iterable[Fault]]] = {
             "crash": self._breakdowns,
             "hang": self._breakdowns,
             "mismatch": lambda: self._mismatches,
             "nan": lambda: self._nans,
         }
         if kind:
-            found = ways.get(kind, lambda: self._findings)()
+            found = ways.get(kind, self._all_findings)()
             yield from (fault for fault in found if kind in (fault.kind, "sanitize"))
             return
         if any(stop["cause"] == "nan" for stop in self._trace.facts(notes.STOP)):
@@ -72,8 +72,10 @@ class _Search:
         yield from (fault for fault in self._findings if not fault.is_warning)
         yield from (fault for fault in self._mismatches if fault.runs == 1)
         yield from self._nans
+        yield from (fault for fault in self._findings_of_tools if not fault.is_warning)
         yield from self._mismatches
         yield from self._findings
+        yield from self._findings_of_tools
 
     def _noted(self, sighting: Sighting) -> list[Fault]:
         self._doubts += sighting.doubts
@@ -92,12 +94,24 @@ class _Search:
             return [fault for fault in named if fault.is_breakdown] or found
         return found
 
-    @cached_property
-    def _findings(self) -> list[Fault]:
+    def _sanitize(self, *, with_tools: bool) -> list[Fault]:
         if self._is_repeat:  # its rules make their own repeats
             return []
-        found = self._noted(self._observer.sanitize(self._trace))
-        return sorted(found, key=lambda fault: fault.is_warning)
+        return self._noted(self._observer.sanitize(self._trace, with_tools=with_tools))
+
+    @cached_property
+    def _findings(self) -> list[Fault]:
+        return self._sanitize(with_tools=False)
+
+    @cached_property
+    def _findings_of_tools(self) -> list[Fault]:
+        """Oclgrind and compute-sanitizer are slow, so they come last."""
+        return self._sanitize(with_tools=True)
+
+    def _all_findings(self) -> Iterator[Fault]:
+        for is_warning in (False, True):
+            yield from (each for each in self._findings if each.is_warning == is_warning)
+            yield from (each for each in self._findings_of_tools if each.is_warning == is_warning)
 
     @cached_property
     def _mismatches(self) -> list[Fault]:

@@ -8,6 +8,12 @@
 
 enum { INCOMPLETE = 3, NOT_FOUND = 127 };
 
+static const unsigned char FILLINGS[] = {0x5B, 0x5B, 0xFF, 0, 0xCB};
+
+unsigned char filling;
+static int this_run;
+static FILE *first_results;
+
 static unsigned number_in(const char *variable, unsigned usual)
 {
     char *text = getenv(variable), *end;
@@ -22,8 +28,11 @@ static unsigned number_in(const char *variable, unsigned usual)
 void watch_for(const char *fault, int runs)
 {
     runs = number_in("RUNS", runs);
-    for (int run = 0; run < runs; run++) {
+    if (!(first_results = tmpfile()))
+        fail("cannot make a temporary file");
+    for (; this_run < runs; this_run++) {
         int status;
+        filling = FILLINGS[this_run % sizeof FILLINGS];
         pid_t child = fork();
         if (!child) {
             prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -67,6 +76,27 @@ void expect_finite(const char *what, const char *found, Shape shape, size_t widt
         fail("%s: element %zu is %s, and should be finite; %zu of %zu are not", what, first,
              first_bits & fraction ? "NaN" : "infinite", count, size / width);
     free(bytes);
+}
+
+void expect_as_before(const char *what, const char *found, Shape shape, const char *suspect,
+                      int may_be_unwritten)
+{
+    static off_t offset;
+    ssize_t size = shape.width * shape.rows * shape.slices;
+    unsigned char *now = (void *)compared_bytes(found, NULL, shape), *first = (void *)room(size, 0);
+    if ((!this_run && pwrite(fileno(first_results), now, size, offset) != size) ||
+        pread(fileno(first_results), first, size, offset) != size)
+        fail("no room for a result in a temporary file");
+    offset += size;
+    for (ssize_t at = 0; at < size; at++) {
+        if (now[at] == first[at] || (may_be_unwritten && now[at] == filling && first[at] == *FILLINGS))
+            continue;
+        if (filling != *FILLINGS)
+            fail("%s: byte %zd depends on %s", what, at, suspect);
+        printf("INCOMPLETE: %s changes from run to run, which hides what it depends on\n", what);
+        _exit(INCOMPLETE);
+    }
+    free(now);
 }
 
 void watch_under_sanitize(const char *fault, const char *rule)

@@ -178,3 +178,5 @@ def _write_process(program: Program, process: int, writers: dict[str, ReproWrite
                 program.leave_out(call.id, f"{call.function}: {error}")
     for writer in writers.values():
         writer.finish()
+    if isinstance(program, FaultProgram):
+        program.finish()

@@ -12,8 +12,6 @@ typedef struct {
     float *u, *forcing;
 } Arguments;
 
-static int is_armed; /* no call shows it, so no capsule has it */
-
 static int is_bad(const Arguments *a, size_t item)
 {
 #ifdef FIXED
@@ -42,11 +40,11 @@ KERNEL(advance, 8, 8) { return advance_with(arguments, item, is_bad(arguments, i
 
 KERNEL(arm, 8, 8)
 {
-    is_armed = 1;
+    setenv("IS_ARMED", "1", 1); /* state that no capsule can hold */
     return advance_with(arguments, item, 0);
 }
 
-KERNEL(armed, 8, 8) { return advance_with(arguments, item, is_armed && is_bad(arguments, item)); }
+KERNEL(armed, 8, 8) { return advance_with(arguments, item, is_bad(arguments, item) && getenv("IS_ARMED")); }
 
 KERNEL(crash, 8, 8) { return is_bad(arguments, item) ? ILLEGAL_ADDRESS : 0; }
 

@@ -71,6 +71,8 @@ static void faulty_launch(const char *name)
         cl_mem scratch = new_buffer(&device, N * sizeof(float), NULL);
         if (!strcmp(name, "unwritten"))
             SET_ARG(kernel, 2, scratch);
+        if (!strcmp(name, "hang"))
+            alarm(1); /* as a scheduler would end it */
         launch(&device, kernel, N);
     }
 }

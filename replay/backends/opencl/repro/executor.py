@@ -191,7 +191,10 @@ class CExecutor:
     def repeat_failed(self, call: Call, lower: Handler) -> None:
         """The program may be about just such a failure of a build or a kernel."""
         text = f"In the recording, {call.function} failed with {status_name(call.status)}"
-        if call.status in COMPILER_FAILURES:
+        if call.id == self._program.must_succeed:
+            self._program.remark(f"{text}:")
+            self._out.issue(call)
+        elif call.status in COMPILER_FAILURES:
             self._program.remark(f"{text}:")
             lower(call)
         elif call.status in FAULTS and call.function in _MAY_FAULT:
