@@ -45,7 +45,8 @@ def main() -> None:
             sys.excepthook(type(error), error, error.__traceback__)
         channel.send(_explained(error, heartbeat[CURRENT_CALL]))
     libc.fflush(None)  # what kernels printed
-    channel.send(Imported(name for name in sys.modules if name.startswith("offtrace.")))
+    modules = [name for name in sys.modules if name.startswith("offtrace.")]
+    channel.send(Imported([*modules, "offtrace.replay.engine.usual_table"]))
     channel.send(Finished())
     os._exit(0)  # drivers may hang or crash in their exit handlers
 

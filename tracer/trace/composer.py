@@ -75,7 +75,7 @@ def composing(
         facts = source.index.facts if facts is None else facts
     else:
         table, inherited = source, {}
-    described = {**inherited, **(meta or {}), "table": table.to_plain()}
+    described = {**inherited, **(meta or {}), "table": inherited.get("table") or table.to_plain()}
     with (
         written_whole(path) as file,
         contextlib.closing(Writer(file.fileno(), described)) as writer,

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, Self, overload
 from offtrace.tracer.api.notes import LABEL, SEGMENT, STACKS, Fact, Fields, Kind
 from offtrace.tracer.api.table import Table
 from offtrace.tracer.errors import OfftraceError
-from offtrace.tracer.trace import frames, schema
+from offtrace.tracer.trace import frames, schema, tables
 from offtrace.tracer.trace.call import Call, Step, name_of
+from offtrace.tracer.trace.checks import also
 from offtrace.tracer.trace.index import Index
 from offtrace.tracer.trace.packing import require
 from offtrace.tracer.trace.run_numbers import RunNumbers
@@ -58,7 +59,8 @@ class Trace:
         self.refresh()
 
     def _read_meta(self) -> None:
-        self.meta = self.frames.unpacked(len(frames.PREAMBLE), frames.META, schema.META)
+        check = also(schema.META, lambda meta: tables.is_valid(meta["table"]))
+        self.meta = self.frames.unpacked(len(frames.PREAMBLE), frames.META, check)
         self.__dict__.pop("table", None)
 
     def _read_index(self, tail: int) -> dict[str, Any]:
@@ -108,7 +110,7 @@ class Trace:
     @cached_property
     def table(self) -> Table:
         """The table that the trace was recorded with, which need not be this version's."""
-        return Table.from_plain(self.meta["table"]) if self.meta else Table.of([])
+        return tables.decoded(self.meta["table"]) if self.meta else Table.of([])
 
     @cached_property
     def decoder(self) -> "Decoder":

@@ -103,6 +103,8 @@ _TABLE = keyed(
     objects=lists(TEXT),
 )
 
+TABLE = also(_TABLE, _table_is_whole)
+
 META = keyed(
     {
         "command": lists(TEXT),
@@ -118,7 +120,7 @@ META = keyed(
         "sanitize": BOOLEAN,
         "tolerance": keyed(rtol=_BOUND, atol=_BOUND, dtype=maybe(TEXT)),
     },
-    table=also(_TABLE, _table_is_whole),
+    table=of_type(dict),  # tables.py checks it
 )
 
 _THREADS = lists(rows(COUNT, COUNT, COUNT, COUNT))

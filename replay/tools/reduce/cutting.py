@@ -42,9 +42,9 @@ def _culprit(trace: Trace, trials: Trials) -> Call | None:
             return None
         sides = trials.reference.options, observer.options
         found = between((trace, trace), sides, lambda at: observer.on_progress(at / len(trace)))
-        if not found.first_difference:
-            return None
-        call = trace.call(found.first_difference.call)
+        # On one device, `diff` takes a difference for a race: it does not see the variables.
+        suspects = [each for each in (found.first_difference, *found.skipped) if each]
+        call = trace.call(min((each.call for each in suspects), default=call.id))
     return call if call.launch is not None else None
 
 
