@@ -58,7 +58,7 @@ def test_a_memory_fault_needs_no_offtrace_to_be_checked(faulty, tmp_path, name, 
 
 
 def test_a_race_keeps_both_launches(faulty, tmp_path):
-    reduction = reduce(faulty("race"), tmp_path / "small.offtrace")
+    reduction = reduce(faulty("race"), tmp_path / "small.offtrace", budget=1e-3)
     assert reduction.fault.kind == "queue-race"
     assert kernels_launched(reduction.path) == ["smooth", "wrong"]
     assert "queue-race" in replay(reduction.path).mismatches[0].message
@@ -147,7 +147,7 @@ def test_a_flaky_fault_is_given_several_runs(tmp_path, cuda_folder, monkeypatch)
     monkeypatch.setenv("COUNTER_FILE", str(counter))
     counter.write_text("..")  # the recording has the fault, and the next two runs do not
     reduction = reduce(
-        cuda_trace(tmp_path, cuda_folder, "flaky"), tmp_path / "small", fault="crash"
+        cuda_trace(tmp_path, cuda_folder, "flaky"), tmp_path / "small", fault="crash", budget=1e-3
     )
     assert (reduction.launches, reduction.fault.got) == (1, "CUDA_ERROR_ILLEGAL_ADDRESS")
     assert reduction.fault.runs >= 3

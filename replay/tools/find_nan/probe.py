@@ -1,6 +1,6 @@
 """In the worker: stops at the first launch that makes a NaN or an infinity, or is passed one."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Literal, NamedTuple, NoReturn
 
 import numpy as np
@@ -61,12 +61,16 @@ class _Found(NamedTuple):
 
 
 class NanFinder(Probe):
-    def __init__(self, allowed: Sequence[str], is_partial: bool) -> None:
+    def __init__(
+        self, allowed: Sequence[str], is_partial: bool, types: Mapping[int, str] | None = None
+    ) -> None:
         """`allowed` has globs for the kernels that make such values on purpose.
 
         A partial trace lacks some of the program's launches: a window, an attach or a capsule.
+        `types` has those that `reduce` saw before it blanked the data, by the operands' keys.
         """
         self._allowed, self._is_partial = allowed, is_partial
+        self._types = types or {}
         self._builders = VariantBuilders()
         self._operands: dict[int, Operand] = {}
         self._before: Contents = {}
@@ -151,7 +155,11 @@ class NanFinder(Probe):
         """With `old`, only the values that are new."""
         found = []
         for key, operand in self._operands.items():
-            if elements := _scan_one(run, operand, old[key] if old else None, contents[key]):
+            if old and key in self._types and not operand.dtype():
+                elements = non_finite_in(contents[key], self._types[key], old[key])
+            else:
+                elements = _scan_one(run, operand, old[key] if old else None, contents[key])
+            if elements:
                 found.append(_Found(key, title_of(operand), elements, grid=places_in(operand)))
         return found
 

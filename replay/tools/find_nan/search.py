@@ -7,9 +7,11 @@ from offtrace.replay.engine.kinds import NothingCompared
 from offtrace.replay.engine.messages import Send
 from offtrace.replay.engine.report import Report, Skipped
 from offtrace.replay.engine.run import Probe
+from offtrace.replay.engine.settings import DTYPES
 from offtrace.replay.tools.find_nan.findings import FirstNan, NothingSearched, Searched
 from offtrace.replay.tools.find_nan.probe import NanFinder
 from offtrace.tracer.analysis.text import shell_words
+from offtrace.tracer.api.notes import FAULT
 from offtrace.tracer.model.snapshots import has_snapshot
 from offtrace.tracer.trace.reader import Trace
 from offtrace.tracer.trace.stacks import plain_site
@@ -26,7 +28,9 @@ def search(
             heard.append(message)
 
     is_partial = has_snapshot(trace)
-    report = replay(NanFinder(allowed, is_partial), hear)
+    faults = trace.facts(FAULT)
+    types = {f["key"] or 0: f["dtype"] or "" for f in faults if f["dtype"] in DTYPES}
+    report = replay(NanFinder(allowed, is_partial, types), hear)
     found = [each for each in heard if isinstance(each, FirstNan)]  # each process may have one
     first = min(found, key=lambda each: each.call, default=None)
     first = first and replace(first, site=plain_site(trace.site(first.call)))

@@ -1,6 +1,6 @@
 """Replays a trace, and lists the faults that it shows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from offtrace.replay.backends.cuda.replayer import KernelFault
@@ -11,6 +11,7 @@ from offtrace.replay.engine.messages import RanOn, Tainted
 from offtrace.replay.engine.report import Mismatch, Skipped
 from offtrace.replay.engine.run import Probe
 from offtrace.replay.engine.runner import default_watchdog
+from offtrace.replay.engine.settings import DTYPES
 from offtrace.replay.engine.supervision import Ending
 from offtrace.replay.tools.find_nan.findings import FirstNan, NanPlace
 from offtrace.replay.tools.find_nan.probe import NanFinder
@@ -20,6 +21,7 @@ from offtrace.replay.tools.sanitize.sanitizer import sanitize
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
+from offtrace.tracer.trace.symbols import short_name
 
 DEVICE_FAULTS = (kinds.CommandFailed.kind, KernelFault.kind)  # how a GPU reports a crash
 
@@ -48,12 +50,13 @@ class Observer:
         if fault.is_rule:
             return self.sanitize(trace, with_tools=fault.needs_tool)
         if fault.kind == "nan":
-            return self.find_nan(trace)
+            is_typed = fault.key is not None and fault.dtype in DTYPES
+            return self.find_nan(trace, {fault.key or 0: fault.dtype or ""} if is_typed else {})
         probes = [DifferenceFinder()] if fault.is_wrong_result else []
         return self.replay(trace, probes, sync=fault.is_breakdown and fault.kernel is not None)
 
-    def find_nan(self, trace: Trace) -> Sighting:
-        return self.replay(trace, [NanFinder(self.allow_nan, is_partial=False)])
+    def find_nan(self, trace: Trace, types: Mapping[int, str] | None = None) -> Sighting:
+        return self.replay(trace, [NanFinder(self.allow_nan, is_partial=False, types=types)])
 
     def replay(self, trace: Trace, probes: Sequence[Probe], *, sync: bool = False) -> Sighting:
         """The faults are in the order of their processes and calls."""
@@ -165,7 +168,7 @@ class _Listener:
 
 def _breakdown(kind: str, call: Call, cause: str) -> Fault:
     is_launch = call.launch is not None
-    what = f"launch {call.launch} ({call.kernel})" if is_launch else call.function
+    what = f"launch {call.launch} ({short_name(call.kernel)})" if is_launch else call.function
     text = f"{what} {'crashed' if kind == 'crash' else 'hangs'} ({cause})"
     kernel = call.kernel if is_launch else None
     return Fault(kind, call.id, text, "it ends normally", cause, kernel)

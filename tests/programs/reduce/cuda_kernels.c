@@ -1,6 +1,5 @@
 /* The kernels of cuda_faults.c, for the test driver. -DFIXED cures them. */
 #include <fcntl.h>
-#include <math.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -23,7 +22,8 @@ static int is_bad(const Arguments *a, size_t item)
 
 static int advance_with(const Arguments *a, size_t item, int fails)
 {
-    a->u[item] = fails ? NAN : 0.5f * a->u[item] + a->forcing[item];
+    union { unsigned bits; float value; } nvidia_nan = {0x7FFFFFFF};
+    a->u[item] = fails ? nvidia_nan.value : 0.5f * a->u[item] + 1.1547f * a->forcing[item];
     return 0;
 }
 
