@@ -7,23 +7,37 @@ bool cuda_may_capture;
 
 static int open_captures;
 
-bool cuda_is_capturing(void *stream)
+static bool ask_if_capturing(void *stream)
 {
     uint32_t status = 0;
-    return (cuda_may_capture || hooked_late) && !real_cuStreamIsCapturing(stream, &status) && status;
+    return !real_cuStreamIsCapturing(stream, &status) && status;
 }
 
-bool cuda_has_open_capture(void) { return LOAD(open_captures); }
+bool cuda_is_capturing(void *stream)
+{
+    if (!(cuda_may_capture || hooked_late) || !ask_if_capturing(stream))
+        return false;
+    if (!cuda_may_capture && __sync_bool_compare_and_swap(&open_captures, 0, 1)) /* older than the attach */
+        hold_segment();
+    return true;
+}
+
+bool cuda_has_open_capture(void)
+{
+    uint32_t status;
+    return LOAD(open_captures)
+           || (hooked_late && real_cuStreamIsCapturing(NULL, &status) == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+}
 
 bool cuda_before_capture_call(void *stream)
 {
     cuda_may_capture = true;
-    return cuda_is_capturing(stream);
+    return ask_if_capturing(stream);
 }
 
 void cuda_after_capture_call(void *stream, bool was_capturing)
 {
-    int change = cuda_is_capturing(stream) - was_capturing;
+    int change = ask_if_capturing(stream) - was_capturing;
     lock_state();
     if (open_captures + change >= 0) /* or it began before the attach */
         STORE(open_captures, open_captures + change);

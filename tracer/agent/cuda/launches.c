@@ -62,6 +62,13 @@ LaunchCount cuda_count_launch(void *handle, void *stream)
     return cuda_launch_counts(stream) ? cuda_count_launches(cuda_is_selected(handle)) : UNCOUNTED;
 }
 
+/* The driver loads a kernel at its first launch, which would count as time on the device. */
+static void load(void *handle, const CudaKernel *kernel)
+{
+    if (real_cuFuncLoad && !(kernel->is_kernel && real_cuKernelGetFunction(&handle, handle)))
+        real_cuFuncLoad(handle);
+}
+
 CudaLaunch cuda_begin_launch(const CudaCommand *command, void *handle, void **pointers, void **extra)
 {
     Thread *t = command->t;
@@ -77,6 +84,8 @@ CudaLaunch cuda_begin_launch(const CudaCommand *command, void *handle, void **po
         return launch;
     if (is_new) {
         launch.kernel = kernel;
+        if (is_timing(t))
+            load(handle, kernel);
         put_function(t, handle, kernel);
     }
     uint64_t context = cuda_context(t);
