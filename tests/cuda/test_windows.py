@@ -69,6 +69,10 @@ def test_a_graphs_own_memory_is_not_read_before_it_exists(scene):
     assert_matches(scene("stream_ordered", "--launches=2:", "--keep-outputs"))
 
 
+def test_a_window_waits_for_the_bytes_of_its_last_upload(scene):
+    assert_matches(scene("late_upload", "--launches=0:1"))
+
+
 def test_a_fault_in_a_windows_last_launch_is_in_the_trace(scene):
     (fault,) = replay(scene("fault", "--kernel=scale", "--launches=1:2")).mismatches
     assert "as a kernel did in the recording" in fault.message

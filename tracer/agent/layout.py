@@ -85,6 +85,7 @@ class Session(Structure):
         ("first_launch", c_uint64),
         ("end_launch", c_uint64),
         ("open_snapshots", c_uint32),  # the recorder does not end a recording during one
+        ("queued_captures", c_uint32),  # of host memory, which a device's stream has yet to reach
         ("stopped_on", c_uint32),
         ("nan_origins", c_uint32),
         ("nan_segments", c_uint32 * NAN_SEGMENTS),  # in which a NaN appeared on a device

@@ -204,7 +204,11 @@ class Recorder:
         """Finishes the file while the program runs on."""
         self._memory.stop_recording()
         self._drain_while(lambda: False, 0)
-        self._drain_while(lambda: bool(self._writer.index.unfinished), _LAST_RETURN_SECONDS)
+        session = self._memory.session
+        self._drain_while(
+            lambda: bool(self._writer.index.unfinished or session.queued_captures),
+            _LAST_RETURN_SECONDS,
+        )
         self._finish(gaps, "detach")
 
     def end(self, code: int | None, gaps: Sequence[str] = ()) -> None:

@@ -324,6 +324,20 @@ static void loop(void)
     }
 }
 
+/* A window of launch 0 closes while an upload waits for its source. */
+static void late_upload(void)
+{
+    int *staging;
+    CUdeviceptr values = uploaded();
+    CHECK(cuMemAllocHost((void **)&staging, BYTES));
+    scale(values, values, 2, NULL);
+    for (int i = 0; i < 8; i++)
+        CHECK(cuLaunchHostFunc(NULL, add_one, staging));
+    CHECK(cuMemcpyAsync(values, AT(staging), BYTES, NULL));
+    scale(values, values, 2, NULL);
+    download(values);
+}
+
 /* Launch 1 runs while another stream is being captured. */
 static void beside_capture(void)
 {
@@ -388,7 +402,7 @@ static const struct {
     SCENE(strided), SCENE(graph), SCENE(fault), SCENE(texture), SCENE(future), SCENE(pool),
     SCENE(end_pointer), SCENE(mistakes),
     SCENE(reset), SCENE(loop), SCENE(beside_capture), SCENE(two_gpus),
-    SCENE(stream_ordered),
+    SCENE(stream_ordered), SCENE(late_upload),
 };
 
 int main(int count, char **words)

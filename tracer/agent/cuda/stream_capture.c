@@ -10,6 +10,7 @@ typedef struct Capture {
     const char *role; /* NULL only counts down `writers` */
     Region region;
     uint64_t number;
+    Session *session;
     uint64_t recording;
     bool writes;
 } Capture;
@@ -41,13 +42,15 @@ static void run_capture(void *argument)
     }
     end_callback(callback);
     __atomic_sub_fetch(&writers, capture->writes, __ATOMIC_RELEASE);
+    __atomic_sub_fetch(&capture->session->queued_captures, 1, __ATOMIC_RELEASE);
     free(capture);
 }
 
 static Capture *new_capture(Thread *t, const char *role, Region region, uint64_t number, bool writes)
 {
     Capture *capture = allocate(sizeof *capture);
-    *capture = (Capture){NULL, role, region, number, cuda_recording(t), writes};
+    *capture = (Capture){NULL, role, region, number, t->session, cuda_recording(t), writes};
+    NEXT(t->session->queued_captures);
     __atomic_add_fetch(&writers, writes, __ATOMIC_RELAXED);
     return capture;
 }
