@@ -65,6 +65,12 @@ void count_snapshot_bytes(Thread *t, size_t size)
     __atomic_add_fetch(&t->session->snapshot_bytes, size + BYTES_FOR_A_READ, __ATOMIC_RELAXED);
 }
 
+void count_wait_in_vain(int64_t ns)
+{
+    if (session->rolls)
+        __atomic_add_fetch(&session->snapshot_bytes, ns, __ATOMIC_RELAXED);
+}
+
 static uint64_t age_ns(const Session *s)
 {
     int64_t start = s->segment_start_ns, now = now_ns(s);

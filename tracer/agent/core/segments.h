@@ -52,6 +52,8 @@ void end_segment(Thread *t);
 /* Adds what the thread has written to the segment's size. */
 void count_bytes(Thread *t);
 void count_snapshot_bytes(Thread *t, size_t size);
+/* The device did not finish, as it waits for the host. The next segment is longer for that. */
+void count_wait_in_vain(int64_t ns);
 
 /* Before the first snapshot, its size is judged by what each API says the device memory in use is. */
 typedef struct Meter {

@@ -78,6 +78,7 @@ CudaWait cuda_wait_for_device(Thread *t, void *stream)
     CudaWait wait = {await(context, stream, patience), NULL};
     if (wait.status == CUDA_ERROR_NOT_READY || must_await_others(t)) {
         timed_out_in = cuda_recording(t);
+        count_wait_in_vain(patience);
         wait.doubt = "device memory was read while the GPU was busy, since it did not finish in 10 s";
         if (context)
             wait.status = await(NULL, stream, SHORT_WAIT_NS);

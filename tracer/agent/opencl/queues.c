@@ -56,8 +56,12 @@ int32_t await_event(void *queue, void *event)
         int64_t waited = monotonic_ns() - start;
         if (waited > LONGEST_WAIT)
             STORE(brief_until, start + 6 * LONGEST_WAIT);
-        if (status <= CL_COMPLETE || waited > (may_be_stuck ? 100 * MILLISECOND : LONGEST_WAIT))
+        if (status <= CL_COMPLETE)
             return status;
+        if (waited > (may_be_stuck ? 100 * MILLISECOND : LONGEST_WAIT)) {
+            count_wait_in_vain(waited);
+            return status;
+        }
         nap(LESSER(10000 + waited / 8, MILLISECOND));
     }
 }
