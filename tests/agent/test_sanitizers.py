@@ -99,6 +99,7 @@ def test_an_overrun_in_the_agent_is_caught(sanitized, tmp_path):
         ("running/shared_memory", ("--launches", "1:2")),
         ("running/gated", ("--launches", "1:")),
         ("out_of_order", ("--kernel", "*")),
+        ("threads", ("--last", "5", "--stop-on", "nan,error")),
         ("include_option", ("--launches", "0:")),
     ],
 )

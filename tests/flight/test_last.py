@@ -36,6 +36,7 @@ def test_the_launch_that_made_a_nan_is_kept_however_long_ago(long_runs, trace, t
     assert "kept launches 20 to 39 and 500 to 527 of the run" in said.stderr
     report = replay(trace, find_nan=True)
     assert (report.first_nan.kernel, report.first_nan.launch) == ("root", 7)
+    assert report.skipped == []
     assert "launch 7 is launch 27 of the run" in report.notes
     numbers = [call["run_launch"] for call in dump(trace) if call["launch"] is not None]
     assert numbers == [*range(20, 40), *range(500, 528)]

@@ -2,11 +2,13 @@
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 
 # Controls, the marks that reverse a line's direction, and bytes that were not UTF-8.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+_SHOWN_STRETCHES = 4
 
 
 def printable(text: str, keep: str = "") -> str:
@@ -50,8 +52,11 @@ def duration_text(nanoseconds: float) -> str:
     return f"{nanoseconds / 1e9:.2f} s"
 
 
-def stretches_text(stretches: Iterable[range]) -> str:
-    """Such as "100 to 199 and 20,000 to 21,337"."""
-    return " and ".join(
+def stretches_text(stretches: Sequence[range]) -> str:
+    """Such as "launches 100 to 199 and 20,000 to 21,337"."""
+    noun = "launch " if sum(map(len, stretches)) == 1 else "launches "
+    if len(stretches) > _SHOWN_STRETCHES:
+        return f"launches {stretches[0][0]:,} to {stretches[-1][-1]:,}, with gaps,"
+    return noun + " and ".join(
         f"{each[0]:,} to {each[-1]:,}" if len(each) > 1 else f"{each[0]:,}" for each in stretches
     )

@@ -67,7 +67,7 @@ def _fields(overview: Overview, trace: Trace) -> Iterator[tuple[str, str]]:
     kernels = ", ".join(names[:_SHOWN_KERNELS]) + ", …" * (len(names) > _SHOWN_KERNELS)
     yield "Launches", f"{o.launches:,}" + (f"; kernels: {kernels}" if kernels else "")
     if trace.run_numbers and o.launches:
-        yield "Window", f"launches {stretches_text(starmap(range, o.run_launches))} of the run"
+        yield "Window", f"{stretches_text([*starmap(range, o.run_launches)])} of the run"
     for fact in trace.facts(CAPSULE):
         launches = f"{counted(len(fact['launches']), 'launch', 'launches')} of {fact['trace']}"
         outputs = f"outputs from {fact['outputs']}" if fact["outputs"] else "no outputs"

@@ -125,7 +125,7 @@ def report(recording: "Recording", *, calls_only: bool, why_empty: str) -> None:
     if recording.stop:
         say(f"stopped: {recording.stop}")
     if any(stretch.start for stretch in recording.run_launches):
-        say(f"kept launches {stretches_text(recording.run_launches)} of the run")
+        say(f"kept {stretches_text(recording.run_launches)} of the run")
     if recording.calls:
         flags = ["--find-nan"] * (recording.stop_cause == "nan")
         tool = "dump" if calls_only else "replay"

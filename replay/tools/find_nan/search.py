@@ -8,10 +8,10 @@ from offtrace.replay.engine.messages import Send
 from offtrace.replay.engine.report import Report, Skipped
 from offtrace.replay.engine.run import Probe
 from offtrace.replay.engine.settings import DTYPES
-from offtrace.replay.tools.find_nan.findings import FirstNan, NothingSearched, Searched
+from offtrace.replay.tools.find_nan.findings import EarlierNan, FirstNan, NothingSearched, Searched
 from offtrace.replay.tools.find_nan.probe import NanFinder
 from offtrace.tracer.analysis.text import shell_words
-from offtrace.tracer.api.notes import FAULT
+from offtrace.tracer.api.notes import FAULT, SEGMENT
 from offtrace.tracer.model.snapshots import has_snapshot
 from offtrace.tracer.trace.reader import Trace
 from offtrace.tracer.trace.stacks import plain_site
@@ -34,6 +34,12 @@ def search(
     found = [each for each in heard if isinstance(each, FirstNan)]  # each process may have one
     first = min(found, key=lambda each: each.call, default=None)
     first = first and replace(first, site=plain_site(trace.site(first.call)))
+    if first and trace.facts(SEGMENT):  # the later segments begin with what that launch made
+        report.skipped = [
+            each
+            for each in report.skipped
+            if each.kind != EarlierNan.kind or each.call < first.call
+        ]
     if first and first.kernel:
         flag = shell_words(["--allow-nan", short_name(first.kernel)])
         report.notes.append(f"if that is on purpose, add {flag}")
