@@ -124,6 +124,12 @@ def test_whole_numbers_hold_no_nan(dtype):
     assert in_pool(np.arange(-50_000, 50_000).astype(dtype)) is None
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_low_bits_of_nearly_round_numbers_are_no_nan(dtype):
+    for exponent in range(50):
+        assert in_pool((np.arange(256) * (2 - 0.5**exponent)).astype(dtype)) is None, exponent
+
+
 def test_floats_after_a_constant_stretch_are_not_read_as_halves():
     array = tensor("float32")
     array[:4096] = np.float32(0.1).view("u4")

@@ -19,6 +19,8 @@ _NVIDIA_NAN = 0x7FFF  # in both 16-bit types
 _FLOAT16, _BFLOAT16 = (0x7C00, 0x7E00), (0x7F80, 0x7FC0)  # infinity and NaN
 _PATTERNS = (_NVIDIA_NAN, *(sign | bits for sign in (0, 0x8000) for bits in _FLOAT16 + _BFLOAT16))
 _LARGEST_BFLOAT16 = 0x7F7F  # attention masks hold it
+_FEWEST_NEIGHBOURS = 16
+_NEAR = 0x0800  # a factor of 4 as a float16, and of 65,536 as a bfloat16
 _HUGE = 0x7000  # 8,192 as a float16; an eighth of arbitrary bits lie above it
 
 
@@ -53,15 +55,37 @@ def looks_like_floats(data: Bytes) -> bool:
 
 def _in_piece(piece: Bytes, likely: str | None, old: Bytes | None) -> NonFinite | None:
     halves = elements(piece, "uint16")
-    if _holds_halves(halves, likely) and (found := _in_halves(halves, likely, old)):
+    found = _in_halves(halves, likely, old) if _holds_halves(halves, likely) else None
+    if found and (likely or not any(_are_mantissas(piece, found.places, 2, w) for w in (4, 8))):
         return found
     found = guessed_non_finite(piece, None, old, ("float64", "float32"))
+    if found and found.dtype == "float32" and _are_mantissas(piece, found.places, 4, 8):
+        return None
     if found and found.basis == "unknown":
         # No integer but the largest is likely to have such bits, except in a picture.
         is_limit = found.values.view(f"i{found.values.itemsize}") & 0xFFFF == 0xFFFF
         if not is_limit.any() or looks_like_floats(piece[found.places[0] // 128 * 512 :]):
             return found._replace(basis="guessed")
     return found
+
+
+def _are_mantissas(piece: Bytes, places: NDArray[np.intp], width: int, wider: int) -> bool:
+    """Whether these elements are only the low bits of wider floats, as in 2 - 2**-15.
+
+    In an array of their own type, they would be as large as their neighbours.
+    """
+    parts = wider // width
+    if (places % parts == parts - 1).any():
+        return False
+    start = int(places[0]) // parts * wider
+    near = piece[max(start - _SAMPLE_BYTES, 0) : start + _SAMPLE_BYTES]
+    tops = elements(near, "uint16")[width // 2 - 1 :: width // 2]
+    is_upper = np.arange(len(tops)) % parts == parts - 1
+    own, upper = (tops[which & _is_telling(tops)] & _MAGNITUDE for which in (~is_upper, is_upper))
+    if len(upper) < _FEWEST_NEIGHBOURS or upper.max() >= _HUGE:
+        return False
+    is_alike = (own + _NEAR >= upper.min()) & (own <= upper.max() + _NEAR)
+    return bool(is_alike.sum() <= len(own) / 2)
 
 
 def _is_pattern(halves: NDArray[np.uint16]) -> Mask:
