@@ -12,6 +12,7 @@ from offtrace.replay.engine.heartbeat import BEATS
 from offtrace.replay.engine.host_memory import HostMemory
 from offtrace.replay.engine.launch import Extent, Launch
 from offtrace.replay.engine.messages import Send, Suspects
+from offtrace.replay.engine.native_runs import NativeRuns
 from offtrace.replay.engine.read_backs import ConfirmationPass, FirstPass, ReadBack, ReadBacks
 from offtrace.replay.engine.region import Bytes
 from offtrace.replay.engine.settings import Settings
@@ -81,6 +82,7 @@ class Run:
         self.replayers: Sequence[Replayer] = ()
         # Their calls need no step, unless they fail or have notes.
         self.idle_functions: set[str] = set()
+        self.native_runs: NativeRuns | None = None  # a replayer may set this
         self.printing_call: int | None = None  # the first that builds recorded code with a printf
         self.read_backs.watchers = [partial(probe.came_back, self) for probe in self.probes]
 

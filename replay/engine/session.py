@@ -64,7 +64,7 @@ def _walk(run: Run, replayers: Mapping[str, Replayer]) -> None:
                 gaps.remove(note["text"])
                 run.findings.skip(call_id, Gap(text=note["text"]))
 
-    for step, call in run.trace.steps(run.process, _idle_calls(run)):
+    for step, call in (run.native_runs or run.trace).steps(run.process, _idle_calls(run)):
         if isinstance(call, Annotation):
             report_gaps(min(call.next_call, len(run.trace) - 1), call.notes)
             for replayer in replayers.values():

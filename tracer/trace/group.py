@@ -50,12 +50,13 @@ class _Decoded(NamedTuple):
 
     values: dict[str, Values]
     distinct: dict[str, Values]  # the same values, with fewer repeats
+    which: Column | None
     notes: list[Sequence[Note]]
 
     @classmethod
     def of(cls, names: Sequence[str], found: Distinct, notes: list[Sequence[Note]]) -> "_Decoded":
         values = dict(zip(names, found.expanded(), strict=True))
-        return cls(values, dict(zip(names, found.columns, strict=True)), notes)
+        return cls(values, dict(zip(names, found.columns, strict=True)), found.which, notes)
 
     def unshared(self, name: str) -> Iterable[Any]:
         """So that changing one call's list leaves the other calls' alone."""
@@ -98,6 +99,10 @@ class Group:
 
     def argument(self, name: str) -> Values:
         return self._holder(name).values[name]
+
+    def distinct_arguments(self) -> tuple[dict[str, Values], Column | None]:
+        """The values on entry with fewer repeats, and each call's row in those, unless its own."""
+        return self._given.distinct, self._given.which
 
     @property
     def results(self) -> Values:

@@ -14,6 +14,7 @@ from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.columns import TYPES, Column, Columns
 
 LIBRARY = "libofftrace-blocks.so"
+_PARAMETERS = {"merge": 5, "join": 3, "planes": 4, "tally": 7, "issue": 3}
 _PLANE_BYTES_A_RECORD = sum(np.dtype(type_).itemsize for type_ in TYPES)
 _PLANE_HEADERS_BYTES = 512
 
@@ -38,10 +39,15 @@ def _library() -> ctypes.CDLL:
         library = ctypes.CDLL(str(Path(__file__).parents[1] / "agent" / "built" / LIBRARY))
     except OSError:
         raise OfftraceError("offtrace is not built; run `make` or install it again") from None
-    for name, parameters in {"merge": 5, "join": 3, "planes": 4, "tally": 7}.items():
+    for name, parameters in _PARAMETERS.items():
         function = getattr(library, f"offtrace_{name}")
         function.argtypes, function.restype = [ctypes.c_size_t] * parameters, ctypes.c_int64
     return library
+
+
+def issue(rows: int, count: int, progress: int) -> int:
+    """Makes the prepared calls at this address. Gives the status of the first that fails, or 0."""
+    return int(_library().offtrace_issue(rows, count, progress))
 
 
 def _address(array: Column) -> int:

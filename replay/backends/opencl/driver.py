@@ -100,6 +100,10 @@ class Driver:
 
         return by_platform if others else first
 
+    def address_of(self, name: str) -> int | None:
+        """Of one of the loader's own functions."""
+        return address_in(self._library, name)
+
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name in EXTENSIONS:
             function = self._extension_function(name)

@@ -6,7 +6,7 @@ from offtrace.replay.backends.opencl import commands, contents
 from offtrace.replay.backends.opencl.held_launches import HeldLaunch
 from offtrace.replay.backends.opencl.kernels import INDIRECT, declare_again, reached_by
 from offtrace.replay.backends.opencl.lowering.gates import NO_GATES
-from offtrace.replay.backends.opencl.objects import Kernel, KernelWrite, Memory, OwnEvent
+from offtrace.replay.backends.opencl.objects import Kernel, KernelWrite, Memory, OwnEvent, Queue
 from offtrace.replay.backends.opencl.operands import OpenclLaunch
 from offtrace.replay.backends.opencl.parameters import ParameterInfo
 from offtrace.replay.backends.opencl.state import State
@@ -26,6 +26,24 @@ def _host_visible_outputs(s: State, call: Call, kernel: Kernel, reached: Reached
     return [(each, kernel.parameters[INDIRECT]) for each in outputs if each and each not in known]
 
 
+def track_writes(
+    s: State,
+    reached: Reached,
+    kernel: str | None,
+    launch: int | None,
+    call: int,
+    queue: Queue | None,
+) -> None:
+    """Call it before the launch."""
+    for memory, parameter in reached:
+        if parameter.is_constant:
+            contents.touch(s, memory, queue)
+            # A kernel can cast `const` away, so unwritten bytes there may be its missing results.
+            if not memory.store.poisoned or contents.last_writer(memory, None):
+                continue
+        contents.written(s, memory, None, KernelWrite(kernel, launch, call, parameter), queue)
+
+
 def launch(s: State, call: Call, *, followed: bool = False) -> OwnEvent | None:
     kernel, run = s.objects[call.args["kernel"]], s.run
     queue = None if run.probes else s.queue_of(call)
@@ -33,14 +51,7 @@ def launch(s: State, call: Call, *, followed: bool = False) -> OwnEvent | None:
     if s.svm:
         declare_again(s, kernel)
         reached += _host_visible_outputs(s, call, kernel, reached)
-    for memory, parameter in reached:
-        if parameter.is_constant:
-            contents.touch(s, memory, queue)
-            # A kernel can cast `const` away, so unwritten bytes there may be its missing results.
-            if not memory.store.poisoned or contents.last_writer(memory, None):
-                continue
-        writer = KernelWrite(call.kernel, call.launch, call.id, parameter)
-        contents.written(s, memory, None, writer, queue)
+    track_writes(s, reached, call.kernel, call.launch, call.id, queue)
     if not (run.probes or s.user_events.unset):
         _, event = commands.submit(s, call, {}, followed=followed)
         run.heartbeat[LAUNCHES] += 1

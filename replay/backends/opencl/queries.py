@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from offtrace.replay.backends.opencl.driver import RefusedError
+from offtrace.replay.backends.opencl.driver import FUNCTIONS, RefusedError
 from offtrace.replay.backends.opencl.objects import Context
 from offtrace.replay.backends.opencl.state import State
 from offtrace.replay.engine.run import UnreplayableError
@@ -15,10 +15,20 @@ _TOO_LITTLE_ROOM = CL["CL_INVALID_VALUE"]  # for an answer that is longer here
 _BINARIES = (CL["CL_PROGRAM_BINARIES"], CL["CL_PROGRAM_BINARY_SIZES"])
 
 
-def handler_of(query: Function) -> Callable[[State, Call], None]:
+def is_idle(query: Function) -> bool:
     """Programs ask about platforms and devices that they never use, and that need not be here."""
     kinds = {type_.names for type_ in query.params.values() if type_.kind == "handle"}
-    if kinds <= {"platform", "device"} or query.name in _NEED_GL:
+    return kinds <= {"platform", "device"} or query.name in _NEED_GL
+
+
+def asked_as_recorded() -> list[str]:
+    """On the recorded driver. A program's binaries are never asked for."""
+    queries = (each for each in FUNCTIONS.values() if each.role == "query" and not is_idle(each))
+    return [each.name for each in queries if each.name != "clGetProgramInfo"]
+
+
+def handler_of(query: Function) -> Callable[[State, Call], None]:
+    if is_idle(query):
         return lambda s, call: None
     return _ask_times if query.name == "clGetEventProfilingInfo" else _ask
 

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from functools import partial
 
-from offtrace.replay.backends.opencl import capabilities, commands, contents
-from offtrace.replay.backends.opencl.driver import RefusedError
+from offtrace.replay.backends.opencl import capabilities, commands, contents, queries
+from offtrace.replay.backends.opencl.driver import FUNCTIONS, RefusedError
 from offtrace.replay.backends.opencl.executor import LiveExecutor
 from offtrace.replay.backends.opencl.lowering.emulation import uses_native_kernels
 from offtrace.replay.backends.opencl.lowering.executor import Handler
 from offtrace.replay.backends.opencl.lowering.lowering import Lowering
+from offtrace.replay.backends.opencl.native_runs import OpenclRuns, can_run_natively
 from offtrace.replay.backends.opencl.objects import Memory
 from offtrace.replay.backends.opencl.recorded import ENQUEUES
 from offtrace.replay.backends.opencl.state import State
@@ -36,8 +37,12 @@ class Replayer(Lowering):
                 self.handlers[name] = partial(self._synchronously, self.handlers[name])
         if uses_native_kernels(run.trace):
             run.conditions.allow_for("a native kernel wrote host memory that a transfer then read")
-        if not s.devices.same_driver:
-            self.handlers |= {n: partial(_bar, why) for n, why in capabilities.survey(s).items()}
+        barred = {} if s.devices.same_driver else capabilities.survey(s)
+        self.handlers |= {name: partial(_bar, why) for name, why in barred.items()}
+        asked = (each for each in FUNCTIONS.values() if each.role == "query")
+        run.idle_functions |= {each.name for each in asked if queries.is_idle(each)}
+        if can_run_natively(s):
+            run.native_runs = OpenclRuns(s, barred, self._live.report)
 
     def _regions_in_use(self) -> Iterator[Region]:
         yield from (place.region for place in self.completions.places())

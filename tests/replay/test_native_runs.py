@@ -1,0 +1,53 @@
+"""Calls that C issues give the same report as those that Python does."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from offtrace.replay.backends.replaying import replay_trace
+from offtrace.replay.engine.job import Options
+from offtrace.replay.engine.run import Probe
+from offtrace.tracer import Trace
+from support.commands import record
+from support.once import made_once
+from support.opencl import compile_c
+
+SOURCE = Path(__file__).parents[1] / "programs" / "long_loop" / "loop.c"
+
+
+@pytest.fixture
+def loop(tmp_path_factory):
+    def make(folder):
+        return record(folder / "loop.offtrace", compile_c(folder / "loop", SOURCE, "-lOpenCL"))
+
+    with Trace(made_once(tmp_path_factory, "long-loop", make)) as trace:
+        yield trace
+
+
+@pytest.mark.parametrize(
+    ("flags", "found"),
+    [
+        ("", None),
+        ("-DWRONG", "last written by kernel stir (launch 120,"),
+        ("-DNARROW", "clEnqueueNDRangeKernel returned CL_INVALID_WORK_GROUP_SIZE"),
+    ],
+)
+def test_both_ways_agree(loop, monkeypatch, flags, found):
+    if flags:
+        monkeypatch.setenv("POCL_EXTRA_BUILD_FLAGS", flags)
+    native = replay_trace(loop, Options())
+    assert native == replay_trace(loop, replace(Options(), probes=(Probe(),)))
+    assert native.calls == len(loop)
+    if found:
+        assert found in native.mismatches[0].message
+    else:
+        assert (native.status, native.launches, native.bytes_not_compared) == ("match", 121, 256)
+
+
+def test_a_crash_is_placed_within_a_run(loop, monkeypatch):
+    monkeypatch.setenv("POCL_EXTRA_BUILD_FLAGS", "-DCRASH")
+    report = replay_trace(loop, Options())
+    assert "crashed" in report.mismatches[0].message
+    assert 70 <= report.launches <= 100
+    assert report.calls == report.mismatches[0].call + 1
