@@ -10,7 +10,7 @@ from support.once import made_once
 
 
 @pytest.fixture
-def program(tmp_path_factory):
+def programs(tmp_path_factory, monkeypatch):
     """Clang 18 would be a large download, and this runtime takes Clang 19's code."""
 
     def make(folder):
@@ -19,16 +19,25 @@ def program(tmp_path_factory):
         assert not (done := run("micromamba", *words)).returncode, done.stderr
         (folder / "omp.h").symlink_to(next(libraries.parent.rglob("omp.h")))
         flags = *openmp.OFFLOAD, "-nogpulib", f"-I{folder}", f"-L{libraries}"
-        source, output = openmp.source_of("data_region"), folder / "program"
-        done = run("clang-19", *flags, f"-Wl,-rpath,{libraries}", source, "-o", output)
-        assert not done.returncode, done.stderr
-        return output
+        for name in ("data_region", "device_alloc"):
+            source, output = openmp.source_of(name), folder / name
+            done = run("clang-19", *flags, f"-Wl,-rpath,{libraries}", source, "-o", output)
+            assert not done.returncode, done.stderr
+        return folder
 
-    return made_once(tmp_path_factory, "llvm-18", make)
+    built = made_once(tmp_path_factory, "llvm-18", make)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(built / "llvm/lib"))
+    return built
 
 
-def test_a_window_and_its_capsule_match(program, tmp_path, monkeypatch):
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(program.with_name("llvm") / "lib"))
+def test_a_window_may_begin_before_anything_is_mapped(programs, tmp_path):
+    program = programs / "device_alloc"
+    window = record(tmp_path / "w", program, flags=["--launches=0:"], env=openmp.ENVIRONMENT)
+    assert replay(window).status == "match"
+
+
+def test_a_window_and_its_capsule_match(programs, tmp_path):
+    program = programs / "data_region"
     window = record(tmp_path / "w", program, flags=["--launches=1:"], env=openmp.ENVIRONMENT)
     with Trace(window) as trace:
         assert trace.facts("device")[0]["driver"].startswith("libomptarget.so.18")

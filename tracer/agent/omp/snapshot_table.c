@@ -59,7 +59,7 @@ static int64_t info_level = -1; /* as the program last set it */
 void keep_info_level(uint32_t level) { STORE(info_level, level); }
 
 /* Before LLVM 19 no function prints the table, but with this bit every construct does. */
-static void print_by_empty_construct(void)
+static void print_by_empty_construct(FILE *stream)
 {
     enum { DUMP_TABLE = 0x4 };
     int64_t level = LOAD(info_level);
@@ -68,6 +68,7 @@ static void print_by_empty_construct(void)
         real___tgt_target_data_begin_mapper(NULL, 0, 0, NULL, NULL, NULL, NULL, NULL, NULL);
     real___tgt_set_info_flag(level < 0 ? atoi(getenv("LIBOMPTARGET_INFO") ?: "0") : level);
     STORE(info_level, level);
+    fputc('\n', stream); /* an empty table prints nothing, which would read as no answer */
 }
 
 /* Only the runtime's own output is diverted: the program's other threads may be printing. */
@@ -87,7 +88,7 @@ static void print_table(FILE *stream)
     if (real_ompx_dump_mapping_tables && theirs[0])
         real_ompx_dump_mapping_tables();
     else if (theirs[1])
-        print_by_empty_construct();
+        print_by_empty_construct(stream);
     probe = NULL;
     for (int i = 0; i < 3; i++)
         if (theirs[i])
