@@ -6,7 +6,7 @@ import pytest
 
 from offtrace.replay import replay
 from offtrace.tracer import OfftraceError, Trace, findings_of, record
-from offtrace.tracer.recorder import rolling
+from offtrace.tracer.recorder import rolling, shared_memory
 from offtrace.tracer.recorder.last import Last, parse_last
 from offtrace.tracer.trace.composer import composing
 from offtrace.tracer.trace.verification import verify
@@ -89,6 +89,15 @@ def test_large_memory_makes_segments_longer(long_runs, trace):
     """A snapshot of 256 MB is not worth taking within twenty seconds."""
     recording = record([long_runs, "large", "30"], trace, last=10)
     assert recording.run_launches == [range(30)]
+
+
+def test_endless_polling_neither_fills_the_disk_nor_ousts_the_launches(
+    long_runs, trace, monkeypatch
+):
+    monkeypatch.setattr(shared_memory, "_BYTES_WITHOUT_A_LAUNCH", 100_000)
+    recording = record([long_runs, "polling", "200000"], trace, last=15)
+    assert recording.run_launches == [range(20)]
+    assert recording.calls < 100_000
 
 
 def test_spellings():

@@ -97,6 +97,8 @@ class Session(Structure):
         ("launch_limit", c_uint64),  # a segment ends at whichever of these three is not zero
         ("byte_limit", c_uint64),
         ("time_limit_ns", c_uint64),
+        ("idle_byte_limit", c_uint64),  # with `launch_limit`: it also ends after so many with none
+        ("bytes_at_launch", c_uint64),  # `segment_bytes` at the latest launch
         ("segment_first_launch", c_uint64),
         ("segment_start_ns", c_int64),
         ("segment_bytes", c_uint64),

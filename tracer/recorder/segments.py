@@ -63,6 +63,8 @@ class Segments:
         for part in self.parts.values():
             by_segment.setdefault(part.segment, []).append(part)
         numbers = sorted(by_segment, reverse=True)
+        if self._last.launches:  # long stretches without any would fill the disk
+            numbers[2:] = [n for n in numbers[2:] if any(p.launches for p in by_segment[n])]
         # A NaN that comes back early in a segment was made in the one before.
         least = 2 if self._last.size or self._session.stop_on & layout.STOP_ON_NAN else 1
         kept = [part for number in numbers[:least] for part in by_segment[number]]
@@ -80,7 +82,7 @@ class Segments:
         if last.launches:
             return sum(part.launches for part in kept) >= last.launches
         span_ns = max(part.last_ns for part in kept) - min(part.first_ns for part in kept)
-        return span_ns >= last.time_ns and any(part.launches for part in kept)
+        return span_ns >= last.time_ns
 
     def nan_origins(self) -> set[int]:
         return set(self._session.nan_segments) - {0}

@@ -18,6 +18,7 @@ from offtrace.tracer.recorder.options import Options
 from offtrace.tracer.trace import packing
 
 HOME = "offtrace-home"
+_BYTES_WITHOUT_A_LAUNCH = 1 << 30
 _NEVER = 1 << 63
 _RINGS_IN_A_MAPPING = 8  # each mapping takes address space, and a descriptor
 _FUTEX_WAIT, _FUTEX_WAKE = 0, 1
@@ -84,6 +85,7 @@ class SharedMemory:
     def _roll(self, last: Last) -> None:
         self.session.rolls = self.session.segment = 1
         self.session.launch_limit, self.session.time_limit_ns = last.launches, last.time_ns
+        self.session.idle_byte_limit = _BYTES_WITHOUT_A_LAUNCH
         self.session.byte_limit = int(layout.SEGMENT_SHARE * last.size)
 
     def _leave_out(self, api: str) -> None:

@@ -221,12 +221,21 @@ static void large(void)
     CHECK(clFinish(counter.device.queue));
 }
 
+static void polling(void)
+{
+    Counter counter = new_counter(64);
+    count(&counter, 20);
+    for (int step = 0; step < steps; step++)
+        CHECK(clFlush(counter.device.queue));
+}
+
 int main(int argc, char **argv)
 {
     static const struct { const char *name; void (*run)(void); } modes[] = {
         {"threads", threads}, {"endless", endless}, {"false_alarms", false_alarms},
         {"early_nan", early_nan}, {"failing", failing}, {"uploads", uploads},
         {"fresh_arguments", fresh_arguments}, {"long_sources", long_sources}, {"large", large},
+        {"polling", polling},
     };
     EXPECT(argc == 3);
     steps = atoi(argv[2]);

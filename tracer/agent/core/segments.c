@@ -121,7 +121,16 @@ static bool is_due(Session *s, unsigned quarters)
 
 /* A segment should end with a launch and a read-back. But the program may have stopped launching,
  * or launch only from callbacks. */
-static bool is_overdue(Session *s) { return s->launch_limit ? is_due(s, 12) && age_ns(s) > OVERDUE_NS : is_due(s, 5); }
+static bool is_overdue(Session *s)
+{
+    if (!s->launch_limit)
+        return is_due(s, 5);
+    /* A program that polls a hung device makes calls for ever. */
+    uint64_t before = s->bytes_at_launch, bytes = s->segment_bytes;
+    if (bytes > before + s->idle_byte_limit + SNAPSHOT_SHARE * s->snapshot_bytes)
+        return true;
+    return is_due(s, 12) && age_ns(s) > OVERDUE_NS;
+}
 
 static bool claim_ending(Session *s, uint32_t segment)
 {
@@ -135,7 +144,7 @@ static void raise_segment(Session *s)
 {
     s->segment_first_launch = s->launches;
     s->segment_start_ns = now_ns(s);
-    s->segment_bytes = s->snapshot_cost = 0;
+    s->segment_bytes = s->bytes_at_launch = s->snapshot_cost = 0;
     __atomic_add_fetch(&s->segment, 1, __ATOMIC_RELEASE);
 }
 
@@ -143,6 +152,7 @@ bool begin_ending_segment(Thread *t)
 {
     Session *s = t->session;
     count_bytes(t);
+    s->bytes_at_launch = s->segment_bytes;
     uint32_t segment = LOAD(s->segment);
     /* In a callback, waiting for the device may keep the driver from making progress. */
     if (is_synthetic(t) || t->nesting.in_runtime || t->segment != this_segment || segment != number
