@@ -10,8 +10,10 @@ AGENT_SOURCES := $(shell find tracer/agent tracer/api tracer/trace/records.py -t
 BASE_PACKAGES := gcc libc6-dev python3-venv
 DEMO_PACKAGES := ocl-icd-opencl-dev pocl-opencl-icd
 TEST_PACKAGES := $(DEMO_PACKAGES) $(shell sed 's/\#.*//' tests/packages.txt)
+FAST_TESTS := $(shell sed 's/\#.*//' tests/fast.txt)
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
-.PHONY: install demo bench test test-gpu lint test-tools clean
+.PHONY: install demo bench test test-fast test-gpu lint test-tools clean
 
 # pip builds the agent too, so whether that is up to date is asked only afterwards. It leaves an
 # editable install without bytecode, which Python does not make up for under PYTHONDONTWRITEBYTECODE.
@@ -58,7 +60,10 @@ lint: .venv/test-tools
 	PYTHONPATH=build/layout $(BIN)/lint-imports
 
 test: test-tools lint
-	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal --durations 15
+	$(PYTEST) --durations 15
+
+test-fast: test-tools
+	$(PYTEST) $(FAST_TESTS)
 
 # For example: make test-gpu ARGS="--programs built 'openmp/*'". ARGS=--help lists the options.
 test-gpu: install
