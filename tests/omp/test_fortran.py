@@ -23,6 +23,7 @@ def trace(tmp_path_factory):
 def test_dump_declares_what_flang_does_not_name(trace):
     (launch,) = dump(trace, "--launch=1")
     maps = {each["variable"]: each for each in launch["construct"]["maps"]}
+    assert launch["stack"][0]["function"] == "main"
     assert maps["w"]["declaration"] == "real(8) (16,2:9)"
     assert maps["fixed"]["declaration"] == "real(4) (0:3,-1:1)"
     assert maps["factor"]["value"] == "-2.0"

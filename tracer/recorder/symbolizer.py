@@ -6,6 +6,7 @@ That runs in a process of its own, so a damaged file cannot crash or hold up the
 import contextlib
 import json
 import os
+import re
 import socket
 import sys
 from typing import TYPE_CHECKING, NamedTuple
@@ -112,6 +113,9 @@ def _locate(program: "drgn.Program", address: int, *, wants_lines: bool) -> list
     if symbol and symbol.startswith("_Z"):
         with contextlib.suppress(ValueError):
             function = pycxxfilt.demangle(symbol)
+    elif symbol and re.fullmatch(r"_Q[A-Z][A-Za-z0-9_]+", symbol):
+        # Flang's names are lower case, with a capital before each scope.
+        function = "::".join(re.findall("[^A-Z]+", symbol[2:]))
     found = [*inlined[-_DEEPEST_INLINING:], (function or symbol, file, line)]
     return [(name and name[:_LONGEST_NAME], file, line) for name, file, line in found]
 
