@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from offtrace.replay import replay
+from offtrace.replay import replay, repro
 from offtrace.tracer import Trace, attach, findings_of, record, stats_of
 from offtrace.tracer.recorder.own_code import is_library
 from support import openmp
@@ -152,6 +152,13 @@ def test_a_capsule_does_not_give_the_stacks_away(native, tmp_path):
     cut(native, tmp_path / "capsule")
     with Trace(tmp_path / "capsule") as capsule:
         assert len(capsule) > len(capsule.stacks) == 0
+
+
+def test_nor_does_a_reproducer(native, tmp_path):
+    repro(native, tmp_path / "repro")
+    files = [path for path in (tmp_path / "repro").rglob("*") if path.is_file()]
+    assert files
+    assert not [path for path in files if bytes(PROGRAMS / "native.c") in path.read_bytes()]
 
 
 def test_no_stacks(native_program, tmp_path):
