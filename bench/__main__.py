@@ -17,6 +17,7 @@ from bench import (
     data,
     flight,
     real_programs,
+    replaying,
     scale,
     startup,
     table,
@@ -27,11 +28,8 @@ from bench.workbench import Bench
 
 Row = Callable[[Bench], Iterator[Figure]]
 
-ROWS: dict[str, Row] = {
-    name: row
-    for module in (calls, real_programs, training, data, startup, scale, flight, attach, browser)
-    for name, row in module.ROWS.items()
-}
+_MODULES = calls, real_programs, training, data, startup, scale, replaying, flight, attach, browser
+ROWS: dict[str, Row] = {name: row for module in _MODULES for name, row in module.ROWS.items()}
 
 
 @click.command(epilog=f"Rows: {', '.join(ROWS)}.")

@@ -11,8 +11,8 @@ from bench.workbench import PROGRAMS, Bench
 _CHEAP_CALLS = 4_000_000
 _LAUNCHES = 100_000
 _THREADS = 4
-_CLANG = "clang-22"
-_OFFLOAD = ("-fopenmp", "-fopenmp-targets=x86_64-pc-linux-gnu")
+CLANG = "clang-22"
+OFFLOAD = ("-fopenmp", "-fopenmp-targets=x86_64-pc-linux-gnu")
 
 
 def _recorded_arguments(bench: Bench, count: int, threads: int) -> float:
@@ -80,7 +80,7 @@ def stacks(bench: Bench) -> Iterator[Figure]:
 
 def openmp(bench: Bench) -> Iterator[Figure]:
     count = bench.scaled(_LAUNCHES)
-    command = bench.program("target", _CLANG, _OFFLOAD), count
+    command = bench.program("target", CLANG, OFFLOAD), count
     calls = {"__tgt_target_kernel": count + 1}
     for limit in (4, 1):  # on a small machine, only the second leaves the recorder a core
         env = {"OMP_TARGET_OFFLOAD": "MANDATORY", "OMP_THREAD_LIMIT": str(limit)}

@@ -20,6 +20,13 @@ class AddressMap:
 
     def __init__(self, spans: Iterable[Span] = ()) -> None:
         self._ranges = RangeMap((span.recorded, span.size, span) for span in spans)
+        self._inverse: AddressMap | None = None
+
+    def inverse(self) -> "AddressMap":
+        """Leads back from the live addresses. It follows later changes to this map."""
+        if self._inverse is None:
+            self._inverse = AddressMap(map(_swapped, self.spans))
+        return self._inverse
 
     def __bool__(self) -> bool:
         return bool(self._ranges)
@@ -33,9 +40,13 @@ class AddressMap:
 
     def add(self, span: Span) -> None:
         self._ranges.add(span.recorded, span.size, span)
+        if self._inverse is not None:
+            self._inverse.add(_swapped(span))
 
     def remove(self, span: Span) -> None:
         self._ranges.remove(Range(span.recorded, span.size, span))
+        if self._inverse is not None:
+            self._inverse.remove(_swapped(span))
 
     def find(self, address: int, size: int = 1) -> Span | None:
         """The span that holds all these bytes. An empty one holds only its own address."""
@@ -65,6 +76,10 @@ class AddressMap:
 
     def pointed_to(self, data: Bytes) -> list[Span]:
         return sorted(each.value for each in self._ranges.pointers_in(words_in(data)).ranges)
+
+
+def _swapped(span: Span) -> Span:
+    return Span(span.live, span.size, span.recorded)
 
 
 def words_in(data: Bytes) -> np.ndarray:

@@ -22,7 +22,7 @@ from offtrace.tracer import linux
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.files import no_room_for_scratch
 
-_TICK_SECONDS = 0.2
+_TICK_SECONDS, _LOOK_SECONDS = 0.2, 0.01
 _RETRIES = 7
 _STANDARD_ERROR = 2
 # Sent by a user, a scheduler, a limit or a lack of memory, and never by a faulty kernel.
@@ -75,6 +75,7 @@ def _supervise(
         _started(output, quiet, under) as (worker, channel, heartbeat),
     ):
         clock, is_listening, is_finished = _Clock(), True, False
+        next_look = 0.0
         # A large task fills the socket, and a worker that hangs early never empties it.
         threading.Thread(target=_hand_over, args=(channel, pickled), daemon=True).start()
         while True:
@@ -100,6 +101,9 @@ def _supervise(
             # A child of the driver's may keep the channel open after the worker has gone.
             elif has_ended(worker, 0 if is_listening else _TICK_SECONDS):
                 break
+            if (now := time.monotonic()) < next_look:  # a probe may send thousands of messages
+                continue
+            next_look = now + _LOOK_SECONDS
             _forward(output)
             call = heartbeat[CURRENT_CALL]
             lasted, idle = clock.tick(worker.pid, (call, heartbeat[BEATS]))

@@ -34,6 +34,7 @@ class ApiModel:
     """The state of one API. By itself it follows memory that calls name by address."""
 
     noun = "block"  # for the names of those allocations
+    with_repeats = True  # otherwise a launch may leave out memory that only launches have used
     frees_at_exit = False  # if so, programs rightly leave their objects to the driver
 
     def __init__(self, trace: Trace, *, with_launches: bool) -> None:

@@ -43,6 +43,8 @@ class Model:
             api: _MODELS.get(api, ApiModel)(trace, with_launches=detail != Detail.TOTALS)
             for api in dict.fromkeys(table.apis)
         }
+        for api in self.apis.values():
+            api.with_repeats = detail == Detail.ALL
         self._api_of = {
             f.name: self.apis[api] for f, api in zip(table.functions, table.apis, strict=True)
         }

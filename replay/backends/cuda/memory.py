@@ -127,8 +127,7 @@ class Memory:
         return [each for each in found if each and each.about and each.about["module"] == module]
 
     def with_recorded_globals(self, data: Bytes) -> Bytes:
-        back = AddressMap(Span(live, size, old) for old, size, live in self.globals.spans)
-        return back.translated(data)
+        return self.globals.inverse().translated(data)
 
     def free(self, address: int, size: int) -> None:
         self._targets.clear()

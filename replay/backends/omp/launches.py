@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -63,8 +63,26 @@ class Launch:
         return library.images[0] if library.is_for_host_plugin else None
 
     def operands(self) -> list[Operand]:
-        blocks = self.s.memory.reachable(self.device, self.named)
+        memory = self.s.memory
+        is_many = memory.has_many_ambient(self.device)
+        blocks = self._pointed_to if is_many else memory.reachable(self.device, self.named)
         return [Operand(self.s, block, self.live_device) for block in blocks]
+
+    @cached_property
+    def _pointed_to(self) -> list[DeviceBlock]:
+        """Reading every allocation at every launch would take quadratic time."""
+        memory, pointers = self.s.memory, self.s.run.host.pointers
+        words = [*(item.base for item in self.items), *(self.args.get("TgtArgs") or ())]
+        _, packed, _ = self.args.get("args") or (0, None, None)
+        given = [np.array(words, np.uint64).tobytes(), bytes(packed or b"")]
+        given += [value.data for value in self.values()]
+        live = (pointers.translated(np.frombuffer(data, np.uint8)) for data in given)
+        roots = [each for data in live for each in memory.blocks_in(data)]
+        return memory.pointed_to(
+            self.device,
+            [*self.named, *(each for each in roots if each.device == self.device)],
+            lambda block: Operand(self.s, block, self.live_device).read(),
+        )
 
     def values(self) -> list[Value]:
         """Scalars, and firstprivate copies."""

@@ -2,7 +2,7 @@
 
 import ctypes
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 
 from offtrace.replay.backends.omp.blocks import DeviceBlock, Write
@@ -16,6 +16,7 @@ from offtrace.tracer.model.ranges import Range, RangeMap
 from offtrace.tracer.trace.call import Call
 
 WORD = 8
+_MANY_BLOCKS = 32
 
 
 class DeviceMemory:
@@ -31,6 +32,7 @@ class DeviceMemory:
         self.exposed: set[DeviceBlock] = set()  # mappings whose device address the program has
         # By device: the blocks that any launch may reach, each with the last launch before that.
         self._ambient: dict[int, dict[DeviceBlock, int]] = defaultdict(dict)
+        self._named_ambient: dict[int, dict[DeviceBlock, None]] = defaultdict(dict)  # globals
         self._last_launch: dict[int, Write] = {}
         self._launches = 0
         self.locked: dict[int, Region] = {}
@@ -88,7 +90,7 @@ class DeviceMemory:
             self._host.pointers.add(span)
             block.spans.append(span)
             self._by_span[span] = block
-            self.make_ambient(block)
+            self.make_ambient(block, by_address=True)
             if block.is_mapped:
                 self.exposed.add(block)
 
@@ -104,6 +106,7 @@ class DeviceMemory:
         if not block:
             return
         self._ambient[block.device].pop(block, None)
+        self._named_ambient[block.device].pop(block, None)
         self.exposed.discard(block)
         if block.padding and block.padding.release:
             block.padding.release()
@@ -113,11 +116,13 @@ class DeviceMemory:
             self._host.pointers.remove(span)
             del self._by_span[span]
 
-    def make_ambient(self, block: DeviceBlock) -> None:
+    def make_ambient(self, block: DeviceBlock, *, by_address: bool = False) -> None:
         """From now on, every launch on its device counts as one that reaches it."""
         ambient = self._ambient[block.device]
         for each in self._reached_from([block]) if block not in ambient else ():
             ambient.setdefault(each, self._launches)
+        if not by_address:
+            self._named_ambient[block.device][block] = None
 
     def attach(self, holder: DeviceBlock, slot: int, begin: int) -> None:
         holder.attached[slot] = begin
@@ -127,6 +132,28 @@ class DeviceMemory:
     def reachable(self, device: int, named: Sequence[DeviceBlock]) -> list[DeviceBlock]:
         """All that a launch can reach, given the blocks that it names."""
         return [*dict.fromkeys([*self._reached_from(named), *self._ambient[device]])]
+
+    def has_many_ambient(self, device: int) -> bool:
+        return len(self._ambient[device]) > _MANY_BLOCKS
+
+    def pointed_to(
+        self, device: int, roots: Iterable[DeviceBlock], read: Callable[[DeviceBlock], Bytes]
+    ) -> list[DeviceBlock]:
+        """As `reachable`, but of the exposed blocks only those that a stored pointer leads to."""
+        reached = self._reached_from([*roots, *self._named_ambient[device]])
+        seen = set(reached)
+        for block in reached:
+            for each in self._reached_from(self.blocks_in(read(block))):
+                if each not in seen and each.device == device:
+                    seen.add(each)
+                    reached.append(each)
+        return reached
+
+    def blocks_in(self, live: Bytes) -> list[DeviceBlock]:
+        """The exposed blocks whose live addresses these bytes hold."""
+        spans = self._host.pointers.inverse().pointed_to(live)
+        found = (self._by_span.get(Span(old, size, new)) for new, size, old in spans)
+        return [*filter(None, found)]
 
     def _reached_from(self, roots: Iterable[DeviceBlock]) -> list[DeviceBlock]:
         """These, and all that attached pointers lead to."""

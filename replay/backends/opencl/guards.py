@@ -15,7 +15,6 @@ from offtrace.replay.backends.opencl.objects import Memory, Padding, Program
 from offtrace.replay.backends.opencl.operands import OpenclLaunch, OpenclOperand
 from offtrace.replay.backends.opencl.padding import padded_buffer
 from offtrace.replay.backends.opencl.state import State
-from offtrace.replay.engine.addresses import AddressMap, Span
 from offtrace.replay.engine.guards import Guarded, Side
 from offtrace.replay.engine.region import Bytes
 
@@ -130,7 +129,7 @@ def _isolated(launch: Launch, memory: Memory) -> Iterator[None]:
 def pointed_to(launch: Launch, operands: Sequence[OpenclOperand]) -> list[OpenclOperand]:
     """Shared memory that stored pointers lead to, whether or not the program declared that."""
     s, parameter = launch.s, launch.kernel.parameters[kernels.INDIRECT]
-    back = AddressMap(Span(each.handle, each.size, key) for key, each in s.svm.items())
+    back = s.host.pointers.inverse()
     found: dict[int, OpenclOperand] = {}
     for value in launch.values():
         for span in s.host.pointers.pointed_to(np.frombuffer(value.data, np.uint8)):

@@ -12,6 +12,8 @@ from offtrace.replay.backends.opencl.state import State
 from offtrace.replay.engine.region import Bytes
 from offtrace.tracer.api.opencl.constants import CL
 
+_NOT_READ_DIRECTLY = CL["CL_MEM_HOST_WRITE_ONLY"] | CL["CL_MEM_HOST_NO_ACCESS"]
+
 
 @contextlib.contextmanager
 def _staging_buffer(s: State, memory: Memory, data: Bytes | None) -> Iterator[int]:
@@ -22,6 +24,11 @@ def _staging_buffer(s: State, memory: Memory, data: Bytes | None) -> Iterator[in
         yield buffer
     finally:
         s.cl.clReleaseMemObject(buffer)
+
+
+def _is_open_to_host(memory: Memory) -> bool:
+    flags = memory.maker.args.get("flags") if memory.maker else None
+    return not (flags is None or flags & _NOT_READ_DIRECTLY or memory.parent)
 
 
 def _plain(memory: Memory) -> Memory:
@@ -63,6 +70,9 @@ def download(s: State, memory: Memory, offset: int = 0) -> Bytes:
     if memory.is_svm:
         copy = getattr(cl, memory.copy_function)
         check(copy(queue, True, start, source + offset, len(data), *NO_EVENTS))
+        return data
+    if not memory.pixels and _is_open_to_host(memory):
+        check(cl.clEnqueueReadBuffer(queue, source, True, offset, len(data), start, *NO_EVENTS))
         return data
     with _staging_buffer(s, memory, None) as staging:
         if pixels:

@@ -47,6 +47,7 @@ class Comparison:
         self._in_b, self._in_a = partners, {other: one for one, other in partners.items()}
         self._poison = a.options.poisons[0]
         self._unordered: dict[str | None, bool] = {}  # by kernel
+        self._has_kept_outputs = any(side.trace.meta.get("keep_outputs") for side in (a, b))
         self._diverged = False  # the runs have differed in a way that blames neither
         self.points_passed = 0  # without a difference
         self.met_poison = False  # some bytes were taken to be unwritten
@@ -108,6 +109,9 @@ class Comparison:
         seen_b: LaunchCapture | None,
     ) -> FirstDifference | None:
         a, b = self._a, self._b
+        if self._are_plainly_equal(seen_a, seen_b):
+            self._diff.launches += 1
+            return None
         calls = a.trace.call(one.call), b.trace.call(other.call)
         operands = a.operands(calls[0], seen_a), b.operands(calls[1], seen_b)
         title = f"launch {one.launch} ({short_name(one.kernel)})"
@@ -144,6 +148,24 @@ class Comparison:
             self._diff.skip(one.call, race)
             break
         return None
+
+    def _are_plainly_equal(self, *seen: LaunchCapture | None) -> bool:
+        """The usual case, in which decoding the two calls would take most of the time."""
+        a, b = (None if not each or each.why_missing else each.operands for each in seen)
+        if a is None or b is None or len(a) != len(b) or self._diverged or self._has_kept_outputs:
+            return False
+        pairs = [*operand_pairs(a, b)]
+        for one, other in pairs:
+            if (
+                one.after is None
+                or other.after is None
+                or not np.array_equal(one.after, other.after)
+            ):
+                return False
+        for one, _ in pairs:
+            assert one.after is not None
+            self.met_poison |= self._keeps_poison(one.before, one.after)
+        return True
 
     def _is_explained(
         self, call: int, found: Discrepancy, writers: list[CallRef], may_be_inherited: bool
@@ -197,7 +219,7 @@ class Comparison:
 
     def _keeps_poison(self, before: Bytes | None, after: Bytes) -> bool:
         """Whether a word of poison has a byte of it left. The kernel may have stored that value."""
-        if before is None or self.met_poison:
+        if before is None or self.met_poison or not (before == self._poison).any():
             return False
         poisoned = elements((before != self._poison).view(np.uint8), "uint32") == 0
         return bool(elements((after == self._poison).view(np.uint8), "uint32")[poisoned].any())

@@ -44,6 +44,8 @@ class OmpModel(ApiModel):
     def __init__(self, trace: Trace, *, with_launches: bool) -> None:
         super().__init__(trace, with_launches=with_launches)
         self.table = MapTable()
+        # By device: the allocations that were made or copied since its last launch.
+        self._touched: dict[Device, dict[Memory, None]] = defaultdict(dict)
         self._unused = UnusedSections(self.table)
         self._launches: dict[Device, list[int]] = defaultdict(list)  # that `runs` has yet to give
         # Only the totals ask for `runs`.
@@ -65,6 +67,21 @@ class OmpModel(ApiModel):
 
     def device(self, call: Call, parameter: str) -> Device:
         return Space(call.process, call.args[parameter]).device
+
+    def allocate(self, call: Call, effect: declared.Allocate) -> Iterator[Allocated]:
+        for each in super().allocate(call, effect):
+            self._touch(each.memory)
+            yield each
+
+    def copy(self, call: Call, effect: declared.Copy | declared.Fill) -> Iterator[Transfer]:
+        for each in super().copy(call, effect):
+            for section in filter(None, (each.section, each.source)):
+                self._touch(section.memory)
+            yield each
+
+    def _touch(self, memory: Memory) -> None:
+        if self.with_launches and not self.with_repeats:
+            self._touched[memory.device][memory] = None
 
     def _register(self, call: Call, effect: declared.Register) -> Iterable[Effect]:
         change = self.table.register if effect.adds else self.table.unregister
@@ -142,7 +159,8 @@ class OmpModel(ApiModel):
 
     def _launch(self, call: Call, space: Space, parts: Sequence[Item]) -> Iterator[Effect]:
         # Any pointer that is stored on the device may lead to these.
-        allocations = self.blocks.overlapping(space, 0, 1 << 64)
+        touched = self._touched.pop(space.device, {})
+        allocations = self.blocks.overlapping(space, 0, 1 << 64) if self.with_repeats else touched
         reachable = (*self.table.globals_on(space), *self.table.attached[space], *allocations)
         operands = {each: Operand(each, Access.MAY_WRITE) for each in reachable if not each.freed}
         parameters = 0
