@@ -106,7 +106,7 @@ class UnsentData:
                         self._suspect(call, command, operand)
                     for operand in operands:
                         if operand.access != effects.Access.READS:
-                            self._touch(operand.memory, command, sends=False)
+                            self._touch(operand.memory, command)
 
     def _add_transfer(
         self, call: Call, command: Command | None, transfer: effects.Transfer
@@ -118,12 +118,11 @@ class UnsentData:
             self._open.append(mapping := _Mapping(call.id, transfer.section, is_writable))
             self._mappings.open(call, mapping)
 
-    def _touch(self, memory: Memory, command: Command | None, *, sends: bool = True) -> None:
-        """A driver may write the host's copy at any command. A transfer may also send it."""
+    def _touch(self, memory: Memory, command: Command | None) -> None:
+        """A command may write the host's copy, send it, or overwrite what was not sent."""
         if lent := self._lent.get(memory.storage.key):
             lent.users = [each for each in (*lent.users[-64:], command) if each]
-            lent.hashes = b""
-            lent.changed = [] if sends else lent.changed
+            lent.hashes, lent.changed = b"", []
 
     def _suspect(self, call: Call, command: Command, operand: effects.Operand) -> None:
         memory, found = operand.memory, []

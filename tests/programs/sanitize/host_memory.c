@@ -136,6 +136,7 @@ static void devices_changes(void)
     finish();
     memset(&memory, 0, sizeof memory);
     RUN(in, out);
+    RUN(out, copy);
     finish();
 }
 
