@@ -21,7 +21,8 @@ def test_agrees_with_a_plain_list(longest):
         if step % 50:
             continue
         assert (len(ranges), _starts(ranges)) == (len(plain), sorted(_starts(plain)))
-        words = [rng.randrange(20_400) for _ in range(20)] + [sum(each[:2]) for each in plain[:5]]
+        words = [rng.randrange(20_400) for _ in range(20 + step % 100 * 2)]
+        words += [sum(each[:2]) for each in plain[:5]]
         positions, targets, found = ranges.pointers_in(np.array(words, np.uint64))
         pointed = {p: found[t].start for p, t in zip(positions, targets, strict=True)}
         for position, at in enumerate(words):

@@ -14,6 +14,7 @@ from offtrace.tracer.trace.columns import Column
 T = TypeVar("T")
 
 _CHUNK = 256  # ranges; an insertion moves at most twice as many
+_FEW_WORDS = 64  # up to so many, NumPy is slower than looking each up
 _START = itemgetter(0)
 
 
@@ -152,6 +153,8 @@ class RangeMap(Generic[T]):
         low = min(layer.firsts[0] for layer in self._layers)
         high = max(sum(layer.chunks[-1][-1][:2]) for layer in self._layers)
         positions = np.flatnonzero((words >= np.uint64(low)) & (words <= np.uint64(high)))
+        if len(positions) <= _FEW_WORDS:
+            return self._few_pointers(positions, words[positions].tolist())
         values, which = np.unique(words[positions], return_inverse=True)
         targets, starts = np.full(len(values), -1), np.zeros(len(values), np.uint64)
         for layer in self._layers:
@@ -167,3 +170,14 @@ class RangeMap(Generic[T]):
         targets = targets[which]
         used, numbers = np.unique(targets[targets >= 0], return_inverse=True)
         return Pointers(positions[targets >= 0], numbers, [ranges[n] for n in used.tolist()])
+
+    def _few_pointers(self, positions: Column, words: list[int]) -> Pointers[T]:
+        ranges: dict[int, tuple[int, Range[T]]] = {}  # with their numbers, by identity
+        targets = np.full(len(words), -1)
+        for at, word in enumerate(words):
+            below = filter(None, (layer.last_from(word) for layer in reversed(self._layers)))
+            holders = (each for each in below if word <= each.start + each.size)
+            if found := max(holders, key=_START, default=None):
+                targets[at] = ranges.setdefault(id(found), (len(ranges), found))[0]
+        hit = targets >= 0
+        return Pointers(positions[hit], targets[hit], [each for _, each in ranges.values()])
