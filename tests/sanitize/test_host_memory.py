@@ -41,6 +41,13 @@ def test_the_mended_twins_are_clean(report_on):
     assert (report.status, report.findings) == ("clean", [])
 
 
+def test_a_program_with_another_allocator_is_recorded(tmp_path):
+    words = "-fsanitize=address", SOURCE, *opencl.LIBRARIES
+    program = opencl.compile_c(tmp_path / "program", *words)
+    recording = record([program, "mended"], tmp_path / "t", sanitize=True)
+    assert (recording.exit_status, recording.launches, recording.warnings) == (0, 7, [])
+
+
 def test_an_ordinary_trace_lists_those_rules_as_unchecked(report_on):
     report = report_on("mended")
     gaps = [each.rules for each in report.unchecked if "record --sanitize" in each.why]

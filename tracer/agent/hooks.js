@@ -114,17 +114,19 @@ function onRemoved(module) {
   patched.delete(module.base.toString());
 }
 
-// For --sanitize. No other thread may be inside these while they are patched, and only the allocator
-// that made a block can give its size.
+// For --sanitize. No other thread may be inside these while they are patched. Another allocator,
+// such as AddressSanitizer's, is left alone: its functions may be too short to patch.
 function hookAllocator(find) {
-  const usableSize = Module.getGlobalExportByName("malloc_usable_size");
-  find("offtrace_usable_size", STT_OBJECT).writePointer(usableSize);
-  for (const name of ["free", "posix_memalign"]) {
-    const target = Module.getGlobalExportByName(name);
-    if (Process.getModuleByAddress(target).path !== Process.getModuleByAddress(usableSize).path) continue;
-    const real = Interceptor.replaceFast(target, find(`offtrace_${name}`));
-    find(`offtrace_real_${name}`, STT_OBJECT).writePointer(real);
-  }
+  const names = ["free", "posix_memalign", "malloc_usable_size"];
+  const targets = names.map(name => Module.getGlobalExportByName(name));
+  if (!targets.every(each => Process.findModuleByAddress(each)?.name.startsWith("libc.so"))) return;
+  find("offtrace_usable_size", STT_OBJECT).writePointer(targets.pop());
+  targets.forEach((target, index) => {
+    try {
+      const real = Interceptor.replaceFast(target, find(`offtrace_${names[index]}`));
+      find(`offtrace_real_${names[index]}`, STT_OBJECT).writePointer(real);
+    } catch {} // the hashes still show most frees
+  });
   Interceptor.flush();
 }
 
