@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
+import numpy as np
+
 from offtrace.replay.backends.replaying import replay_trace
 from offtrace.replay.engine import kinds
 from offtrace.replay.tools.reduce.differences import DifferenceFinder
@@ -12,12 +14,15 @@ from offtrace.replay.tools.reduce.observer import Observer, Sighting
 from offtrace.replay.tools.sanitize.report import EVERY_RULE
 from offtrace.tracer.analysis.text import counted
 from offtrace.tracer.api import notes
+from offtrace.tracer.api.effects import Build
 from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.model.declared import functions_with
 from offtrace.tracer.trace.reader import Trace
 
 KINDS = tuple(dict.fromkeys(("crash", "hang", "mismatch", "nan", "sanitize", *EVERY_RULE)))
 ERRATIC_RUNS = 5
 
+_BUILDS = functions_with(Build)
 _HANG_SECONDS, _HANG_FACTOR = 15, 20
 
 
@@ -26,7 +31,9 @@ def hang_seconds(trace: Trace) -> float:
     index = trace.index
     if index.ending == "exit" and not (index.exit_status or index.unfinished):
         return 0
-    longest = max((int(calls.duration_ns.max(initial=0)) for calls in trace.columns()), default=0)
+    is_build = np.array([each.name in _BUILDS for each in trace.table.functions])
+    waits = (calls.duration_ns[~is_build.take(calls.function)] for calls in trace.columns())
+    longest = max((int(each.max(initial=0)) for each in waits), default=0)
     return _HANG_SECONDS + round(_HANG_FACTOR * 1e-9 * longest)
 
 
