@@ -13,28 +13,23 @@ from bench.workbench import OFFTRACE, ROOT, Bench
 _ANY_VERDICT = (0, 1, 3)
 
 
-def _seconds_each(bench: Bench, count: int, command: list[Word], *action: Word) -> float:
-    """For one of `count` repeats in the program, without the start-up."""
-    seconds = []
-    for repeats in (1, count + 1):
-        bench.record(*(repeats if word == "N" else word for word in command))
-        seconds.append(run(OFFTRACE, *action).seconds)
-    return (seconds[1] - seconds[0]) / count
-
-
 def cheap_calls(bench: Bench) -> Iterator[Figure]:
-    action = "replay", bench.trace
-    each = _seconds_each(bench, bench.scaled(2_000_000), bench.opencl("arguments", "N", 1), *action)
+    """Times are from start to exit."""
+    count = bench.scaled(5_000_000)
+    bench.record(*bench.opencl("arguments", count, 1), calls={"clSetKernelArg": count})
+    each = bench.replay().seconds / count
     yield Figure("replay of a clSetKernelArg", each * 1e6, "µs", at_most=1)
-    count = bench.scaled(100_000)
-    untraced = float(run(*bench.opencl("launches", count, 1)).output) / count
-    each = _seconds_each(bench, count, bench.opencl("launches", "N", 1), *action)
-    yield Figure("replay of a launch and its argument / the program", each / untraced, at_most=1.2)
+    command = bench.opencl("launches", bench.scaled(300_000), 1)
+    untraced = run(*command).seconds
+    bench.record(*command)
+    ratio = bench.replay().seconds / untraced
+    yield Figure("replay of a loop of tiny launches / the program", ratio, at_most=1.2)
 
 
 def diff(bench: Bench) -> Iterator[Figure]:
-    action = "diff", bench.trace, bench.trace
-    each = _seconds_each(bench, bench.scaled(5000), bench.opencl("launches", "N", 1), *action)
+    count = bench.scaled(20_000)
+    bench.record(*bench.opencl("launches", count, 1))
+    each = run(OFFTRACE, "diff", bench.trace, bench.trace).seconds / count
     yield Figure("`diff`, for a launch with one small buffer", each * 1e3, "ms", at_most=0.5)
 
 
