@@ -89,7 +89,7 @@ def test_a_crash(faulty, tmp_path):
 
 
 def test_a_hang(faulty, tmp_path):
-    reduction = reduce(faulty("hang"), tmp_path / "small.offtrace", timeout=2, budget=1e-3)
+    reduction = reduce(faulty("hang"), tmp_path / "small.offtrace", timeout=1, budget=1e-3)
     assert (reduction.fault.title, reduction.launches) == ("hang in hang", 1)
     report = built_reproducer(reduction.path, tmp_path / "report")
     assert verdict_of(report, {"TIMEOUT": "1"}).startswith("FAIL: it hangs")

@@ -1,5 +1,6 @@
 """From a fault after 20,000 launches to a reproducer that fails until it is fixed, in each API."""
 
+import random
 import re
 import shutil
 from pathlib import Path
@@ -8,7 +9,7 @@ from offtrace.replay import reduce, replay
 from offtrace.tracer import Trace
 from offtrace.tracer.api.omp.notes import IMAGES
 from support import opencl, openmp
-from support.commands import offtrace, offtrace_json
+from support.commands import offtrace_json, record
 from support.reducing import FIXED, built_reproducer, verdict_of
 
 PROGRAMS = Path(__file__).parents[1] / "programs" / "flight"
@@ -18,10 +19,9 @@ MOST_BYTES = 100_000
 def caught_and_reduced(folder, *command, env=None):
     """Gives the reproducer's folder, once it has failed."""
     bug, small = folder / "bug.offtrace", folder / "small.offtrace"
-    flags = "--last", 300, "--stop-on", "nan", "-o", bug
-    step = int(offtrace("record", *flags, "--", *command, env=env, expect=None).stdout.split()[2])
+    flags, step = ("--last", 1000, "--stop-on", "nan"), random.randrange(20_000, 21_000)
+    record(bug, *command, step, flags=flags, env=env, expect=None)
     reduction = reduce(bug, small)
-    assert step >= 20_000
     assert f"(launch {step:,} of the run)" in reduction.fault.origin
     assert (reduction.launches, reduction.input_bytes, reduction.fault.element) == (1, 4, 37)
     assert small.stat().st_size == reduction.size < MOST_BYTES
@@ -47,7 +47,7 @@ def test_openmp(tmp_path):
     source, env = PROGRAMS / "late_fault_omp.c", openmp.ENVIRONMENT
     report = caught_and_reduced(tmp_path, openmp.build(source, tmp_path), env=env)
     fixed = openmp.build(source, tmp_path / "fixed", "-DFIXED")
-    offtrace("record", "-o", tmp_path / "fixed.offtrace", "--", fixed, 1, env=env)
+    record(tmp_path / "fixed.offtrace", fixed, 1, env=env)
     with Trace(tmp_path / "fixed.offtrace") as trace:
         (image,) = next(trace.notes(IMAGES))["images"]
         next(report.glob("image*.bin")).write_bytes(bytes(image))

@@ -19,6 +19,7 @@ from offtrace.tracer.files import scratch_folder
 from offtrace.tracer.trace.reader import Trace
 
 _TICK_SECONDS = 0.05
+_QUEUED, _SMALL_BYTES = 32, 1 << 18
 
 
 class _Closed(BaseException):
@@ -76,6 +77,8 @@ class Stream:
         if isinstance(message, RanOn):
             self.devices[message.device] = None
         elif isinstance(message, LaunchCapture | ReadBackCapture):
+            # Small captures may queue up, which saves a switch of threads for each.
+            self._messages.maxsize = _QUEUED if _size_of(message) < _SMALL_BYTES else 1
             self._put(message)
 
     def _tick(self, _call: int = 0) -> None:
@@ -87,6 +90,12 @@ class Stream:
             self._tick()
             with contextlib.suppress(queue.Full):
                 return self._messages.put(message, timeout=_TICK_SECONDS)
+
+
+def _size_of(capture: LaunchCapture | ReadBackCapture) -> int:
+    if isinstance(capture, ReadBackCapture):
+        return len(capture.found)
+    return sum(len(each.after) for each in capture.operands if each.after is not None)
 
 
 @contextlib.contextmanager

@@ -30,6 +30,7 @@ from offtrace.tracer.trace.stacks import plain_site, site_text
 
 BUDGET_SECONDS = 300
 
+_LEAST_CALL_SECONDS = 60
 _TRIAL_HANG_SECONDS = 3  # the result is checked with the full limit
 _NO_REFERENCE = (
     "nothing here computes the right results for other inputs, so all input and every launch that "
@@ -85,7 +86,9 @@ def reduce(
         require_data(trace)
         _check_output(output, trace, force=force)
         allowed = (allow_nan,) if isinstance(allow_nan, str) else tuple(allow_nan)
-        options = replace(options, tolerance=options.tolerance.over(trace))
+        # The timeout is for launches, and a build may take much longer.
+        of_calls = timeout and max(timeout, _LEAST_CALL_SECONDS)
+        options = replace(options, tolerance=options.tolerance.over(trace), timeout=of_calls)
         observer = Observer(options, clock.tick, timeout or hang_seconds(trace), allowed)
         found = find_fault(trace, observer, fault, runs)
         reducer = _Reducer(trace, found, observer, scratch, runs, clock)

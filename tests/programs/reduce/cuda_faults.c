@@ -1,13 +1,12 @@
-/* `cuda_faults IMAGE KERNEL [STEP]`: late_fault.cu for the test driver, with a choice of faults. */
+/* `cuda_faults IMAGE KERNEL STEP`: late_fault.cu for the test driver, with a choice of faults. */
 #include <cuda.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define CHECK(call) ((call) == CUDA_SUCCESS ? (void)0 : exit(1))
 
-enum { N = 256, THREADS = 64, BATCH = 100 };
+enum { N = 64, THREADS = 64, BATCH = 100 };
 
 static CUmodule module;
 static CUdeviceptr field, input;
@@ -30,13 +29,10 @@ int main(int count, char **words)
     static char image[1 << 20];
     static float u[N], forcing[N];
     CUcontext context;
-    FILE *file = count > 2 ? fopen(words[1], "rb") : NULL;
+    FILE *file = count == 4 ? fopen(words[1], "rb") : NULL;
     if (!file || !fread(image, 1, sizeof image, file))
         return 2;
-    srand(getpid());
-    int bad = count > 3 ? atoi(words[3]) : 20000 + rand() % 10000;
-    printf("bad step %d\n", bad);
-    fflush(stdout);
+    int bad = atoi(words[3]);
     CHECK(cuInit(0));
     CHECK(cuDevicePrimaryCtxRetain(&context, 0));
     CHECK(cuCtxSetCurrent(context));
