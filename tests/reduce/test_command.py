@@ -25,6 +25,8 @@ def test_an_interrupt_leaves_the_best_trace_so_far(faulty, tmp_path):
         )
     assert (written[1].launches, written[1].input_bytes, written[1].is_finished) == (1, None, False)
     assert replay(small).first_nan.kernel == "root"
+    resumed = reduce(small, tmp_path / "smaller.offtrace", budget=1e-3)
+    assert resumed.fault.origin.startswith("launch 10 of bug.offtrace")
 
 
 def test_a_trace_without_the_fault_is_not_reduced(faulty, tmp_path):

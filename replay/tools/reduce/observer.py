@@ -44,6 +44,8 @@ class Observer:
     on_progress: Callable[[float], None]  # is given the share of the current replay that is done
     hang_seconds: float = 0  # a launch that lasts longer hangs; 0 if none is expected to
     allow_nan: Sequence[str] = ()
+    # If so, a GPU's fault counts only where a replay would blame it. A slice lacks the evidence.
+    is_recording: bool = False
 
     def look_for(self, trace: Trace, fault: Fault) -> Sighting:
         """Replays in the way that shows faults of this kind."""
@@ -71,7 +73,7 @@ class Observer:
             return usual(call, lasted, idle)
 
         for process in trace.index.processes:
-            listener = _Listener(trace, sighting)
+            listener = _Listener(trace, sighting, () if self.is_recording else DEVICE_FAULTS)
             listener.end(run_probes(trace, process, options, listener.receive, watchdog))
         return sighting
 
@@ -102,8 +104,9 @@ class Observer:
 class _Listener:
     """Turns one worker's messages into faults. One that follows a gap is only a doubt."""
 
-    def __init__(self, trace: Trace, sighting: Sighting) -> None:
-        self._trace, self._sighting = trace, sighting
+    def __init__(self, trace: Trace, sighting: Sighting, trusted: Sequence[str]) -> None:
+        """`trusted` are the kinds of skip that count as faults."""
+        self._trace, self._sighting, self._trusted = trace, sighting, trusted
         self._device, self._is_tainted = "", False
         self._nan: NanPlace | None = None
         self._last_taint: int | None = None
@@ -116,7 +119,7 @@ class _Listener:
                 self._last_taint = call
             case NanPlace():
                 self._nan = message
-            case Skipped(call, text) if message.kind not in DEVICE_FAULTS:
+            case Skipped(call, text) if message.kind not in self._trusted:
                 if call == self._last_taint and message.kind != kinds.Died.kind:
                     self._is_tainted = True
                     self._sighting.doubts.append(f"call {call}: {text}")

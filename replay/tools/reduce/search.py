@@ -29,6 +29,8 @@ _HANG_SECONDS, _HANG_FACTOR = 15, 20
 def hang_seconds(trace: Trace) -> float:
     """How long a launch may last. 0 if the program ended by itself, so that none hung there."""
     index = trace.index
+    if known := Fault.of(trace):
+        return known.seconds
     if index.ending == "exit" and not (index.exit_status or index.unfinished):
         return 0
     is_build = np.array([each.name in _BUILDS for each in trace.table.functions])
@@ -39,7 +41,12 @@ def hang_seconds(trace: Trace) -> float:
 
 def find_fault(trace: Trace, observer: Observer, kind: str | None, runs: int | None) -> Fault:
     """A fault that the program had, or that the user names, gets several runs to show."""
+    if (known := Fault.of(trace)) and kind in (None, known.kind):
+        for _ in range(runs or 2 * known.runs - 1):
+            for seen in filter(known.is_shown_by, observer.look_for(trace, known).faults):
+                return replace(seen, runs=known.runs)
     runs = runs or (ERRATIC_RUNS if kind or trace.index.signal else 1)
+    observer = replace(observer, is_recording=True)
     doubts: list[str] = []
     for run in range(runs):
         search = _Search(trace, observer, doubts, is_repeat=run > 0)
