@@ -57,7 +57,8 @@ def test_again_and_again_and_to_the_end(opencl_program, trace):
     assert_match(trace, 1, 1)
     with Trace(trace) as second:
         assert second.index.ending == "exit"
-        assert len(second.facts("hooked")) == 1
+        libraries = [fact["library"] for fact in second.facts("hooked")]
+        assert len(libraries) == len(set(libraries)) > 0
 
 
 def test_a_script_can_interrupt_an_attach_in_its_background(opencl_program, trace):

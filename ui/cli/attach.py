@@ -56,7 +56,7 @@ def command(
     \b
     Examples:
       offtrace attach 4021 -o run.offtrace --duration 5s
-      offtrace attach $(pgrep -n mpirun) --children --last 1000 -o 'run.{rank}.offtrace'
+      offtrace attach $(pidof mpirun) --children --last 1000 -o 'run.{rank}.offtrace'
     """
     from offtrace.tracer.recorder.attach import attach
     from offtrace.tracer.recorder.attach_job import job_pids
