@@ -1,34 +1,63 @@
 """A PyTorch training loop on an NVIDIA GPU."""
 
+import contextlib
 import importlib.util
+import statistics
+import subprocess
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 
-from bench.figures import Figure, MissingError
-from bench.processes import run
-from bench.workbench import PROGRAMS, Bench, tool
+from bench.figures import Figure, MissingError, SpoiltError
+from bench.processes import Word
+from bench.workbench import OFFTRACE, PROGRAMS, Bench, check_trace, tool
 
-_STEPS, _FEW_STEPS = 200, 3
+SCRIPT = sys.executable, PROGRAMS / "training.py"
+_TURNS, _STEPS_IN_A_TURN, _FEW_STEPS = 20, 10, 3
+
+
+def step_seconds(commands: Sequence[Sequence[Word]], turns: int, steps: int) -> list[float]:
+    """Each command's median step. They take turns, since a step's time drifts by a third."""
+    times: list[list[float]] = [[] for _ in commands]
+    with contextlib.ExitStack() as stack:
+        pipe = subprocess.PIPE
+        jobs = [
+            stack.enter_context(
+                subprocess.Popen(
+                    [*map(str, each)], stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True
+                )
+            )
+            for each in commands
+        ]
+        for _ in range(turns):
+            for job, seconds in zip(jobs, times, strict=True):
+                assert job.stdin
+                assert job.stdout
+                print(steps, file=job.stdin, flush=True)
+                seconds += map(float, job.stdout.readline().split())
+    if any(job.returncode for job in jobs):
+        raise SpoiltError("training.py failed")
+    return [statistics.median(each) for each in times]
 
 
 def _training(bench: Bench) -> Iterator[Figure]:
     tool("nvidia-smi")
     if not importlib.util.find_spec("torch"):
         raise MissingError("the Python package torch")
-    script, steps = (sys.executable, PROGRAMS / "training.py"), bench.scaled(_STEPS)
-    plain = run(*script, steps)
-    untraced = float(plain.output)
+    recording, turns = (OFFTRACE, "record", "-o", bench.trace, "--", *SCRIPT), bench.scaled(_TURNS)
+    commands = SCRIPT, recording, (*SCRIPT, "profiled")
+    untraced, recorded, profiled = step_seconds(commands, turns, _STEPS_IN_A_TURN)
+    check_trace(bench.trace, {})
     yield Figure("a step, untraced", 1000 * untraced, "ms")
-    recorded = float(bench.record(*script, steps).output)
     yield Figure("recorded / untraced", recorded / untraced, at_most=1.1)
-    replayed = bench.replay().seconds
-    yield Figure("replay / the program", replayed / plain.seconds, at_most=1)
-    bench.record(*script, _FEW_STEPS)
-    yield Figure("a trace of three steps", bench.trace.stat().st_size / 1e6, "MB", at_most=40)
-    step = (replayed - bench.replay().seconds) / max(1, steps - _FEW_STEPS)
-    yield Figure("a replayed step / untraced", step / untraced, at_most=1)
-    profiled = float(run(*script, steps, "profiled").output)
     yield Figure("under `torch.profiler` / untraced", profiled / untraced)
+    replayed, steps, start = bench.replay().seconds, turns * _STEPS_IN_A_TURN, time.perf_counter()
+    step_seconds([SCRIPT], 1, steps)
+    yield Figure("replay / the program", replayed / (time.perf_counter() - start), at_most=1)
+    step_seconds([recording], 1, _FEW_STEPS)
+    yield Figure("a trace of three steps", bench.trace.stat().st_size / 1e6, "MB", at_most=40)
+    step = (replayed - bench.replay().seconds) / (steps - _FEW_STEPS)
+    yield Figure("a replayed step / untraced", step / untraced, at_most=1)
 
 
 ROWS = {"training": _training}
