@@ -106,7 +106,9 @@ def test_kernels_have_readable_names(omp_trace, name, function):
 )
 def test_moved_bytes_agree_with_the_runtimes_own_log(name, tmp_path):
     trace, env = tmp_path / "t.offtrace", openmp.ENVIRONMENT | {"LIBOMPTARGET_INFO": "32"}
-    log = offtrace("record", "-o", trace, "--", openmp.build(name, tmp_path), env=env).stderr
+    # With data, the log would also have the recorder's own reads of blocks that MPI might write.
+    program = openmp.build(name, tmp_path)
+    log = offtrace("record", "--calls-only", "-o", trace, "--", program, env=env).stderr
 
     def logged(way):
         sizes = map(int, re.findall(rf"Copying data from {way}.*Size=(\d+)", log))

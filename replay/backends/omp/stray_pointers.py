@@ -49,8 +49,9 @@ def report(s: State, call: Call, items: list[Item], device: int) -> None:
 
 
 def _is_stray(s: State, item: Item, device: int) -> bool:
+    may_be_address = item.size in (0, 8) and item.begin in _LIKELY_ADDRESSES  # not a padded int
     return bool(
-        (item.begin in _LIKELY_ADDRESSES if item.is_value else item.begin and not item.size)
+        (may_be_address if item.is_value else item.begin and not item.size)
         and item.begin not in s.memory.functions
         and not s.memory.known(item.begin)
         and (item.is_value or not s.memory.block_at(device, item.begin))

@@ -243,7 +243,9 @@ class MappingHistory:
         table = self._table
         named = (table.find(space, part.begin) for part in parts if not part.is_value)
         reached = {*filter(None, named), *table.attached[space], *table.globals_on(space)}
-        if any(part.effects == Effect.FOUND for part in parts) or any(table.globals_on(space)):
+        # Globals may all be constants, of which `record --sanitize` keeps no copy.
+        has_globals = not self._keeps_copies and any(table.globals_on(space))
+        if has_globals or any(part.effects == Effect.FOUND for part in parts):
             self.reusing.append(call)
         for block in reached:
             history = self._history(block)

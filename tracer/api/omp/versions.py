@@ -27,12 +27,14 @@ LLVM = {
 INTEL, INTELS_OWN = Version("Intel", 1, libomp="libiomp5.so"), "omp_target_alloc_shared"
 
 KNOWN = f"it knows those of LLVM {min(LLVM)} to {max(LLVM)}, and Intel's"
-HIDDEN_PARAMETER_FROM = 4  # arguments of this version and later end in one that the runtime fills
+NEWEST_KERNEL_ARGS = max(each.kernel_args for each in LLVM.values())
+# Arguments of these versions end in one that the runtime fills.
+WITH_HIDDEN_PARAMETER = range(4, NEWEST_KERNEL_ARGS + 1)
 # For the agent.
 LIMITS = {
     "OLDEST_LLVM": min(LLVM),
     "NEWEST_LLVM": max(LLVM),
-    "NEWEST_KERNEL_ARGS": max(each.kernel_args for each in LLVM.values()),
+    "NEWEST_KERNEL_ARGS": NEWEST_KERNEL_ARGS,
     # Before it, only the item that drops a block's last reference is copied back.
     "FIRST_LLVM_TO_COPY_BACK_ALL": 23,
 }

@@ -8,7 +8,7 @@ from offtrace.tracer.api.effects import Directive
 from offtrace.tracer.api.omp import notes
 from offtrace.tracer.api.omp.constants import MEMBER_SHIFT, Effect, KernelFlag, MapType
 from offtrace.tracer.api.omp.directives import KERNEL_ARGS
-from offtrace.tracer.api.omp.versions import HIDDEN_PARAMETER_FROM
+from offtrace.tracer.api.omp.versions import WITH_HIDDEN_PARAMETER
 from offtrace.tracer.model.declared import functions_with
 from offtrace.tracer.model.omp.arrays import Array, described_in
 from offtrace.tracer.trace.call import Call
@@ -75,7 +75,7 @@ def items_of(call: Call) -> list[Item]:
         item.name = name or None
     for item, mapper in zip(items, args.get("ArgMappers") or (), strict=False):
         item.has_mapper = bool(mapper)
-    if items and args.get("Version", 0) >= HIDDEN_PARAMETER_FROM:
+    if items and args.get("Version", 0) in WITH_HIDDEN_PARAMETER:
         items[-1].is_hidden = True
     if items and items[-1].type & MapType.ND_DESC:  # it is read and never mapped, like these
         items[-1].type |= MapType.PRIVATE | MapType.TO
