@@ -148,7 +148,7 @@ static void false_alarms(void)
     echo(nodes, sizeof nodes);
     echo(doubles, sizeof doubles - 8);
     EXPECT_STATUS(CL_DEVICE_NOT_FOUND, clGetDeviceIDs(device.platform, CL_DEVICE_TYPE_ACCELERATOR, 0, NULL, words));
-    EXPECT(clGetDeviceInfo(device.id, 0x4000, 0, NULL, NULL) != CL_SUCCESS);
+    EXPECT(clGetDeviceInfo(device.id, 0xffff, 0, NULL, NULL) != CL_SUCCESS);
     /* Here only the kernel's signature tells. */
     Counter counter = new_counter(64);
     cl_uint almost = patterns[3] - 1;
