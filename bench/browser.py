@@ -48,10 +48,17 @@ class _Terminal:
             if time.perf_counter() - start > _PATIENCE_SECONDS or self.process.poll() is not None:
                 raise SpoiltError(f"the browser did not show {pattern}")
             if select.select([self._ours], [], [], 0.2)[0]:
-                drawn = drawn[-_KEPT_BYTES:] + os.read(self._ours, 1 << 16)
+                drawn = drawn[-_KEPT_BYTES:] + self._all_that_came()
             else:
                 note_peaks(self.process.pid, self.peaks)
         return time.perf_counter() - start
+
+    def _all_that_came(self) -> bytes:
+        """A terminal gives 4 kB at a time, and a search after each would be most of the time."""
+        pieces: list[bytes] = []
+        while select.select([self._ours], [], [], 0.002)[0] and len(pieces) < _KEPT_BYTES >> 12:
+            pieces.append(os.read(self._ours, 1 << 16))
+        return b"".join(pieces)
 
     def rest(self, seconds: float) -> None:
         end = time.perf_counter() + seconds
