@@ -25,6 +25,7 @@ from offtrace.ui.tui.pair import Pair, Side
 from offtrace.ui.tui.session import Session
 from offtrace.ui.tui.view import View
 
+_LONGEST_TITLE = 40  # so that the memory's name fits after it
 _TWO_SIDES = 100  # columns, from which on before and after stand side by side
 
 
@@ -163,6 +164,7 @@ class DataDisplay(View):
         call = trace.call(self._call)
         what = f"Call {call.id} {call.function}"
         what = what if call.launch is None else f"Launch {call.launch} {short_name(call.kernel)}"
+        what = what[:_LONGEST_TITLE] + "…" * (len(what) > _LONGEST_TITLE)
         contents.entitle(what, item.title if item else "")
         self._panel.show_call(call, self._items, item, contents, self._versions.remark)
         self.history.mark(self._call)
