@@ -1,6 +1,7 @@
 """The browser's application: global keys, start-up and exit."""
 
 import asyncio
+import contextlib
 import gc
 import signal
 from typing import Any, ClassVar
@@ -23,6 +24,7 @@ from offtrace.ui.tui.seeking import Seeking
 from offtrace.ui.tui.session import Session
 
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_EXIT_SECONDS = 3
 
 
 class Browser(Seeking, Editing):
@@ -146,10 +148,23 @@ def browse(trace: Trace, **options: Any) -> int:
         """Raising here would leave the terminal in raw mode."""
         signals.append(number)
         loop.call_soon_threadsafe(browser.exit)
+        signal.setitimer(signal.ITIMER_REAL, _EXIT_SECONDS, _EXIT_SECONDS)
 
-    with asyncio.Runner() as runner, handling(_ENDING_SIGNALS, stop):
-        loop = runner.get_loop()
-        runner.run(browser.run_async())
+    def give_up(_number: int) -> None:
+        """Once the terminal has hung up, Textual waits for ever to write to it."""
+        for session in filter(None, (browser.session, browser.session.other)):
+            session.drop_replays()
+        raise SystemExit
+
+    with handling([signal.SIGALRM], give_up):
+        with (
+            contextlib.suppress(SystemExit),
+            asyncio.Runner() as runner,
+            handling(_ENDING_SIGNALS, stop),
+        ):
+            loop = runner.get_loop()
+            runner.run(browser.run_async())
+        signal.setitimer(signal.ITIMER_REAL, 0)
     for number in signals:
         signal.raise_signal(number)
     if browser.failure:
