@@ -8,7 +8,7 @@
 /* A buffer that nothing has written. On a CPU device, it holds a byte that varies between runs. */
 static inline cl_mem buffer_with_leftovers(Device *dev)
 {
-    mallopt(M_PERTURB, 1 + random_uint() % 254);
+    mallopt(M_PERTURB, 1 + random_uint() % 40); /* never a replay's own filling */
     return new_buffer(dev, sizeof(Block), NULL);
 }
 
