@@ -19,7 +19,7 @@ from offtrace.replay.backends.replaying import run_probes
 from offtrace.replay.backends.shared.changes import Changes, UnfitError
 from offtrace.replay.engine.compare import whole_elements
 from offtrace.replay.engine.job import Options
-from offtrace.replay.engine.launch import Launch, Operand
+from offtrace.replay.engine.launch import Launch, OpenEnded, Operand
 from offtrace.replay.engine.region import Bytes, Mask
 from offtrace.replay.engine.run import Probe, Run, Stop, UnreplayableError
 from offtrace.replay.engine.runner import default_watchdog
@@ -131,7 +131,7 @@ class _OverwriteFinder(Probe):
             raise Stop
         try:
             # Reading a framework's whole pools at each launch would be slow.
-            if any(operand.size in self._sizes for operand in launch.operands()):
+            if any(self._may_be_input(run, operand) for operand in launch.operands()):
                 self._examine(run, launch, Bench(run, launch))
         except UnreplayableError:  # it waits for a user event
             return
@@ -139,6 +139,14 @@ class _OverwriteFinder(Probe):
             raise Stop from None
         if len(self._seen) == len(self.inputs):
             raise Stop
+
+    def _may_be_input(self, run: Run, operand: Operand) -> bool:
+        if not isinstance(operand, OpenEnded):
+            return operand.size in self._sizes
+        if operand.is_rest_of_pool or operand.size not in self._sizes:
+            return False
+        digest = digest_of(with_recorded_pointers(run, operand.read()).tobytes())
+        return digest in self.inputs and operand.key not in self._seen.get(digest, ())
 
     def _examine(self, run: Run, launch: Launch, bench: Bench) -> None:
         call, digests = launch.call.id, {}

@@ -35,6 +35,7 @@ class Operand(OpenEnded):
     attached: tuple[int, ...] = ()
     writable: bool = True
     declared_access: Access = "both"
+    is_rest_of_pool: bool = False
 
     @property
     def name(self) -> str:
@@ -102,7 +103,11 @@ class Reach:
             starts = sorted(named)
             for start, end in zip(starts, [*starts[1:], None], strict=True):
                 find_end = self._end_finder(allocation, end)
-                yield Operand(self._memory, allocation, start, named[start], likely_dtype, find_end)
+                made = Operand(
+                    self._memory, allocation, start, named[start], likely_dtype, find_end
+                )
+                made.is_rest_of_pool = end is None and allocation.size > _LARGEST_WHOLE_BYTES
+                yield made
 
     def _end_finder(self, allocation: Allocation, end: int | None) -> Callable[[], int]:
         if end is None and allocation.size > _LARGEST_WHOLE_BYTES:

@@ -47,6 +47,7 @@ class Trimmer:
             grains = min(too_few + step, (too_few + enough) // 2)
             if self._suffices(key, grains * _GRAIN):
                 enough = grains
+                self.sizes[key] = grains * _GRAIN  # the rest is zeros now, and trials leave it out
             else:
                 too_few, step = grains, step * 8
         self.sizes[key] = min(whole, enough * _GRAIN)
@@ -63,7 +64,7 @@ class Trimmer:
     def _suffices(self, key: int, size: int) -> bool:
         def cut(contents: dict[int, Bytes]) -> dict[int, Bytes]:
             kept = {each: data[: self.sizes[each]] for each, data in contents.items()}
-            return kept | {key: _with_zeros(contents[key], size)}
+            return kept | {key: _with_zeros(kept[key], size)}
 
         return _are_equal(self._run(cut(self.inputs)), cut(self.results))
 

@@ -169,6 +169,10 @@ void run_copy(const CUDA_MEMCPY3D *c)
 
 void run_fill(const CUDA_MEMSET_NODE_PARAMS *fill)
 {
+    if (fill->elementSize == 1) {
+        memset((void *)fill->dst, fill->value, fill->width);
+        return;
+    }
     for (size_t i = 0; i < fill->width; i++)
         memcpy((char *)fill->dst + i * fill->elementSize, &fill->value, fill->elementSize);
 }
