@@ -11,7 +11,7 @@ from offtrace.tracer import OfftraceError, Trace, attach, record
 from offtrace.tracer.recorder.output import Output
 from offtrace.tracer.trace.frames import PREAMBLE
 from support.commands import offtrace
-from support.running import started
+from support.running import started, wait_until
 
 
 @pytest.fixture(autouse=True)
@@ -62,8 +62,10 @@ def test_record_refuses_before_the_program_runs(output, command, reason):
 
 def test_attach_refuses_a_file_of_another_kind():
     Path("notes").write_text("mine")
-    with started("cat") as job, pytest.raises(OfftraceError, match="not a trace"):
-        attach(job.pid, "notes", duration=0)
+    with started("cat") as job:
+        wait_until(lambda: "/libc." in Path(f"/proc/{job.pid}/maps").read_text())
+        with pytest.raises(OfftraceError, match="not a trace"):
+            attach(job.pid, "notes", duration=0)
     assert Path("notes").read_text() == "mine"
 
 

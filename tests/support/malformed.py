@@ -39,7 +39,7 @@ def compact_copy(source, path):
 
 def rewritten(file, change):
     """The file, after `change(kind, body)` has had each unpacked body to alter or replace."""
-    new, moved = bytearray(frames.PREAMBLE), {}
+    new, moved = bytearray(file[: len(frames.PREAMBLE)]), {}
     for offset, kind, body in frames_of(file):
         moved[offset] = len(new)
         if kind == frames.TAIL:
