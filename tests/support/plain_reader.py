@@ -10,7 +10,7 @@ import zstandard
 
 
 def frames_of(file):
-    assert file[:16] == b"\x89offtrace\r\n\x1a" + struct.pack("<I", 2)
+    assert file[:16] in [b"\x89offtrace\r\n\x1a" + struct.pack("<I", n) for n in (1, 2)]
     offset = 16
     while offset < len(file):
         kind, stored, plain, digest, crc = struct.unpack_from("<4sIIQI", file, offset)
