@@ -24,8 +24,7 @@ def blocks_of(page):
     "page", [page for page in PAGES if "```console" in page.read_text()], ids=lambda page: page.name
 )
 def test_the_examples_run_in_order(page, tmp_path):
-    for folder in ("samples", "tests"):
-        (tmp_path / folder).symlink_to(ROOT / folder)
+    (tmp_path / "samples").symlink_to(ROOT / "samples")
     env = {**ENVIRONMENT, "PATH": f"{OFFTRACE.parent}:{os.environ['PATH']}"}
     for language, text in blocks_of(page):
         if named := re.match(r"(?://|#) (\S+\.\w+)\n", text):
