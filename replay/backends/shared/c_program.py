@@ -1,10 +1,9 @@
 """The C program in the making: its statements, variables, host memory and data."""
 
-import contextlib
 import re
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -100,13 +99,6 @@ class Program:
 
     def add_space(self) -> None:
         self._statements.append("")
-
-    @contextlib.contextmanager
-    def only_if(self, condition: str) -> Iterator[None]:
-        first = len(self._statements)
-        yield
-        body = "".join(f"\n{statement}" for statement in self._statements[first:])
-        self._statements[first:] = [f"if ({condition}) {{{body} }}"]
 
     def declare(self, type_: str, name: str) -> str:
         self._variables[name] = type_
