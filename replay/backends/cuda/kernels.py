@@ -7,17 +7,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from offtrace.replay.backends.cuda.driver import STATUS, Driver, DriverError, status_name
+from offtrace.replay.backends.cuda.modules import Modules
 from offtrace.replay.backends.cuda.unordered import UnorderedKernels
 from offtrace.replay.backends.shared.devices import Device
-from offtrace.replay.engine.run import Run, UnreplayableError
+from offtrace.replay.engine.run import Run
 from offtrace.tracer.api import notes as shared_notes
 from offtrace.tracer.api.cuda import notes
 from offtrace.tracer.api.cuda.images import DamagedImageError, parts_for, variables_in
 from offtrace.tracer.errors import OfftraceError
-from offtrace.tracer.trace.data import Data
 from offtrace.tracer.trace.symbols import demangled
 
-NO_CODE = "its code was loaded before the recording, or by a private function of the driver"
 _MOST_SHARED_BYTES, _CLUSTER_WIDTH, _ANY_CLUSTER_SIZE = 8, 11, 14
 # Constants and empty objects that headers put in every module.
 _HEADERS_VARIABLE = re.compile("__cudart|_INTERNAL_.*(thrust|cuda3std)")
@@ -37,13 +36,10 @@ class Kernel:
 
 
 class Kernels:
-    """A module is loaded once for each recorded context, since each had its own globals."""
-
     def __init__(self, run: Run, driver: Driver, device: Device) -> None:
         self._run, self._driver, self._device = run, driver, device
-        self.images: dict[int, Data] = {}
+        self.modules = Modules(run.trace, lambda image: self.load(bytes(image)))
         self._functions: dict[int, notes.Function] = {}
-        self._modules: dict[tuple[int, int], int] = {}
         self._unordered: dict[int, UnorderedKernels] = {}
         self._kernels: dict[tuple[int, str, int], Kernel] = {}
         self._listed: set[int] = set()  # live modules whose variables have been given out
@@ -53,19 +49,6 @@ class Kernels:
         old = self._functions.get(function["kernel"], function)
         self._functions[function["kernel"]] = function
         return old != function
-
-    def _module(self, module: int, context: int) -> int:
-        if not module:
-            raise UnreplayableError(NO_CODE)
-        # A managed global is looked up with no context, and belongs to the first one's module.
-        contexts = [each for loaded, each in self._modules if loaded == module]
-        if contexts and (not context or contexts == [0]):
-            self._modules[module, context] = self._modules[module, contexts[0]]
-        if (module, context) not in self._modules:
-            if module not in self.images:  # another thread's record, which comes later, has it
-                self.images |= {n["module"]: n["data"] for n in self._run.trace.notes(notes.CODE)}
-            self._modules[module, context] = self.load(bytes(self.images[module]))
-        return self._modules[module, context]
 
     def load(self, image: bytes) -> int:
         try:
@@ -82,14 +65,14 @@ class Kernels:
             ) from None
 
     def global_address(self, about: notes.Global) -> int:
-        module = self._module(about["module"], about["context"])
+        module = self.modules.get(about["module"], about["context"])
         return self._driver.ask("cuModuleGetGlobal_v2", None, module, about["name"].encode())
 
     def get(self, recorded: int, context: int) -> Kernel:
         about = self._functions[recorded]
         key = about["module"], about["name"], context
         if key not in self._kernels:
-            self._kernels[key] = self.find(self._module(about["module"], context), about)
+            self._kernels[key] = self.find(self.modules.get(about["module"], context), about)
             self._kernels[key].context = context
             if self._run.is_confirmation:
                 self._tell_order(about)
@@ -99,18 +82,18 @@ class Kernels:
         """The pass would otherwise unpack each image for each kernel, and for every kind of GPU."""
         if (module := about["module"]) not in self._unordered:
             architecture = int(self._device.version.removeprefix("sm_"))
-            parts = parts_for(bytes(self.images[module]), architecture)
+            parts = parts_for(bytes(self.modules.images[module]), architecture)
             self._unordered[module] = UnorderedKernels(parts)
         if (answer := self._unordered[module].is_unordered(about["name"])) is not None:
             self._run.conditions.is_unordered[demangled(about["name"])] = answer
 
     def new_variables(self, kernel: Kernel) -> Iterator[tuple[str, int, int]]:
         """The name, live address and size of each one in its module. Once for each module."""
-        module = self._module(kernel.about["module"], kernel.context)
+        module = self.modules.get(kernel.about["module"], kernel.context)
         if module in self._listed:
             return
         self._listed.add(module)
-        names, image = list[str](), bytes(self.images[kernel.about["module"]])
+        names, image = list[str](), bytes(self.modules.images[kernel.about["module"]])
         with contextlib.suppress(DamagedImageError):
             names = variables_in(image, int(self._device.version.removeprefix("sm_")))
         for name in (each for each in names if not _HEADERS_VARIABLE.search(each)):

@@ -79,7 +79,7 @@ class Replayer(Lowering):
             self._unfinished = None
 
     def add_code(self, code: notes.Code) -> None:
-        self._s.kernels.images[code["module"]] = code["data"]
+        self._s.kernels.modules.images[code["module"]] = code["data"]
 
     def describe(self, function: notes.Function) -> None:
         if self._s.kernels.describe(function):

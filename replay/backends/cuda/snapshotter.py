@@ -104,7 +104,7 @@ class Snapshotter:
     def _code(self, module: int) -> Iterator[Note]:
         if module not in self._modules:
             self._modules.add(module)
-            yield notes.CODE.new({"module": module, "data": self._s.kernels.images[module]})
+            yield notes.CODE.new({"module": module, "data": self._s.kernels.modules.images[module]})
 
     def home(self, operand: _Piece) -> Hashable:
         found = None if operand.allocation.about else self._allocations.find(operand.key)

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 from offtrace.replay.backends.cuda.code import code_file
-from offtrace.replay.backends.cuda.kernels import NO_CODE
 from offtrace.replay.backends.cuda.launches import Shape
+from offtrace.replay.backends.cuda.modules import Modules
 from offtrace.replay.backends.shared import c_text as c
 from offtrace.replay.backends.shared.c_program import Program
-from offtrace.replay.engine.run import UnreplayableError
 from offtrace.tracer.api.cuda import notes
 from offtrace.tracer.trace.data import Data
 
@@ -20,38 +19,22 @@ class _Kernel:
 
 
 class CCode:
-    """A module is loaded once for each recorded context, since each had its own globals."""
-
     def __init__(self, program: Program) -> None:
         self._program = program
-        self.images: dict[int, Data] = {}
-        self._modules: dict[tuple[int, int], str] = {}
+        self.modules = Modules(program.trace, self._load)
         self._kernels: dict[tuple[str, str], _Kernel] = {}
 
-    def module(self, module: int, context: int) -> str:
-        if not module:
-            raise UnreplayableError(NO_CODE)
-        # A managed global is looked up with no context, and belongs to the first one's module.
-        contexts = [each for loaded, each in self._modules if loaded == module]
-        if contexts and (not context or contexts == [0]):
-            self._modules[module, context] = self._modules[module, contexts[0]]
-        if (module, context) not in self._modules:
-            self._modules[module, context] = self._load(module)
-        return self._modules[module, context]
-
-    def _load(self, module: int) -> str:
+    def _load(self, data: Data) -> str:
         program = self._program
-        if module not in self.images:  # another thread's record, which comes later, has it
-            self.images |= {n["module"]: n["data"] for n in program.trace.notes(notes.CODE)}
         variable = program.new_name("void *", "module")
-        ending, image = code_file(self.images[module])
+        ending, image = code_file(data)
         read = program.file(f"{variable}.{ending}", image)
         program.add(f"CU(cuModuleLoadData, &{variable}, {read})")
         return variable
 
     def kernel(self, about: notes.Function, context: int, shape: Shape) -> str:
         """The recorded launch succeeded, so the program had raised the kernel's limits."""
-        program, module = self._program, self.module(about["module"], context)
+        program, module = self._program, self.modules.get(about["module"], context)
         if not (kernel := self._kernels.get((module, about["name"]))):
             name = program.new_name("void *", "kernel")
             kernel = self._kernels[module, about["name"]] = _Kernel(name)

@@ -69,14 +69,14 @@ class CudaReproWriter(Lowering):
         pass
 
     def add_code(self, code: notes.Code) -> None:
-        self._code.images[code["module"]] = code["data"]
+        self._code.modules.images[code["module"]] = code["data"]
 
     def describe(self, function: notes.Function) -> None:
         self._functions[function["kernel"]] = function
 
     def add_global(self, about: notes.Global) -> None:
         program, address, size = self._program, about["address"], about["size"]
-        module = self._code.module(about["module"], about["context"])
+        module = self._code.modules.get(about["module"], about["context"])
         known = self._memory.find(address)
         if not size or (known and known.value.module == module):
             return
