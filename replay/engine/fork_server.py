@@ -24,16 +24,12 @@ _LIMITS = [getattr(resource, name) for name in dir(resource) if name.startswith(
 Start = Callable[[Sequence[int]], "subprocess.Popen[bytes]"]  # runs a server on that descriptor
 
 
-class Imported(list[str]):
-    """A worker's modules. The next worker is likely to need them too."""
-
-
 class ForkServer:
     """The parent's end. It has one worker at a time, and stands in for that worker's `Popen`."""
 
     def __init__(self, start: Start) -> None:
         self.inherited = _inherited()
-        self.modules = Imported()
+        self.modules: list[str] = []  # to import before the next fork
         self.returncode: int | None = None
         self._control, theirs = Pipe()
         with theirs:
@@ -41,12 +37,12 @@ class ForkServer:
         self._worker: int | None = None
 
     def fork(self, descriptors: Sequence[int]) -> None:
-        """Does not wait: the server may still be starting. The last one becomes standard error."""
+        """Asks for a worker, without waiting. The last descriptor becomes its standard error."""
         self._worker = self.returncode = None
         folder = os.open(".", os.O_PATH)
         with contextlib.suppress(OSError), _socket(self._control) as control:  # `wait` sees why
             socket.send_fds(control, [b"."], [*descriptors, folder])
-            self._control.send((dict(os.environ), list(self.modules)))
+            self._control.send((dict(os.environ), self.modules))
         os.close(folder)
 
     @property

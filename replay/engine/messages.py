@@ -51,3 +51,5 @@ class Refusal(NamedTuple):
 
 class Finished(NamedTuple):
     """The last message of a worker that neither crashed nor hung."""
+
+    modules: list[str]  # that it imported; the next worker is likely to need them too

@@ -14,7 +14,7 @@ from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import BinaryIO
 
-from offtrace.replay.engine.fork_server import ForkServer, Imported, close_servers
+from offtrace.replay.engine.fork_server import ForkServer, close_servers
 from offtrace.replay.engine.heartbeat import BEATS, CURRENT_CALL, GATED, HEARTBEAT_WORDS, STARTING
 from offtrace.replay.engine.messages import Finished, Send
 from offtrace.replay.engine.spawning import Worker, has_ended, running_worker
@@ -89,15 +89,13 @@ def _supervise(
                     raise message
                 if isinstance(message, OSError):
                     raise no_room_for_scratch(message)
-                if isinstance(message, Imported):
-                    if isinstance(worker, ForkServer):
-                        worker.modules = message
-                elif not isinstance(message, Finished):
+                if not isinstance(message, Finished):
                     receive(message)
-                elif under:  # the tool may have more to say
-                    is_listening, is_finished = False, True
-                else:
+                elif isinstance(worker, ForkServer):
+                    worker.modules = message.modules
                     return Ending(heartbeat.tolist())
+                else:  # the tool that it runs under may have more to say
+                    is_listening, is_finished = False, True
             # A child of the driver's may keep the channel open after the worker has gone.
             elif has_ended(worker, 0 if is_listening else _TICK_SECONDS):
                 break

@@ -8,7 +8,7 @@ import signal
 import sys
 from multiprocessing.connection import Connection
 
-from offtrace.replay.engine.fork_server import Imported, serve
+from offtrace.replay.engine.fork_server import serve
 from offtrace.replay.engine.heartbeat import CURRENT_CALL, STARTING
 from offtrace.replay.engine.messages import Finished
 from offtrace.tracer.errors import OfftraceError, unexpected
@@ -46,8 +46,7 @@ def main() -> None:
         channel.send(_explained(error, heartbeat[CURRENT_CALL]))
     libc.fflush(None)  # what kernels printed
     modules = [name for name in sys.modules if name.startswith("offtrace.")]
-    channel.send(Imported([*modules, "offtrace.replay.engine.usual_table"]))
-    channel.send(Finished())
+    channel.send(Finished([*modules, "offtrace.replay.engine.usual_table"]))
     os._exit(0)  # drivers may hang or crash in their exit handlers
 
 
