@@ -20,6 +20,7 @@ from offtrace.tracer.model.declared import as_list, effects_of, value_of
 from offtrace.tracer.model.omp.items import is_nowait
 from offtrace.tracer.model.omp.tasks import Tasks
 from offtrace.tracer.trace.call import ENTERS, RETURNS, Annotation, Call, Note
+from offtrace.tracer.trace.reader import Trace
 
 _NO_CALL = -1
 
@@ -260,3 +261,10 @@ def is_in_order(call: Call, mode: declared.QueueMode) -> bool | None:
     if not mode.enable:
         return not flags & mode.out_of_order
     return not call.args[mode.enable] if flags & mode.out_of_order else None
+
+
+def incomplete_calls(trace: Trace, process: int) -> set[int]:
+    """The calls whose commands the program never saw complete."""
+    order = Order()
+    commands = [order.step(*step) for step in trace.steps(process)]
+    return {each.call for each in commands if each and not each.is_complete}

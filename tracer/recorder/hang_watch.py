@@ -42,7 +42,7 @@ class HangWatch:
 
     def _end_waiters(self, waited: float, seconds: float) -> None:
         from offtrace.tracer.model.declared import effects_of
-        from offtrace.tracer.model.order import Order
+        from offtrace.tracer.model.order import incomplete_calls
         from offtrace.tracer.trace.reader import Trace
 
         with Trace(self._output.real_path) as trace:
@@ -50,9 +50,7 @@ class HangWatch:
             waiting = {}
             for call in unfinished:
                 if any(isinstance(each, _WAITS) for each in effects_of(call.function)):
-                    order = Order()
-                    commands = [order.step(*step) for step in trace.steps(call.process)]
-                    queued = len({each.call for each in commands if each and not each.is_complete})
+                    queued = len(incomplete_calls(trace, call.process))
                     if waited > seconds + _SECONDS_A_COMMAND * max(queued - _FEW_COMMANDS, 0):
                         waiting[call.pid] = call.function
         for pid, function in waiting.items():

@@ -22,7 +22,7 @@ from offtrace.replay.engine.run import Run, Stop, UnreplayableError
 from offtrace.tracer.analysis.text import counted
 from offtrace.tracer.api import effects
 from offtrace.tracer.model.declared import functions_with
-from offtrace.tracer.model.order import Order
+from offtrace.tracer.model.order import incomplete_calls
 from offtrace.tracer.trace.call import Call
 
 
@@ -64,9 +64,8 @@ class Replayer(Lowering):
 
     def outstanding(self) -> Call | None:
         """The oldest launch that the program had not seen to complete, or else such a command."""
-        trace, order = self._s.run.trace, Order()
-        commands = [order.step(*step) for step in trace.steps(self._s.run.process)]
-        left = (trace.call(each.call) for each in commands if each and not each.is_complete)
+        run = self._s.run
+        left = map(run.trace.call, sorted(incomplete_calls(run.trace, run.process)))
         real = (call for call in left if call.function in self.handlers and not call.synthetic)
         return min(real, key=lambda call: (call.launch is None, call.id), default=None)
 

@@ -7,7 +7,7 @@ from offtrace.replay.tools.sanitize.experiment import Running
 from offtrace.replay.tools.sanitize.report import Finding, Severity
 from offtrace.replay.tools.sanitize.session import Session, title_of_launch
 from offtrace.tracer.analysis.text import suggested
-from offtrace.tracer.model.order import Order
+from offtrace.tracer.model.order import incomplete_calls
 from offtrace.tracer.trace.call import Call
 
 _HANG_SECONDS = 15  # for a launch that the program never saw end
@@ -37,9 +37,7 @@ class Breakdowns:
     @cached_property
     def _never_ended(self) -> set[int]:
         """The calls whose work the program did not see complete."""
-        order = Order()
-        commands = [order.step(*step) for step in self._trace.steps(self._process)]
-        pending = {each.call for each in commands if each and not each.is_complete}
+        pending = incomplete_calls(self._trace, self._process)
         return pending | set(self._trace.index.unfinished)
 
     @cached_property
