@@ -16,6 +16,7 @@ from bench import (
     calls,
     data,
     flight,
+    growth,
     real_programs,
     replaying,
     scale,
@@ -28,7 +29,19 @@ from bench.workbench import Bench
 
 Row = Callable[[Bench], Iterator[Figure]]
 
-_MODULES = calls, real_programs, training, data, startup, scale, replaying, flight, attach, browser
+_MODULES = (
+    calls,
+    real_programs,
+    training,
+    data,
+    startup,
+    scale,
+    replaying,
+    growth,
+    flight,
+    attach,
+    browser,
+)
 ROWS: dict[str, Row] = {name: row for module in _MODULES for name, row in module.ROWS.items()}
 
 
