@@ -17,6 +17,7 @@ from bench import (
     data,
     flight,
     growth,
+    openmp,
     real_programs,
     replaying,
     scale,
@@ -31,6 +32,7 @@ Row = Callable[[Bench], Iterator[Figure]]
 
 _MODULES = (
     calls,
+    openmp,
     real_programs,
     training,
     data,

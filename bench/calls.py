@@ -11,8 +11,6 @@ from bench.workbench import PROGRAMS, Bench
 _CHEAP_CALLS = 4_000_000
 _LAUNCHES = 100_000
 _THREADS = 4
-CLANG = "clang-22"
-OFFLOAD = ("-fopenmp", "-fopenmp-targets=x86_64-pc-linux-gnu")
 
 
 def _recorded_arguments(bench: Bench, count: int, threads: int) -> float:
@@ -78,23 +76,9 @@ def stacks(bench: Bench) -> Iterator[Figure]:
         yield Figure(f"what its stack adds, under {what}", (recorded - bare) / count * 1e9, "ns")
 
 
-def openmp(bench: Bench) -> Iterator[Figure]:
-    count = bench.scaled(_LAUNCHES)
-    command = bench.program("target", CLANG, OFFLOAD), count
-    calls = {"__tgt_target_kernel": count + 1}
-    for limit in (4, 1):  # on a small machine, only the second leaves the recorder a core
-        env = {"OMP_TARGET_OFFLOAD": "MANDATORY", "OMP_THREAD_LIMIT": str(limit)}
-        env |= {"OMP_NUM_TEAMS": "1"} if limit == 1 else {}
-        untraced = float(run(*command, env=env).output)
-        yield Figure(f"a `target` launch, thread limit {limit}", untraced / count * 1e6, "µs")
-        recorded = float(bench.record(*command, calls=calls, env=env).output)
-        yield Figure(f"recorded / untraced, thread limit {limit}", recorded / untraced, at_most=1.1)
-
-
 ROWS = {
     "call": cheap_call,
     "threads": threads,
     "launch": launch,
     "stacks": stacks,
-    "openmp": openmp,
 }

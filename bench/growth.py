@@ -4,8 +4,8 @@ import shutil
 from collections.abc import Iterator
 from functools import partial
 
-from bench.calls import CLANG, OFFLOAD
 from bench.figures import Figure
+from bench.openmp import CLANG, OFFLOAD
 from bench.processes import Word, run
 from bench.workbench import OFFTRACE, Bench
 

@@ -1,4 +1,5 @@
-/* target LAUNCHES: runs an OpenMP target region with two small maps, and prints the seconds. */
+/* target LAUNCHES THREADS: each thread runs an OpenMP target region with two small maps, so many
+ * times. Prints the seconds. */
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,15 +13,29 @@ static void add(const int *steps, int *sums)
         sums[i] += steps[i];
 }
 
-int main(int argc, char **argv)
+/* Nonzero if the result is wrong. */
+static int launch(int launches)
 {
-    int launches = argc == 2 ? atoi(argv[1]) : 0, steps[ITEMS], sums[ITEMS] = {0};
+    int steps[ITEMS], sums[ITEMS] = {0};
     for (int i = 0; i < ITEMS; i++)
         steps[i] = i;
-    add(steps, sums); /* loads the image */
-    double start = omp_get_wtime();
     for (int i = 0; i < launches; i++)
         add(steps, sums);
+    return sums[1] != launches;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 3)
+        return 2;
+    int launches = atoi(argv[1]), threads = atoi(argv[2]), wrong = launch(1); /* loads the image */
+    double start = omp_get_wtime();
+    if (threads == 1) {
+        wrong |= launch(launches);
+    } else {
+#pragma omp parallel num_threads(threads) reduction(| : wrong)
+        wrong |= launch(launches);
+    }
     printf("%.9f\n", omp_get_wtime() - start);
-    return sums[1] != launches + 1;
+    return wrong;
 }
