@@ -30,3 +30,12 @@ def test_a_patch_never_covers_the_next_function_or_a_loop(tmp_path):
         (gap,) = trace.facts("gap")
     refused = set(gap["text"].rpartition(": ")[2].split())
     assert refused == {"clUnloadCompiler", "clRetainProgram", "clRetainSampler"}
+
+
+def test_a_library_with_no_free_memory_near_it_is_hooked(tmp_path):
+    source = SOURCE.with_name("crowded.c")
+    loader = compile_c(tmp_path / "libcrowded.so", "-DLOADER", "-shared", source)
+    program = compile_c(tmp_path / "program", source)
+    with Trace(record(tmp_path / "run.offtrace", program, loader)) as trace:
+        assert [(call.function, call.result) for call in trace.calls()] == [("clFlush", -36)]
+        assert not trace.facts("gap")

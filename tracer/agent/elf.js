@@ -3,35 +3,52 @@
 const PT_LOAD = 1, PT_DYNAMIC = 2;
 const STT_OBJECT = 1, STT_FUNC = 2;
 const DT_STRTAB = 5, DT_SYMTAB = 6, DT_HASH = 4, DT_GNU_HASH = 0x6ffffef5;
+const WANTED_TAGS = [DT_STRTAB, DT_SYMTAB, DT_HASH, DT_GNU_HASH];
+
+// A program may load hundreds of libraries, and an array is much quicker to read than a pointer.
+const wordsAt = (address, count) => new Uint32Array(ArrayBuffer.wrap(address, 4 * count));
 
 function dynamicTables(base) {
-  const tables = new Map();
+  const tables = new Map(), headers = base.add(base.add(32).readU64());
+  const words = wordsAt(headers, 14 * base.add(56).readU16());
+  const addressAt = word => headers.add(4 * word + 16).readPointer();
   let bias = null;
-  const headers = base.add(base.add(32).readU64());
-  for (let i = 0; i < base.add(56).readU16(); i++) {
-    const header = headers.add(56 * i);
-    const address = header.add(16).readPointer();
-    if (header.readU32() === PT_LOAD && bias === null) bias = base.sub(address.and(ptr(0xfff).not()));
-    if (header.readU32() !== PT_DYNAMIC) continue;
-    for (let entry = bias.add(address); entry.readU32() !== 0; entry = entry.add(16)) {
-      const value = entry.add(8).readPointer();
-      tables.set(entry.readU32(), value.compare(base) < 0 ? bias.add(value) : value);
+  for (let word = 0; word < words.length; word += 14) {
+    if (words[word] === PT_LOAD) bias ??= base.sub(addressAt(word).and(ptr(0xfff).not()));
+    if (words[word] !== PT_DYNAMIC) continue;
+    const section = bias.add(addressAt(word)), entries = wordsAt(section, words[word + 10] >>> 2);
+    for (let at = 0; entries[at]; at += 4) {
+      if (!WANTED_TAGS.includes(entries[at])) continue;
+      const value = section.add(4 * at + 8).readPointer();
+      tables.set(entries[at], value.compare(base) < 0 ? bias.add(value) : value);
     }
   }
   return { tables, bias };
 }
 
-function* gnuCandidates(table, name) {
-  let hash = 5381;
-  for (const letter of name) hash = (hash * 33 + letter.charCodeAt(0)) >>> 0;
-  const bucketCount = table.readU32(), firstSymbol = table.add(4).readU32();
-  const buckets = table.add(16 + 8 * table.add(8).readU32());
-  let index = buckets.add(4 * (hash % bucketCount)).readU32();
-  for (; index >= firstSymbol && index !== 0; index++) {
-    const link = buckets.add(4 * (bucketCount + index - firstSymbol)).readU32();
-    if ((link | 1) === (hash | 1)) yield index;
-    if (link & 1) return;
+const gnuHashes = new Map(); // each library is asked for the same names
+
+function gnuHash(name) {
+  if (!gnuHashes.has(name))
+    gnuHashes.set(name, [...name].reduce((hash, letter) => (hash * 33 + letter.charCodeAt(0)) >>> 0, 5381));
+  return gnuHashes.get(name);
+}
+
+// The first symbol that is hashed, each bucket's first symbol, and each symbol's link by its index.
+function gnuTable(table) {
+  const [bucketCount, firstSymbol, filterWords] = wordsAt(table, 3), start = table.add(16 + 8 * filterWords);
+  const links = start.add(4 * (bucketCount - firstSymbol));
+  return { firstSymbol, buckets: wordsAt(start, bucketCount), link: index => links.add(4 * index).readU32() };
+}
+
+function gnuCandidates({ firstSymbol, buckets, link }, name) {
+  const hash = gnuHash(name), found = [];
+  for (let index = buckets[hash % buckets.length]; index >= firstSymbol && index !== 0; index++) {
+    const word = link(index);
+    if ((word | 1) === (hash | 1)) found.push(index);
+    if (word & 1) break;
   }
+  return found;
 }
 
 function* sysvCandidates(table, name) {
@@ -49,10 +66,9 @@ function* sysvCandidates(table, name) {
 // symbols too, and is not safe while it is still loading the library.
 function exportFinder(module) {
   const { tables, bias } = dynamicTables(module.base);
+  const gnu = tables.has(DT_GNU_HASH) && gnuTable(tables.get(DT_GNU_HASH));
   const candidates = name =>
-    tables.has(DT_GNU_HASH) ? gnuCandidates(tables.get(DT_GNU_HASH), name)
-    : tables.has(DT_HASH) ? sysvCandidates(tables.get(DT_HASH), name)
-    : [];
+    gnu ? gnuCandidates(gnu, name) : tables.has(DT_HASH) ? sysvCandidates(tables.get(DT_HASH), name) : [];
   return (name, type = STT_FUNC) => {
     for (const index of candidates(name)) {
       const symbol = tables.get(DT_SYMTAB).add(24 * index);
@@ -69,12 +85,11 @@ function* allIndices(tables) {
     for (let index = tables.get(DT_HASH).add(4).readU32(); index--; ) yield index;
     return;
   }
-  const table = tables.get(DT_GNU_HASH), bucketCount = table.readU32(), firstSymbol = table.add(4).readU32();
-  const buckets = table.add(16 + 8 * table.add(8).readU32());
-  for (let bucket = 0; bucket < bucketCount; bucket++)
-    for (let index = buckets.add(4 * bucket).readU32(); index >= firstSymbol && index !== 0; index++) {
+  const { firstSymbol, buckets, link } = gnuTable(tables.get(DT_GNU_HASH));
+  for (let index of buckets)
+    for (; index >= firstSymbol && index !== 0; index++) {
       yield index;
-      if (buckets.add(4 * (bucketCount + index - firstSymbol)).readU32() & 1) break;
+      if (link(index) & 1) break;
     }
 }
 

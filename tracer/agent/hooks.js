@@ -13,24 +13,26 @@ function unknownExports(module, api, find) {
 
 function hookLibrary(module, api, find) {
   const placed = [], refused = [], pairs = patched.get(module.base.toString()) ?? [];
+  const targets = new Set(pairs.map(([, target]) => target.toString()));
   const unknown = unknownExports(module, api, find);
-  const patch = patcher(module, api.functions.length + unknown.length);
+  const patches = patcher(module, api.functions.length + unknown.length);
   api.functions.forEach((name, offset) => {
     const symbol = find(name), index = api.first + offset;
     if (symbol === null) return;
     const target = symbol.address;
     try {
-      if (pairs.some(([, other]) => other.equals(target))) throw new Error("a second name");
+      if (targets.has(target.toString())) throw new Error("a second name");
       const wrapper = agent.reserve(index, target);
       if (wrapper.isNull()) throw new Error("no wrapper left");
-      placed.push({ name, isPatched: patch(symbol, wrapper, real => agent.bind(index, target, real)) });
+      patches.add(symbol, wrapper, real => agent.bind(index, target, real));
+      placed.push({ name, target, code: target.readU64() });
       pairs.push([index, target]);
+      targets.add(target.toString());
     } catch {
       agent.bind(index, target, NULL);
       refused.push(name);
     }
   });
-  const targets = new Set(pairs.map(([, target]) => target.toString()));
   for (const name of unknown) {
     const symbol = find(name), address = symbol.address.toString();
     if (targets.has(address)) continue; // a second name
@@ -38,15 +40,15 @@ function hookLibrary(module, api, find) {
     try {
       const wrapper = agent.reserveUnknown(Memory.allocUtf8String(name), symbol.address);
       if (wrapper.isNull()) throw new Error("no wrapper left");
-      patch(symbol, wrapper, real => agent.bindUnknown(wrapper, real));
+      patches.add(symbol, wrapper, real => agent.bindUnknown(wrapper, real));
     } catch {
       refused.push(name);
     }
   }
-  Interceptor.flush();
-  const hooked = [];
-  for (const { name, isPatched } of placed) (isPatched() ? hooked : refused).push(name);
   patched.set(module.base.toString(), pairs);
+  patches.apply();
+  const hooked = [];
+  for (const { name, target, code } of placed) (target.readU64().equals(code) ? refused : hooked).push(name);
   announce(module, hooked, refused.length && `has functions that could not be hooked: ${refused.join(" ")}`);
 }
 

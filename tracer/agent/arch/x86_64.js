@@ -45,62 +45,73 @@ function lengthen(target, size) {
 const NEAR = 0x7fff0000, DETOUR_BYTES = 128;
 const detourPages = []; // Frida frees what is not referred to
 
-// `replaceFast` needs 16 bytes, and most functions of NVIDIA's loader have 14. `replace` takes them,
-// but adds 600 ns to a call. So they get a short jump to a long one, in memory near their library.
-function detourMaker(module, count) {
-  let free = null;
-  return (target, wrapper, bind) => {
-    if (free === null) {
-      const size = Math.ceil(count * DETOUR_BYTES / Process.pageSize) * Process.pageSize;
-      free = Memory.alloc(size, { near: module.base, maxDistance: NEAR - module.size - size });
-      detourPages.push(free);
-      Memory.protect(free, size, "r-x");
-    }
-    const detour = free;
-    free = free.add(DETOUR_BYTES);
-    writeCode(detour, DETOUR_BYTES, writer => {
+// Points a library's functions at their wrappers. `add` throws if that cannot be done for one, and
+// `apply` patches them all. Each one's `bind` is told what runs the original code, before any call
+// can reach the wrapper.
+function patcher(module, count) {
+  const size = Math.ceil(count * DETOUR_BYTES / Process.pageSize) * Process.pageSize;
+  try {
+    detourPages.push(Memory.alloc(size, { near: module.base, maxDistance: NEAR - module.size - size }));
+  } catch {
+    return farPatcher;
+  }
+  return nearPatcher(detourPages.at(-1), size);
+}
+
+// A function gets a short jump to a long one, in memory near its library.
+function nearPatcher(detours, size) {
+  const patchesByPage = new Map(), writer = new X86Writer(detours);
+  let free = detours;
+  return {
+    add({ address: target, size }, wrapper, bind) {
+      if (patchRoom(target, size) < JUMP_BYTES && !lengthen(target, size)) throw new Error("no room for a jump");
+      const detour = free;
+      free = free.add(DETOUR_BYTES);
+      writer.reset(detour);
       writer.putJmpAddress(wrapper);
       const original = writer.pc, relocator = new X86Relocator(target, writer);
       for (let moved = 0; moved < JUMP_BYTES; )
         if ((moved = relocator.readOne()) === 0) throw new Error("shorter than a jump");
       relocator.writeAll();
       if (!relocator.eoi) writer.putJmpAddress(relocator.input.next);
-      bind(original);
-    });
-    writeCode(target, JUMP_BYTES, writer => writer.putJmpAddress(detour));
+      writer.flush();
+      relocator.dispose();
+      const page = target.and(ptr(Process.pageSize - 1).not()).toString();
+      if (!patchesByPage.has(page)) patchesByPage.set(page, []);
+      patchesByPage.get(page).push({ target, detour, original, bind });
+    },
+    apply() {
+      Memory.protect(detours, size, "r-x");
+      // Each change of a page's protection has Frida look through the process's mappings.
+      for (const patches of patchesByPage.values()) {
+        patches.sort((a, b) => a.target.compare(b.target));
+        const start = patches[0].target, end = patches.at(-1).target.add(JUMP_BYTES);
+        Memory.patchCode(start, end.sub(start).toInt32(), code => {
+          for (const { target, detour, original, bind } of patches) {
+            bind(original);
+            writer.reset(code.add(target.sub(start)), { pc: target });
+            writer.putJmpAddress(detour);
+            writer.flush();
+          }
+        });
+      }
+    },
   };
 }
 
-function writeCode(address, size, write) {
-  Memory.patchCode(address, size, code => {
-    const writer = new X86Writer(code, { pc: address });
-    write(writer);
-    writer.flush();
-  });
-}
-
-// Gives a function that points one of the library's functions at its wrapper, or throws. Its `bind`
-// is told what runs the original code, before any call can reach the wrapper. It returns a test of
-// whether the patch is in place, for after `Interceptor.flush`.
-function patcher(module, count) {
-  const detour = detourMaker(module, count);
-  return ({ address: target, size }, wrapper, bind) => {
-    const room = patchRoom(target, size);
-    if (room < JUMP_BYTES && !lengthen(target, size)) throw new Error("no room for a jump");
-    const code = target.readU64(), isPatched = () => !target.readU64().equals(code);
+// For a library with no free memory near it. Frida's own patch is slower to make, and too long for
+// most functions of NVIDIA's loader.
+const farPatcher = {
+  add({ address: target, size }, wrapper, bind) {
     // Frida would follow a jump and patch its destination, which other functions may share.
     const first = Instruction.parse(target);
     const opening = first.mnemonic === "endbr64" ? Instruction.parse(first.next) : first;
-    if (room >= FRIDA_PATCH_BYTES && !opening.mnemonic.endsWith("jmp")) {
-      // Frida may remember a hook in an unloaded library here, and would then patch nothing.
-      // Reverting reads the code, so it could not be done when that library went.
-      Interceptor.revert(target);
-      try {
-        bind(Interceptor.replaceFast(target, wrapper));
-        return isPatched;
-      } catch {}
-    }
-    detour(target, wrapper, bind);
-    return isPatched;
-  };
-}
+    if (patchRoom(target, size) < FRIDA_PATCH_BYTES || opening.mnemonic.endsWith("jmp"))
+      throw new Error("no room for a long jump");
+    // Frida may remember a hook in an unloaded library here, and would then patch nothing.
+    // Reverting reads the code, so it could not be done when that library went.
+    Interceptor.revert(target);
+    bind(Interceptor.replaceFast(target, wrapper));
+  },
+  apply: () => Interceptor.flush(),
+};
