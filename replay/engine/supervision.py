@@ -4,6 +4,7 @@ import contextlib
 import mmap
 import os
 import pickle
+import select
 import signal
 import tempfile
 import threading
@@ -76,10 +77,12 @@ def _supervise(
     ):
         clock, is_listening, is_finished = _Clock(), True, False
         next_look = 0.0
+        poller = select.poll()  # `channel.poll` would make one for each message
+        poller.register(channel, select.POLLIN)
         # A large task fills the socket, and a worker that hangs early never empties it.
         threading.Thread(target=_hand_over, args=(channel, pickled), daemon=True).start()
         while True:
-            if is_listening and channel.poll(_TICK_SECONDS):
+            if is_listening and poller.poll(1000 * _TICK_SECONDS):
                 try:
                     message = channel.recv()
                 except (EOFError, OSError):

@@ -4,6 +4,7 @@ import ctypes
 import errno
 import mmap
 import os
+import pickle
 import signal
 import sys
 from multiprocessing.connection import Connection
@@ -37,7 +38,7 @@ def main() -> None:
     except EOFError:  # the parent was ended while we started
         return
     try:
-        task(channel.send, heartbeat)
+        task(lambda message: channel.send_bytes(pickle.dumps(message)), heartbeat)
     except OfftraceError as error:
         channel.send(error)
     except Exception as error:

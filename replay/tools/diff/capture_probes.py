@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,6 +42,24 @@ class Memory:
             for each in kept
         )
         return replace(self, before=before, after=after)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Bytes pickle in a tenth of the time of a small array. Equal contents are sent once."""
+        before = after = None if self.before is None else self.before.tobytes()
+        if self.after is not self.before:
+            after = None if self.after is None else self.after.tobytes()
+        about = self.key, self.argument, self.title, self.dtype, self.attached
+        return _replayed, (about, before, after, self.grid)
+
+
+def _replayed(about: Any, before: bytes | None, after: bytes | None, grid: Places | None) -> Memory:
+    memory = Memory(*about)
+    memory.grid = grid
+    if before is not None:
+        memory.before = memory.replayed_before = np.frombuffer(before, np.uint8)
+    if after is not None:
+        memory.after = np.frombuffer(after, np.uint8)
+    return memory
 
 
 class LaunchCapture(NamedTuple):

@@ -4,6 +4,7 @@ import contextlib
 import pickle
 import queue
 import threading
+from collections import deque
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +20,7 @@ from offtrace.tracer.files import scratch_folder
 from offtrace.tracer.trace.reader import Trace
 
 _TICK_SECONDS = 0.05
-_QUEUED, _SMALL_BYTES = 32, 1 << 18
+_BATCH_BYTES = 1 << 20
 
 
 class _Closed(BaseException):
@@ -31,7 +32,11 @@ class Stream:
         self.ending: Report | OfftraceError | None = None
         self.devices: dict[str, None] = {}
         self._wanted, self._scratch = set(wanted), scratch
-        self._messages: queue.Queue[Any] = queue.Queue(1)
+        # Captures change threads in batches, since a switch costs more than a small one.
+        self._batches: queue.Queue[list[Any]] = queue.Queue(1)
+        self._heard: list[Any] = []
+        self._heard_bytes = 0
+        self._messages = deque[Any]()  # the rest of the batch in hand
         self._early: dict[Hashable, Path] = {}  # captures that came early wait in files
         self._spilled = 0
         self.closed = threading.Event()
@@ -44,7 +49,9 @@ class Stream:
             path.unlink()
             return message
         while self.ending is None:
-            message = self._messages.get()
+            if not self._messages:
+                self._messages.extend(self._batches.get())
+            message = self._messages.popleft()
             if isinstance(message, Report | OfftraceError):
                 self.ending = message
             elif isinstance(message, Exception):
@@ -67,29 +74,32 @@ class Stream:
         with contextlib.suppress(_Closed):
             try:
                 with Trace(path) as trace:
-                    self._put(
-                        replay_trace(trace, options, on_message=self._hear, on_progress=self._tick)
+                    ending: Report | Exception = replay_trace(
+                        trace, options, on_message=self._hear, on_progress=self._hand_over
                     )
             except Exception as error:
-                self._put(error)
+                ending = error
+            self._heard.append(ending)
+            self._hand_over()
 
     def _hear(self, message: object) -> None:
         if isinstance(message, RanOn):
             self.devices[message.device] = None
         elif isinstance(message, LaunchCapture | ReadBackCapture):
-            # Small captures may queue up, which saves a switch of threads for each.
-            self._messages.maxsize = _QUEUED if _size_of(message) < _SMALL_BYTES else 1
-            self._put(message)
+            self._heard.append(message)
+            self._heard_bytes += _size_of(message)
+            if self._heard_bytes >= _BATCH_BYTES:
+                self._hand_over()
 
-    def _tick(self, _call: int = 0) -> None:
-        if self.closed.is_set():
-            raise _Closed
-
-    def _put(self, message: object) -> None:
-        while True:
-            self._tick()
+    def _hand_over(self, _call: int = 0) -> None:
+        """The watchdog calls it too, so no capture waits for a launch that hangs."""
+        while not self.closed.is_set():
             with contextlib.suppress(queue.Full):
-                return self._messages.put(message, timeout=_TICK_SECONDS)
+                if self._heard:
+                    self._batches.put(self._heard, timeout=_TICK_SECONDS)
+                    self._heard, self._heard_bytes = [], 0
+                return
+        raise _Closed
 
 
 def _size_of(capture: LaunchCapture | ReadBackCapture) -> int:
