@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -160,7 +161,7 @@ class _Involvement:
     def __init__(self, trace: Trace, key: str, name: str) -> None:
         self._name, self._line = (name, "") if key == "object" else ("", name)
         self._object_id = object_id_of(trace, self._name)
-        self._model = Model(trace)
+        self._model, self._named = Model(trace), set[Memory]()
 
     def __call__(self, batch: Batch) -> Column:
         marks = np.zeros(len(batch.columns.id), np.uint8)
@@ -176,6 +177,10 @@ class _Involvement:
             for call, memory, role in _roles_in(effect) if self._name else ():
                 if self._name in (memory.name, memory.variable, memory.storage.name):
                     marks[call - first] = max(marks[call - first], role)
+                    self._named.add(memory)
+        for api, memory in product(self._model.apis.values(), self._named) if len(marks) else ():
+            at = np.fromiter(api.ambient.launches_from(memory, first, 1), np.int64) - first
+            marks[at] = np.maximum(marks[at], _NAMES + Access.MAY_WRITE)
         return marks
 
 

@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from offtrace.tracer.api import effects as declared
 from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.model import effects
+from offtrace.tracer.model.ambient import Ambient
 from offtrace.tracer.model.declared import functions_with
 from offtrace.tracer.model.effects import FROM_DEVICE, MAPPED, NO_ARGUMENT, Access
 from offtrace.tracer.model.mappings import Mappings
@@ -102,14 +103,25 @@ def candidates_in(trace: Trace, process: int, stop: float, *, with_launches: boo
     return found
 
 
-class _Uses:
+class _Work(NamedTuple):
+    """All the uses of one OpenMP command."""
+
+    command: Command
+    uses: list[Use]
+    named: set[Memory] | None  # None unless it is a launch
+
+
+_Entry = TypeVar("_Entry", Use, _Work)
+
+
+class _Uses(Generic[_Entry]):
     """Those by commands that may be incomplete, by their chain."""
 
     def __init__(self) -> None:
-        self._chains: dict[object, list[Use]] = {}
+        self._chains: dict[object, list[_Entry]] = {}
         self._until_pruning = 0
 
-    def add(self, use: Use) -> None:
+    def add(self, use: _Entry) -> None:
         self._until_pruning -= 1
         if self._until_pruning < 0:
             now = use.command.enqueued
@@ -120,7 +132,7 @@ class _Uses:
             self._until_pruning = sum(map(len, self._chains.values()))
         self._chains.setdefault(use.command.chain, []).append(use)
 
-    def unordered_with(self, command: Command) -> Iterator[Use]:
+    def unordered_with(self, command: Command) -> Iterator[_Entry]:
         for uses in reversed(self._chains.values()):
             for use in reversed(uses):
                 if use.command is command or use.command.precedes(command):
@@ -133,7 +145,10 @@ class _Search:
         self.found, self._with_launches = Candidates(), with_launches
         self._model, self._mapped = Model(trace), Mappings[Use | None]()
         # The readers and the writers of each storage.
-        self._open: dict[Hashable, tuple[_Uses, _Uses]] = defaultdict(lambda: (_Uses(), _Uses()))
+        self._open: dict[Hashable, tuple[_Uses[Use], _Uses[Use]]]
+        self._open = defaultdict(lambda: (_Uses(), _Uses()))
+        omp = self._model.apis.get("omp")
+        self._ambient, self._works = omp.ambient if omp else Ambient(), _Uses[_Work]()
         self._has_tasks = False
 
     def add(self, call: Call, command: Command | None) -> None:
@@ -149,10 +164,15 @@ class _Search:
                     uses.append(use)
                 elif self._has_tasks and call.launch is None and not use.writes:
                     uses.append(use._replace(is_last=True))
-            if command.deferred and any(use.section.memory not in own for use in uses):
+            space = self._ambient.space_of(call.id) if self._with_launches else None
+            shared = chain((use.section.memory for use in uses), self._ambient.live[space])
+            if command.deferred and any(memory not in own for memory in shared):
                 self.found.deferred.append(call.id)
             for use in uses:
                 self._compare(use)
+            if self._with_launches and self._model.api_of(call.function).ambient is self._ambient:
+                named = {use.section.memory for use in uses if use.is_launch}
+                self._compare_ambient(_Work(command, uses, None if space is None else named))
         for each in done:
             # Tasks that mapped a variable one after the other could have shared its block.
             if isinstance(each, effects.Freed) and not self._has_tasks:
@@ -164,9 +184,7 @@ class _Search:
         for effect in done:
             if isinstance(effect, effects.Launched) and self._with_launches:
                 for memory, access, argument, _ in effect.operands:
-                    whole = Section.span(memory, 0, memory.size)
-                    writes, stores = access != Access.READS, access == Access.WRITES
-                    yield Use(command, whole, writes, True, argument, (1,), stores)
+                    yield _launch_use(command, memory, access, argument)
             elif isinstance(effect, effects.Transfer) and not _is_descriptor(effect.section.memory):
                 writes = effect.direction not in (FROM_DEVICE, MAPPED)
                 yield (use := self._transfer(call, command, effect.section, writes))
@@ -194,15 +212,51 @@ class _Search:
         if use.writes:
             earlier = chain(earlier, readers.unordered_with(command))
         for count, other in enumerate(earlier):
-            if count == _NEAREST or len(self.found.pairs) == _MOST_PAIRS:
-                self.found.left_out.append(command.call)
+            if not self._offer(other, use, count):
                 break
-            is_seen = (use.is_last or other.is_last) and not (
-                command.is_task or other.command.is_task
-            )
-            if other.section.box.may_overlap(use.section.box) and not is_seen:
-                self.found.pairs.append((other, use))
         (writers if use.writes else readers).add(use)
+
+    def _compare_ambient(self, work: _Work) -> None:
+        """Finds the pairs in which a launch may use memory that it does not name."""
+        earlier = self._works.unordered_with(work.command) if self._ambient else ()
+        for count, other in enumerate(earlier):
+            if not all(self._offer(*pair, count) for pair in self._ambient_pairs(other, work)):
+                break
+        self._works.add(work)
+
+    def _ambient_pairs(self, earlier: _Work, later: _Work) -> Iterator[Pair]:
+        def unnamed(work: _Work, memory: Memory) -> Use | None:
+            is_unnamed = work.named is not None and memory not in work.named
+            is_reached = is_unnamed and self._ambient.reaches(work.command.call, memory)
+            return _launch_use(work.command, memory) if is_reached else None
+
+        yield from ((a, b) for a in earlier.uses if (b := unnamed(later, a.section.memory)))
+        yield from ((a, b) for b in later.uses if (a := unnamed(earlier, b.section.memory)))
+        space = None if earlier.named is None else self._ambient.space_of(later.command.call)
+        for memory in self._ambient.live[space]:
+            if (a := unnamed(earlier, memory)) and (b := unnamed(later, memory)):
+                yield a, b
+
+    def _offer(self, first: Use, second: Use, nearer: int) -> bool:
+        """Says whether the second may have more pairs. It was held against `nearer` commands."""
+        if nearer >= _NEAREST or len(self.found.pairs) == _MOST_PAIRS:
+            self.found.left_out.append(second.command.call)
+            return False
+        is_seen = (first.is_last or second.is_last) and not (
+            first.command.is_task or second.command.is_task
+        )
+        if first.section.box.may_overlap(second.section.box) and not is_seen:
+            self.found.pairs.append((first, second))
+        return True
+
+
+def _launch_use(
+    command: Command, memory: Memory, access: Access = Access.MAY_WRITE, argument: int = NO_ARGUMENT
+) -> Use:
+    whole = Section.span(memory, 0, memory.size)
+    return Use(
+        command, whole, access != Access.READS, True, argument, (1,), access == Access.WRITES
+    )
 
 
 def _storage_of(memory: Memory) -> Hashable:

@@ -6,6 +6,7 @@ from typing import Any
 
 from offtrace.tracer.api import effects as declared
 from offtrace.tracer.api import notes
+from offtrace.tracer.model.ambient import Ambient
 from offtrace.tracer.model.declared import as_list, functions_with
 from offtrace.tracer.model.effects import (
     FROM_DEVICE,
@@ -34,12 +35,15 @@ class ApiModel:
     """The state of one API. By itself it follows memory that calls name by address."""
 
     noun = "block"  # for the names of those allocations
-    with_repeats = True  # otherwise a launch may leave out memory that only launches have used
+    # If so, ask `ambient` what else a launch can reach. Otherwise a launch lists that too, but may
+    # leave out memory that only launches have used.
+    with_repeats = True
     frees_at_exit = False  # if so, programs rightly leave their objects to the driver
 
     def __init__(self, trace: Trace, *, with_launches: bool) -> None:
         self.trace, self.with_launches = trace, with_launches
-        self.objects, self.blocks = Objects(), Blocks(self.noun)
+        self.objects, self.ambient = Objects(), Ambient()
+        self.blocks = Blocks(self.noun, self.ambient.remove)
 
     def handler(self, effect: declared.Effect) -> Handler | None:
         """None if the effect changes nothing that this model follows."""

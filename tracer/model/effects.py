@@ -70,7 +70,7 @@ class Transfers(NamedTuple):
 
 
 class Launched(NamedTuple):
-    """A call may yield several."""
+    """A call may yield several. It can also reach what its API's `ambient` says."""
 
     call: int
     operands: Sequence[Operand]

@@ -4,8 +4,10 @@ import re
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from heapq import merge
+from itertools import groupby
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -18,6 +20,7 @@ from offtrace.tracer.analysis.text import suggested
 from offtrace.tracer.api.cuda import notes as cuda
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.model import effects
+from offtrace.tracer.model.ambient import Ambient
 from offtrace.tracer.model.effects import Access, Operand
 from offtrace.tracer.model.memory import Device, Memory, Section
 from offtrace.tracer.model.model import Model
@@ -100,7 +103,8 @@ class Flow:
     def __init__(self, trace: Trace) -> None:
         self.trace, self._model = trace, Model(trace)
         self._details = {api: details_of(api) for api in self._model.apis.values()}
-        opencl = self._model.apis.get("opencl")
+        opencl, omp = map(self._model.apis.get, ("opencl", "omp"))
+        self._ambient = omp.ambient if omp else Ambient()
         self.images: dict[int, Image] = opencl.images if isinstance(opencl, OpenCLModel) else {}
         self.launches = array("q")  # their calls
         self.aliased: set[Memory] = set()  # storages that may change through another name
@@ -214,6 +218,14 @@ class Flow:
 
     def operands(self, call: int) -> Sequence[Operand]:
         """Empty unless the call is a launch that ran."""
+        return self._with_ambient(call, self._ambient.reached_by(call))
+
+    def _with_ambient(self, call: int, ambient: Iterable[Memory]) -> list[Operand]:
+        given = {each.memory for each in self._listed(call)}
+        others = (Operand(each, Access.MAY_WRITE) for each in ambient if each not in given)
+        return [*self._listed(call), *others]
+
+    def _listed(self, call: int) -> Sequence[Operand]:
         at = bisect_left(self.launches, call)
         return self._operands[at] if self.launches[at : at + 1].tolist() == [call] else ()
 
@@ -234,15 +246,19 @@ class Flow:
         return self._downloads[-1] if self._downloads else None
 
     def uses(self, part: Part) -> Sequence[int]:
-        """The calls that use any of its storage, in order."""
+        """The calls that name any of its storage, in order."""
         return self._uses.get(part.memory.storage, ())
 
     def uses_from(self, part: Part, call: int, step: int) -> Iterator[int]:
-        """From this call on, going by `step`."""
+        """Those and the launches that can reach it, from this call on, going by `step`."""
         uses = self.uses(part)
         if step > 0:
-            return map(uses.__getitem__, range(bisect_left(uses, call), len(uses)))
-        return map(uses.__getitem__, reversed(range(bisect_right(uses, call))))
+            positions = range(bisect_left(uses, call), len(uses))
+        else:
+            positions = range(bisect_right(uses, call))[::-1]
+        launches = self._ambient.launches_from(part.memory, call, step)
+        calls = merge(map(uses.__getitem__, positions), launches, reverse=step < 0)
+        return (each for each, _ in groupby(calls))
 
     def nearest_launch(self, part: Part, call: int) -> int | None:
         """One that was given this memory: the last up to the call, or else the first after it."""
@@ -251,7 +267,8 @@ class Flow:
 
     def operands_on(self, call: int, part: Part) -> list[Operand]:
         storage = part.memory.storage
-        near = (each for each in self.operands(call) if each.memory.storage is storage)
+        operands = self._with_ambient(call, [storage] * self._ambient.reaches(call, storage))
+        near = (each for each in operands if each.memory.storage is storage)
         return [o for o in near if storage in self.aliased or self.whole(o.memory).overlaps(part)]
 
     def exists(self, memory: Memory, call: int) -> bool:
@@ -283,17 +300,20 @@ class Flow:
 
     def pointee(self, call: Call, address: int, size: int = 1) -> Part | None:
         """These bytes, if they lie in a block that exists during the call."""
-        given = {each.memory for each in self.operands(call.id)}
         blocks = [
             block
             for _, _, block in self._blocks.overlapping(address, 1)
             if self._processes[block] == call.process and self.exists(block, call.id)
             if address + size <= block.address + block.size
         ]
-        if not (block := max(blocks, key=lambda each: each in given, default=None)):
+        if not (block := max(blocks, key=lambda each: self._gets(call.id, each), default=None)):
             return None
         start = address - block.address
         return Part(block, start, size, block.title + f"+{start:#x}" * bool(start))
+
+    def _gets(self, call: int, memory: Memory) -> bool:
+        is_listed = any(each.memory is memory for each in self._listed(call))
+        return is_listed or self._ambient.reaches(call, memory)
 
     def named(self, name: str) -> list[Part]:
         """By a name as in `dump`, by a variable's, or by an address. Some fit several."""

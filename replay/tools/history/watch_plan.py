@@ -82,7 +82,7 @@ class WatchPlan:
     def first_write(self, spot: Spot) -> tuple[int, bool] | None:
         """The first call that may write it, and whether by its kernel."""
         part = spot.part
-        for call in self._flow.uses(part):
+        for call in self._flow.uses_from(part, 0, 1):
             if any(move.writes and move.covers(part) for move in self._flow.moves(call)):
                 return call, False
             if any(each.access != Access.READS for each in self._flow.operands_on(call, part)):

@@ -1,5 +1,6 @@
 """What each call of one process needs of the earlier ones, by the model."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import NamedTuple
@@ -20,7 +21,7 @@ from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
 
 _OPENMP_START = ("__tgt_rtl_init", "__tgt_register_requires", "__tgt_register_lib")
-_MOST_INITIALISERS = 16
+_MOST_INITIALISERS, _MOST_AMBIENT = 16, 32
 _RARE_CALLS = 32  # a function that is called more often belongs to a loop, not to the set-up
 
 
@@ -65,6 +66,7 @@ class Dependencies:
         self._mappings, self._model = Mappings[int](), Model(trace)
         self._others: dict[str, list[int]] = defaultdict(list)  # by function
         self._noted: list[int] = []
+        self._unlisted: set[int] = set()  # launches that can reach more than their `inputs`
         objects, roles = ObjectNeeds(trace), {f.name: f.role for f in trace.table.functions}
         for call in trace.calls(where=lambda calls: calls.process == process):
             if not call.inner and (roles[call.function] in ("", "launch") or call.return_notes):
@@ -91,12 +93,15 @@ class Dependencies:
     ) -> set[int]:
         """The roots and what lets them run; `with_values`, what gives their inputs' values too."""
         found, waiting = set[int](), list(roots)
-        last = max(waiting, default=0)
+        last, taken = max(waiting, default=0), 0
         while waiting:
             if (call := waiting.pop()) in found:
                 continue
             found.add(call)
             waiting += self._needs.get(call, ())
+            if with_values and call in self._unlisted:  # any earlier command may give it one
+                waiting += (earlier := self.commands[taken : bisect_left(self.commands, call)])
+                taken += len(earlier)
             # A later allocation may have the same address.
             waiting += (free for free in self._frees.get(call, ()) if free < last)
             for memory, contents in self.inputs.get(call, ()):
@@ -147,7 +152,7 @@ class Dependencies:
                 case effects.Transfer():
                     self._transfer(call, effect)
                 case effects.Launched(_, operands):
-                    self._launch(call.id, operands)
+                    self._launch(call.id, [*operands, *self._ambient_operands(call, operands)])
                 case effects.Used(_, memory, access):
                     self._other_use(call, memory, access)
                 case _:
@@ -209,6 +214,17 @@ class Dependencies:
         if _is_whole(section):
             self._contents[memory.storage] = Contents()
         self._write(call.id, memory, section.box, is_computed=source.is_computed)
+
+    def _ambient_operands(
+        self, call: Call, listed: Iterable[effects.Operand]
+    ) -> list[effects.Operand]:
+        """Of many, a launch most likely needs none, and a trial shows whether it does."""
+        ambient = self._model.api_of(call.function).ambient
+        if len(live := ambient.live[ambient.space_of(call.id)]) > _MOST_AMBIENT:
+            self._unlisted.add(call.id)
+            return []
+        given = {each.memory for each in listed}
+        return [effects.Operand(m, effects.Access.MAY_WRITE) for m in live if m not in given]
 
     def _launch(self, call: int, operands: Iterable[effects.Operand]) -> None:
         self.launches.add(call)

@@ -91,7 +91,10 @@ class _History:
     was_sent: bool = False
     was_sent_whole: bool = False
     is_exposed: bool = False
-    launch: Call | None = None  # the last that reached it
+    is_ambient: bool = (
+        False  # since it was attached, a launch has reached it, as each later one does
+    )
+    launch: Call | None = None  # the last that reached it, as of the last directive that named it
     received: list[slice] = field(default_factory=list)  # since that launch
     kernels: set[str | None] = field(default_factory=set)  # that reached it since it was sent whole
     unsent: list[int] = field(default_factory=list)  # its suspects, by their position
@@ -112,6 +115,9 @@ class MappingHistory:
         # By kernel, the addresses of the mappings that it reached, and of those read since.
         self._reached: dict[str | None, set[int]] = defaultdict(set)
         self._read: dict[str | None, set[int]] = defaultdict(set)
+        # By kernel, the attached blocks whose history its next launch may change.
+        self._unsettled: dict[Space, dict[str | None, set[Memory]]] = defaultdict(dict)
+        self._last_launch: dict[Space, Call] = {}
         self._gives_flags: set[str | None] = set()
         self.has_host_copies = False
         self.reusing: list[Call] = []  # launches that reach what was sent before them
@@ -155,6 +161,10 @@ class MappingHistory:
             self._pointers.pop(block, None)
         if call.duration_ns is None and kind in ("begin", "launch"):
             self._find_conflicts(call, space, items)
+        attached = self._table.attached[space]
+        found = (self._table.find(space, part.begin, part.size) for part in parts if attached)
+        named = [block for block in found if block and block in attached]
+        self._unsettle(space, named)
         self._expose(call, space)
         self._follow_copies(call, space, parts, Effect.SENT, notes.INPUT)
         for part in parts:
@@ -164,10 +174,18 @@ class MappingHistory:
         if kind == "launch":
             self._launch(call, space, parts)
         self._follow_copies(call, space, parts, Effect.RECEIVED, notes.OUTPUT)
+        self._unsettle(space, named)
         for block in self._table.leave(call, space, items):
             if call.duration_ns is not None:
                 self._lose(call, block, slice(0, block.size), is_unmapped=True)
             self._blocks.pop(block, None)
+
+    def _unsettle(self, space: Space, attached: Collection[Memory]) -> None:
+        for history in map(self._history, attached):
+            if history.is_ambient:
+                history.launch = self._last_launch[space]
+        for blocks in self._unsettled[space].values() if attached else ():
+            blocks.update(attached)
 
     def _history(self, block: Memory) -> _History:
         if block not in self._blocks:
@@ -242,7 +260,19 @@ class MappingHistory:
     def _launch(self, call: Call, space: Space, parts: list[Item]) -> None:
         table = self._table
         named = (table.find(space, part.begin) for part in parts if not part.is_value)
-        reached = {*filter(None, named), *table.attached[space], *table.globals_on(space)}
+        attached, unsettled = table.attached[space], self._unsettled[space]
+        due = attached if call.id in self._crashed else unsettled.get(call.kernel, attached)
+        reached = {
+            *filter(None, named),
+            *filter(attached.__contains__, due),
+            *table.globals_on(space),
+        }
+        self._last_launch[space] = call
+        firsts = [
+            b for b in reached if b in attached and call.kernel not in self._history(b).kernels
+        ]
+        self._unsettle(space, firsts)  # the other kernels have yet to read what this one writes
+        unsettled[call.kernel] = set()
         # Globals may all be constants, of which `record --sanitize` keeps no copy.
         has_globals = not self._keeps_copies and any(table.globals_on(space))
         if has_globals or any(part.effects == Effect.FOUND for part in parts):
@@ -253,7 +283,7 @@ class MappingHistory:
             if not (history.is_exposed or history.is_global):
                 self._reached[call.kernel].add(block.address)
             history.kernels.add(call.kernel)
-            history.launch, history.received = call, []
+            history.launch, history.received, history.is_ambient = call, [], block in attached
             for slot, value in self._pointers[block].items() if call.id in self._crashed else ():
                 where = f"{block.title}, at offset {slot - block.address:,}"
                 self.stored_pointers[call.id].setdefault(value, where)

@@ -43,9 +43,9 @@ _UNKNOWN_DEVICE = Device("unknown device", "unknown device")
 class OmpModel(ApiModel):
     def __init__(self, trace: Trace, *, with_launches: bool) -> None:
         super().__init__(trace, with_launches=with_launches)
-        self.table = MapTable()
-        # By device: the allocations that were made or copied since its last launch.
-        self._touched: dict[Device, dict[Memory, None]] = defaultdict(dict)
+        self.table = MapTable(self.ambient.remove)
+        # By process and device: the ambient blocks that calls have named since its last launch.
+        self._touched: dict[tuple[int, Device], dict[Memory, None]] = defaultdict(dict)
         self._unused = UnusedSections(self.table)
         self._launches: dict[Device, list[int]] = defaultdict(list)  # that `runs` has yet to give
         # Only the totals ask for `runs`.
@@ -70,18 +70,26 @@ class OmpModel(ApiModel):
 
     def allocate(self, call: Call, effect: declared.Allocate) -> Iterator[Allocated]:
         for each in super().allocate(call, effect):
-            self._touch(each.memory)
+            self.ambient.add(self.space(call, effect.device), each.memory)
+            self._touch(call, each.memory)
             yield each
 
     def copy(self, call: Call, effect: declared.Copy | declared.Fill) -> Iterator[Transfer]:
         for each in super().copy(call, effect):
             for section in filter(None, (each.section, each.source)):
-                self._touch(section.memory)
+                self._touch(call, section.memory)
             yield each
 
-    def _touch(self, memory: Memory) -> None:
-        if self.with_launches and not self.with_repeats:
-            self._touched[memory.device][memory] = None
+    def _touch(self, call: Call, memory: Memory) -> None:
+        if self.with_launches and not self.with_repeats and memory in self.ambient:
+            self._touched[call.process, memory.device][memory] = None
+
+    def _touch_attached(self, call: Call, space: Space, parts: Sequence[Item]) -> None:
+        attached = self.table.attached[space]
+        for part in parts if attached else ():
+            if (block := self.table.find(space, _start_of(part))) and block in attached:
+                self.ambient.add(space, block)
+                self._touch(call, block)
 
     def _register(self, call: Call, effect: declared.Register) -> Iterable[Effect]:
         change = self.table.register if effect.adds else self.table.unregister
@@ -109,6 +117,7 @@ class OmpModel(ApiModel):
         pace = (call.duration_ns or 0) / moved if moved else None
         yield from self._transfers(call, space, parts, Did.SENT, pace)
         if self.with_launches:
+            self._touch_attached(call, space, parts)
             yield from self._launch(call, space, parts) if is_launch else self._expose(call, effect)
         yield from self._transfers(call, space, parts, Did.RECEIVED, pace)
         for block in self.table.leave(call, space, items):
@@ -129,7 +138,7 @@ class OmpModel(ApiModel):
             if not isinstance(note["data"], Omitted)
         }
         for part in parts:
-            address = part.base if part.type & MapType.NON_CONTIG else part.begin
+            address = _start_of(part)
             memory = self.table.find(space, address) or _untracked(space, part, address)
             if part.type & _DESCRIPTOR_BITS == MapType.ALWAYS and part.parent is not None:
                 # Flang sends an array's descriptor by itself, and the program cannot prevent that.
@@ -159,9 +168,10 @@ class OmpModel(ApiModel):
 
     def _launch(self, call: Call, space: Space, parts: Sequence[Item]) -> Iterator[Effect]:
         # Any pointer that is stored on the device may lead to these.
-        touched = self._touched.pop(space.device, {})
-        allocations = self.blocks.overlapping(space, 0, 1 << 64) if self.with_repeats else touched
-        reachable = (*self.table.globals_on(space), *self.table.attached[space], *allocations)
+        touched = self._touched.pop((call.process, space.device), {})
+        reachable = (*self.table.globals_on(space), *filter(self.ambient.__contains__, touched))
+        if self.with_repeats:
+            self.ambient.add_launch(space, call.id)
         operands = {each: Operand(each, Access.MAY_WRITE) for each in reachable if not each.freed}
         parameters = 0
         for part in parts:
@@ -179,9 +189,10 @@ class OmpModel(ApiModel):
             read_only = motion == MapType.TO if motion or not known else known.read_only
             operands[block] = Operand(block, Access.MAY_WRITE, argument, read_only)
         for block in self._unused.take_given(space):
-            if block not in operands:
+            if block not in operands and block not in self.ambient:
                 yield Used(call.id, block, Access.READS)
         self._unused.given.update(operands)
+        self._touch_attached(call, space, parts)  # for the next launch, which may not name them
         yield Launched(call.id, list(operands.values()))
 
     def runs(self, batch: Batch) -> Iterator[Runs]:
@@ -191,6 +202,10 @@ class OmpModel(ApiModel):
             at = np.array(ids) - calls.id[0]
             columns = calls.id, calls.function, calls.label, calls.start_ns, calls.duration_ns
             yield Runs(device.label, device, "region", *(column[at] for column in columns))
+
+
+def _start_of(part: Item) -> int:
+    return part.base if part.type & MapType.NON_CONTIG else part.begin
 
 
 def _untracked(space: Space, part: Item, address: int) -> Memory:
