@@ -4,7 +4,6 @@ import ctypes
 import errno
 import mmap
 import os
-import pickle
 import signal
 import sys
 from multiprocessing.connection import Connection
@@ -38,7 +37,7 @@ def main() -> None:
     except EOFError:  # the parent was ended while we started
         return
     try:
-        task(lambda message: channel.send_bytes(pickle.dumps(message)), heartbeat)
+        task(channel.send, heartbeat)
     except OfftraceError as error:
         channel.send(error)
     except Exception as error:
