@@ -1,14 +1,14 @@
 """All the APIs as one numbered table, in the plain form that a trace carries."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
+
+import msgpack
 
 from offtrace.tracer.api.vocabulary import Api, Function, Type
 
 _PLAIN_FIELDS = ("size", "signed", "names", "effect", "out", "by")
-_SIMPLE_KEYS = {"kind", *_PLAIN_FIELDS}
 _DEFAULTS = Type("void")
 
 
@@ -59,11 +59,19 @@ class Table:
 
     @classmethod
     def from_plain(cls, plain: Mapping[str, Any]) -> "Table":
+        key_of = type_key()
+        known: dict[bytes, Type] = {}
+
+        def shared(type_: Mapping[str, Any]) -> Type:
+            if (key := key_of(type_)) not in known:
+                known[key] = _type_from_plain(type_)
+            return known[key]
+
         functions = tuple(
             Function(
                 name=entry["name"],
-                result=_type_from_plain(entry["result"]),
-                params={name: _type_from_plain(type_) for name, type_ in entry["params"].items()},
+                result=shared(entry["result"]),
+                params={name: shared(type_) for name, type_ in entry["params"].items()},
                 status=entry["status"],
                 role=entry["role"],
             )
@@ -93,15 +101,12 @@ def _type_to_plain(type_: Type) -> dict[str, Any]:
     return plain
 
 
-@cache
-def _simple_type(*items: tuple[str, Any]) -> Type:
-    """A table repeats a few of them thousands of times."""
-    return Type(**dict(items))
+def type_key() -> Callable[[Any], bytes]:
+    """Tells plain types apart. A table has about 200 different ones, and 5,000 uses of them."""
+    return msgpack.Packer(unicode_errors="surrogateescape").pack
 
 
 def _type_from_plain(plain: Mapping[str, Any]) -> Type:
-    if plain.keys() <= _SIMPLE_KEYS:
-        return _simple_type(*plain.items())
     return Type(
         kind=plain["kind"],
         item=_type_from_plain(plain["item"]) if "item" in plain else None,

@@ -2,9 +2,9 @@
 
 import math
 import typing
-from collections.abc import Sequence
 from typing import Any
 
+from offtrace.tracer.api.table import type_key
 from offtrace.tracer.api.vocabulary import Kind
 from offtrace.tracer.trace import limits
 from offtrace.tracer.trace.checks import (
@@ -78,18 +78,7 @@ def _table_is_whole(table: dict[str, Any]) -> bool:
 
 
 def _each_once(check: Check) -> Check:
-    """A table repeats a few simple types thousands of times."""
-
-    def checked(types: Sequence[Any]) -> bool:
-        distinct: dict[object, Any] = {}
-        for type_ in types:
-            try:
-                distinct[*type_.items(), *map(type, type_.values())] = type_
-            except (AttributeError, TypeError):  # it is nested, or no map
-                distinct[id(type_)] = type_
-        return check(list(distinct.values()))
-
-    return checked
+    return lambda types: check([*dict(zip(map(type_key(), types), types, strict=True)).values()])
 
 
 _TYPE = _each_once(_types(limits.NESTING))

@@ -4,30 +4,37 @@ That takes longer than replaying a small trace, and the traces that one process 
 the same table.
 """
 
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
 from offtrace.tracer.api.table import Table
 from offtrace.tracer.trace import schema
-from offtrace.tracer.trace.packing import pack, unpack
+from offtrace.tracer.trace.packing import pack
+
+
+@dataclass(frozen=True)
+class _Keyed:
+    packed: bytes
+    plain: Any = field(compare=False)
 
 
 def is_valid(plain: Any) -> bool:
     try:
-        return _is_valid(pack(plain))
+        return _is_valid(_Keyed(pack(plain), plain))
     except ValueError:  # it is nested too deeply to pack
         return False
 
 
 def decoded(plain: Any) -> Table:
-    return _decoded(pack(plain))
+    return _decoded(_Keyed(pack(plain), plain))
 
 
 @lru_cache(4)
-def _is_valid(packed: bytes) -> bool:
-    return schema.TABLE([unpack(packed)])
+def _is_valid(table: _Keyed) -> bool:
+    return schema.TABLE([table.plain])
 
 
 @lru_cache(4)
-def _decoded(packed: bytes) -> Table:
-    return Table.from_plain(unpack(packed))
+def _decoded(table: _Keyed) -> Table:
+    return Table.from_plain(table.plain)
