@@ -7,6 +7,7 @@ import os
 import socket
 import struct
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from offtrace.tracer.recorder import procfs
@@ -75,15 +76,23 @@ def _parsed(request: bytes) -> tuple[str, dict[str, Any]]:
 
 
 def _run_service(name: str, question: dict[str, Any], user: int, group: int) -> bytes:
-    from offtrace.tracer.api.registry import APIS
-    from offtrace.tracer.recorder import cuda_services, omp_variables
-
-    services = {name: service for api in APIS for name, service in api.services.items()}
+    service = _service_named(name)
     # Under sudo, this thread reads for the program only what the program could read itself.
     ctypes.CDLL(None).setfsgid(group)
     ctypes.CDLL(None).setfsuid(user)
+    return service(question)
+
+
+def _service_named(name: str) -> Callable[[dict[str, Any]], bytes]:
+    """The program waits meanwhile, so only its own API's tables are loaded."""
     if name == "omp variables":
-        return omp_variables.describe_variables(question)
-    if name in cuda_services.SERVICES:
-        return cuda_services.SERVICES[name](question)
-    return packing.pack(services[name](question))
+        from offtrace.tracer.recorder.omp_variables import describe_variables
+
+        return describe_variables
+    if name.startswith("cuda "):
+        from offtrace.tracer.recorder.cuda_services import SERVICES
+
+        return SERVICES[name]
+    from offtrace.tracer.api.opencl import OPENCL
+
+    return lambda question: packing.pack(OPENCL.services[name](question))

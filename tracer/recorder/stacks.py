@@ -19,6 +19,8 @@ from offtrace.tracer.trace.call import Note
 
 # Debug information is indexed whole, which would take seconds for a large library.
 _LARGEST_LIBRARY_WITH_LINES = 16 << 20
+# Nearly every stack ends in it, and its debug file would take 60 ms to unpack.
+_C_LIBRARY = re.compile(r"/(libc|ld-linux[^/]*)\.so[^/]*$")
 _FINISH_SECONDS = 30
 _INTERPRETER = re.compile(r"/(lib)?python3[^/]*$")
 
@@ -85,9 +87,7 @@ class StackNamer:
                     name = os.readlink(path).removesuffix(" (deleted)")
                 if stat.S_ISREG(os.stat(path).st_mode):
                     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-            wants_lines = descriptor is not None and (
-                not is_library(name) or os.fstat(descriptor).st_size <= _LARGEST_LIBRARY_WITH_LINES
-            )
+            wants_lines = descriptor is not None and _wants_lines(name, descriptor)
             self._binaries[key] = Binary(name, build_id, descriptor, wants_lines)
         return self._binaries[key]
 
@@ -143,6 +143,11 @@ class StackNamer:
         while self._binaries:
             if (descriptor := self._binaries.popitem()[1].descriptor) is not None:
                 os.close(descriptor)
+
+
+def _wants_lines(path: str, descriptor: int) -> bool:
+    is_small = os.fstat(descriptor).st_size <= _LARGEST_LIBRARY_WITH_LINES
+    return not is_library(path) or (is_small and not _C_LIBRARY.search(path))
 
 
 @contextlib.contextmanager
