@@ -5,14 +5,13 @@ Imports take several times as long as a short replay, and most tools replay many
 
 import atexit
 import contextlib
-import importlib
+import gc
 import os
 import resource
 import signal
 import socket
 import subprocess
-import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection, Pipe
 
 _POLL_SECONDS = 0.02
@@ -35,10 +34,12 @@ class ForkServer:
         with theirs:
             self._process = start([theirs.fileno()])
         self._worker: int | None = None
+        self._has_forked = False
 
     def fork(self, descriptors: Sequence[int]) -> None:
         """Asks for a worker, without waiting. The last descriptor becomes its standard error."""
         self._worker = self.returncode = None
+        self._has_forked = True
         folder = os.open(".", os.O_PATH)
         with contextlib.suppress(OSError), _socket(self._control) as control:  # `wait` sees why
             socket.send_fds(control, [b"."], [*descriptors, folder])
@@ -68,11 +69,13 @@ class ForkServer:
             self._worker, self.returncode = None, self._process.wait()
 
     def is_usable(self) -> bool:
-        has_ended = self.returncode is not None
-        return has_ended and self.inherited == _inherited() and self._process.poll() is None
+        is_free = self.returncode is not None or not self._has_forked
+        return is_free and self.inherited == _inherited() and self._process.poll() is None
 
     def close(self) -> None:
         self._control.close()
+        if not self._has_forked:  # it may still be importing
+            self._process.kill()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_EXIT_SECONDS)
 
@@ -114,11 +117,14 @@ def _socket(connection: Connection) -> socket.socket:
     return socket.fromfd(connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM)
 
 
-def serve(descriptor: int, preloaded: Iterable[str]) -> list[int]:
-    """Returns only in each new worker, with its descriptors."""
+def serve(descriptor: int, prepare: Callable[[list[str]], None]) -> list[int]:
+    """Returns only in each new worker, with its descriptors.
+
+    `prepare` is called at the start, and before each fork with the last worker's modules.
+    """
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     control = Connection(descriptor)
-    _import(preloaded)
+    prepare([])
     with open(os.devnull, "wb") as nowhere:  # whoever reads the parent's output must see its end
         os.dup2(nowhere.fileno(), 1)
         os.dup2(nowhere.fileno(), 2)
@@ -127,7 +133,8 @@ def serve(descriptor: int, preloaded: Iterable[str]) -> list[int]:
             with _socket(control) as channel:
                 received = socket.recv_fds(channel, 1, _MOST_DESCRIPTORS)[1]
             environment, modules = control.recv()
-            _import(modules)
+            prepare(modules)
+            gc.freeze()  # else a worker's collections would copy every page
             if not (pid := os.fork()):
                 control.close()
                 return _take_over(received, environment)
@@ -135,12 +142,6 @@ def serve(descriptor: int, preloaded: Iterable[str]) -> list[int]:
                 os.close(each)
             _watch(pid, control)
     os._exit(0)
-
-
-def _import(modules: Iterable[str]) -> None:
-    for name in modules:
-        if name not in sys.modules:
-            importlib.import_module(name)
 
 
 def _take_over(received: list[int], environment: dict[str, str]) -> list[int]:

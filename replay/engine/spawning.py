@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import TypeAlias
 
 from offtrace.replay.engine.fork_server import ForkServer, keep_server, take_server
@@ -12,6 +13,33 @@ from offtrace.replay.engine.fork_server import ForkServer, keep_server, take_ser
 Worker: TypeAlias = "ForkServer | subprocess.Popen[bytes]"
 
 _KILL_SECONDS = 10
+_STANDARD_ERROR = 2
+
+
+def start_server_early() -> None:
+    """It loads the engine while this process does. The first worker reports a failure to start."""
+    with contextlib.suppress(OSError):
+        keep_server(ForkServer(partial(_start, errors=_STANDARD_ERROR)))
+
+
+def _start(
+    passed: Sequence[int], errors: int, under: Sequence[str] = (), is_attended: bool = False
+) -> "subprocess.Popen[bytes]":
+    with contextlib.nullcontext() if is_attended else _interrupts_blocked():
+        return subprocess.Popen(
+            [
+                *under,
+                sys.executable,
+                "-P",
+                "-m",
+                "offtrace.replay.engine.worker",
+                *map(str, passed),
+            ],
+            stdin=None if is_attended else subprocess.DEVNULL,
+            stdout=errors,
+            stderr=errors,
+            pass_fds=passed,
+        )
 
 
 @contextlib.contextmanager
@@ -19,19 +47,8 @@ def running_worker(
     descriptors: Sequence[int], errors: int, under: Sequence[str], is_attended: bool
 ) -> Iterator[Worker]:
     """`errors` becomes its standard error."""
-
-    def start(passed: Sequence[int]) -> "subprocess.Popen[bytes]":
-        module = "offtrace.replay.engine.worker"
-        return subprocess.Popen(
-            [*under, sys.executable, "-P", "-m", module, *map(str, passed)],
-            stdin=None if is_attended else subprocess.DEVNULL,
-            stdout=errors,
-            stderr=errors,
-            pass_fds=passed,
-        )
-
-    with contextlib.nullcontext() if is_attended else _interrupts_blocked():
-        worker = start(descriptors) if under else take_server(start)
+    start = partial(_start, errors=errors, under=under, is_attended=is_attended)
+    worker = start(descriptors) if under else take_server(start)
     try:
         if isinstance(worker, ForkServer):
             worker.fork([*descriptors, errors])

@@ -2,6 +2,7 @@
 
 import ctypes
 import errno
+import gc
 import mmap
 import os
 import signal
@@ -22,7 +23,11 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends us
     descriptors = [*map(int, sys.argv[1:])]
     if len(descriptors) == 1:
-        descriptors = serve(descriptors[0], ["offtrace.replay.engine.session"])
+        gc.disable()  # imports leave no garbage
+        from offtrace.replay.engine.preloading import preload
+
+        descriptors = serve(descriptors[0], preload)
+        gc.enable()
     channel_descriptor, heartbeat_descriptor, output_descriptor = descriptors
     libc = ctypes.CDLL(None)
     libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -45,8 +50,7 @@ def main() -> None:
             sys.excepthook(type(error), error, error.__traceback__)
         channel.send(_explained(error, heartbeat[CURRENT_CALL]))
     libc.fflush(None)  # what kernels printed
-    modules = [name for name in sys.modules if name.startswith("offtrace.")]
-    channel.send(Finished([*modules, "offtrace.replay.engine.usual_table"]))
+    channel.send(Finished([name for name in sys.modules if name.startswith("offtrace.")]))
     os._exit(0)  # drivers may hang or crash in their exit handlers
 
 

@@ -13,19 +13,19 @@ from click.testing import CliRunner
 
 from offtrace.replay.backends.shared.devices import Device, named
 from offtrace.tracer.analysis.text import suggested
-from offtrace.ui.cli import main
+from offtrace.ui.cli import group
 from offtrace.ui.cli.common import Seconds
 from support.capsules import CROWD
 from support.commands import OFFTRACE, dump, offtrace, run
 
 
 def help_of(*words):
-    result = CliRunner().invoke(main.offtrace, [*words, "--help"], prog_name="offtrace")
+    result = CliRunner().invoke(group.offtrace, [*words, "--help"], prog_name="offtrace")
     assert result.exit_code == 0
     return result.output
 
 
-@pytest.mark.parametrize("name", main.COMMANDS)
+@pytest.mark.parametrize("name", group.COMMANDS)
 def test_every_command_has_a_summary_and_examples_with_real_flags(name):
     command = importlib.import_module(f"offtrace.ui.cli.{name}").command
     summary = " ".join(command.help.split("\n\n")[0].split())
@@ -40,7 +40,7 @@ def test_every_command_has_a_summary_and_examples_with_real_flags(name):
 
 def test_help_is_a_command_too():
     for words in ([], ["record"]):
-        done = CliRunner().invoke(main.offtrace, ["help", *words], prog_name="offtrace")
+        done = CliRunner().invoke(group.offtrace, ["help", *words], prog_name="offtrace")
         assert (done.exit_code, done.output) == (0, help_of(*words))
 
 
@@ -55,7 +55,7 @@ def test_help_is_a_command_too():
     ],
 )
 def test_a_wrong_command_gets_a_suggestion(typed, meant):
-    done = CliRunner().invoke(main.offtrace, shlex.split(typed))
+    done = CliRunner().invoke(group.offtrace, shlex.split(typed))
     found = re.findall(r"Did you mean `offtrace (.*)`", done.output)
     assert (done.exit_code, found) == (2, [meant] if meant else [])
 

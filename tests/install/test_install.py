@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from offtrace.ui.cli.main import COMMANDS
+from offtrace.ui.cli.group import COMMANDS
 from support.commands import run
 from support.once import made_once
 

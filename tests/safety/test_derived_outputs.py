@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from offtrace.tracer import OfftraceError, Trace
 from offtrace.tracer.files import written_folder
 from offtrace.tracer.trace.composer import composing
-from offtrace.ui.cli.main import offtrace
+from offtrace.ui.cli.group import offtrace
 from support.once import made_once
 
 # As offtrace 0.1 stored them.

@@ -10,7 +10,7 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from offtrace.tracer import OfftraceError
-from offtrace.ui.cli import main
+from offtrace.ui.cli import group
 
 OFFTRACE = Path(sys.executable).with_name("offtrace")
 PATIENCE_SECONDS = 240
@@ -39,7 +39,7 @@ def in_this_process(*words, expect=0, env=None, cwd="."):
     """As `offtrace`, without the start of a new Python. Gives standard output."""
     env = {name: str(value) for name, value in (env or {}).items()}
     with contextlib.chdir(cwd):
-        done = CliRunner().invoke(main.offtrace, list(map(str, words)), env=env)
+        done = CliRunner().invoke(group.offtrace, list(map(str, words)), env=env)
     if isinstance(done.exception, OfftraceError):
         status = done.exception.exit_code
     elif isinstance(done.exception, Exception):

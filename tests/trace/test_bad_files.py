@@ -16,7 +16,7 @@ from offtrace.tracer.trace import composer, frames, limits
 from offtrace.tracer.trace.call import ENTERS, RETURNS
 from offtrace.tracer.trace.packing import pack
 from offtrace.tracer.trace.verification import verify
-from offtrace.ui.cli.main import offtrace as commands
+from offtrace.ui.cli.group import offtrace as commands
 from support import openmp
 from support.commands import OFFTRACE, offtrace, run
 from support.malformed import change_record, compact_copy, mutated, rewritten

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from offtrace.tracer import OfftraceError, Trace
 from offtrace.tracer.trace import frames
 from offtrace.tracer.trace.verification import verify
-from offtrace.ui.cli.main import offtrace as commands
+from offtrace.ui.cli.group import offtrace as commands
 from support.editing import edited
 from support.malformed import mutated, rewritten
 from support.openmp import ENVIRONMENT

@@ -96,8 +96,9 @@ def _connect(
     listener, name = listen()
     stack.enter_context(listener)
     stack.callback(Service(listener, memory.descriptor, family=pid).stop)
-    injector = None if mailbox else Injector(name, lambda _gap: None, apart=True)
+    injector = None if mailbox else Injector(apart=True)
     if injector:
+        injector.begin(name, lambda _gap: None)
         stack.callback(injector.stop)
     meta = describe_run(command, environment, os.readlink(f"/proc/{pid}/cwd"), memory)
     recorder = Recorder(destination, memory, meta, options)

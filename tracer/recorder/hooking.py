@@ -1,5 +1,7 @@
 """Runs the injector, and tells a program's environment how to reach it."""
 
+import atexit
+import contextlib
 import json
 import os
 import signal
@@ -28,15 +30,15 @@ _ENVIRONMENT = {
 
 
 class Injector:
-    def __init__(
-        self, recorder_name: str, report_gap: Callable[[str], None], *, apart: bool = False
-    ) -> None:
+    """It loads Frida at once, and takes requests after `begin`."""
+
+    def __init__(self, *, apart: bool = False) -> None:
         """With `apart`, it gets its own process group, so a SIGKILL to ours does not reach it."""
         listener, self._name = listen()
         self.gate = f"{os.getpid()}:{self._name}:{os.urandom(8).hex()}"  # only the name is public
         script = Path(__file__).with_name("injector.py")
         files = (agent.BUILT / agent.HOOKS_SCRIPT, agent.BUILT / agent.AGENT_LIBRARY)
-        arguments = (str(listener.fileno()), *map(os.path.realpath, files), recorder_name)
+        arguments = (str(listener.fileno()), *map(os.path.realpath, files))
         # It inherits the signal mask, so it survives signals sent to the whole job.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - {signal.SIGCHLD})
         try:
@@ -54,8 +56,18 @@ class Injector:
             listener.close()
         self._failures: list[str] = []
         self._last_line = ""
+
+    def begin(self, recorder_name: str, report_gap: Callable[[str], None]) -> None:
+        assert self._process.stdin
+        with contextlib.suppress(BrokenPipeError):  # `stop` says why
+            os.write(self._process.stdin.fileno(), f"{recorder_name}\n".encode())
         self._reader = threading.Thread(target=self._read, args=(report_gap,), daemon=True)
         self._reader.start()
+
+    def discard(self) -> None:
+        """For one that has not begun."""
+        with self._process:
+            self._process.kill()
 
     def _read(self, report_gap: Callable[[str], None]) -> None:
         assert self._process.stdout
@@ -118,3 +130,22 @@ class Injector:
             return self._failures
         cause = self._last_line or f"status {self._process.returncode}"
         return [*self._failures, f"the process that places the hooks ended early ({cause})"]
+
+
+_early: list[Injector] = []
+
+
+def start_injector_early() -> None:
+    """The next `take_injector` gives this one. It also reports a failure to start."""
+    with contextlib.suppress(OSError):
+        _early.append(Injector())
+
+
+def take_injector() -> Injector:
+    return _early.pop() if _early else Injector()
+
+
+@atexit.register
+def discard_early_injector() -> None:
+    if _early:
+        _early.pop().discard()

@@ -1,8 +1,8 @@
 """Hosts Frida, and places the hooks in each process that asks. It is run as a script.
 
 It is a sibling of the program, not its parent: in the parent, Frida and `waitpid` would take each
-other's events. It ends when its input does, so it never outlives the recorder. It prints each
-failure and each gap as a line of JSON.
+other's events. Its input has the name of the recorder's socket. It ends when that input does, so it
+never outlives the recorder. It prints each failure and each gap as a line of JSON.
 
 A request begins with a letter:
     F                am I the first program?
@@ -165,7 +165,7 @@ class _Unused(ModuleType):
 
 
 def main() -> None:
-    descriptor, *hook_arguments = sys.argv[1:]
+    descriptor, *files = sys.argv[1:]
     gc.set_threshold(100_000)
     # Frida's asynchronous API would load asyncio, which takes as long as all the rest.
     sys.modules["frida.aio"] = _Unused("frida.aio")
@@ -173,7 +173,8 @@ def main() -> None:
 
     frida.get_local_device()
     listener = socket.socket(fileno=int(descriptor))
-    server = threading.Thread(target=serve, args=(listener, *hook_arguments))
+    recorder = sys.stdin.readline().strip()
+    server = threading.Thread(target=serve, args=(listener, *files, recorder))
     server.start()
     # Imported in parallel with the first attach.
     importlib.import_module("offtrace.tracer.recorder.park_frida")

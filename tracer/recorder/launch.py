@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NoReturn, Unpack
 
 from offtrace.tracer.errors import RecordError
 from offtrace.tracer.recorder.descendants import Descendants
-from offtrace.tracer.recorder.hooking import Injector
+from offtrace.tracer.recorder.hooking import Injector, discard_early_injector, take_injector
 from offtrace.tracer.recorder.options import Options
 from offtrace.tracer.recorder.service import Service, listen
 from offtrace.tracer.recorder.signals import handling
@@ -68,10 +68,10 @@ def record(
 
         listener, name = listen()
         stack.enter_context(listener)
-        injector = Injector(name, report_gap)
+        injector = take_injector()
+        injector.begin(name, report_gap)
         stack.callback(injector.stop)
         # The program waits for the injector, which loads Frida while these are imported.
-        from offtrace.tracer.recorder.hang_watch import HangWatch
         from offtrace.tracer.recorder.meta import describe_run
         from offtrace.tracer.recorder.output import Output
         from offtrace.tracer.recorder.recording import Recorder
@@ -114,6 +114,8 @@ def record(
         def is_terminated() -> bool:
             """SIGKILL may follow, and the program's clean-up would move the window."""
             return bool(memory.last) and signal.SIGTERM in forwarder.seen
+
+        from offtrace.tracer.recorder.hang_watch import HangWatch
 
         hang_watch = HangWatch(destination, hang_seconds, program.kill)
 
@@ -165,6 +167,7 @@ class _Forwarder:
 
 def run_unrecorded(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
     """Replaces this process with the program."""
+    discard_early_injector()
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these
         signal.signal(number, signal.SIG_DFL)
     try:

@@ -1,4 +1,3 @@
-import gc
 import os
 import sys
 from itertools import islice
@@ -66,7 +65,6 @@ def command(
       offtrace record --last 1000 --stop-on nan -o bug.offtrace -- ./program
       mpirun -n 4 offtrace record -o 'run.{rank}.offtrace' -- ./program
     """
-    gc.set_threshold(100_000)  # else the garbage collector runs many times during imports
     from offtrace.tracer.recorder import procfs
     from offtrace.tracer.recorder.launch import record, run_unrecorded
 

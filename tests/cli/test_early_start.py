@@ -1,0 +1,31 @@
+"""The second process that a command starts before it has read its arguments."""
+
+import sys
+
+import pytest
+
+from support.commands import OFFTRACE, run
+
+
+def test_a_rank_that_is_not_recorded_inherits_no_child(tmp_path):
+    script = "import os; os.waitpid(-1, os.WNOHANG)"
+    words = OFFTRACE, "record", "--ranks", 1, "--", sys.executable, "-c", script
+    assert "ChildProcessError" in run(*words, cwd=tmp_path).stderr
+
+
+@pytest.mark.parametrize("command", ["record", "replay"])
+def test_a_usage_error_leaves_no_process(command):
+    script = """
+import ctypes, os, subprocess, sys
+ctypes.CDLL(None).prctl(36, 1)  # PR_SET_CHILD_SUBREAPER
+subprocess.run(sys.argv[1:])
+os.waitpid(-1, os.WNOHANG)
+"""
+    said = run(sys.executable, "-c", script, OFFTRACE, command, "--wrong").stderr
+    assert "No such option" in said
+    assert "ChildProcessError" in said
+
+
+def test_a_replay_needs_no_standard_stream(opencl_trace):
+    script = '"$0" replay "$1" <&- >&- 2>&-'
+    assert run("sh", "-c", script, OFFTRACE, opencl_trace("saxpy")).returncode == 0
