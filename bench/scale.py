@@ -55,9 +55,9 @@ def library_calls(bench: Bench) -> Iterator[Figure]:
     with Trace(bench.trace) as trace:
         count = len(trace)
     yield Figure("`replay`", count / bench.replay().seconds, "calls/s")
-    for command in ("stats", "check", "dump"):
+    for command, target in (("stats", 1_000_000), ("check", 500_000), ("dump", None)):
         done = run(OFFTRACE, command, bench.trace, expect=(0, 1), discard_output=True)
-        yield Figure(f"`{command}`", count / done.seconds, "calls/s")
+        yield Figure(f"`{command}`", count / done.seconds, "calls/s", at_least=target)
 
 
 ROWS = {

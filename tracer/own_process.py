@@ -1,6 +1,7 @@
 """Tunes a process that runs only offtrace and moves a lot of data."""
 
 import ctypes
+import gc
 import os
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -13,3 +14,8 @@ def tune_process() -> None:
     libc = ctypes.CDLL(None)
     libc.mallopt(_M_MMAP_THRESHOLD, 8 << 20)
     libc.mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+
+
+def tune_for_reading() -> None:
+    tune_process()
+    gc.set_threshold(100_000)  # decoding makes many short-lived objects, and no cycles

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from offtrace.tracer import Trace, findings_of
 from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.model.effects import Access
-from offtrace.tracer.model.loops import LAUNCH, thinned
+from offtrace.tracer.model.loops import LAUNCH, RELEASE, thinned
 from offtrace.tracer.model.opencl.signatures import signature_in
 from support import openmp
 from support.commands import offtrace, offtrace_json
@@ -190,7 +190,9 @@ def _uses_and_bindings(rows, barriers):
     for start, stop in zip([-1, *barriers], [*barriers, 1000], strict=True):
         used = set()
         for call, kernel, index, handle in rows.tolist():
-            if start < call < stop and index != LAUNCH:
+            if start < call < stop and index == RELEASE:
+                bound = {slot: handle for slot, handle in bound.items() if slot[0] != kernel}
+            elif start < call < stop and index != LAUNCH:
                 bound[kernel, index] = handle
             elif start < call < stop:
                 used |= {(slot, handle) for slot, handle in bound.items() if slot[0] == kernel}
@@ -200,7 +202,10 @@ def _uses_and_bindings(rows, barriers):
 
 @settings(derandomize=True, deadline=None, max_examples=200, database=None)
 @given(
-    st.lists(st.tuples(st.integers(1, 2), st.integers(-1, 1), st.integers(0, 2)), min_size=1),
+    st.lists(
+        st.tuples(st.integers(1, 2), st.sampled_from([LAUNCH, RELEASE, 0, 1]), st.integers(0, 2)),
+        min_size=1,
+    ),
     st.sets(st.integers(0, 30), max_size=3),
 )
 def test_thinning_a_loop_keeps_what_it_uses_and_leaves_bound(steps, cuts):

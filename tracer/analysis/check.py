@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -20,7 +21,7 @@ from offtrace.tracer.model.effects import Transfers
 from offtrace.tracer.model.lifetimes import LateUse, Lifetimes
 from offtrace.tracer.model.model import Detail, Model
 from offtrace.tracer.model.order import is_in_order
-from offtrace.tracer.model.snapshots import has_snapshot
+from offtrace.tracer.model.snapshots import has_snapshot, holds_snapshot
 from offtrace.tracer.trace.batch import Batch, Group, batches
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.reader import Trace
@@ -84,7 +85,7 @@ class _Check:
         self._model, self._waste = Model(trace, Detail.CHANGES), Waste()
         self._synthetic: list[Column] = [np.empty(0, np.int64)]
         self._gap, self._past_gap = first_gap(trace), False
-        self._is_partial = has_snapshot(trace)
+        self._has_snapshot = False  # in the batches so far
         self._has_gates = self._out_of_order = False
         self._transfer_queues, self._all_block = set[int](), len(trace.index.threads) == 1
 
@@ -92,8 +93,10 @@ class _Check:
         trace = self._trace
         for batch in batches(trace):
             self._synthetic.append(batch.columns.id[batch.synthetic])
-            if self._is_partial and not self._past_gap:  # as after an attach
-                self._gap = min([self._gap, *(c for c, _ in batch.notes_by_call(notes.MISSING))])
+            self._has_snapshot |= holds_snapshot(trace, batch.columns)
+            missing = [] if self._past_gap else [c for c, _ in batch.notes_by_call(notes.MISSING)]
+            if missing and self._is_partial:  # as after an attach
+                self._gap = min(self._gap, *missing)
             self._add_failures(batch)
             self._note_queues(batch)
             for use in self._lifetimes.advance(batch):
@@ -118,6 +121,11 @@ class _Check:
             return CheckReport("faulty", findings, unchecked)
         return CheckReport("incomplete" if self._gap < math.inf else "clean", findings, unchecked)
 
+    @cached_property
+    def _is_partial(self) -> bool:
+        """Few traces raise the question before their end, and the answer may take a pass."""
+        return has_snapshot(self._trace)
+
     def _unchecked(self) -> list[str]:
         trace, said = self._trace, []
         if trace.truncated:
@@ -130,7 +138,7 @@ class _Check:
                 f"calls or their effects are missing from call {self._gap} on, so leaks, and "
                 "later wasted transfers and uses after release, cannot be found"
             )
-        if self._is_partial or trace.index.ending == "detach":
+        if self._has_snapshot or trace.index.ending == "detach":
             said.append("the trace holds only a part of the run, and the other calls are missing")
         if trace.facts(notes.SEGMENT):
             said.append(
@@ -221,7 +229,7 @@ class _Check:
         kind = table.object_kind(use.object_id)
         # A missing call may have made a new object at the same address. After an attach, calls
         # through extension pointers are missing with no gap, and any of them can give an event.
-        may_be_new = call >= self._gap or (self._is_partial and kind == "event")
+        may_be_new = call >= self._gap or (kind == "event" and self._is_partial)
         if may_be_new and not calls.status[use.position]:
             return
         key = "late", function.name, kind
@@ -261,7 +269,7 @@ class _Check:
         """Enough to spare most traces the search for races."""
         for name, group in batch.groups.items():
             if enqueue := _TRANSFERS.get(name):
-                self._transfer_queues.update(group[enqueue.queue])
+                self._transfer_queues.update(group.parameter(enqueue.queue).values)
                 self._all_block &= bool(enqueue.blocking) and all(group[enqueue.blocking])
             elif mode := _MODES.get(name):
                 calls = batch.calls(group.positions)

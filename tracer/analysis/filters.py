@@ -166,7 +166,7 @@ class _Involvement:
     def __call__(self, batch: Batch) -> Column:
         marks = np.zeros(len(batch.columns.id), np.uint8)
         for group in batch.groups.values() if self._object_id else ():
-            for rows, objects, ownership, _ in references_in(group, bool):
+            for rows, objects, _, ownership, _ in references_in(group, bool):
                 named = group.positions[rows[objects == self._object_id]]
                 marks[named] = np.maximum(marks[named], _MAKES if ownership == "new" else _NAMES)
         first = int(batch.columns.id[0]) if len(marks) else 0

@@ -1,7 +1,7 @@
 """`listing` for many calls at once. Each distinct value is named once, and C joins the lines."""
 
 import json
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property
 from itertools import repeat
 from typing import Any
@@ -16,7 +16,8 @@ from offtrace.tracer.analysis.text import duration_text, printable
 from offtrace.tracer.model.pausing import finished
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.columns import Column
-from offtrace.tracer.trace.group import Group, none_if_negative
+from offtrace.tracer.trace.distinct import Distinct
+from offtrace.tracer.trace.group import Group
 from offtrace.tracer.trace.reader import Trace
 from offtrace.tracer.trace.records import SYNTHETIC
 from offtrace.tracer.trace.symbols import short_name
@@ -25,7 +26,6 @@ from offtrace.tracer.trace.symbols import short_name
 Part = str | Iterable[str]
 Style = Callable[[str], str]
 
-_OWN_KEYS = frozenset((int, str, bytes, type(None)))  # equal only if they read the same
 _FEW = 8
 
 
@@ -67,7 +67,7 @@ class _Lines:
         """`text` takes a parameter's name and a value with names in it."""
         for position, (name, type_) in enumerate(group.function.params.items()):
             namer, comma = self._names.namer(type_), ", " * (position > 0)
-            yield _each(group.argument(name), lambda v: comma + text(name, namer(v)))  # noqa: B023
+            yield _each(group.parameter(name), lambda v: comma + text(name, namer(v)))  # noqa: B023
 
 
 class TextLines(_Lines):
@@ -101,7 +101,8 @@ class TextLines(_Lines):
         yield ")"
         if group.function.result.kind != "void":
             namer = self._names.namer(group.function.result)
-            yield _each(group.results, lambda v: printable(f" = {listing.value_text(namer(v))}"))
+            results = group.distinct("result")
+            yield _each(results, lambda v: printable(f" = {listing.value_text(namer(v))}"))
 
     def _call_text(self, call: Call) -> str:
         outcome = listing.outcome_text(self._names, call)
@@ -159,19 +160,17 @@ class JsonLines(_Lines):
             yield f', "{name}": '
             column = group.column(name)
             known = name == "start_ns" or column.min() >= 0
-            yield (
-                map(str, column.tolist()) if known else _each(none_if_negative(column), json.dumps)
-            )
+            yield map(str, column.tolist()) if known else _each(column, _null_if_negative)
         if numbers := self._trace.run_numbers:
-            launches = none_if_negative(group.column("launch"))
-            yield _each(launches, lambda n: _key("run_launch", None if n is None else numbers[n]))
+            launches = group.column("launch")
+            yield _each(launches, lambda n: _key("run_launch", None if n < 0 else numbers[n]))
         if self._goes_by_call(group):
             yield self._by_call(group, self._rest)
         else:
             yield ', "args": {'
             yield from self._arguments(group, lambda name, v: f"{_quoted(name)}: {json.dumps(v)}")
             namer = self._names.namer(group.function.result)
-            yield _each(group.results, lambda value: "}" + _key("result", namer(value)))
+            yield _each(group.distinct("result"), lambda v: "}" + _key("result", namer(v)))
             yield _each(group.column("label"), lambda n: _key("kernel", self._trace.labels.get(n)))
         yield _each(group.column("stack"), self._stack)
         yield "}\n"
@@ -193,15 +192,16 @@ def _key(name: str, value: Any) -> str:
     return f', "{name}": {json.dumps(value)}'
 
 
-def _each(values: Sequence[Any] | Column, text: Callable[[Any], str]) -> Part:
+def _null_if_negative(number: int) -> str:
+    return "null" if number < 0 else str(number)
+
+
+def _each(values: Distinct | Column, text: Callable[[Any], str]) -> Part:
     """The text of each value, worked out before this returns."""
-    keys: Sequence[Hashable]
-    if isinstance(values, np.ndarray):
+    if not isinstance(values, Distinct):
         if (values == values[0]).all():
             return text(values[0].item())
-        keys = values = values.tolist()
-    else:
-        # Equal records share their values, so others are told apart by their identity.
-        keys = values if set(map(type, values)) <= _OWN_KEYS else list(map(id, values))
-    texts = {key: text(value) for key, value in dict(zip(keys, values, strict=True)).items()}
-    return texts[keys[0]] if len(texts) == 1 else map(texts.__getitem__, keys)
+        distinct, which = np.unique(values, return_inverse=True)
+        values = Distinct(distinct.tolist(), which)
+    texts = values.map(text)
+    return texts.values[0] if len(texts.values) == 1 else texts.expanded()

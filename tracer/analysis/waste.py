@@ -97,8 +97,9 @@ class Waste:
         """Looks ahead for the data of non-blocking fetches, which comes in later records."""
         self._results = {}
         if fetches or self._awaited:
-            self._results = {note["command"]: None for _, note in batch.notes(notes.DONE)}
-            outputs = (note for _, note in batch.notes(notes.OUTPUT) if "command" in note)
+            found = batch.notes_with("command")
+            self._results = {note["command"]: None for note in found if notes.DONE.matches(note)}
+            outputs = filter(notes.OUTPUT.matches, found)
             self._results |= {note["command"]: note["data"] for note in outputs}
         for command in sorted(self._results.keys() & self._awaited.keys()):
             self._check_fetched(*self._awaited.pop(command), self._results[command])

@@ -47,10 +47,11 @@ class Arguments:
             elif isinstance(effect, Clone):
                 self.of[call.result] = dict(self.of[args[effect.kernel]])
             elif isinstance(effect, Retain | Release) and effect.kind == "kernel":
-                self._count(args[effect.handle], 1 if isinstance(effect, Retain) else -1)
+                self.count(args[effect.handle], 1 if isinstance(effect, Retain) else -1)
         return new
 
-    def _count(self, kernel: int, change: int) -> None:
+    def count(self, kernel: int, change: int) -> None:
+        """Follows a retain or a release."""
         retained = self._retained.pop(kernel, 0) + change
         if retained > 0:
             self._retained[kernel] = retained
@@ -83,9 +84,9 @@ class PastArguments:
         batch, positions = Batch(self.trace, number), [np.empty(0, np.int64)]
         for name in batch.groups.keys() & BINDS:
             group, bind = batch.groups[name], BINDS[name]
-            chosen = group.succeeded & (np.array(group[bind.kernel]) == kernel)
+            chosen = group.succeeded & (group.parameter(bind.kernel).array() == kernel)
             rows = np.flatnonzero(chosen if stop is None else chosen & (group.ids < stop))[::-1]
-            _, last = np.unique(np.array(group[bind.position])[rows], return_index=True)
+            _, last = np.unique(group.parameter(bind.position).array()[rows], return_index=True)
             positions.append(group.positions[rows[last]])
         arguments = Arguments()
         for call in batch.calls(np.sort(np.concatenate(positions))):

@@ -10,7 +10,8 @@ from offtrace.tracer.trace.batch import Batch
 from offtrace.tracer.trace.columns import Column, Growing
 
 _CHANGES = {"new": 1, "retain": 1, "release": -1}
-_MAKES, _USES, _SHARES = range(3)
+_MAKES, _USES, _SHARES, _OPENS = range(4)  # the last is before the batch's first call
+_POSITION_BITS = 20  # a block has fewer calls
 
 
 class Kind:
@@ -59,34 +60,54 @@ class Lifetimes:
 
     def advance(self, batch: Batch) -> list[LateUse]:
         """Gives the uses of objects that had no reference left."""
-        events = []
+        events, uses = [], defaultdict[int, list[Column]](list)
         for group in batch.groups.values():
             callbacks = [n for n, t in group.function.params.items() if t.kind == "callback"]
-            for rows, objects, effect, is_output in references_in(
+            for rows, objects, named, effect, is_output in references_in(
                 group, lambda effects: self._with_uses or effects != {"use"}
             ):
+                positions = group.positions.take(rows)
+                if effect == "use" and not is_output and not callbacks:
+                    # Most are such. They change nothing, so they need not be sorted.
+                    events.append(np.array(np.broadcast_arrays(named, -1, 0, _OPENS)))
+                    keys, kinds = _keys(objects, positions), _kinds_of(named)
+                    for kind in kinds:
+                        uses[kind].append(keys[objects & 0xFF == kind] if kinds[1:] else keys)
+                    continue
                 succeeded = group.succeeded[rows]
                 changes = (succeeded | (effect == "new")) * _CHANGES.get(effect, 0)
                 roles = np.full(len(rows), _SHARES if is_output else _USES)
                 if effect == "new":  # a handle that came with an error may be released, or not
                     roles = np.where(succeeded, _MAKES, _SHARES)
                 for name in callbacks * (effect == "use"):
-                    roles[np.array(group[name], bool)[rows]] = _SHARES
-                events.append(np.array([objects, group.positions[rows], changes, roles]))
+                    roles[group.parameter(name).array(bool)[rows]] = _SHARES
+                events.append(np.array([objects, positions, changes, roles]))
         if not events:
             return []
         merged = np.concatenate(events, axis=1)
-        kinds = merged[0] & 0xFF
         return [
             use
-            for kind in np.flatnonzero(np.bincount(kinds)).tolist()
-            for use in _count(self.kinds[kind], batch, merged.compress(kinds == kind, axis=1))
+            for kind in _kinds_of(merged[0])
+            for use in _count(
+                self.kinds[kind], batch, merged.compress(merged[0] & 0xFF == kind, 1), uses[kind]
+            )
         ]
 
 
-def _count(kind: Kind, batch: Batch, events: Column) -> list[LateUse]:
-    # A block has fewer than 2 ** 20 calls.
-    order = np.argsort((events[0] >> 8 << 20) + events[1], kind="stable")
+def _kinds_of(objects: Column) -> list[int]:
+    kinds: list[int] = np.flatnonzero(np.bincount(objects & 0xFF)).tolist()
+    return kinds
+
+
+def _keys(objects: Column, positions: Column) -> Column:
+    """They sort one kind's events by object, and then by call."""
+    return np.asarray((objects >> 8 << _POSITION_BITS) + (positions + 1))
+
+
+def _count(kind: Kind, batch: Batch, events: Column, uses: list[Column]) -> list[LateUse]:
+    """`uses` has the keys of plain uses, whose objects each have an event that `_OPENS`."""
+    keys = _keys(events[0], events[1])
+    order = np.argsort(keys, kind="stable")
     objects, positions, changes, roles = events.take(order, axis=1)
     first = np.append(True, objects[1:] != objects[:-1])
     last, owners = np.append(first[1:], True), np.cumsum(first) - 1
@@ -103,7 +124,14 @@ def _count(kind: Kind, batch: Batch, events: Column) -> list[LateUse]:
     kind.released[rows[ends]] = calls[ends]
     kind.references[distinct_rows] = after[last]
 
-    late = np.flatnonzero((after - changes <= 0) & (roles == _USES))
-    late = late[(kind.made[rows[late]] >= 0) & ~kind.shared[rows[late]]]
-    found = positions[late], objects[late], kind.released[rows[late]]
-    return list(map(LateUse, *(column.tolist() for column in found)))
+    is_known = (kind.made[rows] >= 0) & ~kind.shared[rows]
+    late = np.flatnonzero(is_known & (after - changes <= 0) & (roles == _USES))
+    places = positions[late]
+    if uses and (is_dead := is_known & (after <= 0)).any():
+        used = np.concatenate(uses)
+        before = np.searchsorted(keys.take(order), used) - 1
+        found = np.flatnonzero(is_dead.take(before))
+        late = np.append(late, before[found])
+        places = np.append(places, used[found] % (1 << _POSITION_BITS) - 1)
+    columns = np.array([places, objects[late], kind.released[rows[late]]])
+    return list(map(LateUse, *columns[:, np.lexsort(columns[:2])].tolist()))

@@ -1,32 +1,69 @@
 """Loops that set arguments and launch kernels, as columns: they are most of a long trace."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from offtrace.tracer.api.effects import Bind, Launch
+from offtrace.tracer.api.effects import Bind, Effect, Launch, Release, Retain
 from offtrace.tracer.model.declared import effects_of
-from offtrace.tracer.model.references import handles_in_arguments
+from offtrace.tracer.model.references import handle_in_argument
 from offtrace.tracer.trace.batch import Group
 from offtrace.tracer.trace.columns import Column
 
-LAUNCH = -1  # in place of an argument's index
+LAUNCH, RETAIN, RELEASE = -1, -2, -3  # in place of an argument's index
+_SLOTS = 1 << 18
+
+
+def _code_of(effect: Effect) -> int | None:
+    match effect:
+        case Launch():
+            return LAUNCH
+        case Retain("kernel"):
+            return RETAIN
+        case Release("kernel"):
+            return RELEASE
+    return None
+
+
+def is_in_loops(effects: Sequence[Effect]) -> bool:
+    """Whether `kernel_rows` stands for the calls of a function with these effects."""
+    return any(_code_of(each) or (isinstance(each, Bind) and each.size) for each in effects)
 
 
 def kernel_rows(groups: Iterable[Group]) -> Column:
-    """A row of (call, kernel, index, handle) for each setting and launch, in their order."""
-    parts = [np.empty((0, 4), np.int64)]
+    """A row of (call, kernel, index, handle) for each of their calls, in order."""
+    parts = [np.empty((4, 0), np.int64)]
     for group in groups:
         for effect in effects_of(group.function.name):
-            if isinstance(effect, Bind | Launch):
-                rows = np.full((len(group.ids), 4), LAUNCH)
-                rows[:, 0], rows[:, 1] = group.ids, group[effect.kernel]
-                if isinstance(effect, Bind):
-                    rows[:, 2] = group[effect.position]
-                    rows[:, 3] = handles_in_arguments(group[effect.value])
-                parts.append(rows[group.succeeded])
-    rows = np.concatenate(parts)
-    return rows.take(np.argsort(rows[:, 0], kind="stable"), axis=0)
+            columns = np.zeros((4, len(group.ids)), np.int64)
+            if isinstance(effect, Bind):
+                columns[2] = group.parameter(effect.position).array()
+                columns[3] = group.parameter(effect.value).map(handle_in_argument).array()
+            elif code := _code_of(effect):
+                columns[2] = code
+            else:
+                continue
+            kernel = effect.kernel if isinstance(effect, Bind | Launch) else effect[-1]
+            columns[0], columns[1] = group.ids, group.parameter(str(kernel)).array()
+            parts.append(columns.compress(group.succeeded, axis=1))
+    columns = np.concatenate(parts, axis=1)
+    return columns.take(np.argsort(columns[0], kind="stable"), axis=1).T
+
+
+def without_plain_values(rows: Column, bound: Mapping[int, Iterable[int]]) -> Column:
+    """Drops the settings of arguments that are never memory. `bound` has those that are now."""
+    _, kernels, indices, handles = columns = rows.T
+    seen = set(kernels[np.diff(kernels, prepend=-1) != 0].tolist())
+    older = [(kernel, index) for kernel in bound.keys() & seen for index in bound[kernel]]
+    slots, may_be_memory = _slots(kernels, indices), np.zeros(_SLOTS, bool)
+    may_be_memory[slots[handles != 0]] = True
+    may_be_memory[_slots(*np.array(older, np.int64).reshape(-1, 2).T)] = True
+    return columns.compress((indices < 0) | may_be_memory.take(slots), axis=1).T
+
+
+def _slots(kernels: Column, indices: Column) -> Column:
+    """A hash. Where two arguments share a slot, more rows are kept."""
+    return np.asarray((kernels >> 8) * 67 + indices & _SLOTS - 1)
 
 
 def thinned(rows: Column, barriers: Column) -> Column:
@@ -36,14 +73,15 @@ def thinned(rows: Column, barriers: Column) -> Column:
     stretches = np.searchsorted(barriers, calls)
     # A run is one kernel between two barriers. A turn is a run's settings up to a launch, and that.
     begins_run = np.append(True, (kernels[1:] != kernels[:-1]) | (stretches[1:] != stretches[:-1]))
-    launches = indices == LAUNCH
+    launches, counts = indices == LAUNCH, indices < LAUNCH
+    begins_run[1:] |= counts[:-1]  # a release may end the kernel's arguments
     runs, turns = np.cumsum(begins_run), np.cumsum(begins_run | np.append(False, launches[:-1]))
 
-    settings = np.flatnonzero(~launches)[::-1]
+    settings = np.flatnonzero(indices >= 0)[::-1]
     settings = _first_of_each(settings, turns << 32 | indices)  # the others are overwritten
     launched = settings[np.isin(turns[settings], turns[launches], kind="table")][::-1]
     news = _first_of_each(launched, runs << 32 | indices, handles)
-    kept = launches & np.isin(turns, turns[news], kind="table")
+    kept = counts | launches & np.isin(turns, turns[news], kind="table")
     kept[news] = True
     kept[_first_of_each(settings, runs << 32 | indices)] = True
     kept[_first_of_each(np.flatnonzero(launches), runs)] = True

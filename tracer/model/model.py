@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 from enum import Enum, auto
+from itertools import islice
 
 import numpy as np
 
 from offtrace.tracer.api import effects as declared
 from offtrace.tracer.model.api_model import ApiModel, Handler
-from offtrace.tracer.model.arguments import BINDS
 from offtrace.tracer.model.cuda import CudaModel
 from offtrace.tracer.model.declared import effects_of, functions_with
 from offtrace.tracer.model.effects import FROM_DEVICE, ON_DEVICE, TO_DEVICE, Effect, Transfers
-from offtrace.tracer.model.loops import kernel_rows, thinned
+from offtrace.tracer.model.loops import is_in_loops
 from offtrace.tracer.model.omp.model import OmpModel
+from offtrace.tracer.model.opencl.builds import MAKE_KERNELS
 from offtrace.tracer.model.opencl.model import OpenCLModel
 from offtrace.tracer.trace.batch import Batch, Group
 from offtrace.tracer.trace.call import Call
@@ -20,9 +21,6 @@ from offtrace.tracer.trace.reader import Trace
 
 _MODELS: dict[str, type[ApiModel]] = {"opencl": OpenCLModel, "omp": OmpModel, "cuda": CudaModel}
 _ENQUEUES, _BUILDS = functions_with(declared.Enqueue), functions_with(declared.Build)
-# These are most of a long trace, so `scan` makes no `Call` of them.
-_IN_LOOPS = {*functions_with(declared.Launch), *(n for n, bind in BINDS.items() if bind.size)}
-_LOOP_CALLS = 8  # between two other calls, from which on thinning pays
 
 
 class Detail(Enum):
@@ -45,6 +43,7 @@ class Model:
         }
         for api in self.apis.values():
             api.with_repeats = detail == Detail.ALL
+        self._opencl = next((a for a in self.apis.values() if isinstance(a, OpenCLModel)), None)
         self._api_of = {
             f.name: self.apis[api] for f, api in zip(table.functions, table.apis, strict=True)
         }
@@ -67,25 +66,28 @@ class Model:
         """The effects of a batch's calls, several times quicker than call by call."""
         handled, loops = np.zeros(len(batch.columns.id), bool), []
         for name, group in batch.groups.items():
+            opencl = self._opencl if self._api_of[name] is self._opencl else None
             if self._detail == Detail.TOTALS and (transfers := _in_bulk(batch, group)):
                 yield transfers
-            elif self._plans[name] and name in _IN_LOOPS:
-                loops.append(group)
-            elif self._plans[name]:
+            elif not self._plans[name]:
+                continue
+            elif opencl and name in MAKE_KERNELS:
+                opencl.builds.add_kernels(group)  # ahead of time, which no earlier call can tell
+            elif opencl and is_in_loops(effects_of(name)):
+                loops.append(group)  # these are most of a long trace
+            else:
                 handled[group.positions[group.succeeded | (name in _BUILDS)]] = True
-        barriers, rows = batch.columns.id[handled], kernel_rows(loops)
-        if self._detail == Detail.CHANGES and len(rows) > _LOOP_CALLS * (len(barriers) + 1):
-            rows = thinned(rows, barriers)
-        ahead, done = rows.tolist(), 0
-        follow = self._api_of[loops[0].function.name].follow_loop if loops else lambda _: ()
-        stops = np.searchsorted(rows[:, 0], barriers).tolist()
-        for call, stop in zip(batch.calls(np.flatnonzero(handled)), stops, strict=True):
-            if stop > done:
-                yield from follow(ahead[done:stop])
-                done = stop
-            for handle, effect in self._plans[call.function]:
+        barriers, opencl = batch.columns.id[handled], self._opencl
+        rows = opencl.loop_rows(batch, loops, barriers) if opencl else np.empty((0, 4))
+        ahead, plans = zip(*rows.T.tolist(), strict=True), self._plans
+        counts = np.diff(np.searchsorted(rows[:, 0], barriers), prepend=0).tolist()
+        for call, count in zip(batch.calls(np.flatnonzero(handled)), counts, strict=True):
+            if count and opencl:
+                yield from opencl.follow_loop(islice(ahead, count))
+            for handle, effect in plans[call.function]:
                 yield from handle(call, effect)
-        yield from follow(ahead[done:])
+        if opencl:
+            yield from opencl.follow_loop(ahead)
 
 
 def _in_bulk(batch: Batch, group: Group) -> Transfers | None:
@@ -103,7 +105,7 @@ def _in_bulk(batch: Batch, group: Group) -> Transfers | None:
             return None
     real = group.succeeded & ~batch.synthetic[group.positions]
     blocking = _ENQUEUES[group.function.name].blocking
-    waits = np.array(group[blocking], bool) if blocking else False
+    waits = group.parameter(blocking).array(bool) if blocking else False
     waited = np.where(waits, batch.columns.duration_ns[group.positions], -1)
-    sizes = np.array(group[size], np.uint64).view(np.int64)
+    sizes = group.parameter(size).array(np.uint64).view(np.int64)
     return Transfers(direction, group.ids[real], sizes[real], waited[real])

@@ -1,6 +1,6 @@
 """The objects that calls name, found from the table's types."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -9,11 +9,13 @@ import numpy as np
 from offtrace.tracer.api.vocabulary import Function, Ownership, Type
 from offtrace.tracer.trace.batch import Group
 from offtrace.tracer.trace.columns import Column
+from offtrace.tracer.trace.distinct import Distinct, ranges
 
 
 class References(NamedTuple):
     rows: Column  # in the group
     objects: Column
+    named: Column  # the same objects, with fewer repeats
     effect: Ownership
     is_output: bool
 
@@ -44,8 +46,8 @@ def handles_in(type_: Type, value: Any) -> Iterator[int]:
                 yield from handles_in(field, item)
 
 
-def handles_in_arguments(values: Sequence[Any]) -> Column:
-    return np.array([value[0] if type(value) is list else 0 for value in values])
+def handle_in_argument(value: Any) -> int:
+    return value[0] if type(value) is list else 0
 
 
 def typed_values(function: Function) -> dict[str, Type]:
@@ -56,35 +58,31 @@ def references_in(group: Group, wanted: Callable[[set[Ownership]], object]) -> I
     """`wanted` picks parameters by their effects."""
     for name, type_ in typed_values(group.function).items():
         effects = effects_in(type_)
-        if not effects or not wanted(effects) or not any(values := group[name]):
+        if not effects or not wanted(effects) or not any((column := group.distinct(name)).values):
             continue
-        rows, objects = _handles(group, type_, values)
         effect = next(iter(effects)) if len(effects) == 1 else "found"
-        known = objects != 0
-        yield References(rows[known], objects[known], effect, type_.out or name == "result")
+        is_output = type_.out or name == "result"
+        if type_.kind != "choice":
+            yield References(*_handles(type_, column), effect, is_output)
+            continue
+        for key, rows in group.parameter(type_.by).rows_by_case(type_.cases):
+            if effects_in(case := type_.element if key is None else type_.cases[key]):
+                places, objects, named = _handles(case, column.take(rows))
+                yield References(rows.take(places), objects, named, effect, is_output)
 
 
-def _handles(group: Group, type_: Type, values: Sequence[Any]) -> tuple[Column, Column]:
-    """The first cases are those of hot loops."""
-    every = np.arange(len(values))
+def _handles(type_: Type, column: Distinct) -> tuple[Column, Column, Column]:
+    """The first fields of `References`."""
     if type_.kind == "argument":
-        return every, handles_in_arguments(values)
-    if type_.kind == "handle" and None not in values:
-        return every, np.array(values)
-    if type_.kind == "handle" or (type_.kind == "pointer" and type_.element.kind == "handle"):
-        return every, np.array([v if type(v) is int else 0 for v in values])
-    if type_.kind == "array" and type_.element.kind == "handle":
-        lists = [value if type(value) is list else () for value in values]
-        rows = np.repeat(every, list(map(len, lists)))
-        return rows, np.array([*chain.from_iterable(lists)], np.int64)
-    types: Sequence[Type] = [type_] * len(values)
-    if type_.kind == "choice":
-        types = [type_.cases.get(key, type_.element) for key in group[type_.by]]
-    found = [
-        (row, handle)
-        for row, value in enumerate(values)
-        if value and type(value) is not bytes
-        for handle in handles_in(types[row], value)
-    ]
-    rows, objects = np.array(found, np.int64).reshape(-1, 2).T
-    return rows, objects
+        named = np.array([*map(handle_in_argument, column.values)], np.int64)
+    elif type_.kind == "handle" or (type_.kind == "pointer" and type_.element.kind == "handle"):
+        named = np.array([v if type(v) is int else 0 for v in column.values], np.int64)
+    else:
+        lists = [[*handles_in(type_, value)] for value in column.values]
+        named = np.array([*chain.from_iterable(lists)], np.int64)
+        sizes = np.array([*map(len, lists)])
+        counts, starts = sizes.take(column.which), (np.cumsum(sizes) - sizes).take(column.which)
+        return np.repeat(np.arange(len(counts)), counts), named.take(ranges(starts, counts)), named
+    objects = named.take(column.which)
+    rows = np.flatnonzero(objects != 0)
+    return rows, objects.take(rows), named[named != 0]

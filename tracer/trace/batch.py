@@ -8,7 +8,7 @@ import numpy as np
 
 from offtrace.tracer.api.notes import Fields, Kind
 from offtrace.tracer.trace import frames, schema
-from offtrace.tracer.trace.call import Call
+from offtrace.tracer.trace.call import Call, Note
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.group import Group
 from offtrace.tracer.trace.reader import Trace
@@ -46,16 +46,23 @@ class Batch:
     def calls(self, positions: Column) -> Iterator[Call]:
         return self._decoder.calls(self.number, positions)
 
+    def _notes_near(self, word: str) -> Iterator[tuple[int, Note]]:
+        """The notes of the records that hold this word, each with its row."""
+        rows = self._block.noted_rows([word.encode()])
+        found = zip(rows.tolist(), self._block.notes(rows), strict=True)
+        return ((row, note) for row, notes in found for note in notes)
+
     def _notes(self, kind: Kind[Fields]) -> Iterator[tuple[int, Fields]]:
-        block = self._block
-        rows = block.noted_rows([kind.encode()])
-        for row, notes in zip(rows.tolist(), block.notes(rows), strict=True):
-            yield from ((row, note) for note in notes if kind.matches(note))
+        return ((row, note) for row, note in self._notes_near(kind) if kind.matches(note))
 
     def notes(self, kind: Kind[Fields]) -> Iterator[tuple[int, Fields]]:
         """The notes of this kind in the block's records, each with its process."""
         threads, of_row = self._block.threads, self._block.columns.thread
         return ((threads[of_row[row]].process, note) for row, note in self._notes(kind))
+
+    def notes_with(self, key: str) -> list[Note]:
+        """Those of any kind that have this key."""
+        return [note for _, note in self._notes_near(key) if key in note]
 
     def notes_by_call(self, kind: Kind[Fields]) -> Iterator[tuple[int, Fields]]:
         """Each with the id of the first call that enters in its record or after it."""

@@ -1,8 +1,8 @@
 """One frame of records, decoded on demand."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,10 +10,9 @@ from offtrace.tracer.trace import frames, limits, packing, schema
 from offtrace.tracer.trace.call import Note
 from offtrace.tracer.trace.columns import Column, Columns
 from offtrace.tracer.trace.data import Blob, Omitted
-from offtrace.tracer.trace.distinct import LONGEST, Distinct, distinct_rows
 from offtrace.tracer.trace.index import BlockPlace
-from offtrace.tracer.trace.notes import are_notes
 from offtrace.tracer.trace.packing import require
+from offtrace.tracer.trace.payloads import NOTES_ONLY, Payloads
 from offtrace.tracer.trace.records import (
     ANNOTATION,
     BLOB_EXTENSION,
@@ -24,16 +23,6 @@ from offtrace.tracer.trace.records import (
     RETURN,
 )
 from offtrace.tracer.trace.summary import ThreadId
-
-_NIL, _EMPTY_TEXT, _SHORT_LIST = b"\xc0", 0xA0, 0x90  # in msgpack
-_MANY = 32
-
-
-class Payloads(NamedTuple):
-    """The decoded payloads of some records."""
-
-    values: list[Any]  # None for an annotation
-    notes: list[Sequence[Note]]
 
 
 class Block:
@@ -110,55 +99,17 @@ class Block:
             found |= np.array([word in piece for piece in pieces], bool)
         return rows[found]
 
-    @cached_property
-    def _padded(self) -> Column:
-        return np.frombuffer(self._payload + bytes(LONGEST), np.uint8)
-
-    def short_values(self, rows: Column, width: int) -> Distinct | None:
-        """A fast path for values. None unless the records are many, short and without notes.
-
-        Building a list for each record would dominate, so each list's header is replaced by
-        an empty string, which still marks where the record begins.
-        """
-        if len(rows) < _MANY or width >= 16 or (self.columns.flags.take(rows) & HAS_NOTES).any():
-            return None
-        sizes = self.columns.size.take(rows)
-        if sizes.max() > LONGEST:
-            return None
-        records, sizes, which = distinct_rows(self._padded, self._starts.take(rows), sizes)
-        if (records[:, 0] != _SHORT_LIST + width).any():
-            return None
-        records[:, 0] = _EMPTY_TEXT
-        packed = records[np.arange(records.shape[1], dtype=np.uint32) < sizes[:, None]].tobytes()
-        flat = packing.unpack_all(packed, len(records) * (width + 1), self._resolve)
-        require(flat[:: width + 1].count("") == len(records), "has a record with the wrong values")
-        return Distinct([flat[position :: width + 1] for position in range(1, width + 1)], which)
-
-    def payloads(self, rows: Column) -> Payloads:
-        """Validates the notes. The values are validated later, by their function's types."""
-        pieces, resolve = self.pieces(rows), self._resolve
-        noted = (self.columns.flags[rows] & HAS_NOTES).astype(bool)
-        found, every_note = Payloads([], []), []
-        values: list[Any] | None = None
-        notes: list[Note] = []
-        for item in packing.unpack_all(_NIL.join([*pieces, b""]), None, resolve):
-            if item is None:
-                found.values.append(values)
-                found.notes.append(notes or ())
-                values, notes = None, []
-            elif type(item) is dict:
-                notes.append(item)
-                every_note.append(item)
-            else:
-                require(values is None, "has a record with two lists of values")
-                values = item
-        require(list(map(bool, found.notes)) == noted.tolist(), "has notes in the wrong records")
-        require(are_notes(every_note), "has a note with the wrong contents")
+    def payloads(self, rows: Column, width: int) -> Payloads:
+        spans = np.empty((len(rows), 2), np.uint32)
+        spans[:, 0], spans[:, 1] = self._starts.take(rows), self.columns.size.take(rows)
+        found = Payloads(self._payload, spans, width, self._resolve)
+        noted = self.columns.flags.take(rows) & HAS_NOTES != 0
+        require(((found.note_counts != 0) == noted).all(), "has notes in the wrong records")
         return found
 
-    def notes(self, rows: Column) -> list[Sequence[Note]]:
+    def notes(self, rows: Column) -> Iterable[Sequence[Note]]:
         with self.reading():
-            return self.payloads(rows).notes
+            return self.payloads(rows, NOTES_ONLY).notes() if len(rows) else ()
 
     def _resolve(self, code: int, data: bytes) -> Blob | Omitted:
         number = int.from_bytes(data, "big")

@@ -14,6 +14,7 @@ class Call:
     """In `args` and `result`, handles are object ids, and outputs hold what was written.
 
     `process`, `inner`, `stack_number` and the notes are offtrace's own, and may change.
+    Equal notes of several calls share the lists that they hold, so replace those to edit them.
     """
 
     id: int

@@ -9,18 +9,17 @@ from offtrace.tracer.api.vocabulary import Function, Type
 from offtrace.tracer.trace import checks
 from offtrace.tracer.trace.checks import Check
 from offtrace.tracer.trace.data import Blob, Omitted
+from offtrace.tracer.trace.distinct import Distinct
 from offtrace.tracer.trace.notes import DATA
-from offtrace.tracer.trace.packing import require
-
-Values = list[Any]
+from offtrace.tracer.trace.packing import MalformedError
 
 _NOT_FOLLOWED = (type(None), bool)
+_IS_NOT_FOLLOWED = checks.of_type(*_NOT_FOLLOWED)
 
 
 class CallTypes:
     def __init__(self, function: Function, object_kinds: int) -> None:
         self.function, self.outputs = function, function.outputs
-        self.writes_choices = any(function.params[name].kind == "choice" for name in self.outputs)
         self._kinds = bytes(range(object_kinds))
         self._result = self._check_of(function.result)
         self._checks = {
@@ -33,34 +32,37 @@ class CallTypes:
         # Given a value for each parameter, makes a call's `args`.
         self.make_args = _dict_maker(len(function.params))(*function.params)
 
-    def check_entries(self, columns: list[Values]) -> None:
+    def check_entries(self, columns: list[Distinct]) -> None:
         params = self.function.params
         given = dict(zip(params, columns, strict=True))
         # Choices are checked last, after the parameters that select their cases.
         for name in sorted(params, key=lambda name: params[name].kind == "choice"):
             if params[name].out:
-                self._require(checks.of_type(*_NOT_FOLLOWED)(given[name]), name)
+                self._require(_IS_NOT_FOLLOWED(given[name].values), name)
             else:
-                self._require(self._fits(name, given[name], lambda by: given[by]), name)
+                self._require(self._fits(name, given[name], given.__getitem__), name)
 
-    def check_returns(self, columns: list[Values], given: Callable[[str], Values]) -> None:
-        """`given` has the same calls' arguments. It is asked only if `writes_choices`."""
+    def check_returns(self, columns: list[Distinct], given: Callable[[str], Distinct]) -> None:
+        """`given` has the same calls' arguments."""
         results, *outputs = columns
-        self._require(self._result(results), "result")
-        for name, values in zip(self.outputs, outputs, strict=True):
-            self._require(self._fits(name, values, given), name)
+        self._require(self._result(results.values), "result")
+        for name, column in zip(self.outputs, outputs, strict=True):
+            self._require(self._fits(name, column, given), name)
 
     def _require(self, fits: bool, name: str) -> None:
-        require(fits, f"has a call of {self.function.name} whose {name} does not fit its type")
+        if not fits:
+            raise MalformedError(
+                f"has a call of {self.function.name} whose {name} does not fit its type"
+            )
 
-    def _fits(self, name: str, values: Values, given: Callable[[str], Values]) -> bool:
+    def _fits(self, name: str, column: Distinct, given: Callable[[str], Distinct]) -> bool:
         usual, cases = self._checks[name]
         if self.function.params[name].kind != "choice":
-            return usual(values)
-        by_case: dict[int, Values] = {}
-        for selector, value in zip(given(self.function.params[name].by), values, strict=True):
-            by_case.setdefault(selector, []).append(value)
-        return all(cases.get(selector, usual)(some) for selector, some in by_case.items())
+            return usual(column.values)
+        return all(
+            (usual if case is None else cases[case])(column.take(rows).values)
+            for case, rows in given(self.function.params[name].by).rows_by_case(cases)
+        )
 
     def _are_objects(self, values: Sequence[Any]) -> bool:
         try:

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 from itertools import chain, count, islice, repeat
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from offtrace.tracer.trace.frames import FrameReader
 from offtrace.tracer.trace.group import CallBlock, CallColumns, Group
 from offtrace.tracer.trace.index import Index
 from offtrace.tracer.trace.packing import require
+from offtrace.tracer.trace.payloads import Payloads
 from offtrace.tracer.trace.records import ANNOTATION, ENTRY, HAS_NOTES, INNER, LAG_SHIFT
 
 __all__ = ["CallColumns", "Decoder", "Selector", "Skip"]
@@ -99,14 +100,14 @@ class Decoder:
 
     def _add_late_returns(
         self, block: Block, c: CallColumns, positions: Column
-    ) -> dict[int, tuple[Any, Sequence[Note]]]:
+    ) -> dict[int, Payloads]:
         """Completes the columns of the calls that outlast their block."""
         c.duration_ns[positions], c.status[positions] = -1, 0
         by_block: dict[int, list[int]] = {}
         for position, call in zip(positions.tolist(), c.id[positions].tolist(), strict=True):
             if call in self._index.closed_in:
                 by_block.setdefault(self._index.closed_in[call], []).append(position)
-        payloads: dict[int, tuple[Any, Sequence[Note]]] = {}
+        payloads: dict[int, Payloads] = {}
         for number, some in by_block.items():
             later = self.block(number)
             with later.reading():
@@ -117,7 +118,9 @@ class Decoder:
                     [_lane(later, row) for row in rows] == [_lane(block, row) for row in entries],
                     "has a return that belongs to no call",
                 )
-                payloads.update(zip(some, zip(*later.payloads(rows), strict=True), strict=True))
+                for position, row in zip(some, rows[:, None], strict=True):
+                    width = 1 + len(self._types(int(c.function[position])).outputs)
+                    payloads[position] = later.payloads(row, width)
             records = later.columns.take(rows)
             c.duration_ns[some] = np.maximum(records.end_times() - c.start_ns[some], 0)
             c.status[some] = records.value
@@ -152,16 +155,9 @@ class Decoder:
         self, number: int, chosen: Column, each: Callable[[Group], Iterable[T]]
     ) -> Iterator[T]:
         """Works group by group, and gives the items in the order of their calls."""
-        c = self.columns(number)
-        # Calls with notes decode slowly, so they are grouped separately.
-        noted = c.flags.take(chosen) & HAS_NOTES != 0
-        sources = {
-            2 * function + has_notes: iter(each(group))
-            for has_notes in (False, True)
-            for function, group in self.groups(number, chosen[noted == has_notes]).items()
-        }
-        keys = 2 * c.function.take(chosen).astype(np.int32) + noted
-        return map(next, map(sources.__getitem__, keys.tolist()))
+        sources = {key: iter(each(group)) for key, group in self.groups(number, chosen).items()}
+        functions = self.columns(number).function.take(chosen)
+        return map(next, map(sources.__getitem__, functions.tolist()))
 
     def calls(self, number: int, chosen: Column) -> Iterator[Call]:
         """The block's calls at these positions, each with its return wherever that is."""
@@ -229,7 +225,7 @@ class Decoder:
 
 
 def _add_stacks_of_failures(
-    block: Block, c: CallColumns, late_returns: Mapping[int, tuple[Any, Sequence[Note]]]
+    block: Block, c: CallColumns, late_returns: Mapping[int, Payloads]
 ) -> None:
     """A cheap call has a stack only if it fails, so that is in a note of its return."""
     failed = np.flatnonzero(c.status)
@@ -240,7 +236,7 @@ def _add_stacks_of_failures(
     found = dict(
         zip(failed[returns >= 0].tolist(), block.notes(returns[returns >= 0]), strict=True)
     )
-    found |= {position: notes for position, (_, notes) in late_returns.items()}
+    found |= {position: notes for position, late in late_returns.items() for notes in late.notes()}
     for position, notes in found.items():
         for note in filter(STACK.matches, notes):
             c.stack[position] = note["number"]

@@ -1,62 +1,75 @@
-"""Finds the short records that are equal. Programs loop, so most need not be decoded at all."""
+"""A column of values that keeps each one once. Programs loop, so work is done for few of them."""
 
+from collections.abc import Callable, Container, Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from offtrace.tracer.trace.columns import Column
 
-LONGEST = 96
-
-# Hash multipliers. Any odd numbers work, since rows with equal hashes are compared.
-_WEIGHTS = np.cumprod(np.full(LONGEST // 8, 0x9E3779B97F4A7C15, np.uint64))
-
 
 class Distinct(NamedTuple):
-    """Columns of values with a row for each distinct record."""
+    """Row `n` has `values[which[n]]`. Each value is in some row, and a few may be equal."""
 
-    columns: list[list[Any]]
-    which: Column | None  # each record's row; None if each has its own
+    values: list[Any]
+    which: Column
 
-    def expanded(self) -> list[list[Any]]:
-        """Equal records share their lists."""
-        if (which := self.which) is None:
-            return self.columns
-        return [
-            column * len(which)
-            if len(column) == 1
-            else np.fromiter(column, object, len(column)).take(which).tolist()
-            for column in self.columns
-        ]
+    @classmethod
+    def joined(cls, parts: Sequence["Distinct"]) -> "Distinct":
+        values: list[Any] = []
+        numbers = []
+        for part in parts:
+            numbers.append(part.which + len(values))
+            values += part.values
+        return cls(values, np.concatenate(numbers))
+
+    def expanded(self) -> list[Any]:
+        """The value of each row. Equal ones share their lists."""
+        if len(self.values) == 1:
+            return self.values * len(self.which)
+        objects = np.fromiter(self.values, object, len(self.values))
+        rows: list[Any] = objects.take(self.which).tolist()
+        return rows
+
+    def unshared(self) -> Iterator[Any]:
+        """Like `expanded`, but changing one row's list leaves the others alone."""
+        rows, types = self.expanded(), set(map(type, self.values))
+        if list not in types:
+            return iter(rows)
+        items = chain.from_iterable(value for value in self.values if type(value) is list)
+        if list in set(map(type, items)):
+            return map(_copied, rows)
+        return (row[:] if type(row) is list else row for row in rows)
+
+    def array(self, dtype: DTypeLike = np.int64) -> Column:
+        """For numbers, or as `bool` for any values but lists."""
+        return np.array(self.values, dtype).take(self.which)
+
+    def map(self, function: Callable[[Any], Any]) -> "Distinct":
+        return Distinct([*map(function, self.values)], self.which)
+
+    def take(self, rows: Column) -> "Distinct":
+        which, is_used = self.which.take(rows), np.zeros(len(self.values), bool)
+        is_used[which] = True
+        values = [*map(self.values.__getitem__, np.flatnonzero(is_used).tolist())]
+        return Distinct(values, (np.cumsum(is_used) - 1).take(which))
+
+    def rows_by_case(self, cases: Container[int]) -> Iterator[tuple[int | None, Column]]:
+        """For a column of numbers: the rows of each of these, and under None all other rows."""
+        keys: dict[int | None, int] = {}
+        numbers = self.map(lambda v: keys.setdefault(v if v in cases else None, len(keys))).array()
+        return ((key, np.flatnonzero(numbers == number)) for key, number in keys.items())
 
 
-def distinct_rows(
-    padded: Column, starts: Column, sizes: Column
-) -> tuple[Column, Column, Column | None]:
-    """The distinct records as rows of bytes, their sizes, and `which`.
+def _copied(value: Any) -> Any:
+    if type(value) is not list:
+        return value
+    return [_copied(item) if type(item) is list else item for item in value]
 
-    `padded` has LONGEST spare bytes at its end.
-    """
-    width = -(-int(sizes.max()) // 8) * 8
-    windows = np.ndarray(len(padded) - width + 1, f"V{width}", padded, strides=(1,))
-    rows = windows[starts].view(np.uint8).reshape(len(starts), width)
-    masks = np.tri(width + 1, width, -1, np.uint8) * np.uint8(255)
-    words = rows.view(np.uint64)
-    words &= masks.view(np.uint64).take(sizes, axis=0)
-    sums = sizes.astype(np.uint64)
-    for position, weight in enumerate(_WEIGHTS[: width // 8]):
-        sums = (sums ^ sums >> np.uint64(29)) + words[:, position] * weight
-    if (sums == sums[0]).all():
-        first, which = np.zeros(1, np.intp), np.zeros(len(sums), np.intp)
-    else:
-        kinds, which = np.unique(sums, return_inverse=True)
-        first = np.empty(len(kinds), np.intp)
-        first[which] = np.arange(len(which))
-    models = first.take(which)
-    if (
-        len(first) > 0.75 * len(which)
-        or (words.take(models, axis=0) != words).any()
-        or (sizes.take(models) != sizes).any()
-    ):
-        return rows, sizes, None
-    return rows.take(first, axis=0), sizes.take(first), which
+
+def ranges(starts: Column, counts: Column) -> Column:
+    """All the numbers of these ranges, one range after the other."""
+    ends = np.cumsum(counts)
+    return np.asarray(np.repeat(starts - ends + counts, counts) + np.arange(counts.sum()))

@@ -1,6 +1,6 @@
 """Calls of one function in one block. Decoding them together keeps the loops in C."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, repeat
@@ -10,11 +10,10 @@ import numpy as np
 
 from offtrace.tracer.trace.block import Block
 from offtrace.tracer.trace.call import Call, Note
-from offtrace.tracer.trace.call_types import CallTypes, Values
-from offtrace.tracer.trace.checks import columns_of
+from offtrace.tracer.trace.call_types import CallTypes
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.distinct import Distinct
-from offtrace.tracer.trace.packing import MalformedError
+from offtrace.tracer.trace.payloads import Payloads
 from offtrace.tracer.trace.records import INNER, SYNTHETIC
 
 
@@ -42,31 +41,12 @@ class CallBlock(NamedTuple):
 
     block: Block
     columns: CallColumns
-    late_returns: Mapping[int, tuple[Any, Sequence[Note]]]  # by position: values and notes
+    late_returns: Mapping[int, Payloads]  # by position
 
 
-class _Decoded(NamedTuple):
-    """Entry or return records. The result's name is empty."""
-
-    values: dict[str, Values]
-    distinct: dict[str, Values]  # the same values, with fewer repeats
-    which: Column | None
-    notes: list[Sequence[Note]]
-
-    @classmethod
-    def of(cls, names: Sequence[str], found: Distinct, notes: list[Sequence[Note]]) -> "_Decoded":
-        values = dict(zip(names, found.expanded(), strict=True))
-        return cls(values, dict(zip(names, found.columns, strict=True)), found.which, notes)
-
-    def unshared(self, name: str) -> Iterable[Any]:
-        """So that changing one call's list leaves the other calls' alone."""
-        values, distinct = self.values[name], self.distinct[name]
-        if distinct is values or list not in set(map(type, distinct)):
-            return values
-        items = chain.from_iterable(value for value in distinct if type(value) is list)
-        if list in set(map(type, items)):
-            return map(_copied, values)
-        return (value[:] if type(value) is list else value for value in values)
+class _Returns(NamedTuple):
+    values: dict[str, Distinct]  # the result's name is empty
+    notes: Callable[[], Iterable[Sequence[Note]]]
 
 
 class Group:
@@ -95,22 +75,31 @@ class Group:
         return np.asarray((self.column("status") == 0) & (self.column("duration_ns") >= 0))
 
     def __getitem__(self, name: str) -> Sequence[Any]:
-        return self.results if name == "result" else self.argument(name)
+        return self.distinct(name).expanded()
 
-    def argument(self, name: str) -> Values:
-        return self._holder(name).values[name]
+    def distinct(self, name: str) -> Distinct:
+        """As `group[name]`, but with each value once."""
+        return self._returned.values[""] if name == "result" else self.parameter(name)
 
-    def distinct_arguments(self) -> tuple[dict[str, Values], Column | None]:
-        """The values on entry with fewer repeats, and each call's row in those, unless its own."""
-        return self._given.distinct, self._given.which
+    def argument(self, name: str) -> list[Any]:
+        return self.parameter(name).expanded()
 
-    @property
-    def results(self) -> Values:
-        return self._returned.values[""]
+    def parameter(self, name: str) -> Distinct:
+        position = [*self.function.params].index(name)
+        if self.function.params[name].out and any(self._given.columns[position].values):
+            return self._returned.values[name]
+        return self._given.column(position)
 
-    def _holder(self, name: str) -> _Decoded:
-        is_written = self.function.params[name].out and any(self._given.distinct[name])
-        return self._returned if is_written else self._given
+    def distinct_arguments(self) -> tuple[dict[str, list[Any]], Column]:
+        """The values on entry with fewer repeats, and each call's row in those."""
+        columns = map(Distinct.expanded, self._given.columns)
+        return dict(zip(self.function.params, columns, strict=True)), self._given.which
+
+    def notes(self) -> Iterable[Sequence[Note]]:
+        """Of each call: those of its entry, and then those of its return."""
+        if not self._given.note_counts.any():
+            return self._returned.notes()
+        return ([*a, *b] for a, b in zip(self._given.notes(), self._returned.notes(), strict=True))
 
     def fingerprints(self) -> list[Hashable]:
         """Calls with equal fingerprints differ only in their ids, threads and times."""
@@ -121,50 +110,49 @@ class Group:
             keys[place] = place
         return keys
 
-    def _read(self, rows: Column, width: int) -> tuple[Distinct, list[Sequence[Note]]]:
-        if found := self._block.short_values(rows, width):
-            return found, [()] * len(rows)
-        values, notes = self._block.payloads(rows)
-        return Distinct(_as_columns(values, width), None), notes
-
     @cached_property
-    def _given(self) -> _Decoded:
+    def _given(self) -> Payloads:
         with self._block.reading():
-            found, notes = self._read(self._entries, len(self.function.params))
+            found = self._block.payloads(self._entries, len(self.function.params))
             self._types.check_entries(found.columns)
-        return _Decoded.of(list(self.function.params), found, notes)
+        return found
+
+    def _on_entry(self, name: str) -> Distinct:
+        return self._given.column([*self.function.params].index(name))
 
     @cached_property
-    def _returned(self) -> _Decoded:
-        names, nearby = ["", *self._types.outputs], self._returns >= 0
-        unfinished: list[int] = []
+    def _returned(self) -> _Returns:
+        names, is_near = ["", *self._types.outputs], self._returns >= 0
         with self._block.reading():
-            found, notes = self._read(self._returns[nearby], len(names))
-            if self._types.writes_choices or not nearby.all():
-                columns = [
-                    list(map(_copied, column)) if list in map(type, column) else column
-                    for column in found.expanded()
-                ]
-                found = Distinct(columns, None)
-            # Insert returns from later blocks now, and calls without a return after validation.
-            for place in np.flatnonzero(~nearby).tolist():
-                if late := self._late_returns.get(int(self.positions[place])):
-                    values = [value for (value,) in _as_columns([late[0]], len(names))]
-                    _insert([*found.columns, notes], place - len(unfinished), [*values, late[1]])
-                else:
-                    unfinished.append(place)
-            self._types.check_returns(
-                found.columns,
-                lambda name: np.delete(np.array(self.argument(name), object), unfinished).tolist(),
-            )
-        for place in unfinished:
-            unwritten = (self._given.values[name][place] for name in names[1:])
-            _insert([*found.columns, notes], place, [None, *unwritten, ()])
-        return _Decoded.of(names, found, notes)
+            near = self._block.payloads(self._returns[is_near], len(names))
+            if not is_near.all():
+                return self._with_far_returns(names, near, is_near)
+            columns = [*map(near.column, range(len(names)))]
+            self._types.check_returns(columns, self._on_entry)
+        return _Returns(dict(zip(names, columns, strict=True)), near.notes)
+
+    def _with_far_returns(self, names: list[str], near: Payloads, is_near: Column) -> _Returns:
+        """Adds those of later blocks. A call without a return keeps its unwritten outputs."""
+        far = np.flatnonzero(~is_near)
+        late = [*map(self._late_returns.get, self.positions[far].tolist())]
+        parts, is_late = [near, *filter(None, late)], np.array([*map(bool, late)])
+        ended, unfinished = np.append(np.flatnonzero(is_near), far[is_late]), far[~is_late]
+        columns = [Distinct.joined([each.column(n) for each in parts]) for n in range(len(names))]
+        self._types.check_returns(columns, lambda name: self._on_entry(name).take(ended))
+        no_result = Distinct([None], np.zeros_like(self.positions))
+        blanks = (each.take(unfinished) for each in (no_result, *map(self._on_entry, names[1:])))
+        order = np.argsort(np.append(ended, unfinished), kind="stable")
+        whole = (Distinct.joined(pair).take(order) for pair in zip(columns, blanks, strict=True))
+
+        def notes() -> Iterable[Sequence[Note]]:
+            found = [*chain.from_iterable(each.notes() for each in parts), *[()] * len(unfinished)]
+            return map(found.__getitem__, order.tolist())
+
+        return _Returns(dict(zip(names, whole, strict=True)), notes)
 
     def calls(self, labels: Mapping[int, str]) -> Iterator[Call]:
         c, at = self._columns, self.positions
-        arguments = [self._holder(name).unshared(name) for name in self.function.params]
+        arguments = [self.parameter(name).unshared() for name in self.function.params]
         flags = c.flags[at]
         return map(
             Call,
@@ -180,28 +168,13 @@ class Group:
             map(self._types.make_args, *arguments) if arguments else map(dict, repeat(())),
             map(labels.get, listed(c.label[at])),
             none_if_negative(c.launch[at]),
-            self._given.notes,
+            self._given.notes(),
             none_if_negative(c.duration_ns[at]),
-            self._returned.unshared(""),
+            self.distinct("result").unshared(),
             listed(c.status[at]),
-            self._returned.notes,
+            self._returned.notes(),
             listed(c.stack[at]),
         )
-
-
-def _as_columns(records: Values, width: int) -> list[Values]:
-    if (columns := columns_of(records, width)) is None:
-        raise MalformedError("has a record with the wrong values")
-    return columns
-
-
-def _copied(value: Any) -> Any:
-    return list(map(_copied, value)) if type(value) is list else value
-
-
-def _insert(columns: list[Values], place: int, values: Values) -> None:
-    for column, value in zip(columns, values, strict=True):
-        column.insert(place, value)
 
 
 def listed(column: Column) -> list[Any]:

@@ -12,9 +12,12 @@ import numpy as np
 
 from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.trace.columns import TYPES, Column, Columns
+from offtrace.tracer.trace.packing import MALFORMED, MalformedError
 
 LIBRARY = "libofftrace-blocks.so"
 _PARAMETERS = {"merge": 5, "join": 3, "planes": 4, "tally": 7, "issue": 3}
+_PARAMETERS |= {"distinct": 4, "split": 7, "pack": 6}
+_NO_MEMORY, _FAULTS = -1, {-2: MALFORMED, -3: "has a record with the wrong values"}
 _PLANE_BYTES_A_RECORD = sum(np.dtype(type_).itemsize for type_ in TYPES)
 _PLANE_HEADERS_BYTES = 512
 
@@ -102,3 +105,42 @@ def tally(columns: Columns, threads: int, is_launch: Column) -> tuple[Column, li
     if count < 0:
         raise ValueError("a record names an unknown function or thread")
     return totals, events[:count].tolist()
+
+
+class Split(NamedTuple):
+    """There is a lane for each position in the records' lists, and a last one for their notes."""
+
+    which: Column  # of each record, among the distinct records
+    note_counts: Column  # of each distinct record
+    numbers: list[Column]  # for each lane: of its items, among its distinct values
+    counts: list[int]  # of each lane's distinct values
+    packed: memoryview  # those values, lane after lane
+
+
+def split(payload: bytes, spans: Column, width: int, most_notes: int) -> Split:
+    """Reorders `spans`, which has a start and a size for each record, all within the payload."""
+    assert spans.dtype == np.uint32
+    assert spans.flags.c_contiguous
+    library, source, records = _library(), _address(np.frombuffer(payload, "u1")), _address(spans)
+    which = np.empty(len(spans), np.int64)
+    count = _counted(library.offtrace_distinct(source, records, len(spans), _address(which)))
+    size, values = int(spans[:count, 1].sum()), count * max(width, 0)
+    room, note_counts = min(size, most_notes), np.empty(count, np.int64)
+    items = np.empty(values + room, np.uint64)
+    notes = _counted(
+        library.offtrace_split(
+            source, records, count, width, _address(items), room, _address(note_counts)
+        )
+    )
+    counts, numbers = np.array([*[count] * width, notes]), np.empty(values + notes, np.int64)
+    packed = np.empty(size, np.uint8)
+    outputs = _address(counts), len(counts), _address(numbers), _address(packed)
+    size = _counted(library.offtrace_pack(source, _address(items), *outputs))
+    lanes = [*numbers[:values].reshape(max(width, 0), count), numbers[values:]]
+    return Split(which, note_counts, lanes, counts.tolist(), packed.data[:size])
+
+
+def _counted(result: int) -> int:
+    if result < 0:
+        raise MemoryError if result == _NO_MEMORY else MalformedError(_FAULTS[result])
+    return result

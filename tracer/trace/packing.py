@@ -9,6 +9,9 @@ from offtrace.tracer.trace import limits
 
 ExtensionHook = Callable[[int, bytes], Any]
 
+MALFORMED = "is not well-formed msgpack"
+_ERRORS = ValueError, TypeError, OverflowError, msgpack.UnpackException
+
 
 class MalformedError(Exception):
     """Contents that break the format. Its message follows "the frame at byte N"."""
@@ -39,15 +42,29 @@ def unpack_all(
             while skipper.tell() < len(packed):
                 skipper.skip()
                 count += 1
-        packed = b"\xdd" + count.to_bytes(4) + packed
         # Unpacking allocates the lengths that lists claim, so verify them first.
-        _skipper(packed).skip()
+        _skipper(_as_list(packed, count)).skip()
+    except _ERRORS:
+        raise MalformedError(MALFORMED) from None
+    return unpack_whole(packed, count, hook)
+
+
+def unpack_whole(packed: bytes | memoryview, count: int, hook: ExtensionHook) -> list[Any]:
+    """For values whose lists are known to be as long as they claim."""
+    try:
         values: list[Any] = msgpack.unpackb(
-            packed, ext_hook=hook, unicode_errors="surrogateescape", strict_map_key=False
+            _as_list(packed, count),
+            ext_hook=hook,
+            unicode_errors="surrogateescape",
+            strict_map_key=False,
         )
-    except (ValueError, TypeError, OverflowError, msgpack.UnpackException):
-        raise MalformedError("is not well-formed msgpack") from None
+    except _ERRORS:
+        raise MalformedError(MALFORMED) from None
     return values
+
+
+def _as_list(packed: bytes | memoryview, count: int) -> bytes:
+    return b"\xdd" + count.to_bytes(4) + packed
 
 
 def _skipper(packed: bytes) -> msgpack.Unpacker:
@@ -71,5 +88,5 @@ def has_few_enough_values(packed: bytes) -> bool:
             else:
                 skipper.skip()
     except (ValueError, msgpack.UnpackException):
-        raise MalformedError("is not well-formed msgpack") from None
+        raise MalformedError(MALFORMED) from None
     return count + owed <= limits.VALUES

@@ -1,11 +1,11 @@
 import dataclasses
-import gc
 from pathlib import Path
 
 import click
 
 from offtrace.tracer.analysis.findings import ERRORS, Finding
 from offtrace.tracer.analysis.text import counted, printable
+from offtrace.tracer.own_process import tune_for_reading
 from offtrace.tracer.recorder.job_traces import job_traces
 from offtrace.tracer.trace.stacks import site_text
 from offtrace.ui.cli import jobs
@@ -23,9 +23,9 @@ def command(files: tuple[Path, ...], as_json: bool) -> None:
       offtrace check run.offtrace
       offtrace check 'run.{rank}.offtrace'
     """
+    tune_for_reading()
     from offtrace.tracer.analysis.check import CheckReport, check
 
-    gc.set_threshold(100_000)  # decoding makes many short-lived objects, and no cycles
     job, calls = job_traces(*files), []
 
     def checked(file: Path) -> CheckReport:

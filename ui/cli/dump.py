@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from offtrace.tracer.errors import OfftraceError
+from offtrace.tracer.own_process import tune_for_reading
 from offtrace.ui.cli.common import FILE, Range, json_option, open_trace, styled
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ def command(
       offtrace dump run.offtrace --function 'clEnqueue*' --calls 100:200
       offtrace dump run.offtrace --kernel blur --launch 2
     """
+    tune_for_reading()
     from offtrace.tracer.analysis.lines import JsonLines, TextLines
 
     with open_trace(file) as trace:

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import click
 
+from offtrace.tracer.own_process import tune_for_reading
 from offtrace.ui.cli.common import FILE, Range, force_option, open_trace, say
 
 
@@ -20,6 +21,7 @@ def command(
     Example:
       offtrace export rank*.offtrace -o job.json
     """
+    tune_for_reading()
     from offtrace.tracer.analysis.export import json_pieces
     from offtrace.tracer.files import check_output, other_kind, written_whole
 

@@ -1,5 +1,4 @@
 import dataclasses
-import gc
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -7,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from offtrace.tracer.analysis.text import printable
+from offtrace.tracer.own_process import tune_for_reading
 from offtrace.tracer.trace.reader import Trace
 from offtrace.ui.cli.common import FILE, json_option, open_trace, print_json, styled
 
@@ -25,10 +25,10 @@ def command(files: tuple[Path, ...], as_json: bool) -> None:
       offtrace record --timing -o run.offtrace -- ./program
       offtrace stats run.offtrace
     """
+    tune_for_reading()
     from offtrace.tracer.analysis.stats import stats_of
     from offtrace.ui.tables import figures_of
 
-    gc.set_threshold(100_000)  # decoding makes many short-lived objects, and no cycles
     stats = stats_of(_one_by_one(files))
     if as_json:
         print_json(dataclasses.asdict(stats))

@@ -1,5 +1,5 @@
 /* The loops over every record of a block. They run in offtrace, not in the traced process, and
- * without Python's lock, so several blocks are made at once. trace/native.py is their caller. */
+ * without Python's lock, so several blocks are handled at once. trace/native.py is their caller. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>

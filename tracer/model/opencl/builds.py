@@ -10,12 +10,14 @@ from offtrace.tracer.api.effects import Build, Clone, Code, Create, Export, Spec
 from offtrace.tracer.api.opencl.notes import KERNEL
 from offtrace.tracer.model.declared import as_list, functions_with, value_of
 from offtrace.tracer.model.opencl.signatures import KernelSignature, signature_in
+from offtrace.tracer.trace.batch import Group
 from offtrace.tracer.trace.call import Call
 from offtrace.tracer.trace.reader import Trace
 
 CODES, BUILDS = functions_with(Code), functions_with(Build)
 _CLONES, _SPECIALIZATIONS = functions_with(Clone), functions_with(Specialize)
 _KERNEL_MAKERS = {name for name, made in functions_with(Create).items() if made.kind == "kernel"}
+MAKE_KERNELS = _KERNEL_MAKERS - _CLONES.keys()  # from a program
 FUNCTIONS = frozenset((*CODES, *BUILDS, *_SPECIALIZATIONS, *_KERNEL_MAKERS))
 
 
@@ -79,6 +81,14 @@ class Builds:
             owner = known.program if known else args.get("program", 0)
             for note in call.notes(KERNEL):
                 self.kernels[note["object"]] = Kernel(note["name"], owner, call.id, original)
+
+    def add_kernels(self, group: Group) -> None:
+        """As `apply` does, for those that succeeded among calls of one of MAKE_KERNELS."""
+        columns = group.ids.tolist(), group["program"], group.succeeded.tolist(), group.notes()
+        for made, program, succeeded, its_notes in zip(*columns, strict=True):
+            for note in its_notes if succeeded else ():
+                if KERNEL.matches(note):
+                    self.kernels[note["object"]] = Kernel(note["name"], program, made)
 
     def build_of(self, program_id: int, before: int) -> Call | None:
         """The last build that succeeded before this call. For a kernel, pass its `made`."""

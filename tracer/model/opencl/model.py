@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
+import numpy as np
 import xxhash
 
 from offtrace.tracer.api import effects as declared
@@ -10,8 +11,8 @@ from offtrace.tracer.api import notes
 from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.api.opencl.notes import CONTEXT, DEVICE_ADDRESS, INCLUDES, SHARED
 from offtrace.tracer.model.api_model import ApiModel, Handler, data_at
-from offtrace.tracer.model.arguments import Argument, Arguments
-from offtrace.tracer.model.declared import as_list, value_of
+from offtrace.tracer.model.arguments import BINDS, Argument, Arguments
+from offtrace.tracer.model.declared import as_list, functions_with, value_of
 from offtrace.tracer.model.effects import (
     MAPPED,
     NO_ARGUMENT,
@@ -27,7 +28,7 @@ from offtrace.tracer.model.effects import (
     Transfer,
     Used,
 )
-from offtrace.tracer.model.loops import LAUNCH
+from offtrace.tracer.model.loops import LAUNCH, RETAIN, kernel_rows, thinned, without_plain_values
 from offtrace.tracer.model.mappings import Mappings
 from offtrace.tracer.model.memory import Box, Device, Memory, Section
 from offtrace.tracer.model.opencl.builds import Builds
@@ -35,11 +36,14 @@ from offtrace.tracer.model.opencl.images import Image, image_made_by
 from offtrace.tracer.model.opencl.probes import is_probe
 from offtrace.tracer.model.times import runs_in
 from offtrace.tracer.trace import packing
-from offtrace.tracer.trace.batch import Batch
+from offtrace.tracer.trace.batch import Batch, Group
 from offtrace.tracer.trace.call import Call
+from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.reader import Trace
 
 _MEMORY_KINDS = ("buffer", "image", "pipe")
+_BIND_OTHERWISE = {*functions_with(declared.Clone), *(n for n in BINDS if not BINDS[n].size)}
+_LOOP_CALLS = 8  # between two other calls, from which on thinning pays
 
 
 class OpenCLModel(ApiModel):
@@ -216,13 +220,24 @@ class OpenCLModel(ApiModel):
         arguments = self.arguments.of[kernel].values()
         return Launched(call, [each for argument in arguments for each in argument.operands])
 
-    def follow_loop(self, rows: list[list[int]]) -> Iterator[Effect]:
+    def loop_rows(self, batch: Batch, groups: list[Group], barriers: Column) -> Column:
+        """The `kernel_rows` that matter. `barriers` are the other calls that are followed."""
+        rows = kernel_rows(groups)
+        if _BIND_OTHERWISE.isdisjoint(batch.groups):
+            rows = without_plain_values(rows, self.arguments.of)
+        stretches = 1 + len(barriers) + np.count_nonzero(rows[:, 2] < LAUNCH)
+        is_worth_it = not self.with_repeats and len(rows) > _LOOP_CALLS * stretches
+        return thinned(rows, barriers) if is_worth_it else rows
+
+    def follow_loop(self, rows: Iterable[Sequence[int]]) -> Iterator[Effect]:
         """It keeps only the settings that change which memory objects a kernel has."""
-        arguments = self.arguments.of
+        arguments, objects = self.arguments.of, self.objects
         for call, kernel, index, handle in rows:
             if index == LAUNCH:
                 yield self._launch(call, kernel)
-            elif handle and (memory := self.objects.get(handle)):
+            elif index < 0:
+                self.arguments.count(kernel, 1 if index == RETAIN else -1)
+            elif handle and (memory := objects.get(handle)):
                 old = arguments[kernel].get(index)
                 if old and old.operands and old.operands[0].memory is memory:
                     continue
