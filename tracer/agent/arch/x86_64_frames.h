@@ -3,7 +3,8 @@
 
 /* The registers that unwinding follows. `pc` is a return address. */
 typedef struct {
-    uintptr_t pc, sp, bp;
+    uintptr_t pc, sp;
+    StackWord bp; /* with the place where it was saved */
 } Registers;
 
 /* Where a frame ends (its CFA, the caller's sp), for one return address. */
@@ -14,11 +15,13 @@ typedef struct {
 } FrameRule;
 
 /* Those of the function's caller, which must not be inlined. */
-#define CALLERS_REGISTERS()                                          \
-    ({                                                               \
-        const uintptr_t *frame_ = __builtin_frame_address(0);        \
-        (Registers){frame_[1], (uintptr_t)(frame_ + 2), frame_[0]};  \
+#define CALLERS_REGISTERS()                                                              \
+    ({                                                                                   \
+        const uintptr_t *frame_ = __builtin_frame_address(0);                            \
+        (Registers){frame_[1], (uintptr_t)(frame_ + 2), {(uintptr_t)frame_, frame_[0]}}; \
     })
+
+static inline StackWord pc_word(Registers r) { return (StackWord){r.sp - 8, r.pc}; }
 
 /* Part of libgcc's ABI, though no header declares it: the unwinding rules at an address. */
 enum { DWARF_BP = 6, DWARF_SP = 7, DWARF_PC = 16, DWARF_COLUMNS = 18 };
@@ -47,45 +50,43 @@ static inline FrameRule frame_rule_at(uintptr_t address)
                        s.cfa_reg == DWARF_SP ? FROM_SP : s.cfa_reg == DWARF_BP ? FROM_BP : NO_CALLER};
 }
 
-static inline bool read_word(Thread *t, uintptr_t address, uintptr_t *word)
-{
-    if (unlikely(!readable(t, (void *)address, sizeof *word)))
-        return false;
-    memcpy(word, (void *)address, sizeof *word);
-    return true;
-}
-
 /* To align a frame for AVX, GCC copies the return address above bp, and saves the CFA among the
  * registers below bp. The CFA is the one that points just past the original. */
-static inline bool leave_realigned_frame(Thread *t, Registers *r)
+static inline bool leave_realigned_frame(Thread *t, Registers *r, StackWord **used)
 {
     enum { SAVED_REGISTERS = 6 };
-    uintptr_t pc, cfa, original;
-    if (r->bp < r->sp || !read_word(t, r->bp + 8, &pc))
-        return false;
-    for (int slot = 1; slot <= SAVED_REGISTERS; slot++) {
-        if (read_word(t, r->bp - 8 * slot, &cfa) && cfa - (r->bp + 24) < 2 * PAGE
-            && read_word(t, cfa - 8, &original) && original == pc) {
-            r->pc = pc;
-            r->sp = cfa;
-            return read_word(t, r->bp, &r->bp);
+    uintptr_t bp = r->bp.value, pc = bp < r->sp ? 0 : read_word(t, bp + 8).value;
+    for (int slot = 1; pc && slot <= SAVED_REGISTERS; slot++) {
+        StackWord cfa = read_word(t, bp - 8 * slot);
+        if (cfa.value - (bp + 24) < 2 * PAGE && read_word(t, cfa.value - 8).value == pc) {
+            *r = (Registers){pc, cfa.value, read_word(t, bp)};
+            *(*used)++ = cfa;
+            *(*used)++ = pc_word(*r);
+            return true;
         }
     }
     return false;
 }
 
-/* False at the end of the stack, and wherever the rule leads to something that cannot be a frame. */
-static inline bool leave_frame(Thread *t, FrameRule rule, Registers *r)
+enum { MOST_WORDS_OF_A_FRAME = 3 };
+
+/* False at the end of the stack, and wherever the rule leads to something that cannot be a frame.
+ * The words that the outcome depends on are appended at `used`. Most code keeps data in bp. */
+static inline bool leave_frame(Thread *t, FrameRule rule, Registers *r, StackWord **used)
 {
-    uintptr_t cfa;
-    if (__builtin_expect(rule.base == FROM_SP, 1))
-        cfa = r->sp + rule.offset;
-    else if (rule.base == FROM_BP)
-        cfa = r->bp + rule.offset;
-    else
-        return rule.base == REALIGNED && leave_realigned_frame(t, r);
+    if (rule.base == NO_CALLER)
+        return false;
+    if (rule.base != FROM_SP)
+        *(*used)++ = r->bp;
+    if (rule.base == REALIGNED)
+        return leave_realigned_frame(t, r, used);
+    uintptr_t cfa = (rule.base == FROM_SP ? r->sp : r->bp.value) + rule.offset;
     if (cfa <= r->sp)
         return false;
     r->sp = cfa;
-    return read_word(t, cfa - 8, &r->pc) && (!rule.bp_offset || read_word(t, cfa + rule.bp_offset, &r->bp));
+    r->pc = read_word(t, cfa - 8).value;
+    if (rule.bp_offset)
+        r->bp = read_word(t, cfa + rule.bp_offset);
+    *(*used)++ = pc_word(*r);
+    return r->pc;
 }

@@ -27,12 +27,7 @@
 #define HELPER static inline
 #endif
 
-enum { KNOWN_PAGES = 256, CACHED_RULES = 512 };
-
-/* See stacks.c. */
-typedef struct {
-    uint64_t key, rule;
-} CachedRule;
+enum { KNOWN_PAGES = 256 };
 
 /* What memory holds, as far as that is known. */
 typedef enum { UNTYPED, FLOATS, DOUBLES, INTEGERS } Elements;
@@ -69,7 +64,6 @@ typedef struct Thread {
     bool is_busy, ends_segment;
     uint32_t process, outer_calls;
     uint64_t counted_bytes;
-    CachedRule cached_rules[CACHED_RULES];
 } Thread;
 
 _Static_assert(sizeof(Thread) <= CONTROL_BYTES && sizeof(Session) <= SESSION_BYTES, "layout");

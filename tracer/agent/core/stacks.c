@@ -1,7 +1,7 @@
 /* Numbers the host's call stacks.
  *
- * Each call walks its stack with cached rules, and looks the hash of it up. Only a new stack is
- * sent to the recorder, which adds names and lines: see recorder/stacks.py. */
+ * Each call looks the hash of its stack up. Only a new stack is sent to the recorder, which adds
+ * names and lines: see recorder/stacks.py. */
 #include "agent.h"
 #include "python.h"
 #include "unwind.h"
@@ -9,35 +9,7 @@
 
 #include <errno.h>
 
-_Static_assert(sizeof(FrameRule) == sizeof(uint64_t), "a thread caches rules as words");
-
 static WordMap numbers;
-
-/* A loop finds the same return address at the same place on the stack each time. Indexing by that
- * place lets the processor fetch the next rule before it has compared this address. */
-static inline FrameRule rule_for(Thread *t, Registers r, uint64_t generation)
-{
-    CachedRule *cached = &t->cached_rules[(r.sp >> 4) % CACHED_RULES];
-    FrameRule rule;
-    if (unlikely(cached->key != (r.pc ^ generation << 48))) {
-        const ReturnSite *site = find_return_site(r.pc);
-        memcpy(&cached->rule, &site->rule, sizeof rule);
-        cached->key = r.pc ^ generation << 48;
-    }
-    memcpy(&rule, &cached->rule, sizeof rule);
-    return rule;
-}
-
-static inline uint64_t hash_native_frames(Thread *t, Registers r)
-{
-    uint64_t generation = LOAD(code_generation), hash = mix_word((uintptr_t)t->session, generation);
-    for (unsigned depth = 0; depth < MOST_STACK_FRAMES; depth++) {
-        hash = mix_word(hash, r.pc);
-        if (!leave_frame(t, rule_for(t, r, generation), &r))
-            break;
-    }
-    return hash;
-}
 
 /* Words that each end in a NUL: the stack's number, and four for each frame. */
 static void write_stack(Thread *t, FILE *out, uint32_t number, Registers r, PythonCursor python)
@@ -49,7 +21,8 @@ static void write_stack(Thread *t, FILE *out, uint32_t number, Registers r, Pyth
         uintptr_t call = r.pc - 1;
         const ReturnSite *site = find_return_site(r.pc);
         const Module *module = site->module;
-        has_caller = leave_frame(t, site->rule, &r);
+        StackWord words[MOST_WORDS_OF_A_FRAME], *end = words;
+        has_caller = leave_frame(t, site->rule, &r, &end);
         write_python_frames(out, &python, r.sp, &python_budget);
         if (module && !module->is_agent)
             fprintf(out, "native%c%.*s%c%s%c%lx%c", 0, LONGEST_STACK_TEXT, module->path, 0,
@@ -90,7 +63,7 @@ __attribute__((noinline)) uint32_t number_stack(Thread *t)
 {
     Registers r = CALLERS_REGISTERS();
     PythonCursor python = innermost_python_frame(t);
-    uint64_t hash = hash_native_frames(t, r);
+    uint64_t hash = mix_word(hash_native_frames(t, r), (uintptr_t)t->session);
     hash = (python.frame ? hash_python_frames(python, hash) : hash) ?: 1;
     return find_word(&numbers, hash) ?: add_stack(t, hash, r, python);
 }

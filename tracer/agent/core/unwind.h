@@ -23,3 +23,6 @@ typedef struct {
 extern uint64_t code_generation;
 
 const ReturnSite *find_return_site(uintptr_t pc);
+
+/* walks.c. `r` must come from CALLERS_REGISTERS. */
+uint64_t hash_native_frames(Thread *t, Registers r);
