@@ -94,23 +94,27 @@ void cuda_forget_host_memory(void *address, size_t size)
 
 bool cuda_is_host_memory(const void *address) { return find_range(&host_memory, range_of(address, 1)).size; }
 
-static HostMemory *pointed_to(const uint8_t *bytes)
+/* What the next word of these bytes points into, if any does. Moves `bytes` past that word. */
+static HostMemory *next_pointed_to(Range *bytes)
 {
-    uintptr_t word;
-    memcpy(&word, bytes, sizeof word);
-    if (word < lowest || word >= highest)
-        return NULL;
-    return (HostMemory *)find_range(&host_memory, (Range){word, 1, 0}).tag;
+    const uintptr_t start = lowest, extent = highest - lowest, end = bytes->start + bytes->size;
+    for (uintptr_t at = bytes->start, word; highest && at + sizeof word <= end; at += sizeof word) {
+        memcpy(&word, (void *)at, sizeof word);
+        Range found = unlikely(word - start < extent) ? find_range(&host_memory, (Range){word, 1, 0}) : (Range){0};
+        if (found.size) {
+            *bytes = (Range){at + sizeof word, end - at - sizeof word, 0};
+            return (HostMemory *)found.tag;
+        }
+    }
+    return NULL;
 }
 
 void cuda_host_pointers_escape(const uint8_t *bytes, size_t size)
 {
+    Range rest = range_of(bytes, size);
     lock_state();
-    for (size_t at = 0; highest && at + sizeof(void *) <= size; at += sizeof(void *)) {
-        HostMemory *memory = pointed_to(bytes + at);
-        if (memory)
-            escape(memory);
-    }
+    for (HostMemory *memory; (memory = next_pointed_to(&rest));)
+        escape(memory);
     unlock_state();
 }
 
@@ -140,10 +144,8 @@ static void reach(Thread *t, CudaRegions *reached, HostMemory *memory)
 
 static void reach_from(Thread *t, CudaRegions *reached, const uint8_t *bytes, size_t size)
 {
-    for (size_t at = 0; at + sizeof(void *) <= size; at += sizeof(void *)) {
-        HostMemory *memory = pointed_to(bytes + at);
-        if (!memory)
-            continue;
+    Range rest = range_of(bytes, size);
+    for (HostMemory *memory; (memory = next_pointed_to(&rest));) {
         reach(t, reached, memory);
         /* The kernel may leave the pointer in device memory, for a later one. */
         if (memory->place == CUDA_MANAGED)

@@ -126,16 +126,19 @@ static void copy_buffer(CudaArguments *arguments, void **extra)
         memcpy(arguments->bytes, buffer, LESSER(size, arguments->size));
 }
 
-CudaArguments cuda_pack_arguments(const CudaKernel *kernel, void **pointers, void **extra)
+CudaArguments cuda_pack_into(uint8_t *bytes, const struct CudaParameters *all, void **pointers, void **extra)
 {
-    const struct CudaParameters *all = kernel ? kernel->parameters : NULL;
-    if (!all)
-        return (CudaArguments){0};
-    CudaArguments arguments = {allocate(all->bytes), all->bytes};
+    CudaArguments arguments = {memset(bytes, 0, all->bytes), all->bytes};
     for (size_t i = 0; pointers && i < all->count; i++)
         if (pointers[i])
-            memcpy(arguments.bytes + all->each[i].offset, pointers[i], all->each[i].size);
+            memcpy(bytes + all->each[i].offset, pointers[i], all->each[i].size);
     if (extra && !pointers)
         copy_buffer(&arguments, extra);
     return arguments;
+}
+
+CudaArguments cuda_pack_arguments(const CudaKernel *kernel, void **pointers, void **extra)
+{
+    const struct CudaParameters *all = kernel ? kernel->parameters : NULL;
+    return all ? cuda_pack_into(allocate(all->bytes), all, pointers, extra) : (CudaArguments){0};
 }

@@ -79,9 +79,11 @@ CudaLaunch cuda_begin_launch(const CudaCommand *command, void *handle, void **po
     if (is_new)
         kernel->label = intern_label(t, kernel->name);
     CudaLaunch launch = {.command = *command, .label = kernel->label};
-    CudaArguments arguments = cuda_pack_arguments(kernel, pointers, extra);
-    if (!arguments.bytes)
+    const struct CudaParameters *all = kernel->parameters;
+    if (!all)
         return launch;
+    uint64_t room[all->bytes / sizeof(uint64_t) + 1]; /* CUDA allows 32 kB */
+    CudaArguments arguments = cuda_pack_into((uint8_t *)room, all, pointers, extra);
     if (is_new) {
         launch.kernel = kernel;
         if (is_timing(t))
@@ -97,7 +99,6 @@ CudaLaunch cuda_begin_launch(const CudaCommand *command, void *handle, void **po
         capture_host_memory(&launch, arguments);
     if (keeps_outputs(t))
         cuda_keep_inputs(t, command->stream, kernel, arguments);
-    free(arguments.bytes);
     return launch;
 }
 

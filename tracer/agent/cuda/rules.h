@@ -293,6 +293,7 @@ void cuda_same_kernel(void *function, void *kernel);
 /* With its parameters, if the driver tells them. NULL if the handle is no kernel. */
 CudaKernel *cuda_kernel(void *handle);
 bool cuda_is_selected(void *handle); /* by `--kernel` */
+CudaArguments cuda_pack_into(uint8_t *bytes, const struct CudaParameters *all, void **pointers, void **extra);
 /* Free `bytes`. */
 CudaArguments cuda_pack_arguments(const CudaKernel *kernel, void **pointers, void **extra);
 
