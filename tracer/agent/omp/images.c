@@ -1,5 +1,6 @@
 /* Device images, and the entries that tie their kernels and globals to host addresses. */
 #include "rules.h"
+#include "word_map.h"
 
 #include <elf.h>
 #include <stdio.h>
@@ -38,11 +39,13 @@ typedef struct {
     Answer *variables; /* asked for at its first launch */
     uint32_t label;
     uint64_t labelled_in;
+    bool is_registered;
 } Kernel;
 
 bool unified_memory;
 static const char *host_target, *other_target;
-static Ranges kernels, globals;
+static WordMap kernels; /* by their keys */
+static Ranges globals;
 static char targets[128];
 
 static Entry entry_at(const uint8_t *at, size_t layout)
@@ -130,6 +133,8 @@ const char *target_of_device(int device)
     return *target;
 }
 
+bool is_host_plugin(int device) { return host_target && (!other_target || target_of_device(device) == host_target); }
+
 void note_requirements(Thread *t, uint64_t flags)
 {
     if (!(flags & (OMP_REQ_UNIFIED_SHARED_MEMORY | OMP_REQ_AUTO_ZERO_COPY)))
@@ -143,6 +148,25 @@ void note_requirements(Thread *t, uint64_t flags)
     key_text(t, "text", text);
 }
 
+static Kernel *kernel_at(const void *key)
+{
+    Kernel *kernel = key ? (Kernel *)find_word(&kernels, (uintptr_t)key) : NULL;
+    return kernel && LOAD(kernel->is_registered) ? kernel : NULL;
+}
+
+/* A record is never freed: another thread may be launching its kernel as the program exits. */
+static void remember_kernel(const void *key, const char *symbol)
+{
+    lock_state();
+    Kernel *kernel = (Kernel *)find_word(&kernels, (uintptr_t)key);
+    if (!kernel)
+        put_word(&kernels, (uintptr_t)key, (uintptr_t)(kernel = allocate(sizeof *kernel)));
+    if (!kernel->is_registered || kernel->symbol != symbol)
+        *kernel = (Kernel){.symbol = symbol};
+    STORE(kernel->is_registered, true);
+    unlock_state();
+}
+
 static void remember_entry(Entry entry)
 {
     if (entry.flags & OMP_ENTRY_REQUIRES)
@@ -152,9 +176,7 @@ static void remember_entry(Entry entry)
         if (entry.size == sizeof(void *) && strstr(entry.name, "_decl_tgt_ref_ptr"))
             remember_reference(entry.address);
     } else if (entry.address) {
-        Kernel *kernel = allocate(sizeof *kernel);
-        kernel->symbol = entry.name;
-        add_range(&kernels, (Range){(uintptr_t)entry.address, 1, (uintptr_t)kernel});
+        remember_kernel(entry.address, entry.name);
     }
 }
 
@@ -220,7 +242,6 @@ bool is_descriptor(Thread *t, const void *address)
            && d->images->start < d->images->end;
 }
 
-/* A kernel's record is not freed: another thread may be launching it as the program exits. */
 void forget_images(Thread *t, const void *descriptor)
 {
     const Descriptor *d = descriptor;
@@ -229,11 +250,13 @@ void forget_images(Thread *t, const void *descriptor)
         return;
     for (const uint8_t *at = d->entries; at < d->entries_end; at += layout) {
         Entry entry = entry_at(at, layout);
-        remove_ranges(entry.size ? &globals : &kernels, range_of(entry.address, entry.size));
+        Kernel *kernel = kernel_at(entry.address);
+        if (entry.size)
+            remove_ranges(&globals, range_of(entry.address, entry.size));
+        else if (kernel)
+            STORE(kernel->is_registered, false);
     }
 }
-
-static Kernel *kernel_at(const void *key) { return (Kernel *)find_range(&kernels, range_of(key, 1)).tag; }
 
 const char *kernel_name_at(const void *key)
 {

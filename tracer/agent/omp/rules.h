@@ -63,6 +63,7 @@ Range global_at(Range range);
 const char *image_targets(void);
 /* The one that this device runs. */
 const char *target_of_device(int device);
+bool is_host_plugin(int device);
 
 /* names.c: the caller frees it. */
 char *readable_kernel_name(const char *symbol);

@@ -26,7 +26,7 @@ static void find_getters(void)
 void note_thread_state(Thread *t, int device)
 {
     static uint64_t described_in;
-    if (!strstr(target_of_device(device), HOST_PLUGIN))
+    if (!is_host_plugin(device))
         return;
     if (!LOAD(libomp.stack_size))
         find_getters();
