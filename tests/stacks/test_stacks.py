@@ -99,6 +99,17 @@ def test_a_library_at_the_address_of_an_unloaded_one(stacks_by_size):
     assert [(frame.module, frame.line) for frame in relays] == [("100.so", 100), ("200.so", 200)]
 
 
+def test_a_remembered_walk_gives_what_a_new_one_does(tmp_path):
+    program = compile_c(tmp_path / "paths", *OPTIMISED, PROGRAMS / "paths.c", "-lOpenCL")
+    offtrace("record", "-o", tmp_path / "t", "--", program)
+    with Trace(tmp_path / "t") as trace:
+        calls = list(trace.calls(functions=["clEnqueueWriteBuffer"]))
+        stacks = [[frame.function for frame in trace.stack(call)] for call in calls]
+    bits = {"zero": "0", "one": "1"}
+    paths = [int("1" + "".join(bits.get(name, "") for name in stack), 2) for stack in stacks]
+    assert paths == [call.args["size"] for call in calls] == [*range(16, 32)] * 2
+
+
 def test_each_stack_is_stored_once(native):
     with Trace(native) as trace:
         numbers = [call.stack_number for call in trace.calls(functions=["clEnqueueWriteBuffer"])]
