@@ -5,6 +5,7 @@ import os
 import pytest
 
 from offtrace.replay import replay
+from offtrace.tracer import Trace
 from support import opencl, openmp
 from support.capsules import cut
 from support.commands import OFFTRACE, offtrace, record, run
@@ -47,6 +48,12 @@ def test_each_part_of_the_state_matters(omp_trace, tmp_path, key, value, launch)
 
     report = replay(edited(omp_trace(PROGRAM), tmp_path / "t", forget))
     assert [launches[each.call] for each in report.mismatches + report.skipped][:1] == [launch]
+
+
+def test_each_launch_has_the_stack_limit_of_its_moment(omp_trace):
+    with Trace(omp_trace("verdicts/stack_limits")) as trace:
+        limits = [note["stack"] for call in trace.calls() for note in call.notes("thread")]
+    assert limits == [(4 << 20) + i * 4096 for i in range(100)]
 
 
 def test_the_users_number_of_threads_wins(omp_trace, monkeypatch):

@@ -1,14 +1,31 @@
 #include "process_state.h"
 
+#include <dlfcn.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+static const unsigned *limit_changes; /* see gate/limits.c; NULL in a process without the gate */
+
+__attribute__((constructor)) static void find_gate(void)
+{
+    limit_changes = dlsym(RTLD_DEFAULT, "offtrace_limit_changes");
+    dlerror();
+}
+
+/* For the main thread. Another process may change the limit too, but not as soon as this asks again. */
 static uint64_t stack_limit(void)
 {
-    struct rlimit limit = {0};
-    getrlimit(RLIMIT_STACK, &limit);
+    enum { TRUSTED_NS = 100000 };
+    static struct rlimit limit;
+    static uint64_t asked_ns, changes_then = -1;
+    uint64_t now = monotonic_ns(), changes = limit_changes ? LOAD(*limit_changes) : changes_then + 1;
+    if (changes != changes_then || now - asked_ns > TRUSTED_NS) {
+        getrlimit(RLIMIT_STACK, &limit);
+        asked_ns = now;
+        changes_then = changes;
+    }
     return limit.rlim_cur;
 }
 
