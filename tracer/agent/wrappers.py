@@ -46,8 +46,8 @@ def pointer_type(function: Function, name: str = "") -> str:
 def is_hot(function: Function) -> bool:
     """Whether launch loops call it: to launch, set an argument, query or count references."""
     effects = {type_.effect for type_ in function.params.values() if type_.kind == "handle"}
-    is_frequent = function.label or function.role in ("launch", "query") or effects - {"use"}
-    return bool(effects and is_frequent)
+    is_frequent = function.label or function.role == "query" or effects - {"use"}
+    return function.role == "launch" or bool(effects and is_frequent)
 
 
 def has_stack(function: Function) -> bool:

@@ -11,10 +11,9 @@ static int compare(const void *left, const void *right)
                                : a->start - b->start >= (b->size ?: 1);
 }
 
-Range find_range(Ranges *ranges, Range range)
+Range search_ranges(Ranges *ranges, uintptr_t start, size_t size)
 {
-    if (!LOAD(ranges->tree))
-        return (Range){0};
+    Range range = {start, size, 0};
     lock_state();
     Range **node = tfind(&range, &ranges->tree, compare);
     Range found = node ? **node : (Range){0};

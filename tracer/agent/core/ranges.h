@@ -16,8 +16,14 @@ static inline Range range_of(const void *start, size_t size)
     return (Range){(uintptr_t)start, size, 0};
 }
 
+Range search_ranges(Ranges *ranges, uintptr_t start, size_t size);
+
 /* A member that overlaps `range`, or that holds its start if it is empty. */
-Range find_range(Ranges *ranges, Range range);
+static inline Range find_range(Ranges *ranges, Range range)
+{
+    return LOAD(ranges->tree) ? search_ranges(ranges, range.start, range.size) : (Range){0};
+}
+
 /* Replaces the members that it overlaps. */
 void add_range(Ranges *ranges, Range range);
 void remove_ranges(Ranges *ranges, Range overlapping);

@@ -8,7 +8,7 @@ static struct {
     Ranges blocks;
     Ranges sections; /* the blocks that begin after their base, which is their tag */
 } sets[DEVICE_SETS];
-static bool is_distrusted;
+bool blocks_are_distrusted;
 /* What use_device_ptr gave for sections, by the distance from a block to its copy on the device. */
 static Ranges exposed_bases;
 static Ranges shared;
@@ -19,11 +19,9 @@ static Ranges *sections_on(int device) { return &sets[(unsigned)device % DEVICE_
 
 void distrust_blocks(void)
 {
-    if (!LOAD(is_distrusted))
-        STORE(is_distrusted, true);
+    if (!LOAD(blocks_are_distrusted))
+        STORE(blocks_are_distrusted, true);
 }
-
-uint64_t certainty(const Thread *t) { return LOAD(is_distrusted) || t->session->mid_run ? 0 : sole_work(); }
 
 void remember_block(int device, Range block, uintptr_t base)
 {
@@ -71,9 +69,9 @@ bool still_mapped(int device, Range block)
     return false;
 }
 
-Range block_at(int device, Range range, bool is_certain)
+Range block_in(int device, uintptr_t start, size_t size, bool is_certain)
 {
-    Range block;
+    Range range = {start, size, 0}, block;
     while ((block = find_range(blocks_on(device), range)).size)
         if (is_certain || still_mapped(device, block))
             return block;

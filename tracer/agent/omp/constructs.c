@@ -8,7 +8,8 @@ Map *append_map(Construct *c)
         if (!(c->maps = realloc(c->maps, c->map_room * sizeof *c->maps)))
             abort();
     }
-    return memset(&c->maps[c->map_count++], 0, sizeof *c->maps);
+    static const Map empty; /* GCC would clear it with a string store, which is slow to start */
+    return memcpy(&c->maps[c->map_count++], &empty, sizeof empty);
 }
 
 bool can_read_lists(Thread *t, Lists lists, void **mappers)

@@ -45,7 +45,7 @@ typedef struct {
 bool unified_memory;
 static const char *host_target, *other_target;
 static WordMap kernels; /* by their keys */
-static Ranges globals;
+Ranges omp_globals;
 static char targets[128];
 
 static Entry entry_at(const uint8_t *at, size_t layout)
@@ -172,7 +172,7 @@ static void remember_entry(Entry entry)
     if (entry.flags & OMP_ENTRY_REQUIRES)
         return;
     if (entry.size) {
-        add_range(&globals, range_of(entry.address, entry.size));
+        add_range(&omp_globals, range_of(entry.address, entry.size));
         if (entry.size == sizeof(void *) && strstr(entry.name, "_decl_tgt_ref_ptr"))
             remember_reference(entry.address);
     } else if (entry.address) {
@@ -252,7 +252,7 @@ void forget_images(Thread *t, const void *descriptor)
         Entry entry = entry_at(at, layout);
         Kernel *kernel = kernel_at(entry.address);
         if (entry.size)
-            remove_ranges(&globals, range_of(entry.address, entry.size));
+            remove_ranges(&omp_globals, range_of(entry.address, entry.size));
         else if (kernel)
             STORE(kernel->is_registered, false);
     }
@@ -286,5 +286,3 @@ uint32_t kernel_label(Thread *t, const void *key)
     }
     return kernel ? LOAD(kernel->label) : 0;
 }
-
-Range global_at(Range range) { return find_range(&globals, range); }

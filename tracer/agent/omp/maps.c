@@ -179,7 +179,8 @@ static void enter_pointer(const Thread *t, Construct *c, const Map *map)
         distrust_blocks();
 }
 
-void before_map(Thread *t, Construct *c, Map *map)
+/* Flattened, so that ranges stay in registers. */
+__attribute__((flatten)) void before_map(Thread *t, Construct *c, Map *map)
 {
     if (IS(map, LITERAL)) {
         reach_shared(t, c, map);
@@ -269,7 +270,7 @@ static bool misses_last_reference(const Construct *c, const Map *map)
     return deleted_earlier || earlier + 1 != references;
 }
 
-void review_item(Thread *t, Construct *c, Map *map)
+__attribute__((flatten)) void review_item(Thread *t, Construct *c, Map *map)
 {
     const uint64_t not_looked_up = OMP_TGT_MAPTYPE_LITERAL | OMP_TGT_MAPTYPE_PRIVATE | OMP_TGT_MAPTYPE_ATTACH;
     /* Clang asks to attach even a local pointer, whose value matters only if it is mapped itself. */
@@ -313,7 +314,7 @@ static bool has_members(const Construct *c, const Map *map)
     return map + 1 < c->maps + c->map_count && is_member(map + 1);
 }
 
-void after_map(Thread *t, Construct *c, Map *map)
+__attribute__((flatten)) void after_map(Thread *t, Construct *c, Map *map)
 {
     if (map->leaves && map->block.size)
         leave_map(t, c, map);

@@ -56,7 +56,8 @@ uint32_t kernel_label(Thread *t, const void *key);
 bool is_descriptor(Thread *t, const void *address);
 void learn_entries(Thread *t, const void *descriptor);
 const char *kernel_name_at(const void *key);
-Range global_at(Range range);
+extern Ranges omp_globals;
+static inline Range global_at(Range range) { return find_range(&omp_globals, range); }
 /* The kinds of device that there are images for. */
 #define HOST_PLUGIN "host plugin"
 #define AMD_GPU "AMD GPU"
@@ -80,8 +81,7 @@ enum {
 
 /* Says that the runtime may have mapped or unmapped something which is not remembered here. */
 void distrust_blocks(void);
-/* A version of the remembered blocks. While it is not 0 and stays the same, they are exact. */
-uint64_t certainty(const Thread *t);
+extern bool blocks_are_distrusted;
 /* `base` is where the block's array begins: before the block, for a section such as p[8:8]. */
 enum { UNKNOWN_BASE = 0 };
 void remember_block(int device, Range block, uintptr_t base);
@@ -89,8 +89,14 @@ void count_reference(int device, Range within, int change);
 void forget_blocks(void);
 /* Says where a new block lies on the device: a kernel may tell the program. */
 void note_block(Thread *t, int device, Range block);
-/* The mapped block that overlaps the range, if any. */
-Range block_at(int device, Range range, bool is_certain);
+Range block_in(int device, uintptr_t start, size_t size, bool is_certain);
+
+/* The mapped block that overlaps the range, if any. A Range would be passed through memory. */
+static inline Range block_at(int device, Range range, bool is_certain)
+{
+    return block_in(device, range.start, range.size, is_certain);
+}
+
 Range first_block_in(int device, Range range, bool is_certain);
 /* The block that a pointer finds from outside, as p finds p[8:8]. */
 Range section_after(int device, uintptr_t pointer, bool is_certain);
@@ -171,11 +177,6 @@ typedef struct Construct {
     struct Construct *outer;
     struct kernel_args *kernel_args; /* a copy that holds the wrappers */
 } Construct;
-
-static inline bool is_certain(const Thread *t, const Construct *c)
-{
-    return c->certainty && c->certainty == certainty(t);
-}
 
 Range packed_parameters(Thread *t, const struct launch_params *packed);
 void begin_construct(Thread *t, Construct *c, int64_t device, Lists lists, void ***mappers);
@@ -271,3 +272,14 @@ void add_component(Thread *t, void *base, void *begin, int64_t size, uint64_t ty
 void end_mappers(Thread *t, Construct *c);
 
 #include "snapshots.h"
+
+/* A version of the remembered blocks. While it is not 0 and stays the same, they are exact. */
+static inline uint64_t certainty(const Thread *t)
+{
+    return LOAD(blocks_are_distrusted) || t->session->mid_run ? 0 : sole_work();
+}
+
+static inline bool is_certain(const Thread *t, const Construct *c)
+{
+    return c->certainty && c->certainty == certainty(t);
+}

@@ -5,8 +5,7 @@ static const int64_t LONGEST_PAUSE_NS = 30 * 1000000000L;
 
 static const uint64_t BEGINNING = 1ull << 32;
 
-/* The low half counts the threads at work, and the high half how often one has begun. */
-static uint64_t workers;
+uint64_t workers;
 static int pauses;
 uint64_t unrecorded_work;
 static __thread int work_depth __attribute__((tls_model("initial-exec")));
@@ -35,12 +34,6 @@ void end_work(bool recorded)
     if (!recorded)
         saw_work();
     __atomic_sub_fetch(&workers, 1, __ATOMIC_SEQ_CST);
-}
-
-uint64_t sole_work(void)
-{
-    uint64_t now = __atomic_load_n(&workers, __ATOMIC_SEQ_CST);
-    return now % BEGINNING == 1 ? now : 0;
 }
 
 void saw_work(void)
