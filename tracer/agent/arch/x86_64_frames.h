@@ -55,7 +55,11 @@ static inline FrameRule frame_rule_at(uintptr_t address)
 static inline bool leave_realigned_frame(Thread *t, Registers *r, StackWord **used)
 {
     enum { SAVED_REGISTERS = 6 };
-    uintptr_t bp = r->bp.value, pc = bp < r->sp ? 0 : read_word(t, bp + 8).value;
+    uintptr_t bp = r->bp.value;
+    if (bp < r->sp)
+        return false;
+    StackWord copy = *(*used)++ = read_word(t, bp + 8);
+    uintptr_t pc = copy.value;
     for (int slot = 1; pc && slot <= SAVED_REGISTERS; slot++) {
         StackWord cfa = read_word(t, bp - 8 * slot);
         if (cfa.value - (bp + 24) < 2 * PAGE && read_word(t, cfa.value - 8).value == pc) {
@@ -68,7 +72,7 @@ static inline bool leave_realigned_frame(Thread *t, Registers *r, StackWord **us
     return false;
 }
 
-enum { MOST_WORDS_OF_A_FRAME = 3 };
+enum { MOST_WORDS_OF_A_FRAME = 4 };
 
 /* False at the end of the stack, and wherever the rule leads to something that cannot be a frame.
  * The words that the outcome depends on are appended at `used`. Most code keeps data in bp. */
