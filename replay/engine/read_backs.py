@@ -128,6 +128,13 @@ class ReadBacks:
     def _check(self, read_back: ReadBack) -> None:
         raise NotImplementedError
 
+    def must_see(self, name: str) -> bool:
+        """Whether this memory's next read-back matters here, even if it is as recorded."""
+        return True
+
+    def matched(self, name: str, writer: str) -> None:
+        """A read-back was found to be as recorded, and was counted, somewhere else."""
+
     def _saved_chunk(self, read_back: ReadBack, chunk: int) -> Path:
         return self._scratch / f"{read_back.call}-{read_back.address:x}-{chunk}"
 
@@ -145,6 +152,12 @@ class FirstPass(ReadBacks):
     def _last_writers(self) -> dict[str, tuple[str, bool]]:
         """By the memory's name: its last writer, and whether its last read-back was blank."""
         return {}
+
+    def must_see(self, name: str) -> bool:
+        return name in self._last_writers and self._last_writers[name][1]
+
+    def matched(self, name: str, writer: str) -> None:
+        self._last_writers[name] = writer, False
 
     def _check(self, read_back: ReadBack) -> None:
         source, poison, beats = read_back.source, self._poisons[0], self._heartbeat

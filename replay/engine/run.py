@@ -12,7 +12,7 @@ from offtrace.replay.engine.heartbeat import BEATS
 from offtrace.replay.engine.host_memory import HostMemory
 from offtrace.replay.engine.launch import Extent, Launch
 from offtrace.replay.engine.messages import Send, Suspects
-from offtrace.replay.engine.native_runs import NativeRuns
+from offtrace.replay.engine.native.runs import NativeRuns
 from offtrace.replay.engine.read_backs import ConfirmationPass, FirstPass, ReadBack, ReadBacks
 from offtrace.replay.engine.region import Bytes
 from offtrace.replay.engine.settings import Settings

@@ -1,7 +1,7 @@
 """Walks one process's calls in their recorded order, and hands each to its API's replayer."""
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -17,7 +17,7 @@ from offtrace.replay.engine.printed_text import report_printed_text
 from offtrace.replay.engine.read_backs import AllJudged
 from offtrace.replay.engine.run import Probe, Replayer, Run, Stop, UnreplayableError
 from offtrace.tracer.api.notes import GAP
-from offtrace.tracer.trace.call import ENTERS, Annotation, Call, Note
+from offtrace.tracer.trace.call import ENTERS, Annotation, Call, Note, Step
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.decoder import CallColumns, Skip
 from offtrace.tracer.trace.reader import Trace
@@ -64,7 +64,7 @@ def _walk(run: Run, replayers: Mapping[str, Replayer]) -> None:
                 gaps.remove(note["text"])
                 run.findings.skip(call_id, Gap(text=note["text"]))
 
-    for step, call in (run.native_runs or run.trace).steps(run.process, _idle_calls(run)):
+    for step, call in _steps(run):
         if isinstance(call, Annotation):
             report_gaps(min(call.next_call, len(run.trace) - 1), call.notes)
             for replayer in replayers.values():
@@ -80,6 +80,19 @@ def _walk(run: Run, replayers: Mapping[str, Replayer]) -> None:
             run.findings.skip(call.id, NotReplayed(function=call.function, why=str(error)))
 
 
+def _steps(run: Run) -> Iterator[Step]:
+    idle = _idle_calls(run)
+    if run.native_runs:
+        return run.native_runs.steps(run.process, idle)
+
+    def skip(calls: CallColumns, allowed: Column) -> Column:
+        assert idle
+        run.heartbeat[CALLS] += int((skipped := idle(calls, allowed)).sum())
+        return skipped
+
+    return run.trace.steps(run.process, idle and skip)
+
+
 def _idle_calls(run: Run) -> Skip | None:
     """Most of PyTorch's calls are queries, which would take longer to decode than the rest."""
     if not run.idle_functions or any(probe.sees_steps for probe in run.probes):
@@ -88,9 +101,7 @@ def _idle_calls(run: Run) -> Skip | None:
 
     def skip(calls: CallColumns, allowed: Column) -> Column:
         is_plain = (calls.status == 0) & (calls.flags & HAS_NOTES == 0)
-        skipped: Column = allowed & is_plain & is_idle.take(calls.function)
-        run.heartbeat[CALLS] += int(skipped.sum())
-        return skipped
+        return np.asarray(allowed & is_plain & is_idle.take(calls.function))
 
     return skip
 

@@ -10,10 +10,12 @@ from offtrace.replay.engine.job import Options
 from offtrace.replay.engine.run import Probe
 from offtrace.tracer import Trace
 from support.commands import record
+from support.native_runs import replay_with_runs_of
 from support.once import made_once
 from support.opencl import compile_c
 
-SOURCE = Path(__file__).parents[1] / "programs" / "long_loop" / "loop.c"
+PROGRAMS = Path(__file__).parents[1] / "programs" / "long_loop"
+SOURCE = PROGRAMS / "loop.c"
 
 
 @pytest.fixture
@@ -51,3 +53,18 @@ def test_a_crash_is_placed_within_a_run(loop, monkeypatch):
     assert "crashed" in report.mismatches[0].message
     assert 70 <= report.launches <= 100
     assert report.calls == report.mismatches[0].call + 1
+
+
+@pytest.mark.parametrize(("seed", "shortest"), [(1, 1), (2, 4)])
+def test_both_ways_agree_on_a_random_mix(tmp_path, monkeypatch, seed, shortest):
+    """Short runs pass the objects to and fro the most."""
+    monkeypatch.setenv("PYTHONPATH", str(PROGRAMS.parents[1]))
+    program = compile_c(tmp_path / "mix", PROGRAMS / "mix.c", "-lOpenCL")
+    with Trace(record(tmp_path / "mix.offtrace", program, str(seed))) as trace:
+        for is_wrong in (False, True):
+            native, in_python = replay_with_runs_of(shortest, trace, tmp_path / "tally")
+            assert native == replay_trace(trace, Options(probes=(Probe(),)))
+            assert (bool(native.mismatches), native.calls) == (is_wrong, len(trace))
+            assert native.bytes_not_compared > 0
+            assert in_python < len(trace) / 2
+            monkeypatch.setenv("POCL_EXTRA_BUILD_FLAGS", "-DWRONG")

@@ -35,7 +35,7 @@ class Block:
         self.threads = [ThreadId(*thread) for thread in plain["threads"]]
         self.blobs: dict[int, list[Any]] = plain["blobs"]
         self.return_rows: dict[int, int] = dict(self.summary["closes"])  # of earlier calls
-        self._payload: bytes = plain["payload"]
+        self.payload: bytes = plain["payload"]
         with self.reading():
             self.columns = Columns.decode(plain["columns"], plain["records"], place.start_ns)
             self.kinds: Column = self.columns.flags & KIND_MASK
@@ -53,10 +53,10 @@ class Block:
         numbers = {thread.number for thread in self.threads}
         require(c.thread.max() < len(self.threads) == len(numbers), "lists the wrong threads")
         require(
-            c.size.all() and c.size.sum() == len(self._payload), "has a payload of the wrong size"
+            c.size.all() and c.size.sum() == len(self.payload), "has a payload of the wrong size"
         )
         require(
-            packing.has_few_enough_values(self._payload), f"has more than {limits.VALUES:,} values"
+            packing.has_few_enough_values(self.payload), f"has more than {limits.VALUES:,} values"
         )
         require(
             c.time[0] == summary["start"] == self.place.start_ns
@@ -73,12 +73,12 @@ class Block:
         )
 
     @cached_property
-    def _starts(self) -> Column:
+    def starts(self) -> Column:
         return self.columns.payload_starts()
 
     def pieces(self, rows: Column) -> list[bytes]:
         """These records' payloads, still packed."""
-        payload, starts = self._payload, self._starts[rows]
+        payload, starts = self.payload, self.starts[rows]
         ends = starts + self.columns.size[rows]
         return [
             payload[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)
@@ -88,11 +88,11 @@ class Block:
         """`chosen` is a mask of the block's threads."""
         sizes = np.bincount(self.columns.thread, self.columns.size, len(chosen)).astype(np.int64)
         spans = zip(np.cumsum(sizes)[chosen].tolist(), sizes[chosen].tolist(), strict=True)
-        return b"".join(self._payload[end - size : end] for end, size in spans)
+        return b"".join(self.payload[end - size : end] for end, size in spans)
 
     def noted_rows(self, words: Sequence[bytes]) -> Column:
         """The records with notes whose packed payloads hold one of these words."""
-        words = [word for word in words if word in self._payload]
+        words = [word for word in words if word in self.payload]
         rows = np.flatnonzero(self.columns.flags & HAS_NOTES * bool(words))
         pieces, found = self.pieces(rows) if words else [], np.zeros(len(rows), bool)
         for word in words:
@@ -101,8 +101,8 @@ class Block:
 
     def payloads(self, rows: Column, width: int) -> Payloads:
         spans = np.empty((len(rows), 2), np.uint32)
-        spans[:, 0], spans[:, 1] = self._starts.take(rows), self.columns.size.take(rows)
-        found = Payloads(self._payload, spans, width, self._resolve)
+        spans[:, 0], spans[:, 1] = self.starts.take(rows), self.columns.size.take(rows)
+        found = Payloads(self.payload, spans, width, self._resolve)
         noted = self.columns.flags.take(rows) & HAS_NOTES != 0
         require(((found.note_counts != 0) == noted).all(), "has notes in the wrong records")
         return found
@@ -115,6 +115,10 @@ class Block:
         number = int.from_bytes(data, "big")
         if code == OMITTED_EXTENSION and len(data) == 8:
             return Omitted(number)
-        require(code == BLOB_EXTENSION and number in self.blobs, "refers to data that it lacks")
+        require(code == BLOB_EXTENSION, "refers to data that it lacks")
+        return self.blob(number)
+
+    def blob(self, number: int) -> Blob:
+        require(number in self.blobs, "refers to data that it lacks")
         size, offsets = self.blobs[number]
         return Blob(size, tuple(offsets), self._reader)

@@ -166,22 +166,32 @@ class Decoder:
     def steps(self, process: int | None, skip: Skip | None = None) -> Iterator[Step]:
         waiting: dict[int, Call] = {}
         numbers = range(len(self._index.blocks))
-        blocks = (self._runs(number, process, skip, waiting) for number in numbers)
-        return chain.from_iterable(chain.from_iterable(blocks))
+        return chain.from_iterable(
+            self.block_steps(number, self.wanted(number, process, skip), waiting)
+            for number in numbers
+        )
 
-    def _runs(
-        self, number: int, process: int | None, skip: Skip | None, waiting: dict[int, Call]
-    ) -> Iterator[Iterable[Step]]:
-        """A block's steps: the long runs of whole calls, and what comes between them."""
+    def wanted(self, number: int, process: int | None, skip: Skip | None) -> Column:
+        """A mask of the block's records."""
         block = self.block(number)
-        records, first_call = block.columns, block.place.first_call
         mine = np.array([process in (None, thread.process) for thread in block.threads])
-        wanted = mine.take(records.thread)
+        wanted: Column = mine.take(block.columns.thread)
         if skip:
             c, returns = self.columns(number), block.partners.take(block.entries)
             skipped = skip(c, wanted.take(block.entries) & (returns >= 0))
             wanted[block.entries[skipped]] = wanted[returns[skipped]] = False
-        rows = np.flatnonzero(wanted)
+        return wanted
+
+    def block_steps(self, number: int, wanted: Column, waiting: dict[int, Call]) -> Iterator[Step]:
+        """`waiting` carries the calls that have entered from one block to the next."""
+        return chain.from_iterable(self._runs(number, wanted, waiting))
+
+    def _runs(
+        self, number: int, wanted: Column, waiting: dict[int, Call]
+    ) -> Iterator[Iterable[Step]]:
+        """A block's steps: the long runs of whole calls, and what comes between them."""
+        block, rows = self.block(number), np.flatnonzero(wanted)
+        records, first_call = block.columns, block.place.first_call
         calls = self.calls(number, np.flatnonzero(wanted.take(block.entries)))
         whole = np.append(block.partners.take(rows[:-1]) == rows[1:], False)[: len(rows)]
         places = np.flatnonzero(~(whole | np.roll(whole, 1)))

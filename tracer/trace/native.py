@@ -15,8 +15,8 @@ from offtrace.tracer.trace.columns import TYPES, Column, Columns
 from offtrace.tracer.trace.packing import MALFORMED, MalformedError
 
 LIBRARY = "libofftrace-blocks.so"
-_PARAMETERS = {"merge": 5, "join": 3, "planes": 4, "tally": 7, "issue": 3}
-_PARAMETERS |= {"distinct": 4, "split": 7, "pack": 6}
+_PARAMETERS = {"merge": 5, "join": 3, "planes": 4, "tally": 7, "rows": 6, "issue": 2}
+_PARAMETERS |= {"distinct": 4, "split": 7, "pack": 6, "collect": 1}
 _NO_MEMORY, _FAULTS = -1, {-2: MALFORMED, -3: "has a record with the wrong values"}
 _PLANE_BYTES_A_RECORD = sum(np.dtype(type_).itemsize for type_ in TYPES)
 _PLANE_HEADERS_BYTES = 512
@@ -48,9 +48,18 @@ def _library() -> ctypes.CDLL:
     return library
 
 
-def issue(rows: int, count: int, progress: int) -> int:
-    """Makes the prepared calls at this address. Gives the status of the first that fails, or 0."""
-    return int(_library().offtrace_issue(rows, count, progress))
+def rows(payload: bytes, records: Column, encoded: Column, pool: Column) -> None:
+    source = _address(np.frombuffer(payload, np.uint8))
+    outputs = _address(encoded), _address(pool), len(pool)
+    _library().offtrace_rows(source, _address(records), len(records), *outputs)
+
+
+def issue(issuer: int, end: int) -> int:
+    return int(_library().offtrace_issue(issuer, end))
+
+
+def collect(issuer: int) -> int:
+    return int(_library().offtrace_collect(issuer))
 
 
 def _address(array: Column) -> int:

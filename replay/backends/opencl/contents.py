@@ -103,6 +103,13 @@ def _poison(s: State, memory: Memory, queue: Queue | None) -> None:
     memory.store.poisoning = shared or memory.context, OwnEvent(cl, event.value)
 
 
+def follow_poison(s: State, memory: Memory, queue: Queue) -> None:
+    """Its poison was put on this queue with no event, so a marker stands for that."""
+    event = ctypes.c_uint64()
+    if not s.cl.clEnqueueMarkerWithWaitList(queue.handle, 0, None, ctypes.byref(event)):
+        memory.store.poisoning = queue, OwnEvent(s.cl, event.value)
+
+
 def written(
     s: State,
     memory: Memory,
@@ -121,8 +128,13 @@ def written(
     if span and store.writers:
         store.writers = {k: w for k, w in store.writers.items() if k[0] < start or k[1] > end}
     if writer:
-        store.writers.pop((start, end), None)
-        store.writers[start, end] = writer
+        add_writer(memory, span, writer)
+
+
+def add_writer(memory: Memory, span: ByteRange | None, writer: KernelWrite) -> None:
+    writers, key = memory.store.writers, _in_store(memory, span)
+    writers.pop(key, None)
+    writers[key] = writer
 
 
 def _in_store(memory: Memory, span: ByteRange | None) -> ByteRange:
@@ -170,7 +182,7 @@ def origin(s: State, call: Call, region: Region) -> Source:
         found = writer.parameter.dtype() if writer else None
         return found if found and first_byte % np.dtype(found).itemsize == 0 else None
 
-    text = writer and f"kernel {writer.kernel} (launch {writer.launch}, call {writer.call})"
+    text = writer and str(writer)
     provenance, extent = memory.store.provenance, (memory.parent or memory).size
     all_written = not (writer or memory.store.poisoned)
     return Source(

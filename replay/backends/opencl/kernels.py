@@ -89,9 +89,12 @@ def _word(s: State, kernel: Kernel, index: int, argument: Argument) -> Any:
             raise UnreplayableError(f"argument {index} is an object that no recorded call made")
         return value
     is_value = parameter.is_value
-    if not parameter.type_name and s.run.trace.table.object_kind(value[0]) == "buffer":
+    if not parameter.type_name:
         # The driver keeps no types, but only a buffer parameter accepts NULL.
-        is_value = bool(s.cl.clSetKernelArg(kernel.handle, index, _HANDLE_BYTES, None))
+        if s.run.trace.table.object_kind(value[0]) == "buffer":
+            is_value = bool(s.cl.clSetKernelArg(kernel.handle, index, _HANDLE_BYTES, None))
+        if not is_value:
+            kernel.parameters.takes_handles(index)
     if is_value:
         argument.value = value[1]
         return value[1]

@@ -69,6 +69,7 @@ def create(s: State, call: Call, host: LivePlace | None) -> None:
     memory.padding = margins
     if parent:
         memory.store, memory.start, memory.parent = parent.store, parent.start, parent
+        parent.store.has_views = True
     if not (host and args["flags"] & CL["CL_MEM_USE_HOST_PTR"]):
         return
     svm = s.svm_at(args["host_ptr"])
@@ -128,7 +129,7 @@ def create_sub_buffer(s: State, call: Call) -> None:
     whole = parent.padding
     handle = padding.create_sub_buffer(s, call, parent, whole) if whole else s.issue(call)
     part = _register(s, call, handle, parent.context, fresh=False)
-    part.store, part.parent = parent.store, parent
+    part.store, part.parent, parent.store.has_views = parent.store, parent, True
     part.start = parent.start + call.args["buffer_create_info"][0]
     part.read_only |= parent.read_only
 

@@ -86,6 +86,9 @@ class KernelWrite(NamedTuple):
     call: int
     parameter: ParameterInfo
 
+    def __str__(self) -> str:
+        return f"kernel {self.kernel} (launch {self.launch}, call {self.call})"
+
 
 @dataclass(eq=False)
 class Store:
@@ -93,6 +96,7 @@ class Store:
 
     fresh: bool  # nothing has touched it, not even the poison
     poisoned: bool = False  # some of it may hold bytes that nobody wrote
+    has_views: bool = False
     # The command that fills it with poison, after the queue on which others may simply follow it.
     poisoning: tuple[Queue | Context, OwnEvent] | None = None
     writers: dict[tuple[int, int], KernelWrite] = field(default_factory=dict)  # oldest first

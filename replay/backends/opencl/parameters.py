@@ -18,6 +18,7 @@ from offtrace.replay.backends.opencl.driver import (
     pointers,
     words,
 )
+from offtrace.replay.engine.native.layout import CONSTANT, TAKES_HANDLES, TAKES_WORDS
 from offtrace.tracer.api.opencl.constants import CL
 from offtrace.tracer.api.opencl.types import ELEMENT_DTYPES
 
@@ -115,9 +116,21 @@ class Parameters(dict[int, ParameterInfo]):
         self._types = types
         for index in range(cl.number("clGetKernelInfo", kernel, of="CL_KERNEL_NUM_ARGS")):
             self[index] = _parameter(cl, kernel, index, types)
+        self.flags = bytearray(map(_flags_of, self.values()))  # for C
+
+    def takes_handles(self, index: int) -> None:
+        """Call it when that has been found of one with no type."""
+        if index in self:
+            self.flags[index] |= TAKES_HANDLES
 
     def __missing__(self, index: int) -> ParameterInfo:
         return ParameterInfo(index, self._types)
+
+
+def _flags_of(parameter: ParameterInfo) -> int:
+    if not parameter.type_name:
+        return TAKES_WORDS
+    return (TAKES_WORDS if parameter.is_value else TAKES_HANDLES) | CONSTANT * parameter.is_constant
 
 
 def _parameter(cl: Driver, kernel: int, index: int, types: TypeProbe | None) -> ParameterInfo:

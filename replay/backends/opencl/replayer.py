@@ -9,7 +9,8 @@ from offtrace.replay.backends.opencl.executor import LiveExecutor
 from offtrace.replay.backends.opencl.lowering.emulation import uses_native_kernels
 from offtrace.replay.backends.opencl.lowering.executor import Handler
 from offtrace.replay.backends.opencl.lowering.lowering import Lowering
-from offtrace.replay.backends.opencl.native_runs import OpenclRuns, can_run_natively
+from offtrace.replay.backends.opencl.native.loans import OpenclRuns
+from offtrace.replay.backends.opencl.native.plans import can_run_natively
 from offtrace.replay.backends.opencl.objects import Memory
 from offtrace.replay.backends.opencl.recorded import ENQUEUES
 from offtrace.replay.backends.opencl.state import State
@@ -42,7 +43,7 @@ class Replayer(Lowering):
         asked = (each for each in FUNCTIONS.values() if each.role == "query")
         run.idle_functions |= {each.name for each in asked if queries.is_idle(each)}
         if can_run_natively(s):
-            run.native_runs = OpenclRuns(s, barred, self._live.report)
+            run.native_runs = OpenclRuns(s, self, self._live, barred)
 
     def _regions_in_use(self) -> Iterator[Region]:
         yield from (place.region for place in self.completions.places())

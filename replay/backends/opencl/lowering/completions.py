@@ -79,6 +79,16 @@ class Completions:
         """The program has asked for a callback when this event is complete."""
         self._callbacks.setdefault(event_id, []).append(self.retain(event_id))
 
+    def callbacks_to_come(self, event_id: int) -> int:
+        return len(self._callbacks.get(event_id, ()))
+
+    def notify(self, event_id: int) -> None:
+        """One of them has come."""
+        if callbacks := self._callbacks.get(event_id):
+            self.wait(callbacks.pop())
+            if not callbacks:
+                del self._callbacks[event_id]
+
     def retain(self, event_id: int) -> Awaited:
         return Awaited(self._out.retain(event_id), self._user_events.of_events([event_id]))
 
@@ -120,10 +130,8 @@ class Completions:
                 is_done = pending and (not pending.awaited or self.wait(pending.awaited, blamed))
                 if pending and is_done and notes.OUTPUT.matches(note):
                     filled.append((pending, note))
-            elif NOTIFIED.matches(note) and (callbacks := self._callbacks.get(note["event"])):
-                self.wait(callbacks.pop())
-                if not callbacks:
-                    del self._callbacks[note["event"]]
+            elif NOTIFIED.matches(note):
+                self.notify(note["event"])
         if filled:  # only now: where reads overlap, the recording saw what the last one left
             self._out.compare(
                 [Result(p.call, note, p.place, p.origin, self.busy(p.region)) for p, note in filled]

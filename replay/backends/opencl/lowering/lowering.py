@@ -31,7 +31,7 @@ class Lowering:
         self._out, self._user_events = out, user_events
         self.completions = Completions(out, user_events)
         self.programs = Programs(trace, out)
-        self._transfers = Transfers(trace, out, self.completions)
+        self.transfers = Transfers(trace, out, self.completions)
         self.handlers = {name: self._handler(function) for name, function in FUNCTIONS.items()}
         self.handlers |= Emulation(trace, out, dict(self.handlers)).handlers
         self.handlers["clEnqueueWaitForEvents"] = self._enqueue_wait
@@ -48,7 +48,7 @@ class Lowering:
 
     def _handler(self, function: Function) -> Handler:
         """By what the function's table row says that it does."""
-        transfers = self._transfers
+        transfers = self.transfers
         if function.role == "layer":  # the calls inside it are what replays
             return lambda call: None
         for effect in effects_of(function.name):

@@ -94,10 +94,12 @@ class Transfers:
         self._completions.submit(call, place, **{effect.address: place.pointer()})
 
     def count(self, effect: effects.Retain | effects.Release, call: Call) -> None:
-        """A mapping that is left open goes with its object, and its addresses may be reused."""
         self._out.handlers[call.function](call)
-        memory = call.args[effect.handle]
-        self._retained[memory] += 1 if isinstance(effect, effects.Retain) else -1
+        self.count_reference(call.args[effect.handle], 1 if type(effect) is effects.Retain else -1)
+
+    def count_reference(self, memory: int, change: int) -> None:
+        """A mapping that is left open goes with its object, and its addresses may be reused."""
+        self._retained[memory] += change
         if self._retained[memory] < 0:
             del self._retained[memory]
             for window in self._windows.pop(memory, ()):

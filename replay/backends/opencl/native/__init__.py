@@ -1,0 +1,1 @@
+"""What the engine needs to issue OpenCL's plain calls natively."""
