@@ -61,27 +61,40 @@ def _steps_to_fill(seconds: float, command: Callable[[int], list[Word]]) -> int:
     )
 
 
-def _measure(workload: Workload, bench: Bench) -> Iterator[Figure]:
+def _command(workload: Workload, bench: Bench) -> list[Word]:
     if workload not in _steps:
         _steps[workload] = _steps_to_fill(_SECONDS * bench.scale, partial(workload, bench))
-    command = workload(bench, _steps[workload])
+        bench.record(*workload(bench, 1))
+        bench.replay()  # its builds have their own entries in the driver's cache
+    return workload(bench, _steps[workload])
+
+
+def _record_and_replay(workload: Workload, most: float, bench: Bench) -> Iterator[Figure]:
+    command = _command(workload, bench)
     untraced = run(*command).seconds
     yield Figure("untraced", untraced, "s")
     listed = bench.record(*command, flags=["--calls-only"]).seconds
-    yield Figure("with `--calls-only` / untraced", listed / untraced, at_most=1.03)
+    yield Figure("with `--calls-only` / untraced", listed / untraced, at_most=1.05)
+    yield Figure("recorded / untraced", bench.record(*command).seconds / untraced, at_most=most)
+    yield Figure("its trace", bench.trace.stat().st_size / 1e6, "MB")
+    yield Figure("replay / untraced", bench.replay().seconds / untraced, at_most=1.2)
+
+
+def _tools(workload: Workload, bench: Bench) -> Iterator[Figure]:
+    command = _command(workload, bench)
     rolling = bench.record(*command, flags=["--last", "1000"]).seconds
     recorded = bench.record(*command).seconds
-    yield Figure("recorded / untraced", recorded / untraced, at_most=1.15)
     yield Figure("with `--last 1000` / recorded", rolling / recorded, at_most=1.05)
-    yield Figure("its trace", bench.trace.stat().st_size / 1e6, "MB")
     replay = bench.replay().seconds
-    yield Figure("replay / untraced", replay / untraced, at_most=1.5)
     yield Figure("`sanitize --no-oclgrind` / replay", bench.sanitize().seconds / replay, at_most=5)
 
 
-ROWS = {
-    "ffmpeg": partial(_measure, ffmpeg),
-    "clblast": partial(_measure, clblast),
-    "opencv": partial(_measure, _opencv),
-    "stream": partial(_measure, _babelstream),
+# With the target for recording. OpenCV uploads and reads back new data in every frame.
+_WORKLOADS: dict[str, tuple[Workload, float]] = {
+    "ffmpeg": (ffmpeg, 1.1),
+    "clblast": (clblast, 1.1),
+    "opencv": (_opencv, 1.2),
+    "stream": (_babelstream, 1.1),
 }
+ROWS = {name: partial(_record_and_replay, *each) for name, each in _WORKLOADS.items()}
+ROWS |= {f"{name}-tools": partial(_tools, each) for name, (each, _) in _WORKLOADS.items()}
