@@ -72,14 +72,20 @@ static void write_by_map(cl_mem buffer, size_t start, size_t size)
     ENQUEUE(clEnqueueUnmapMemObject, buffer, mapped);
 }
 
-static void poll_and_time(void)
+static void poll_status(void)
 {
     cl_int status;
-    cl_ulong end;
     do
         CHECK(clGetEventInfo(last, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL));
     while (status != CL_COMPLETE && !usleep(100));
-    CHECK(clGetEventProfilingInfo(last, CL_PROFILING_COMMAND_END, sizeof end, &end, NULL));
+}
+
+/* The query fails until the command is over, so a replay must wait before it asks. */
+static void poll_times(void)
+{
+    cl_ulong end;
+    while (clGetEventProfilingInfo(last, CL_PROFILING_COMMAND_END, sizeof end, &end, NULL))
+        usleep(1000);
 }
 
 static void take_step(cl_kernel *kernel, cl_ulong step)
@@ -119,7 +125,7 @@ static void take_step(cl_kernel *kernel, cl_ulong step)
         step % 4 ? write_by_map(buffer, start, size) : stir_half(*kernel, buffer, step);
         break;
     case 9:
-        poll_and_time();
+        step % 2 ? poll_status() : poll_times();
         break;
     case 10 ... 13:
         ENQUEUE(clEnqueueReadBuffer, buffer, CL_TRUE, start, size, host);
