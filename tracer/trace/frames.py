@@ -66,16 +66,23 @@ class Blame(NamedTuple):
             raise self.error(str(error)) from None
 
 
-def compress(body: Buffer) -> bytes:
-    if not hasattr(_per_thread, "compressor"):
-        _per_thread.compressor = zstandard.ZstdCompressor(level=1)
-    compressor: zstandard.ZstdCompressor = _per_thread.compressor
+def compress(body: Buffer, *, in_haste: bool = False) -> bytes:
+    """Haste takes a third of the time, and finds only long repetitions."""
+    if not hasattr(_per_thread, "compressors"):
+        hasty = zstandard.ZstdCompressionParameters.from_level(-7, hash_log=12)
+        _per_thread.compressors = (
+            zstandard.ZstdCompressor(level=1),
+            zstandard.ZstdCompressor(compression_params=hasty),
+        )
+    compressor: zstandard.ZstdCompressor = _per_thread.compressors[in_haste]
     return compressor.compress(body)
 
 
-def encode(kind: bytes, body: Buffer, *, compressed: bool = True) -> tuple[bytes, Buffer]:
+def encode(
+    kind: bytes, body: Buffer, *, compressed: bool = True, in_haste: bool = False
+) -> tuple[bytes, Buffer]:
     """A frame's header and its stored body."""
-    stored = min(body, compress(body), key=len) if compressed else body
+    stored = min(body, compress(body, in_haste=in_haste), key=len) if compressed else body
     plain_size = 0 if stored is body else len(body)
     fields = _FIELDS.pack(kind, len(stored), plain_size, xxhash.xxh3_64_intdigest(stored))
     return fields + struct.pack("<I", zlib.crc32(fields)), stored

@@ -22,6 +22,7 @@ from offtrace.tracer.trace.turns import Turns
 _REMEMBERED_CHUNKS = 1 << 19  # bounds the memory of deduplication to about 70 MB
 _WORTH_A_THREAD = 1 << 17
 _SAMPLE_BYTES = 1 << 12
+_LONG_RECORD = 256  # bytes of payload
 _LARGE_PAYLOAD = 1 << 23  # several at once would take too much memory
 _WORKERS = min(8, len(os.sched_getaffinity(0)))
 _MADE, _SUMMED, _WRITTEN = range(3)  # the steps that blocks take in their order
@@ -168,7 +169,8 @@ class Writer:
                 with turns.turn(_MADE):
                     made()
                 body, summary = self._packed(columns, payload, threads, blobs, facts, turns)
-                frame = frames.encode(frames.BLOCK, body)
+                is_mostly_data = len(payload) > max(_LONG_RECORD * len(columns), _WORTH_A_THREAD)
+                frame = frames.encode(frames.BLOCK, body, in_haste=is_mostly_data)
                 with turns.turn(_WRITTEN):
                     return self._append(*frame), summary
 
@@ -231,12 +233,12 @@ class Writer:
 
 
 def _may_shrink(chunk: frames.Buffer) -> bool:
-    """Tries a few samples: compressing noise takes longer than writing it."""
+    """Tries a few samples: compressing takes ten times as long as writing, so it must save much."""
     if len(chunk) < _WORTH_A_THREAD:
         return True
     starts = range(0, len(chunk), len(chunk) // 4)
     sample = b"".join(chunk[start : start + _SAMPLE_BYTES] for start in starts)
-    return len(frames.compress(sample)) < 0.85 * len(sample)
+    return len(frames.compress(sample)) < 0.75 * len(sample)
 
 
 def _is_within_limits(packed: bytes) -> bool:
