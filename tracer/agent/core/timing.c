@@ -1,7 +1,8 @@
 #include "agent.h"
 #include "timing.h"
 
-enum { COLLECT_EVERY = 512, ROWS_IN_A_NOTE = 128, CLOCK_SAMPLES = 16 /* of those */ };
+/* Asking about a queue that is still busy slows NVIDIA's launches, so that is done seldom. */
+enum { COLLECT_EVERY = 4096, ROWS_IN_A_NOTE = 128, CLOCK_SAMPLES = 16 /* of those */ };
 
 typedef struct Timed {
     struct Timed *next; /* first, so that the last link is the newest command */
