@@ -60,11 +60,15 @@ static __attribute__((noinline)) void look_for_nans(Thread *t, const char *role,
         look_for_nan(t, row_of(r, row), r.width, to_snapshot);
 }
 
-void put_memory(Thread *t, const char *role, Region region, uint64_t command)
+/* Checking every page takes a third as long as copying it. The ends show a device's memory. */
+static bool ends_are_readable(Region r) { return is_mapped(r.start) && is_mapped(end_of(r) - 1); }
+
+static void capture(Thread *t, const char *role, Region region, uint64_t command, bool was_copied)
 {
     if (t->session->calls_only)
         return;
-    if (!region_is_readable(t, joined(region))) {
+    bool is_trusted = was_copied && region_bytes(region) > PAGE;
+    if (!(is_trusted ? ends_are_readable(region) : region_is_readable(t, joined(region)))) {
         put_gap(t, "host memory that a call uses as %s could not be read", role);
         return;
     }
@@ -78,6 +82,16 @@ void put_memory(Thread *t, const char *role, Region region, uint64_t command)
         count_snapshot_bytes(t, region_bytes(region));
     if (stops_on(t, STOP_ON_NAN))
         look_for_nans(t, role, joined(region), command);
+}
+
+void put_memory(Thread *t, const char *role, Region region, uint64_t command)
+{
+    capture(t, role, region, command, false);
+}
+
+void put_transferred(Thread *t, const char *role, Region region, bool was_copied)
+{
+    capture(t, role, region, 0, was_copied && !is_synthetic(t));
 }
 
 /* Flattened, so that the work for rows and slices folds away. */

@@ -26,4 +26,6 @@ void put_region_data(Thread *t, Region region);
 void key_region(Thread *t, Region region);
 /* An "input" or "output" note. `command` ties it to an earlier call's "pending" note, or is 0. */
 void put_memory(Thread *t, const char *role, Region region, uint64_t command);
+/* The same for the open call's transfer. `was_copied`: the driver has just used every byte. */
+void put_transferred(Thread *t, const char *role, Region region, bool was_copied);
 void put_span(Thread *t, const char *role, const void *start, size_t size);

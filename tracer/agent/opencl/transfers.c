@@ -35,9 +35,9 @@ bool can_capture(Thread *t, const void *address)
     return false;
 }
 
-static void put_input(Thread *t, Region region)
+static void put_input(Thread *t, Region region, bool was_copied)
 {
-    put_memory(t, "input", region, 0);
+    put_transferred(t, "input", region, was_copied);
     find_pointers(t, region);
     forget_hash(region.start, false);
 }
@@ -45,7 +45,7 @@ static void put_input(Thread *t, Region region)
 void capture_initial(Thread *t, Region region)
 {
     if (!is_on_device(t, region))
-        put_input(t, region);
+        put_input(t, region, false);
     forget_hash(region.start, true);
 }
 
@@ -58,14 +58,14 @@ void capture_write(Thread *t, const Command *command, Region region)
         expose_all(); /* the pointers in it cannot be seen yet */
         return;
     }
-    put_input(t, region);
+    put_input(t, region, command->blocking);
     if (!command->blocking && may_be_held_back())
         follow(t, command, HELD_INPUT, region, 0);
     if (watches_host(t))
         watch_transfer(t, command, region, true);
 }
 
-static void expect(Thread *t, const Command *command, Purpose purpose, Region region)
+static void expect(Thread *t, const Command *command, Purpose purpose, Region region, bool copies)
 {
     if (!command->blocking) {
         follow(t, command, purpose, region, 0);
@@ -75,14 +75,14 @@ static void expect(Thread *t, const Command *command, Purpose purpose, Region re
     if (!is_synthetic(t))
         settle_ahead(t, command->queue, command->follows);
     if (purpose == AWAIT_OUTPUT)
-        put_memory(t, "output", region, 0);
+        put_transferred(t, "output", region, copies);
 }
 
 void capture_read(Thread *t, const Command *command, Region region)
 {
     if (is_on_device(t, region))
         return;
-    expect(t, command, AWAIT_OUTPUT, region);
+    expect(t, command, AWAIT_OUTPUT, region, true);
     forget_hash(region.start, false);
     if (watches_host(t))
         watch_transfer(t, command, region, false);
@@ -108,7 +108,7 @@ void capture_map(Thread *t, const Command *command, void *owner, uint64_t flags,
     key_region(t, region);
     bool is_blank = flags & CL_MAP_WRITE_INVALIDATE_REGION;
     if (!is_synthetic(t))
-        expect(t, command, is_blank ? AWAIT_ONLY : AWAIT_OUTPUT, region);
+        expect(t, command, is_blank ? AWAIT_ONLY : AWAIT_OUTPUT, region, false);
 }
 
 /* Also drops those of earlier recordings. */
@@ -156,7 +156,7 @@ Mapping *begin_unmap(Thread *t, void *owner, void *start)
     if (mapping && watches_host(t))
         end_watches_in(t, mapping->region);
     if (mapping && mapping->writable)
-        put_input(t, mapping->region);
+        put_input(t, mapping->region, false);
     return mapping;
 }
 
