@@ -13,6 +13,10 @@ _LAUNCHES = 100_000
 _THREADS = 4
 
 
+def _has_spare_cores() -> bool:
+    return len(os.sched_getaffinity(0)) >= 2 * _THREADS
+
+
 def _recorded_arguments(bench: Bench, count: int, threads: int) -> float:
     command = bench.opencl("arguments", count, threads)
     return float(bench.record(*command, calls={"clSetKernelArg": count * threads}).output)
@@ -24,14 +28,16 @@ def cheap_call(bench: Bench) -> Iterator[Figure]:
     yield Figure("clSetKernelArg, untraced", float(run(*command).output) / count * 1e9, "ns")
     recorded = _recorded_arguments(bench, count, 1)
     yield Figure("recorded", recorded / count * 1e9, "ns")
-    for flags, mode, target in (("-h -d", "totals", 1), ("-c", "call log", 0.25)):
+    # With few cores, the recorder takes time from the program.
+    share = 0.5 if _has_spare_cores() else 0.9
+    for flags, mode, target in (("-h -d", "totals", share), ("-c", "call log", 0.25)):
         peer = float(bench.under_peer(flags, *command).output)
         yield Figure(f"the peer's {mode} (`{flags}`)", peer / count * 1e9, "ns")
         yield Figure(f"recorded / the peer's {mode}", recorded / peer, at_most=target)
 
 
 def threads(bench: Bench) -> Iterator[Figure]:
-    if len(os.sched_getaffinity(0)) < 2 * _THREADS:
+    if not _has_spare_cores():
         raise MissingError(f"{2 * _THREADS} cores")
     count = bench.scaled(_CHEAP_CALLS)
     alone = _recorded_arguments(bench, count, 1)
@@ -54,7 +60,10 @@ def launch(bench: Bench) -> Iterator[Figure]:
     bare = float(bench.record(*command, calls=calls, flags=["--no-stacks"]).output)
     yield Figure("with `--no-stacks` / untraced", bare / untraced, at_most=1.1)
     timed = float(bench.record(*command, calls=calls, flags=["--timing"]).output)
-    yield Figure("with `--timing` / untraced", timed / untraced)
+    yield Figure("with `--timing` / untraced", timed / untraced, at_most=2)
+    floor = float(run(*command, "profile").output)
+    yield Figure("untraced, with the driver's profiling alone / without", floor / untraced)
+    yield Figure("with `--timing` / the driver's profiling alone", timed / floor, at_most=1.15)
     logged = float(bench.under_peer("-c", *command).output)
     yield Figure("the peer's call log (`-c`) / untraced", logged / untraced)
     peer = float(bench.under_peer("-ccl -cdt", *command).output)
