@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from offtrace.tracer.api.effects import Finish, Wait
+from offtrace.tracer.api.effects import Bind, Finish, Wait
 from offtrace.tracer.api.vocabulary import Api, Function, Type
 
 SLOTS = 6
@@ -60,11 +60,17 @@ def _only_waits(function: Function) -> bool:
     return bool(effects) and all(effects) and function.role != "query"
 
 
+def _only_binds(function: Function) -> bool:
+    """Such a call learns nothing from other threads' calls, so its return need not follow them."""
+    return [type(effect) for effect in function.does] == [Bind]
+
+
 def wrapper(function: Function, api: Api) -> Lines:
     """The recording function, and for each slot an entry point that passes it the real one."""
     name, result = function.name, c_type(function.result)
     params, names = declared_params(function), list(function.params)
-    yield f"static __attribute__((noinline)) {result} record_{name}("
+    attributes = "noinline, flatten" if is_hot(function) else "noinline"
+    yield f"static __attribute__(({attributes})) {result} record_{name}("
     yield f"    {', '.join([*params, pointer_type(function, 'real')])})\n{{"
     yield from (f"    {line}" for line in _body(function, api) if line)
     yield "}"
@@ -110,7 +116,7 @@ def _body(function: Function, api: Api) -> Lines:
         yield "const Waiting waiting = outermost == t ? begin_waiting(t) : (Waiting){0};"
     yield call
     yield "if (outermost == t) end_waiting(t, waiting);" if _only_waits(function) else ""
-    yield "returned(t, &frame);"
+    yield f"returned(t, &frame, {'false' if _only_binds(function) else 'true'});"
     yield from _return(function, api)
     yield "" if has_stack(function) else "if (unlikely(status)) put_stack_note(t);"
     yield "leave(t, &frame, status);"
@@ -170,6 +176,9 @@ def _entry(function: Function) -> Lines:
         if type_.out:
             yield f"const bool gave_{name} = {name};"
             yield f"put_unwritten(t, gave_{name});"
+        elif type_.kind == "handle":  # the rules need not look it up again
+            yield f"__attribute__((unused)) Object *const object_of_{name} ="
+            yield from _put(type_, name)
         else:
             yield from _put(type_, name)
     for name, type_ in function.params.items():

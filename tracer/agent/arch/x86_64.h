@@ -1,6 +1,8 @@
 /* The agent's and the gate's code for x86-64. */
 #pragma once
+#include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/syscall.h>
 
 enum { PAGE = 4096 };
@@ -11,6 +13,35 @@ static inline uint64_t read_cycle_counter(void)
     uint32_t low, high;
     __asm__ volatile("rdtscp" : "=a"(low), "=d"(high) : : "rcx", "memory");
     return (uint64_t)high << 32 | low;
+}
+
+/* A third quicker, but it may be read a little before the code that precedes it has run. */
+static inline uint64_t read_cycle_counter_unordered(void)
+{
+    uint32_t low, high;
+    __asm__ volatile("rdtsc" : "=a"(low), "=d"(high));
+    return (uint64_t)high << 32 | low;
+}
+
+/* Takes the address's cache line from other cores, ahead of a store. It cannot fault. */
+static inline void prefetch_for_writing(const void *address) { __asm__("prefetchw %a0" : : "p"(address)); }
+
+/* memcpy past the caches: it need not fetch the destination, and leaves the program's data cached. */
+static inline void copy_uncached(uint8_t *to, const uint8_t *from, size_t size)
+{
+    typedef long long Vector __attribute__((vector_size(16)));
+    enum { LINE = 64 };
+    size_t done = -(uintptr_t)to % LINE;
+    memcpy(to, from, done = done < size ? done : size);
+    for (; done + LINE <= size; done += LINE) {
+        Vector line[LINE / sizeof(Vector)];
+        memcpy(line, from + done, LINE);
+#pragma GCC unroll 4
+        for (size_t i = 0; i < LINE / sizeof(Vector); i++)
+            __asm__("movntdq %1, %0" : "=m"(((Vector *)(to + done))[i]) : "x"(line[i]));
+    }
+    memcpy(to + done, from + done, size - done);
+    __asm__ volatile("sfence" : : : "memory");
 }
 
 /* Returns the negated error number, and leaves the program's errno alone. */

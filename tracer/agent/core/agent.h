@@ -13,6 +13,7 @@
 #include "timeout.h"
 
 #define EXPORTED __attribute__((visibility("default")))
+#define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
 #define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
@@ -113,12 +114,15 @@ static inline int64_t scale_cycles(uint64_t cycles, uint64_t scale)
 }
 
 /* The time on the trace's clock. */
-static inline int64_t now_ns(const Session *s)
+static inline int64_t read_clock(const Session *s, bool is_ordered)
 {
     if (unlikely(!s->use_cycle_counter))
         return monotonic_ns() - s->origin_ns;
-    return scale_cycles(read_cycle_counter(), s->clock_scale) + s->clock_offset;
+    uint64_t cycles = is_ordered ? read_cycle_counter() : read_cycle_counter_unordered();
+    return scale_cycles(cycles, s->clock_scale) + s->clock_offset;
 }
+
+static inline int64_t now_ns(const Session *s) { return read_clock(s, true); }
 
 /* Zeroed memory that is never NULL. */
 static inline void *allocate(size_t size)

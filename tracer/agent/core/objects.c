@@ -66,13 +66,13 @@ Object *track_object(const void *address, unsigned kind)
 /* A call that began in an earlier segment may return in this one. */
 static bool is_in_earlier_segment(void) { return this_thread && this_thread->segment != this_segment; }
 
-uint64_t number_object(const void *address, unsigned kind)
+Object *number_object(const void *address, unsigned kind)
 {
     Object *object = find_or_add(address, kind);
     kind = kind_of(object);
     if (!is_in_earlier_segment())
         __sync_val_compare_and_swap(&object->id, kind, NEXT(session->objects[kind]) << 8 | kind);
-    return object->id;
+    return object;
 }
 
 Object *new_object(const void *address, unsigned kind)

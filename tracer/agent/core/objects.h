@@ -31,7 +31,7 @@ Object *new_object(const void *address, unsigned kind);
 /* The object at this address, which need not be in the trace. */
 Object *track_object(const void *address, unsigned kind);
 /* Gives an id to a handle that no recorded call has made. */
-uint64_t number_object(const void *address, unsigned kind);
+Object *number_object(const void *address, unsigned kind) __attribute__((returns_nonnull));
 /* Drops an address's state, since an unrecorded call has created another object there. */
 void forget_object(const void *address);
 /* Clears all ids, for a new segment. Labels last as long as the session. */
@@ -50,7 +50,7 @@ static inline Object *find_object(const void *address)
     ObjectTable *table = LOAD(object_table);
     for (size_t slot = first_slot(address);; slot++) {
         Object *object = LOAD(table->slots[slot & table->mask]);
-        if (!object || object->address == address)
+        if (likely(!object || object->address == address))
             return object;
     }
 }
@@ -59,12 +59,17 @@ static inline unsigned kind_of(const Object *object) { return object->id & 0xff;
 static inline bool has_number(const Object *object) { return object->id >> 8; }
 
 /* A handle that no recorded call made gets an id too: replay can then name it as missing. */
+static inline Object *numbered(const void *address, unsigned kind)
+{
+    if (unlikely(!address))
+        return NULL;
+    Object *object = find_object(address);
+    return likely(object) && likely(has_number(object)) ? object : number_object(address, kind);
+}
+
 static inline uint64_t id_of(const void *address, unsigned kind)
 {
-    if (!address)
-        return 0;
-    Object *object = find_object(address);
-    return object && has_number(object) ? object->id : number_object(address, kind);
+    return address ? numbered(address, kind)->id : 0;
 }
 
 static inline bool is_made(const void *address, unsigned kind)
@@ -73,8 +78,4 @@ static inline bool is_made(const void *address, unsigned kind)
     return object && object->made && !object->outlived && kind_of(object) == kind;
 }
 
-static inline uint32_t label_of(const void *address)
-{
-    Object *object = find_object(address);
-    return object ? object->label : 0;
-}
+static inline uint32_t label_of(const Object *object) { return object ? object->label : 0; }

@@ -43,7 +43,7 @@ uint32_t record_plain(uint16_t function, int slot, const int16_t *kinds, const u
         put_word(t, kinds[i], words[i]);
     entered(t, &frame, real, 0, 0, false);
     uint32_t status = call(real, words, count);
-    returned(t, &frame);
+    returned(t, &frame, true);
     put_array(t, 1);
     put_uint(t, status);
     if (status)

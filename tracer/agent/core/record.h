@@ -1,6 +1,8 @@
 /* The life of a call's two records: enter, entered, (the real function), returned, leave. */
 #pragma once
 
+enum { PREFETCH_DISTANCE = 512 };
+
 typedef struct {
     Nesting outer;
     uint16_t function;
@@ -32,7 +34,11 @@ static inline void publish(Thread *t, Head head)
     head.payload_end = t->payload_lap + (t->at - payload_of(t));
     head.flags |= t->flags;
     head.depth = t->nesting.depth;
-    ((Head *)((uint8_t *)t + HEADS_AT))[index % HEAD_COUNT] = head;
+    Head *place = (Head *)((uint8_t *)t + HEADS_AT) + index % HEAD_COUNT;
+    *place = head;
+    /* The recorder's cores have read these lines, and the next store that misses would stall. */
+    prefetch_for_writing((uint8_t *)place + PREFETCH_DISTANCE);
+    prefetch_for_writing(t->at + PREFETCH_DISTANCE);
     STORE(t->control.heads_written, index + 1);
     t->flags = t->standing_flags;
     t->writing = false;
@@ -97,9 +103,11 @@ HELPER void entered(Thread *t, Frame *frame, void *real, uint32_t label, uint32_
     t->nesting = (Nesting){real, frame->function, frame->outer.depth + 1, inner || !layer};
 }
 
-static inline void returned(Thread *t, Frame *frame)
+static inline void returned(Thread *t, Frame *frame, bool is_ordered)
 {
-    frame->returned_ns = now_ns(t->session);
+    frame->returned_ns = read_clock(t->session, is_ordered);
+    if (!is_ordered && frame->returned_ns < frame->entered_ns)
+        frame->returned_ns = frame->entered_ns;
     t->nesting = frame->outer;
     t->writing = true;
 }

@@ -53,7 +53,7 @@ void put_raw(Thread *t, const void *data, size_t size)
 
 void put_bulk(Thread *t, const void *data, size_t size)
 {
-    enum { STRIDE = BULK_BYTES / 8 };
+    enum { STRIDE = BULK_BYTES / 8, UNCACHED_BYTES = 1 << 16 };
     uint64_t written = t->control.bulk_written;
     for (size_t done = 0, part; done < size; done += part) {
         if (written % STRIDE == 0)
@@ -61,7 +61,11 @@ void put_bulk(Thread *t, const void *data, size_t size)
         if (!t->session->listening)
             return make_ring_private(t);
         part = LESSER(size - done, STRIDE - written % STRIDE);
-        memcpy((uint8_t *)t + BULK_AT + written % BULK_BYTES, (const uint8_t *)data + done, part);
+        uint8_t *to = (uint8_t *)t + BULK_AT + written % BULK_BYTES;
+        if (size >= UNCACHED_BYTES)
+            copy_uncached(to, (const uint8_t *)data + done, part);
+        else
+            memcpy(to, (const uint8_t *)data + done, part);
         STORE(t->control.bulk_written, written += part);
     }
 }

@@ -12,7 +12,7 @@ uintptr_t return_synthetic_result(void);
 void begin_synthetic(Thread *t, uintptr_t result);
 void end_synthetic(Thread *t);
 
-static inline bool is_synthetic(const Thread *t) { return t->standing_flags & SYNTHETIC; }
+static inline bool is_synthetic(const Thread *t) { return unlikely(t->standing_flags & SYNTHETIC); }
 
 /* Between these two, the recorder waits before it ends the recording. `begin_snapshot` does this too. */
 static inline Session *announce_snapshot(void)

@@ -4,25 +4,34 @@
 /* No real argument is larger. A larger count comes from an invalid call. */
 enum { LARGEST_ARRAY_BYTES = 1 << 26 };
 
-static inline void put_byte(Thread *t, uint8_t byte) { *t->at++ = byte; }
+/* The low `size` bytes of a word. After a store of a char, which may alias anything, the compiler
+ * would load all that it knew again. Nothing else in the agent has this type. */
+static inline void put_packed(Thread *t, uint64_t bytes, unsigned size)
+{
+    typedef unsigned long long Unaligned __attribute__((aligned(1)));
+    *(Unaligned *)t->at = bytes;
+    t->at += size;
+}
+
+static inline void put_byte(Thread *t, uint8_t byte) { put_packed(t, byte, 1); }
 static inline void put_nil(Thread *t) { put_byte(t, 0xc0); }
 static inline void put_bool(Thread *t, bool value) { put_byte(t, 0xc2 + value); }
 
 /* A type byte, then the low `size` bytes of the value, most significant first. */
 static inline void put_tagged(Thread *t, uint8_t tag, uint64_t value, unsigned size)
 {
-    uint8_t *at = t->at;
     value = __builtin_bswap64(value << (64 - 8 * size));
-    at[0] = tag;
-    memcpy(at + 1, &value, sizeof value);
-    t->at = at + 1 + size;
+    if (size < 8)
+        return put_packed(t, tag | value << 8, 1 + size);
+    put_byte(t, tag);
+    put_packed(t, value, size);
 }
 
 static inline void encode_uint(Thread *t, uint64_t value)
 {
     if (value < 0x80)
         put_byte(t, value);
-    else if (value <= UINT32_MAX)
+    else if (likely(value <= UINT32_MAX))
         put_tagged(t, 0xce, value, 4);
     else
         put_tagged(t, 0xcf, value, 8);
@@ -30,7 +39,13 @@ static inline void encode_uint(Thread *t, uint64_t value)
 
 HELPER void put_uint(Thread *t, uint64_t value) { encode_uint(t, value); }
 
-HELPER void put_handle(Thread *t, const void *handle, unsigned kind) { encode_uint(t, id_of(handle, kind)); }
+/* Gives the handle's object, which is NULL only if the handle is. */
+HELPER Object *put_handle(Thread *t, const void *handle, unsigned kind)
+{
+    Object *object = numbered(handle, kind);
+    encode_uint(t, object ? object->id : 0);
+    return object;
+}
 
 HELPER void put_int(Thread *t, int64_t value)
 {
@@ -74,7 +89,7 @@ void put_properties(Thread *t, const uint64_t *list);
 static inline bool readable(Thread *t, const void *start, size_t size)
 {
     uintptr_t page = (uintptr_t)start / PAGE;
-    if (size <= PAGE - (uintptr_t)start % PAGE && t->known_pages[page % KNOWN_PAGES] == page + 1)
+    if (likely(size <= PAGE - (uintptr_t)start % PAGE && t->known_pages[page % KNOWN_PAGES] == page + 1))
         return true;
     return probe_pages(t, start, size);
 }
@@ -129,6 +144,14 @@ HELPER void put_words(Thread *t, const void *words, size_t count, bool is_signed
 /* An output that was not written: nil for NULL, otherwise true. */
 static inline void put_unwritten(Thread *t, bool given) { given ? put_bool(t, true) : put_nil(t); }
 
+/* Of 4 or 8 bytes. */
+static inline uint64_t scalar_at(const void *data, size_t size)
+{
+    uint32_t half;
+    uint64_t whole;
+    return size == 4 ? (memcpy(&half, data, 4), half) : (memcpy(&whole, data, 8), whole);
+}
+
 /* put_program_data, made quick for the sizes of scalars. */
 static inline void put_small_data(Thread *t, const void *data, size_t size)
 {
@@ -136,12 +159,9 @@ static inline void put_small_data(Thread *t, const void *data, size_t size)
         put_program_data(t, data, size);
         return;
     }
+    uint64_t bytes = scalar_at(data, size);
     put_tagged(t, 0xc4, size, 1);
-    if (size == 4)
-        memcpy(t->at, data, 4);
-    else
-        memcpy(t->at, data, 8);
-    t->at += size;
+    put_packed(t, bytes, size);
 }
 
 /* The object whose handle is stored in these bytes, if any. */

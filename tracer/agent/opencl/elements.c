@@ -61,7 +61,7 @@ static Elements declared_type(void *kernel, unsigned index)
     Object *program = find_object(ASK(void *, clGetKernelInfo, kernel, CL_KERNEL_PROGRAM));
     if (!program || kind_of(program) != KIND_PROGRAM || !program->state)
         return UNTYPED;
-    uint64_t key = hash_bytes((uint64_t[]){program->id, label_of(kernel), index}, 3 * sizeof key) << 2;
+    uint64_t key = hash_bytes((uint64_t[]){program->id, label_of(find_object(kernel)), index}, 3 * sizeof key) << 2;
     uint64_t *slot = &cache[(key >> 24) % 256], cached = LOAD(*slot);
     if (cached >> 2 != key >> 2)
         STORE(*slot, cached = key | type_of_parameter(parameters_of(program->state, kernel_name(kernel)), index));

@@ -111,7 +111,8 @@ static Thread *check_pointers(Thread *t, void *const *pointers, size_t count)
 
 void bind_pointer(Thread *t, void *kernel, unsigned index, void *pointer)
 {
-    remember_argument(check_pointers(t, &pointer, 1), kernel, index, POINTER, &pointer, sizeof pointer);
+    t = check_pointers(t, &pointer, 1);
+    remember_argument(t, kernel_state(kernel), index, POINTER, &pointer, sizeof pointer);
 }
 
 void remember_setting(Thread *t, void *kernel, uint32_t name, const void *value, size_t size)

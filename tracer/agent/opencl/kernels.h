@@ -41,11 +41,12 @@ bool has_indirect_access(const KernelState *state);
 void clone_kernel_state(void *clone, void *source);
 const char *kernel_name(void *kernel);
 
-static inline KernelState *known_kernel(const void *kernel)
+static inline KernelState *state_if_kernel(const Object *object)
 {
-    Object *object = find_object(kernel);
-    return object && kind_of(object) == KIND_KERNEL ? object->state : NULL;
+    return likely(object && kind_of(object) == KIND_KERNEL) ? object->state : NULL;
 }
+
+static inline KernelState *known_kernel(const void *kernel) { return state_if_kernel(find_object(kernel)); }
 
 /* Of a kernel that the driver has accepted. */
 static inline KernelState *kernel_state(void *kernel)
@@ -58,20 +59,17 @@ static inline void *bytes_of(Argument *argument)
     return argument->size > sizeof argument->small ? argument->large : argument->small;
 }
 
-static inline void remember_argument(Thread *t, void *kernel, unsigned index, Form form,
+static inline void remember_argument(Thread *t, KernelState *state, unsigned index, Form form,
                                      const void *value, size_t size)
 {
-    KernelState *state = kernel_state(kernel);
-    Argument *argument = index < state->count ? &state->arguments[index] : add_argument(state, index);
+    Argument *argument = likely(index < state->count) ? &state->arguments[index] : add_argument(state, index);
     if (unlikely(argument->form != form || argument->size != size || (size != 4 && size != 8))) {
         store_argument(t, argument, form, value, size);
         return;
     }
     argument->recorded = t;
-    if (form != NO_VALUE && size == 4)
-        memcpy(argument->small, value, 4);
-    else if (form != NO_VALUE)
-        memcpy(argument->small, value, 8);
+    if (likely(form != NO_VALUE))
+        argument->word = (void *)scalar_at(value, size);
 }
 
 static inline bool takes_handle(void *kernel, unsigned index, const Object *candidate)

@@ -15,10 +15,12 @@ def _allocated(kind: str, more: str) -> str:
     return f"if (result) remember_allocation({{t}}, (Allocation){{{{{kind}, {fields}, {more}}}}});"
 
 
-# State that is kept whether or not the call is recorded. {t} is its thread, or NULL.
+# State that is kept whether or not the call is recorded. {t} is its thread, or NULL,
+# and {kernel} is its kernel's object.
 _KEPT = {
-    "clSetKernelArg": "if (!result) remember_argument({t}, kernel, arg_index,"
-    " arg_value ? VALUE : NO_VALUE, arg_value, arg_size);",
+    "clSetKernelArg": "if (!result) remember_argument({t},"
+    " state_if_kernel({kernel}) ?: new_kernel_state(kernel),"
+    " arg_index, arg_value ? VALUE : NO_VALUE, arg_value, arg_size);",
     "clSetKernelExecInfo": "if (!result)"
     " remember_setting({t}, kernel, param_name, param_value, param_value_size);",
     "clSetProgramSpecializationConstant": "STORE(any_specialized, true);",
@@ -115,7 +117,7 @@ def with_mid_run(function: Function) -> Function:
     if "image_desc" in function.params:
         kept = "if (result) note_levels(image_desc);"
     if kept:
-        after += f"\nif (!is_synthetic(t)) {{ {kept.format(t='t')} }}"
+        after += f"\nif (!is_synthetic(t)) {{ {kept.format(t='t', kernel='object_of_kernel')} }}"
     if name == "clSetUserEventStatus":
         after += "\nfinish_snapshot_reads(t);"
     if "host_ptr" in function.params:  # coarse shared memory is not captured as an input
@@ -129,7 +131,7 @@ def with_mid_run(function: Function) -> Function:
         before=before,
         after=after,
         idle_before=idle_before,
-        idle_after=_IDLE_AFTER.get(name, kept.format(t="NULL")),
+        idle_after=_IDLE_AFTER.get(name, kept.format(t="NULL", kernel="find_object(kernel)")),
         prepare=prepare,
     )
     if function.role != "launch":

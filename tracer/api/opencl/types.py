@@ -82,7 +82,7 @@ def function(
     **params: Type,
 ) -> Function:
     """One that returns a status."""
-    label = "label_of(kernel)" if "kernel" in params else ""
+    label = "label_of(object_of_kernel)" if "kernel" in params else ""
     return Function(name, STATUS, params, "result", role, label, before, after, does=does)
 
 
@@ -171,7 +171,7 @@ def enqueue(
         "event_wait_list": array(EVENT, "num_events_in_wait_list"),
         "event": out(new(EVENT)),
     }
-    label = "label_of(kernel)" if "kernel" in params else ""
+    label = "label_of(object_of_kernel)" if "kernel" in params else ""
     blocks = blocks_if if blocks_if in params else ""
     does = [Enqueue("command_queue", "event_wait_list", "event", blocks, order), *does]
     return Function(
