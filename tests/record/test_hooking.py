@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +12,7 @@ from offtrace.tracer import Trace, attach, record
 from offtrace.tracer.recorder import injector, park_frida, procfs
 from offtrace.tracer.recorder.ptrace import Stopped, mask_of
 from support.commands import OFFTRACE, run
+from support.opencl import compile_c
 from support.running import in_rounds, started
 
 
@@ -41,6 +43,13 @@ def test_an_exec_while_a_forked_child_lives_on(opencl_program, trace, tmp_path):
     recording = record(["sh", "-c", script, opencl_program("jobs/forking")], trace)
     assert (recording.exit_status, recording.failures) == (0, [])
     assert recording.calls
+
+
+def test_a_process_that_loads_the_hooks_too_slowly_is_reported(opencl_program, trace, tmp_path):
+    source = Path(__file__).parents[1] / "programs" / "loaders" / "slow_agent.c"
+    auditor = compile_c(tmp_path / "slow.so", source, "-shared", "-fPIC")
+    recording = record(["env", f"LD_AUDIT={auditor}", opencl_program("saxpy")], trace)
+    assert "within Frida's limit of 5 s" in recording.failures[0]
 
 
 def test_a_step_leaves_signals_as_they_were():

@@ -37,6 +37,11 @@ _UNOBTRUSIVE = {
     "unwind_broker": False,
     "thread_suspend_monitor": False,
 }
+# Frida then unmaps its loader, in which a thread of the process may still be running.
+_TOO_SLOW = (
+    "it did not load the hooks within Frida's limit of 5 s, which can also crash it; try again "
+    "when the machine is less busy"
+)
 _SIGNAL_WAIT_SECONDS = 0.05
 _first_program = threading.Lock()
 
@@ -109,7 +114,8 @@ def _hook(pid: int, kind: str, *hook_arguments: str) -> str:
     try:
         place_hooks(pid, kind, *hook_arguments)
     except Exception as error:  # Frida's errors share no base class
-        return str(getattr(error, "strerror", None) or error)
+        cause = str(getattr(error, "strerror", None) or error)
+        return _TOO_SLOW if "timed out trying to sync up" in cause else cause
     return ""
 
 
@@ -137,7 +143,9 @@ def answer(channel: socket.socket, *hook_arguments: str) -> None:
             case "H" | "T" as kind, name:
                 if refusal := _refusal(pid, uid):
                     _tell("gap", f"any calls of {name.strip()} are missing: {refusal}")
-                elif (error := _hook(pid, kind, *hook_arguments)) and _has_survived(channel):
+                elif (error := _hook(pid, kind, *hook_arguments)) and (
+                    error == _TOO_SLOW or _has_survived(channel)
+                ):
                     text = f"process {pid} could not be hooked, so its calls are missing: {error}"
                     _tell("failure", text)
 
