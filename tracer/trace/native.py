@@ -16,7 +16,7 @@ from offtrace.tracer.trace.packing import MALFORMED, MalformedError
 
 LIBRARY = "libofftrace-blocks.so"
 _PARAMETERS = {"merge": 5, "join": 3, "planes": 4, "tally": 7, "rows": 6, "issue": 2}
-_PARAMETERS |= {"distinct": 4, "split": 7, "pack": 6, "collect": 1}
+_PARAMETERS |= {"split": 7, "collect": 1}
 _NO_MEMORY, _FAULTS = -1, {-2: MALFORMED, -3: "has a record with the wrong values"}
 _PLANE_BYTES_A_RECORD = sum(np.dtype(type_).itemsize for type_ in TYPES)
 _PLANE_HEADERS_BYTES = 512
@@ -130,26 +130,18 @@ def split(payload: bytes, spans: Column, width: int, most_notes: int) -> Split:
     """Reorders `spans`, which has a start and a size for each record, all within the payload."""
     assert spans.dtype == np.uint32
     assert spans.flags.c_contiguous
-    library, source, records = _library(), _address(np.frombuffer(payload, "u1")), _address(spans)
-    which = np.empty(len(spans), np.int64)
-    count = _counted(library.offtrace_distinct(source, records, len(spans), _address(which)))
-    size, values = int(spans[:count, 1].sum()), count * max(width, 0)
-    room, note_counts = min(size, most_notes), np.empty(count, np.int64)
-    items = np.empty(values + room, np.uint64)
-    notes = _counted(
-        library.offtrace_split(
-            source, records, count, width, _address(items), room, _address(note_counts)
-        )
+    count, size, lanes = len(spans), int(spans[:, 1].sum()), max(width, 0) + 1
+    room = min(size, most_notes)
+    words = 2 + lanes + count * (1 + lanes) + room
+    out = np.empty(words + size // 8 + 1, np.int64)  # mostly left untouched
+    source, start = _address(np.frombuffer(payload, np.uint8)), _address(out)
+    distinct = _library().offtrace_split(
+        source, _address(spans), count, width, room, start, start + 8 * words
     )
-    counts, numbers = np.array([*[count] * width, notes]), np.empty(values + notes, np.int64)
-    packed = np.empty(size, np.uint8)
-    outputs = _address(counts), len(counts), _address(numbers), _address(packed)
-    size = _counted(library.offtrace_pack(source, _address(items), *outputs))
-    lanes = [*numbers[:values].reshape(max(width, 0), count), numbers[values:]]
-    return Split(which, note_counts, lanes, counts.tolist(), packed.data[:size])
-
-
-def _counted(result: int) -> int:
-    if result < 0:
-        raise MemoryError if result == _NO_MEMORY else MalformedError(_FAULTS[result])
-    return result
+    if distinct < 0:
+        raise MemoryError if distinct == _NO_MEMORY else MalformedError(_FAULTS[distinct])
+    notes, size, *counts = out[: 2 + lanes].tolist()
+    which, rest = out[2 + lanes :][:count], out[2 + lanes + count :]
+    note_counts, *numbers = rest[: lanes * distinct].reshape(lanes, distinct)
+    numbers.append(rest[lanes * distinct :][:notes])
+    return Split(which, note_counts, numbers, counts, out[words:].data.cast("B")[:size])

@@ -30,7 +30,7 @@ static inline uint64_t hash_of(const uint8_t *at, size_t size)
 }
 
 /* Numbers the spans by their bytes, moves the distinct ones to the front, and gives their count. */
-EXPORTED int64_t offtrace_distinct(const uint8_t *payload, Span *spans, size_t count, int64_t *numbers)
+static int64_t number_spans(const uint8_t *payload, Span *spans, size_t count, int64_t *numbers)
 {
     const int bits = 64 - __builtin_clzll(2 * count + 1);
     uint32_t *slots = calloc((1ul << bits) + MOST_PROBES, sizeof *slots), distinct = 0;
@@ -59,8 +59,8 @@ EXPORTED int64_t offtrace_distinct(const uint8_t *payload, Span *spans, size_t c
 /* Takes each record apart into a list of `width` values and any number of notes. If `width` is
  * negative, the list may be any or none. `spans` gets a row of `count` for each value, then the
  * notes, for which it has `room`. Gives the count of the notes. */
-EXPORTED int64_t offtrace_split(const uint8_t *payload, const Span *records, size_t count, int64_t width,
-                                Span *spans, size_t room, int64_t *note_counts)
+static int64_t take_apart(const uint8_t *payload, const Span *records, size_t count, int64_t width,
+                          Span *spans, size_t room, int64_t *note_counts)
 {
     Span *notes = spans + count * (width < 0 ? 0 : width);
     size_t found = 0;
@@ -92,19 +92,29 @@ EXPORTED int64_t offtrace_split(const uint8_t *payload, const Span *records, siz
     return found;
 }
 
-/* Numbers the spans of each lane, whose sizes become the counts of the distinct ones. Copies those
- * to `packed`, and gives its size. */
-EXPORTED int64_t offtrace_pack(const uint8_t *payload, Span *spans, int64_t *lane_sizes, size_t lanes,
-                               int64_t *numbers, uint8_t *packed)
+/* There is a lane for each of the `width` values, and a last one for the notes. Gives the count of
+ * the distinct records. `out` gets, as `Split` in trace/native.py describes them: the count of the
+ * notes and the size of `packed`, `counts`, `which`, `note_counts` and `numbers`. */
+EXPORTED int64_t offtrace_split(const uint8_t *payload, Span *records, size_t count, int64_t width,
+                                size_t room_for_notes, int64_t *out, uint8_t *packed)
 {
-    size_t size = 0;
-    for (size_t lane = 0; lane < lanes; lane++) {
-        const size_t count = lane_sizes[lane];
-        if ((lane_sizes[lane] = offtrace_distinct(payload, spans, count, numbers)) < 0)
-            return NO_MEMORY;
-        for (const Span *span = spans; span < spans + lane_sizes[lane]; size += span++->size)
-            memcpy(packed + size, payload + span->start, span->size);
-        spans += count, numbers += count;
+    const size_t lanes = width < 0 ? 1 : width + 1;
+    int64_t *counts = out + 2, *which = counts + lanes, *note_counts = which + count;
+    const int64_t distinct = number_spans(payload, records, count, which);
+    Span *spans = distinct < 0 ? NULL : malloc((distinct * lanes + room_for_notes + 1) * sizeof *spans);
+    if (!spans)
+        return NO_MEMORY;
+    const int64_t notes = take_apart(payload, records, distinct, width, spans, room_for_notes, note_counts);
+    int64_t result = notes < 0 ? notes : distinct, size = 0;
+    for (size_t lane = 0; lane < lanes && result >= 0; lane++) {
+        Span *first = spans + lane * distinct;
+        int64_t *numbers = note_counts + (lane + 1) * distinct;
+        if ((counts[lane] = number_spans(payload, first, lane + 1 < lanes ? distinct : notes, numbers)) < 0)
+            result = NO_MEMORY;
+        for (int64_t each = 0; each < counts[lane]; size += first[each++].size)
+            memcpy(packed + size, payload + first[each].start, first[each].size);
     }
-    return size;
+    free(spans);
+    out[0] = notes, out[1] = size;
+    return result;
 }
