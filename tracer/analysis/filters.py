@@ -14,7 +14,7 @@ from offtrace.tracer.model import effects
 from offtrace.tracer.model.effects import FROM_DEVICE, MAPPED, Access
 from offtrace.tracer.model.memory import Memory
 from offtrace.tracer.model.model import Model
-from offtrace.tracer.model.references import references_in
+from offtrace.tracer.model.references import ReferenceFinder
 from offtrace.tracer.trace.batch import Batch
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.reader import Trace
@@ -162,11 +162,12 @@ class _Involvement:
         self._name, self._line = (name, "") if key == "object" else ("", name)
         self._object_id = object_id_of(trace, self._name)
         self._model, self._named = Model(trace), set[Memory]()
+        self._references = ReferenceFinder()
 
     def __call__(self, batch: Batch) -> Column:
         marks = np.zeros(len(batch.columns.id), np.uint8)
         for group in batch.groups.values() if self._object_id else ():
-            for rows, objects, _, ownership, _ in references_in(group, bool):
+            for rows, objects, _, ownership, _ in self._references.in_group(group):
                 named = group.positions[rows[objects == self._object_id]]
                 marks[named] = np.maximum(marks[named], _MAKES if ownership == "new" else _NAMES)
         first = int(batch.columns.id[0]) if len(marks) else 0

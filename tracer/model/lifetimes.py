@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offtrace.tracer.model.references import references_in
+from offtrace.tracer.model.references import ReferenceFinder
 from offtrace.tracer.trace.batch import Batch
 from offtrace.tracer.trace.columns import Column, Growing
 
-_CHANGES = {"new": 1, "retain": 1, "release": -1}
-_MAKES, _USES, _SHARES, _OPENS = range(4)  # the last is before the batch's first call
 _POSITION_BITS = 20  # a block has fewer calls
+_CHANGES = {"new": 1, "retain": 1, "release": -1}
+_MAKES, _USES, _SHARES, _OPENS = range(4)  # the last comes before the batch's first call
 
 
 class Kind:
@@ -26,9 +26,8 @@ class Kind:
 
     def _refresh(self) -> None:
         # A `shared` one may outlive its references: another object, or a callback, may hold it.
-        self.id, self.made, self.released, self.references, self.maker, self.shared = (
-            column.values for column in self._columns
-        )
+        self.id, *self.state = (column.values for column in self._columns)
+        self.made, self.released, self.references, self.maker, self.shared = self.state
 
     def rows_of(self, ids: Column) -> Column:
         """Adds those that are new. `ids` are sorted and distinct."""
@@ -53,85 +52,95 @@ class LateUse(NamedTuple):
     released: int
 
 
+class _Events(NamedTuple):
+    objects: Column
+    positions: Column
+    change: int  # of the reference count
+    role: int
+
+
 class Lifetimes:
     def __init__(self, *, with_uses: bool) -> None:
         self.kinds: dict[int, Kind] = defaultdict(Kind)
-        self._with_uses = with_uses
+        self._references = ReferenceFinder(with_uses=with_uses)
 
     def advance(self, batch: Batch) -> list[LateUse]:
         """Gives the uses of objects that had no reference left."""
-        events, uses = [], defaultdict[int, list[Column]](list)
+        events: list[_Events] = []
+        uses = []
         for group in batch.groups.values():
             callbacks = [n for n, t in group.function.params.items() if t.kind == "callback"]
-            for rows, objects, named, effect, is_output in references_in(
-                group, lambda effects: self._with_uses or effects != {"use"}
-            ):
-                positions = group.positions.take(rows)
-                if effect == "use" and not is_output and not callbacks:
-                    # Most are such. They change nothing, so they need not be sorted.
-                    events.append(np.array(np.broadcast_arrays(named, -1, 0, _OPENS)))
-                    keys, kinds = _keys(objects, positions), _kinds_of(named)
-                    for kind in kinds:
-                        uses[kind].append(keys[objects & 0xFF == kind] if kinds[1:] else keys)
+            for found in self._references.in_group(group):
+                rows, objects, named, effect, is_output = found
+                positions, change = group.positions.take(rows), _CHANGES.get(effect, 0)
+                role = _MAKES if effect == "new" else _SHARES if is_output else _USES
+                if (effect, role) != ("use", _USES):
+                    events.append(_Events(objects, positions, change, role))
                     continue
-                succeeded = group.succeeded[rows]
-                changes = (succeeded | (effect == "new")) * _CHANGES.get(effect, 0)
-                roles = np.full(len(rows), _SHARES if is_output else _USES)
-                if effect == "new":  # a handle that came with an error may be released, or not
-                    roles = np.where(succeeded, _MAKES, _SHARES)
-                for name in callbacks * (effect == "use"):
-                    roles[group.parameter(name).array(bool)[rows]] = _SHARES
-                events.append(np.array([objects, positions, changes, roles]))
-        if not events:
-            return []
-        merged = np.concatenate(events, axis=1)
-        return [
-            use
-            for kind in _kinds_of(merged[0])
-            for use in _count(
-                self.kinds[kind], batch, merged.compress(merged[0] & 0xFF == kind, 1), uses[kind]
-            )
+                # Most are such. They change nothing, so they need not be sorted.
+                uses.append(_keys(objects, positions))
+                events.append(_Events(named, np.full(len(named), -1), 0, _OPENS))
+                for name in callbacks:
+                    held = group.parameter(name).array(bool)[rows]
+                    events.append(_Events(objects[held], positions[held], 0, _SHARES))
+        return self._count(batch, events, uses) if any(len(e.objects) for e in events) else []
+
+    def _count(self, batch: Batch, events: list[_Events], uses: list[Column]) -> list[LateUse]:
+        """`uses` has the keys of plain uses, whose objects each have an event that `_OPENS`."""
+        objects, positions, changes, roles = _in_order(batch, events)
+        is_first = np.append(True, objects[1:] != objects[:-1])
+        firsts, owners = np.flatnonzero(is_first), np.cumsum(is_first) - 1
+        ids = objects[firsts]
+        places = [
+            (self.kinds[number], chosen, self.kinds[number].rows_of(ids[chosen]))
+            for number in np.flatnonzero(np.bincount(ids & 0xFF)).tolist()
+            for chosen in [np.flatnonzero(ids & 0xFF == number)]
         ]
+        state = np.empty((5, len(ids)), np.int64)
+        for kind, chosen, rows in places:
+            state[:, chosen] = [column.take(rows) for column in kind.state]
+        made, released, references, maker, shared = state
 
+        sums, calls = np.cumsum(changes), batch.columns
+        after = sums + (references - (sums - changes)[firsts])[owners]
+        makes, ends = np.flatnonzero(roles == _MAKES), np.flatnonzero((changes < 0) & (after == 0))
+        made[owners[makes]] = calls.id[positions[makes]]
+        maker[owners[makes]] = calls.function[positions[makes]]
+        shared[owners[roles == _SHARES]] = True
+        released[owners[ends]] = calls.id[positions[ends]]
+        references[:] = after[np.append(firsts[1:], 0) - 1]
+        for kind, chosen, rows in places:
+            for column, values in zip(kind.state, state[:, chosen], strict=True):
+                column[rows] = values
 
-def _kinds_of(objects: Column) -> list[int]:
-    kinds: list[int] = np.flatnonzero(np.bincount(objects & 0xFF)).tolist()
-    return kinds
+        is_known = ((made >= 0) & (shared == 0))[owners]
+        late = np.flatnonzero(is_known & (after - changes <= 0) & (roles == _USES))
+        where = positions[late]
+        if uses and (is_dead := is_known & (after <= 0)).any():
+            used = np.concatenate(uses)
+            before = np.searchsorted(_keys(objects, positions), used) - 1
+            found = np.flatnonzero(is_dead.take(before))
+            late = np.append(late, before[found])
+            where = np.append(where, used[found] % (1 << _POSITION_BITS) - 1)
+        columns = np.array([where, objects[late], released[owners[late]]])
+        order = np.lexsort([*columns[:2], columns[1] & 0xFF])
+        return list(map(LateUse, *columns[:, order].tolist()))
 
 
 def _keys(objects: Column, positions: Column) -> Column:
-    """They sort one kind's events by object, and then by call."""
-    return np.asarray((objects >> 8 << _POSITION_BITS) + (positions + 1))
+    """They sort by object, and then by call."""
+    return np.asarray((objects << _POSITION_BITS) + (positions + 1))
 
 
-def _count(kind: Kind, batch: Batch, events: Column, uses: list[Column]) -> list[LateUse]:
-    """`uses` has the keys of plain uses, whose objects each have an event that `_OPENS`."""
-    keys = _keys(events[0], events[1])
-    order = np.argsort(keys, kind="stable")
-    objects, positions, changes, roles = events.take(order, axis=1)
-    first = np.append(True, objects[1:] != objects[:-1])
-    last, owners = np.append(first[1:], True), np.cumsum(first) - 1
-    distinct_rows = kind.rows_of(objects[first])
-    rows, calls = distinct_rows[owners], batch.columns.id[positions]
-    sums = np.cumsum(changes)
-    after = sums + (kind.references[distinct_rows] - (sums - changes)[first])[owners]
-
-    makes = roles == _MAKES
-    kind.made[rows[makes]] = calls[makes]
-    kind.maker[rows[makes]] = batch.columns.function[positions[makes]]
-    kind.shared[rows[roles == _SHARES]] = True
-    ends = (changes < 0) & (after == 0)
-    kind.released[rows[ends]] = calls[ends]
-    kind.references[distinct_rows] = after[last]
-
-    is_known = (kind.made[rows] >= 0) & ~kind.shared[rows]
-    late = np.flatnonzero(is_known & (after - changes <= 0) & (roles == _USES))
-    places = positions[late]
-    if uses and (is_dead := is_known & (after <= 0)).any():
-        used = np.concatenate(uses)
-        before = np.searchsorted(keys.take(order), used) - 1
-        found = np.flatnonzero(is_dead.take(before))
-        late = np.append(late, before[found])
-        places = np.append(places, used[found] % (1 << _POSITION_BITS) - 1)
-    columns = np.array([places, objects[late], kind.released[rows[late]]])
-    return list(map(LateUse, *columns[:, np.lexsort(columns[:2])].tolist()))
+def _in_order(batch: Batch, events: list[_Events]) -> Column:
+    """The fields of `_Events` as rows, sorted by their keys."""
+    objects, positions, changes, roles = zip(*events, strict=True)
+    sizes = [*map(len, objects)]
+    table = np.array(
+        [*map(np.concatenate, (objects, positions)), *np.repeat([changes, roles], sizes, axis=1)]
+    )
+    failed = ~batch.succeeded.take(table[1])
+    is_new = table[3] == _MAKES
+    table[2, failed & ~is_new] = 0
+    table[3, failed & is_new] = _SHARES  # a handle that came with an error may be released, or not
+    return table.take(np.argsort(_keys(table[0], table[1]), kind="stable"), axis=1)

@@ -1,6 +1,6 @@
 """The objects that calls name, found from the table's types."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -54,21 +54,34 @@ def typed_values(function: Function) -> dict[str, Type]:
     return {**function.params, "result": function.result}
 
 
-def references_in(group: Group, wanted: Callable[[set[Ownership]], object]) -> Iterator[References]:
-    """`wanted` picks parameters by their effects."""
-    for name, type_ in typed_values(group.function).items():
-        effects = effects_in(type_)
-        if not effects or not wanted(effects) or not any((column := group.distinct(name)).values):
-            continue
-        effect = next(iter(effects)) if len(effects) == 1 else "found"
-        is_output = type_.out or name == "result"
-        if type_.kind != "choice":
-            yield References(*_handles(type_, column), effect, is_output)
-            continue
-        for key, rows in group.parameter(type_.by).rows_by_case(type_.cases):
-            if effects_in(case := type_.element if key is None else type_.cases[key]):
-                places, objects, named = _handles(case, column.take(rows))
-                yield References(rows.take(places), objects, named, effect, is_output)
+class ReferenceFinder:
+    """For the groups of one trace. Without uses, it leaves out the values that are only that."""
+
+    def __init__(self, *, with_uses: bool = True) -> None:
+        self._ignored = [set[Ownership]()] + [{"use"}] * (not with_uses)
+        self._plans: dict[str, list[tuple[str, Type, Ownership]]] = {}
+
+    def _plan(self, function: Function) -> list[tuple[str, Type, Ownership]]:
+        if function.name not in self._plans:
+            self._plans[function.name] = [
+                (name, type_, next(iter(effects)) if len(effects) == 1 else "found")
+                for name, type_ in typed_values(function).items()
+                if (effects := effects_in(type_)) not in self._ignored
+            ]
+        return self._plans[function.name]
+
+    def in_group(self, group: Group) -> Iterator[References]:
+        for name, type_, effect in self._plan(group.function):
+            if not any((column := group.distinct(name)).values):
+                continue
+            is_output = type_.out or name == "result"
+            if type_.kind != "choice":
+                yield References(*_handles(type_, column), effect, is_output)
+                continue
+            for key, rows in group.parameter(type_.by).rows_by_case(type_.cases):
+                if effects_in(case := type_.element if key is None else type_.cases[key]):
+                    places, objects, named = _handles(case, column.take(rows))
+                    yield References(rows.take(places), objects, named, effect, is_output)
 
 
 def _handles(type_: Type, column: Distinct) -> tuple[Column, Column, Column]:
@@ -84,5 +97,7 @@ def _handles(type_: Type, column: Distinct) -> tuple[Column, Column, Column]:
         counts, starts = sizes.take(column.which), (np.cumsum(sizes) - sizes).take(column.which)
         return np.repeat(np.arange(len(counts)), counts), named.take(ranges(starts, counts)), named
     objects = named.take(column.which)
+    if named.all():
+        return np.arange(len(objects)), objects, named
     rows = np.flatnonzero(objects != 0)
     return rows, objects.take(rows), named[named != 0]
