@@ -16,6 +16,7 @@ from offtrace.tracer.analysis.timeline import Timeline
 from offtrace.tracer.model.api_model import ApiModel
 from offtrace.tracer.model.cuda import CudaModel
 from offtrace.tracer.model.memory import Memory
+from offtrace.tracer.model.model import Detail
 from offtrace.tracer.model.omp.model import OmpModel
 from offtrace.tracer.model.opencl.model import OpenCLModel
 from offtrace.tracer.model.pausing import Steps
@@ -39,7 +40,7 @@ class BlockHistory:
 class BrowserIndex:
     def __init__(self, trace: Trace) -> None:
         self.trace, self.calls = trace, len(trace)
-        self._survey, self.timeline = Survey(trace), Timeline(trace)
+        self._survey, self.timeline = Survey(trace, Detail.OBJECTS), Timeline(trace)
         self._details = {api: details_of(api) for api in self._survey.model.apis.values()}
         self.blocks: dict[str, BlockHistory] = {}
         self._changes = Growing(np.int32), Growing(np.int32)  # call; block, or its complement

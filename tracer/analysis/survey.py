@@ -61,9 +61,9 @@ class Progress:
 
 
 class Survey:
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: Trace, detail: Detail = Detail.TOTALS) -> None:
         self.trace = trace
-        self.model = Model(trace, Detail.TOTALS)
+        self.model = Model(trace, detail)
         self.functions = Tally(len(trace.table.functions))
         self.failures = np.zeros(len(trace.table.functions), np.int64)
         self.in_calls_ns = 0

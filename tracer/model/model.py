@@ -24,7 +24,8 @@ _ENQUEUES, _BUILDS = functions_with(declared.Enqueue), functions_with(declared.B
 
 
 class Detail(Enum):
-    TOTALS = auto()  # no launches, and plain transfers come as columns
+    TOTALS = auto()  # no kernels or launches, and plain transfers come as columns
+    OBJECTS = auto()  # the same effects, but it knows the kernels
     CHANGES = auto()  # launches are left out where they use only what their neighbours use
     ALL = auto()
 
@@ -37,8 +38,9 @@ class Model:
 
     def __init__(self, trace: Trace, detail: Detail = Detail.ALL) -> None:
         self._detail, table = detail, trace.table
+        self._only_totals = detail in (Detail.TOTALS, Detail.OBJECTS)
         self.apis = {
-            api: _MODELS.get(api, ApiModel)(trace, with_launches=detail != Detail.TOTALS)
+            api: _MODELS.get(api, ApiModel)(trace, with_launches=not self._only_totals)
             for api in dict.fromkeys(table.apis)
         }
         for api in self.apis.values():
@@ -67,18 +69,19 @@ class Model:
         handled, loops = np.zeros(len(batch.columns.id), bool), []
         for name, group in batch.groups.items():
             opencl = self._opencl if self._api_of[name] is self._opencl else None
-            if self._detail == Detail.TOTALS and (transfers := _in_bulk(batch, group)):
+            if self._only_totals and (transfers := _in_bulk(batch, group)):
                 yield transfers
             elif not self._plans[name]:
                 continue
             elif opencl and name in MAKE_KERNELS:
-                opencl.builds.add_kernels(group)  # ahead of time, which no earlier call can tell
+                if self._detail != Detail.TOTALS:  # ahead of time, which no earlier call can tell
+                    opencl.builds.add_kernels(group)
             elif opencl and is_in_loops(effects_of(name)):
                 loops.append(group)  # these are most of a long trace
             else:
                 handled[group.positions[group.succeeded | (name in _BUILDS)]] = True
         barriers, opencl = batch.columns.id[handled], self._opencl
-        rows = opencl.loop_rows(batch, loops, barriers) if opencl else np.empty((0, 4))
+        rows = opencl.loop_rows(batch, loops, barriers) if opencl and loops else np.empty((0, 4))
         ahead, plans = zip(*rows.T.tolist(), strict=True), self._plans
         counts = np.diff(np.searchsorted(rows[:, 0], barriers), prepend=0).tolist()
         for call, count in zip(batch.calls(np.flatnonzero(handled)), counts, strict=True):
