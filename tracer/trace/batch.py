@@ -44,7 +44,7 @@ class Batch:
         return {group.function.name: group for group in groups.values()}
 
     def calls(self, positions: Column) -> Iterator[Call]:
-        return self._decoder.calls(self.number, positions)
+        return self._decoder.calls(self.number, positions, vars(self).get("groups"))
 
     def _notes_near(self, word: str) -> Iterator[tuple[int, Note]]:
         """The notes of the records that hold this word, each with its row."""

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
-from itertools import chain, count, islice, repeat
+from itertools import chain, count, islice, pairwise, repeat
 from typing import TypeVar
 
 import numpy as np
@@ -146,9 +146,12 @@ class Decoder:
         """The block's calls at these positions, by their function's number."""
         source = self._call_block(number)
         functions = source.columns.function.take(chosen)
+        positions, counts = chosen.take(functions.argsort(kind="stable")), np.bincount(functions)
+        used = np.flatnonzero(counts)
+        spans = pairwise([0, *counts.take(used).cumsum().tolist()])
         return {
-            function: Group(source, self._types(function), chosen[functions == function])
-            for function in np.flatnonzero(np.bincount(functions)).tolist()
+            function: Group(source, self._types(function), positions[start:end])
+            for function, (start, end) in zip(used.tolist(), spans, strict=True)
         }
 
     def in_order(
@@ -159,9 +162,20 @@ class Decoder:
         functions = self.columns(number).function.take(chosen)
         return map(next, map(sources.__getitem__, functions.tolist()))
 
-    def calls(self, number: int, chosen: Column) -> Iterator[Call]:
-        """The block's calls at these positions, each with its return wherever that is."""
-        return self.in_order(number, chosen, lambda group: group.calls(self._labels))
+    def calls(
+        self, number: int, chosen: Column, known: Mapping[str, Group] | None = None
+    ) -> Iterator[Call]:
+        """The block's calls at these positions, each with its return wherever that is.
+
+        `known` has groups of this block, whose values need not be unpacked again.
+        """
+
+        def calls_of(group: Group) -> Iterator[Call]:
+            other = known.get(group.function.name) if known else None
+            is_same = other and np.array_equal(other.positions, group.positions)
+            return (other if other and is_same else group).calls(self._labels)
+
+        return self.in_order(number, chosen, calls_of)
 
     def steps(self, process: int | None, skip: Skip | None = None) -> Iterator[Step]:
         waiting: dict[int, Call] = {}
