@@ -59,6 +59,12 @@ class _Events(NamedTuple):
     role: int
 
 
+class _Uses(NamedTuple):
+    named: Column  # the same objects, with fewer repeats
+    objects: Column
+    positions: Column
+
+
 class Lifetimes:
     def __init__(self, *, with_uses: bool) -> None:
         self.kinds: dict[int, Kind] = defaultdict(Kind)
@@ -78,15 +84,15 @@ class Lifetimes:
                     events.append(_Events(objects, positions, change, role))
                     continue
                 # Most are such. They change nothing, so they need not be sorted.
-                uses.append(_keys(objects, positions))
+                uses.append(_Uses(named, objects, positions))
                 events.append(_Events(named, np.full(len(named), -1), 0, _OPENS))
                 for name in callbacks:
                     held = group.parameter(name).array(bool)[rows]
                     events.append(_Events(objects[held], positions[held], 0, _SHARES))
         return self._count(batch, events, uses) if any(len(e.objects) for e in events) else []
 
-    def _count(self, batch: Batch, events: list[_Events], uses: list[Column]) -> list[LateUse]:
-        """`uses` has the keys of plain uses, whose objects each have an event that `_OPENS`."""
+    def _count(self, batch: Batch, events: list[_Events], uses: list[_Uses]) -> list[LateUse]:
+        """The objects of `uses` each have an event that `_OPENS`."""
         objects, positions, changes, roles = _in_order(batch, events)
         is_first = np.append(True, objects[1:] != objects[:-1])
         firsts, owners = np.flatnonzero(is_first), np.cumsum(is_first) - 1
@@ -116,8 +122,10 @@ class Lifetimes:
         is_known = ((made >= 0) & (shared == 0))[owners]
         late = np.flatnonzero(is_known & (after - changes <= 0) & (roles == _USES))
         where = positions[late]
-        if uses and (is_dead := is_known & (after <= 0)).any():
-            used = np.concatenate(uses)
+        is_dead = is_known & (after <= 0)
+        dying_kinds = np.bincount(objects[is_dead] & 0xFF, minlength=256)
+        if uses := [each for each in uses if dying_kinds.take(each.named & 0xFF).any()]:
+            used = np.concatenate([_keys(each.objects, each.positions) for each in uses])
             before = np.searchsorted(_keys(objects, positions), used) - 1
             found = np.flatnonzero(is_dead.take(before))
             late = np.append(late, before[found])

@@ -72,15 +72,15 @@ class ReferenceFinder:
 
     def in_group(self, group: Group) -> Iterator[References]:
         for name, type_, effect in self._plan(group.function):
-            if not any((column := group.distinct(name)).values):
-                continue
             is_output = type_.out or name == "result"
             if type_.kind != "choice":
-                yield References(*_handles(type_, column), effect, is_output)
+                if any((column := group.distinct(name)).values):
+                    yield References(*_handles(type_, column), effect, is_output)
                 continue
+            # Most queries' answers can hold no handle, and are then left packed.
             for key, rows in group.parameter(type_.by).rows_by_case(type_.cases):
                 if effects_in(case := type_.element if key is None else type_.cases[key]):
-                    places, objects, named = _handles(case, column.take(rows))
+                    places, objects, named = _handles(case, group.distinct(name).take(rows))
                     yield References(rows.take(places), objects, named, effect, is_output)
 
 
