@@ -110,8 +110,10 @@ class Waste:
                 for memory, access, _, read_only in effect.operands:
                     if memory.freed:
                         self.dangling.setdefault(memory, effect.call)
-                    is_input = read_only and memory.variable
-                    self._use(memory, _Since.MAPPED_TO if is_input else _SINCE[access])
+                    since = _Since.MAPPED_TO if read_only and memory.variable else _SINCE[access]
+                    contents = self._contents.get(memory.parent or memory)
+                    if contents and contents.applied < since:  # it seldom is, and a call costs
+                        self._use(memory, since)
             case Transfer():
                 self._transfer(effect)
             case effects.Allocated():

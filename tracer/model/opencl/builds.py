@@ -53,7 +53,7 @@ class Builds:
         self.programs: dict[int, Program] = {}
         self.kernels: dict[int, Kernel] = {}
         self.source = lru_cache(16)(self._read_source)
-        self._signatures = lru_cache(1 << 12)(self._read_signature)
+        self.signature_of = lru_cache(1 << 12)(self._read_signature)
 
     def advance(self, stop: int) -> "Builds":
         """Reads the trace up to this call."""
@@ -119,7 +119,7 @@ class Builds:
 
     def signature(self, kernel_id: int) -> KernelSignature:
         kernel = self.kernels.get(kernel_id)
-        return self._signatures(kernel.program, kernel.name) if kernel else KernelSignature()
+        return self.signature_of(kernel.program, kernel.name) if kernel else KernelSignature()
 
     def _read_signature(self, program: int, name: str) -> KernelSignature:
         return signature_in(self.source(program), name)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import cache, lru_cache
 
 import numpy as np
 import xxhash
@@ -31,9 +32,10 @@ from offtrace.tracer.model.effects import (
 from offtrace.tracer.model.loops import LAUNCH, RETAIN, kernel_rows, thinned, without_plain_values
 from offtrace.tracer.model.mappings import Mappings
 from offtrace.tracer.model.memory import Box, Device, Memory, Section
-from offtrace.tracer.model.opencl.builds import Builds
+from offtrace.tracer.model.opencl.builds import Builds, Kernel
 from offtrace.tracer.model.opencl.images import Image, image_made_by
 from offtrace.tracer.model.opencl.probes import is_probe
+from offtrace.tracer.model.opencl.signatures import KernelSignature
 from offtrace.tracer.model.times import runs_in
 from offtrace.tracer.trace import packing
 from offtrace.tracer.trace.batch import Batch, Group
@@ -44,6 +46,7 @@ from offtrace.tracer.trace.reader import Trace
 _MEMORY_KINDS = ("buffer", "image", "pipe")
 _BIND_OTHERWISE = {*functions_with(declared.Clone), *(n for n in BINDS if not BINDS[n].size)}
 _LOOP_CALLS = 8  # between two other calls, from which on thinning pays
+_UNKNOWN_KERNEL = Kernel("", 0, 0)
 
 
 class OpenCLModel(ApiModel):
@@ -56,6 +59,9 @@ class OpenCLModel(ApiModel):
         self.images: dict[int, Image] = {}
         self._shapes: dict[Image, Image] = {}  # so that equal ones are kept once
         self._contexts: dict[int, list[int]] = {}
+        self._device = cache(self._new_device)
+        # Libraries make a new kernel object for each launch, and give it the same buffers.
+        self._setting = lru_cache(1 << 10)(self._new_setting)
         self._device_names = {f.get("object"): f["name"] for f in trace.facts(notes.DEVICE)}
 
     def handler(self, effect: declared.Effect) -> Handler | None:
@@ -93,7 +99,7 @@ class OpenCLModel(ApiModel):
         self._contexts[call.result] = note["devices"] if note else as_list(call.args.get("devices"))
         return ()
 
-    def _device(self, key: int) -> Device:
+    def _new_device(self, key: int) -> Device:
         label = self.trace.table.object_name(key) if key else "device"
         return Device(label, self._device_names.get(key, label))
 
@@ -206,19 +212,20 @@ class OpenCLModel(ApiModel):
                 self.blocks.find(call.process, at, or_end=True) for at in as_list(argument.value)
             ]
         index = call.args[effect.position] if isinstance(effect, declared.Bind) else NO_ARGUMENT
-        argument.operands = [self._operand(call.args["kernel"], index, m) for m in memories if m]
+        signature = self.builds.signature(call.args["kernel"])
+        argument.operands = [_operand(signature, index, memory) for memory in memories if memory]
         return ()
 
-    def _operand(self, kernel: int, index: int, memory: Memory) -> Operand:
-        parameters = self.builds.signature(kernel).parameters
-        if not 0 <= index < len(parameters):
-            return Operand(memory, Access.MAY_WRITE, index, memory.read_only)
-        parameter = parameters[index]
-        return Operand(memory, parameter.access, index, memory.read_only or parameter.read_only)
+    def _new_setting(self, program: int, kernel: str, index: int, memory: Memory) -> Argument:
+        """It stands for all equal ones, so it names no call."""
+        operand = _operand(self.builds.signature_of(program, kernel), index, memory)
+        return Argument(-1, [memory.key, b""], 8, [operand])
 
     def _launch(self, call: int, kernel: int) -> Launched:
-        arguments = self.arguments.of[kernel].values()
-        return Launched(call, [each for argument in arguments for each in argument.operands])
+        operands: list[Operand] = []
+        for argument in self.arguments.of[kernel].values():
+            operands += argument.operands
+        return Launched(call, operands)
 
     def loop_rows(self, batch: Batch, groups: list[Group], barriers: Column) -> Column:
         """The `kernel_rows` that matter. `barriers` are the other calls that are followed."""
@@ -231,18 +238,15 @@ class OpenCLModel(ApiModel):
 
     def follow_loop(self, rows: Iterable[Sequence[int]]) -> Iterator[Effect]:
         """It keeps only the settings that change which memory objects a kernel has."""
-        arguments, objects = self.arguments.of, self.objects
+        arguments, kernels, find = self.arguments.of, self.builds.kernels, self.objects.get
         for call, kernel, index, handle in rows:
             if index == LAUNCH:
                 yield self._launch(call, kernel)
             elif index < 0:
                 self.arguments.count(kernel, 1 if index == RETAIN else -1)
-            elif handle and (memory := objects.get(handle)):
-                old = arguments[kernel].get(index)
-                if old and old.operands and old.operands[0].memory is memory:
-                    continue
-                operands = [self._operand(kernel, index, memory)]
-                arguments[kernel][index] = Argument(call, [handle, b""], 8, operands)
+            elif handle and (memory := find(handle)):
+                made = kernels.get(kernel, _UNKNOWN_KERNEL)
+                arguments[kernel][index] = self._setting(made.program, made.name, index, memory)
             else:
                 arguments[kernel].pop(index, None)
 
@@ -251,6 +255,13 @@ class OpenCLModel(ApiModel):
 
     def is_probe(self, failed: Call) -> bool:
         return is_probe(failed)
+
+
+def _operand(signature: KernelSignature, index: int, memory: Memory) -> Operand:
+    if not 0 <= index < len(signature.parameters):
+        return Operand(memory, Access.MAY_WRITE, index, memory.read_only)
+    parameter = signature.parameters[index]
+    return Operand(memory, parameter.access, index, memory.read_only or parameter.read_only)
 
 
 def _box(frame: Hashable, origin: Sequence[int], region: Sequence[int]) -> Box:
