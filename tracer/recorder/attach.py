@@ -13,11 +13,12 @@ from offtrace.tracer.recorder import preflight, procfs
 from offtrace.tracer.recorder.descendants import GATE_VARIABLE, Descendants
 from offtrace.tracer.recorder.hooking import Injector
 from offtrace.tracer.recorder.job_processes import refuse_launcher
+from offtrace.tracer.recorder.listening import listen
 from offtrace.tracer.recorder.meta import describe_run
 from offtrace.tracer.recorder.options import Options
 from offtrace.tracer.recorder.output import Output
 from offtrace.tracer.recorder.recording import Recorder, Recording
-from offtrace.tracer.recorder.service import Service, listen
+from offtrace.tracer.recorder.service import Service
 from offtrace.tracer.recorder.shared_memory import SharedMemory
 from offtrace.tracer.recorder.signals import handling
 from offtrace.tracer.recorder.target import Target

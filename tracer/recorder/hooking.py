@@ -13,9 +13,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from offtrace.tracer import agent
-from offtrace.tracer.agent.layout import STALL_SECONDS
 from offtrace.tracer.recorder.descendants import GATE_VARIABLE
-from offtrace.tracer.recorder.service import listen
+from offtrace.tracer.recorder.listening import listen
 
 _EXIT_SECONDS = 10
 _SIGNAL_SECONDS = 2
@@ -110,6 +109,8 @@ class Injector:
 
     def hook(self, pid: int) -> str:
         """Hooks a process that is running, and ends. Returns the cause if that failed."""
+        from offtrace.tracer.agent.layout import STALL_SECONDS  # `record` would wait for it
+
         answer = self._ask(b"A%d" % pid, STALL_SECONDS)
         failures = self.stop()
         if answer:
@@ -120,12 +121,13 @@ class Injector:
         """Ends the injector, and returns its failures."""
         assert self._process.stdin
         self._process.stdin.close()
+        self._reader.join(_EXIT_SECONDS)  # first, since `wait` polls ever more slowly
         try:
-            self._process.wait(_EXIT_SECONDS)
+            self._process.wait(0 if self._reader.is_alive() else _EXIT_SECONDS)
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()
-        self._reader.join(_EXIT_SECONDS)
+            self._reader.join(_EXIT_SECONDS)
         if not self._process.returncode:
             return self._failures
         cause = self._last_line or f"status {self._process.returncode}"

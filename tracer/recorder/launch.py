@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, NoReturn, Unpack
 from offtrace.tracer.errors import RecordError
 from offtrace.tracer.recorder.descendants import Descendants
 from offtrace.tracer.recorder.hooking import Injector, discard_early_injector, take_injector
+from offtrace.tracer.recorder.listening import listen
 from offtrace.tracer.recorder.options import Options
-from offtrace.tracer.recorder.service import Service, listen
+from offtrace.tracer.recorder.service import Service
 from offtrace.tracer.recorder.signals import handling
 from offtrace.tracer.recorder.task_tool import with_task_tool
 

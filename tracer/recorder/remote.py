@@ -14,7 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from offtrace.tracer.recorder.service import listen
+from offtrace.tracer.recorder.listening import listen
 from offtrace.tracer.trace import packing
 
 Message = dict[str, Any]

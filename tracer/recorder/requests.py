@@ -3,7 +3,7 @@
 import queue
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future
+from typing import TYPE_CHECKING
 
 from offtrace.tracer.agent import layout
 from offtrace.tracer.api.notes import STOP
@@ -11,6 +11,9 @@ from offtrace.tracer.recorder import remote
 from offtrace.tracer.recorder.ranks import launcher_of
 from offtrace.tracer.recorder.shared_memory import SharedMemory
 from offtrace.tracer.trace.call import Note
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 _NEXT_LAUNCH_SECONDS, _READ_BACK_SECONDS = 0.5, 30
 _ANSWER_SECONDS = 60
@@ -65,6 +68,8 @@ class Requests:
             self.note_stop("rank", request["text"])
             self._memory.close_window()
         elif request["request"] == "save" and self._memory.last:
+            from concurrent.futures import Future  # slow to load, and the program would wait
+
             self._await_read_back()
             answer: Future[_Answer] = Future()
             self._savers.put(answer)

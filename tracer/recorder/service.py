@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import fcntl
 import os
 import socket
 import struct
@@ -12,16 +11,6 @@ from typing import Any
 
 from offtrace.tracer.recorder import procfs
 from offtrace.tracer.trace import packing
-
-
-def listen(prefix: str = "") -> tuple[socket.socket, str]:
-    """An abstract socket, which leaves no file behind, and its name."""
-    name = f"offtrace-{prefix}{os.urandom(12).hex()}"
-    with socket.socket(socket.AF_UNIX) as first:  # it may stand where a closed stream was
-        listener = socket.socket(fileno=fcntl.fcntl(first, fcntl.F_DUPFD_CLOEXEC, 3))
-    listener.bind(f"\0{name}")
-    listener.listen(socket.SOMAXCONN)
-    return listener, name
 
 
 class Service:
