@@ -1,5 +1,6 @@
 """The second process that a command starts before it has read its arguments."""
 
+import signal
 import sys
 
 import pytest
@@ -29,3 +30,15 @@ os.waitpid(-1, os.WNOHANG)
 def test_a_replay_needs_no_standard_stream(opencl_trace):
     script = '"$0" replay "$1" <&- >&- 2>&-'
     assert run("sh", "-c", script, OFFTRACE, opencl_trace("saxpy")).returncode == 0
+
+
+def test_ctrl_c_while_a_command_loads_prints_nothing():
+    script = """
+import os, signal, sys
+from offtrace.ui.cli.main import main
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.addaudithook(lambda event, args: event == "import" and os.kill(os.getpid(), signal.SIGINT))
+main()
+"""
+    done = run(sys.executable, "-c", script, "info")
+    assert (done.returncode, done.stderr) == (-signal.SIGINT, "")
