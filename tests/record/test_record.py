@@ -11,7 +11,7 @@ import sys
 import pytest
 
 from offtrace.tracer import Trace
-from offtrace.tracer.recorder import procfs, service
+from offtrace.tracer.recorder import listening, procfs, service
 from offtrace.tracer.trace.frames import PREAMBLE
 from support.commands import OFFTRACE, offtrace, run
 from support.running import in_rounds, started
@@ -147,7 +147,7 @@ def test_the_trace_and_the_rings_are_the_owners_alone(trace):
 def test_only_the_recorded_get_the_rings(asker, monkeypatch):
     if asker == "another user":
         monkeypatch.setattr(os, "geteuid", lambda: procfs.user_of(os.getpid()) + 1)
-    listener, name = service.listen()
+    listener, name = listening.listen()
     with listener, started("cat") as other, socket.socket(socket.AF_UNIX) as channel:
         family = other.pid if asker == "outside the family" else None
         answering = service.Service(listener, 0, family)
