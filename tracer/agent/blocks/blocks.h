@@ -10,6 +10,20 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 
+enum { RUN = 64 }; /* a fixed count lets the compiler use vectors */
+
+#define EACH_ROW(count, statement)                     \
+    do {                                               \
+        size_t run = 0;                                \
+        for (; run + RUN <= (count); run += RUN)       \
+            for (size_t j = 0; j < RUN; j++) {         \
+                size_t row = run + j;                  \
+                statement;                             \
+            }                                          \
+        for (size_t row = run; row < (count); row++)   \
+            statement;                                 \
+    } while (0)
+
 /* As in trace/columns.py. */
 typedef struct {
     int64_t *time;

@@ -1,8 +1,6 @@
 /* Writes a block's columns as planes of bytes, in msgpack: see docs/format.md. */
 #include "blocks.h"
 
-enum { RUN = 64 }; /* a fixed count lets the compiler use vectors */
-
 static uint8_t *put_name(uint8_t *out, const char *name)
 {
     *out++ = 0xa0 + strlen(name);
@@ -15,18 +13,6 @@ static uint8_t *put_bin_header(uint8_t *out, uint32_t size)
     size = __builtin_bswap32(size);
     return mempcpy(out, &size, sizeof size);
 }
-
-#define EACH_ROW(count, statement)                     \
-    do {                                               \
-        size_t run = 0;                                \
-        for (; run + RUN <= (count); run += RUN)       \
-            for (size_t j = 0; j < RUN; j++) {         \
-                size_t row = run + j;                  \
-                statement;                             \
-            }                                          \
-        for (size_t row = run; row < (count); row++)   \
-            statement;                                 \
-    } while (0)
 
 /* The planes at the end that would be all zero are left out. */
 #define DEFINE_PUT_COLUMN(function, Type)                                                        \
