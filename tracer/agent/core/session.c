@@ -48,7 +48,7 @@ bool wait_for_recorder(Session *s, Timeout *timeout)
     if (has_expired(timeout))
         abandon(s, timeout);
     ring_doorbell(s);
-    nap(20000);
+    nap(400000); /* a full ring is milliseconds of work, and each ring of the bell costs some more */
     return true;
 }
 
