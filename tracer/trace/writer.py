@@ -24,7 +24,9 @@ _WORTH_A_THREAD = 1 << 17
 _SAMPLE_BYTES = 1 << 12
 _LONG_RECORD = 256  # bytes of payload
 _LARGE_PAYLOAD = 1 << 23  # several at once would take too much memory
-_WORKERS = min(8, len(os.sched_getaffinity(0)))
+_CORES = len(os.sched_getaffinity(0))
+_WORKERS = min(8, _CORES)
+_BLOCK_WORKERS = min(8, max(1, _CORES - 1))  # a core is left to the program that makes the calls
 _MADE, _SUMMED, _WRITTEN = range(3)  # the steps that blocks take in their order
 _PAYLOAD_KEY, _BIN_32 = pack("payload"), b"\xc6"
 
@@ -52,7 +54,7 @@ class Writer:
         self._chunks: dict[int, ChunkPlace] = {}
         self._loose_facts: list[Note] = []
         # A block waits for its chunks, so the two have workers of their own.
-        self._workers, self._block_workers = (ThreadPoolExecutor(_WORKERS) for _ in range(2))
+        self._workers, self._block_workers = map(ThreadPoolExecutor, (_WORKERS, _BLOCK_WORKERS))
         self._turns: Turns | None = None
         self._blocks: deque[Future[tuple[int, Summary]]] = deque()
         self._in_flight: deque[tuple[int, Future[int]]] = deque()
