@@ -73,8 +73,9 @@ def _record_and_replay(workload: Workload, most: float, bench: Bench) -> Iterato
     command = _command(workload, bench)
     untraced = run(*command).seconds
     yield Figure("untraced", untraced, "s")
-    listed = bench.record(*command, flags=["--calls-only"]).seconds
-    yield Figure("with `--calls-only` / untraced", listed / untraced, at_most=1.05)
+    if workload is _opencv:  # the others have too little data for it to matter
+        listed = bench.record(*command, flags=["--calls-only"]).seconds
+        yield Figure("with `--calls-only` / untraced", listed / untraced, at_most=1.05)
     yield Figure("recorded / untraced", bench.record(*command).seconds / untraced, at_most=most)
     yield Figure("its trace", bench.trace.stat().st_size / 1e6, "MB")
     yield Figure("replay / untraced", bench.replay().seconds / untraced, at_most=1.2)
