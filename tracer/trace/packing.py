@@ -1,5 +1,6 @@
 """msgpack, with care for text that is not UTF-8 and for input that is not well formed."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -29,42 +30,40 @@ def pack(value: Any) -> bytes:
 
 def unpack(packed: bytes) -> Any:
     require(has_few_enough_values(packed), f"has more than {limits.VALUES:,} values")
-    return unpack_all(packed, 1)[0]
+    require(_count_values(packed, most=1), MALFORMED)
+    return _unpacked(packed, msgpack.ExtType)
 
 
-def unpack_all(
-    packed: bytes, count: int | None = None, hook: ExtensionHook = msgpack.ExtType
-) -> list[Any]:
-    """Unpacks consecutive values. Knowing their count makes it faster."""
-    try:
-        if count is None:
-            count, skipper = 0, _skipper(packed)
-            while skipper.tell() < len(packed):
-                skipper.skip()
-                count += 1
-        # Unpacking allocates the lengths that lists claim, so verify them first.
-        _skipper(_as_list(packed, count)).skip()
-    except _ERRORS:
-        raise MalformedError(MALFORMED) from None
-    return unpack_whole(packed, count, hook)
+def unpack_all(packed: bytes, hook: ExtensionHook = msgpack.ExtType) -> list[Any]:
+    """Unpacks consecutive values."""
+    return unpack_whole(packed, _count_values(packed), hook)
 
 
 def unpack_whole(packed: bytes | memoryview, count: int, hook: ExtensionHook) -> list[Any]:
     """For values whose lists are known to be as long as they claim."""
-    try:
-        values: list[Any] = msgpack.unpackb(
-            _as_list(packed, count),
-            ext_hook=hook,
-            unicode_errors="surrogateescape",
-            strict_map_key=False,
-        )
-    except _ERRORS:
-        raise MalformedError(MALFORMED) from None
+    values: list[Any] = _unpacked(b"\xdd" + count.to_bytes(4) + packed, hook)
     return values
 
 
-def _as_list(packed: bytes | memoryview, count: int) -> bytes:
-    return b"\xdd" + count.to_bytes(4) + packed
+def _unpacked(packed: bytes, hook: ExtensionHook) -> Any:
+    try:
+        return msgpack.unpackb(
+            packed, ext_hook=hook, unicode_errors="surrogateescape", strict_map_key=False
+        )
+    except _ERRORS:
+        raise MalformedError(MALFORMED) from None
+
+
+def _count_values(packed: bytes, most: float = math.inf) -> int:
+    """It also verifies the lengths that lists claim, which unpacking would allocate."""
+    count, skipper = 0, _skipper(packed)
+    try:
+        while count < most and skipper.tell() < len(packed):
+            skipper.skip()
+            count += 1
+    except _ERRORS:
+        raise MalformedError(MALFORMED) from None
+    return count
 
 
 def _skipper(packed: bytes) -> msgpack.Unpacker:
