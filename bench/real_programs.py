@@ -3,6 +3,7 @@
 import ctypes.util
 import importlib.util
 import math
+import os
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -38,8 +39,8 @@ def clblast(bench: Bench, steps: int, side: int = 1024) -> list[Word]:
 def _opencv(bench: Bench, frames: int) -> list[Word]:
     if not importlib.util.find_spec("cv2"):
         raise MissingError("the Python package opencv-python-headless")
-    device = f"OPENCV_OPENCL_DEVICE={bench.platform.name}:ALL:0"
-    return ["env", device, sys.executable, PROGRAMS / "edges.py", frames]
+    os.environ["OPENCV_OPENCL_DEVICE"] = f"{bench.platform.name}:ALL:0"
+    return [sys.executable, PROGRAMS / "edges.py", frames]
 
 
 def _babelstream(bench: Bench, times: int) -> list[Word]:
