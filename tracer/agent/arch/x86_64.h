@@ -26,22 +26,32 @@ static inline uint64_t read_cycle_counter_unordered(void)
 /* Takes the address's cache line from other cores, ahead of a store. It cannot fault. */
 static inline void prefetch_for_writing(const void *address) { __asm__("prefetchw %a0" : : "p"(address)); }
 
+enum { CACHE_LINE = 64 };
+
+static inline __attribute__((target("avx"))) void stream_lines(uint8_t *to, const uint8_t *from, size_t lines)
+{
+    typedef long long Half __attribute__((vector_size(CACHE_LINE / 2), aligned(1), may_alias));
+    enum { AHEAD = 2048, TO_SECOND_LEVEL = 2 };
+    for (; lines--; to += CACHE_LINE, from += CACHE_LINE) {
+        __builtin_prefetch(from + AHEAD, 0, TO_SECOND_LEVEL);
+        Half first = ((const Half *)from)[0], second = ((const Half *)from)[1];
+        __asm__("vmovntdq %1, %0" : "=m"(((Half *)to)[0]) : "x"(first));
+        __asm__("vmovntdq %1, %0" : "=m"(((Half *)to)[1]) : "x"(second));
+    }
+    __asm__ volatile("sfence" : : : "memory");
+}
+
 /* memcpy past the caches: it need not fetch the destination, and leaves the program's data cached. */
 static inline void copy_uncached(uint8_t *to, const uint8_t *from, size_t size)
 {
-    typedef long long Vector __attribute__((vector_size(16)));
-    enum { LINE = 64 };
-    size_t done = -(uintptr_t)to % LINE;
-    memcpy(to, from, done = done < size ? done : size);
-    for (; done + LINE <= size; done += LINE) {
-        Vector line[LINE / sizeof(Vector)];
-        memcpy(line, from + done, LINE);
-#pragma GCC unroll 4
-        for (size_t i = 0; i < LINE / sizeof(Vector); i++)
-            __asm__("movntdq %1, %0" : "=m"(((Vector *)(to + done))[i]) : "x"(line[i]));
+    size_t before = -(uintptr_t)to % CACHE_LINE, done = 0;
+    if (size > before && __builtin_cpu_supports("avx")) {
+        size_t lines = (size - before) / CACHE_LINE;
+        memcpy(to, from, before);
+        stream_lines(to + before, from + before, lines);
+        done = before + lines * CACHE_LINE;
     }
     memcpy(to + done, from + done, size - done);
-    __asm__ volatile("sfence" : : : "memory");
 }
 
 /* Returns the negated error number, and leaves the program's errno alone. */
