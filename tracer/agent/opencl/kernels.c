@@ -47,15 +47,20 @@ KernelState *new_kernel_state(void *kernel)
     return object->state;
 }
 
+/* Some libraries make a new kernel for each launch, so the array does not grow one at a time. */
 Argument *add_argument(KernelState *state, unsigned index)
 {
-    Argument *arguments = allocate((index + 1) * sizeof *arguments);
-    for (unsigned old = 0; old < state->count; old++)
-        arguments[old] = state->arguments[old];
-    free(state->arguments);
-    state->arguments = arguments;
+    enum { SPARE = 15 };
+    if (index >= state->room) {
+        state->room = (size_t)index + 1 + SPARE;
+        Argument *arguments = allocate(state->room * sizeof *arguments);
+        for (unsigned old = 0; old < state->count; old++)
+            arguments[old] = state->arguments[old];
+        free(state->arguments);
+        state->arguments = arguments;
+    }
     state->count = index + 1;
-    return &arguments[index];
+    return &state->arguments[index];
 }
 
 void store_argument(Thread *t, Argument *argument, Form form, const void *value, size_t size)

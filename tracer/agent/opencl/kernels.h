@@ -24,6 +24,7 @@ typedef struct {
     bool lacks_program;          /* the driver no longer describes its program */
     void *context;               /* once it has been asked for */
     unsigned count, wanted;      /* arguments: those stored here; those that the driver reports */
+    size_t room;                 /* for so many; the rest are zero */
     Argument *arguments;
     Argument settings[SETTINGS];
 } KernelState;
