@@ -4,7 +4,7 @@ import contextlib
 import os
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from bench.figures import Figure, SpoiltError
 from bench.processes import Word, run
@@ -34,11 +34,13 @@ class _Target:
 
 
 @contextlib.contextmanager
-def _target(bench: Bench, *command: Word) -> Iterator[_Target]:
+def running(
+    bench: Bench, *command: Word, env: Mapping[str, str] | None = None
+) -> Iterator[_Target]:
     """Fails unless the target exits cleanly when its input closes."""
     with subprocess.Popen(
         list(map(str, command)),
-        env={**os.environ, "SAMPLE_PLATFORM": str(bench.platform.number)},
+        env={**os.environ, "SAMPLE_PLATFORM": str(bench.platform.number), **(env or {})},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -66,7 +68,7 @@ def _attach(bench: Bench, target: _Target, *flags: Word) -> float:
 
 def idle(bench: Bench) -> Iterator[Figure]:
     command = bench.opencl("idle", bench.scaled(_CALLS))
-    with _target(bench, *command) as target:
+    with running(bench, *command) as target:
         untraced = target.ask("t")
         target.order("w")
         first = _attach(bench, target, "--duration", "0.1")
@@ -75,7 +77,7 @@ def idle(bench: Bench) -> Iterator[Figure]:
         target.order("w")
         second = _attach(bench, target, "--duration", "0.1")
         target.ask(".")
-    with _target(bench, OFFTRACE, "record", "--idle", "-o", os.devnull, "--", *command) as target:
+    with running(bench, OFFTRACE, "record", "--idle", "-o", os.devnull, "--", *command) as target:
         waiting = target.ask("t")
     for state, times in (("under `record --idle`", waiting), ("after a detach", detached)):
         query, argument = (float(a) - float(b) for a, b in zip(times, untraced, strict=True))
@@ -90,7 +92,7 @@ def survival(bench: Bench) -> Iterator[Figure]:
     """A target that dies, hangs or computes wrongly fails the row, as does a failed replay."""
     targets = bench.scaled(_TARGETS)
     for _ in range(targets):
-        with _target(bench, bench.program("hot_threads")) as target:
+        with running(bench, bench.program("hot_threads")) as target:
             target.ask("")
             for _ in range(2):
                 _attach(bench, target, "--launches", "0:12")

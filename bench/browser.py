@@ -30,7 +30,7 @@ def _text_of(drawn: bytes) -> str:
     return _ESCAPE.sub(b"", drawn).decode(errors="replace")
 
 
-class _Terminal:
+class Terminal:
     def __init__(self, trace: Path, *flags: str) -> None:
         self._ours, theirs = pty.openpty()
         termios.tcsetwinsize(theirs, (40, 120))
@@ -81,7 +81,7 @@ def browser(bench: Bench) -> Iterator[Figure]:
         bench.record(*bench.opencl("launches", launches, _ARGUMENTS), flags=["--timing"])
     with Trace(bench.trace) as trace:
         calls = len(trace)
-    with contextlib.closing(_Terminal(bench.trace)) as terminal:
+    with contextlib.closing(Terminal(bench.trace)) as terminal:
         first = terminal.seconds_until("clEnqueueNDRangeKernel")
         yield Figure("first screen", first, "s", at_most=1.5)
         terminal.seconds_until("num_platforms", "2")
@@ -111,8 +111,8 @@ def debugger(bench: Bench) -> Iterator[Figure]:
         last = trace.index.launches - 1
     replay = bench.replay().seconds
 
-    def opened() -> contextlib.closing[_Terminal]:
-        terminal = _Terminal(bench.trace, "--yes")
+    def opened() -> contextlib.closing[Terminal]:
+        terminal = Terminal(bench.trace, "--yes")
         terminal.seconds_until("Findings +[^ C]")
         terminal.rest(4 * _LOOK_SECONDS)
         return contextlib.closing(terminal)

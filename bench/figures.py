@@ -12,6 +12,7 @@ class Figure:
     unit: str = ""
     at_most: float | None = None
     at_least: float | None = None
+    remark: str = ""  # unlike `what`, it may differ between rounds
 
 
 class MissingError(Exception):

@@ -1,43 +1,93 @@
 """How the time of each command grows with what a trace holds."""
 
+import contextlib
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
+from bench import blocks
+from bench.attach import running
+from bench.browser import Terminal
 from bench.figures import Figure
-from bench.openmp import CLANG, OFFLOAD
 from bench.processes import Word, run
-from bench.workbench import OFFTRACE, Bench
+from bench.workbench import OFFTRACE, Bench, check_trace
 
 _ANY_VERDICT = (0, 1, 3)
 
 
-def _growth(kind: str, bench: Bench) -> Iterator[Figure]:
-    trace, output, count = bench.trace, bench.folder / "output", bench.scaled(300)
-    is_openmp = kind in ("allocations", "maps")
-    program = (
-        [bench.program("target_blocks", CLANG, OFFLOAD)] if is_openmp else bench.opencl("blocks")
-    )
-    seconds: dict[str, list[float]] = {}
-    for blocks in (count, 10 * count):
-        bench.record(*program, kind, blocks)
-        commands: dict[str, list[Word]] = {
-            **{name: [] for name in ("replay", "sanitize", "stats", "check", "dump")},
-            "diff": [trace],
-            "export": ["-o", output / "timeline.json"],
-            "extract": ["--launch", blocks - 1, "-o", output / "capsule.offtrace"],
-            "repro": ["-o", output / "repro"],
-        }
-        output.mkdir()
-        for name, words in commands.items():
-            done = run(OFFTRACE, name, trace, *words, expect=_ANY_VERDICT, discard_output=True)
-            seconds.setdefault(name, []).append(done.seconds)
-        shutil.rmtree(output)
-    for name, (few, many) in seconds.items():
-        yield Figure(f"`{name}` with ten times the {kind}", many / few, at_most=11)
+class Case(NamedTuple):
+    what: str
+    build: Callable[[Bench], blocks.Program]
+    kinds: Sequence[str]
+    few: int  # launches
 
 
-ROWS = {
-    f"more-{kind}": partial(_growth, kind)
-    for kind in ("buffers", "mappings", "svm", "allocations", "maps")
+CASES = {
+    "launches": Case("launches", blocks.opencl, ["reads", "launches"], 1000),
+    "opencl": Case(
+        "OpenCL's objects", blocks.opencl, ["svm", "mappings", "objects", "queues", "buffers"], 500
+    ),
+    "openmp": Case(
+        "OpenMP's blocks", blocks.openmp, ["launches", "allocations", "structs", "maps"], 500
+    ),
+    "cuda": Case("CUDA's allocations", blocks.cuda, ["launches", "allocations"], 500),
 }
+
+
+def timed_commands(bench: Bench, case: Case, count: int) -> Iterator[tuple[str, float]]:
+    """Runs each in turn, and gives its name and its seconds."""
+    program, out = case.build(bench), bench.folder / "output"
+    command, env = [*program.command, count, *case.kinds], program.env
+    trace, last, half = bench.trace, count - 1, f"{count // 2}:{count}"
+    out.mkdir()
+    recorded = bench.record(*command, env=env)
+    yield "record", recorded.seconds
+    yield "replay", bench.replay(env=env).seconds
+    recordings: dict[str, list[Word]] = {
+        "--last": [count // 2],
+        "--launches": [half],
+        "--sanitize": ["--keep-outputs", "--timing"],
+    }
+    for flag, words in recordings.items():
+        made = out / flag.strip("-")
+        done = run(OFFTRACE, "record", flag, *words, "-o", made, "--", *command, env=env)
+        check_trace(made, {})
+        yield f"record {flag}", done.seconds
+    with running(bench, *command, env=env) as target:
+        target.ask("")
+        words = [target.pid, "--launches", f"0:{count}", "-o", out / "attached"]
+        yield "attach", run(OFFTRACE, "attach", *words, env=env).seconds
+    commands: dict[str, list[Word]] = {
+        **{name: [trace] for name in ("info --verify", "dump", "stats", "check")},
+        "export": [trace, "-o", out / "timeline.json"],
+        "replay --find-nan": [trace],
+        "replay --accept": [out / "accepted", out / "launches"],
+        "sanitize": ["--no-oclgrind", "--no-compute-sanitizer", out / "sanitize"],
+        "diff": [trace, trace],
+        "extract": [trace, "--launch", half, "-o", out / "capsule"],
+        "unpack": [trace, "--launch", last, "-o", out / "unpacked"],
+        "tune": [trace, "--budget", "0.01"],
+        "history": [trace, recorded.output.strip(), "--element", 0, "--dtype", "float32"],
+        "history --launch": [last, trace],
+        "reduce": [trace, "--fault", "nan", "--dtype", "float32", "-o", out / "small"],
+        "repro": [trace, "-o", out / "repro"],
+    }
+    for name, words in commands.items():
+        words = [*name.split(), *words]
+        yield name, run(OFFTRACE, *words, env=env, expect=_ANY_VERDICT, discard_output=True).seconds
+    shutil.rmtree(out)
+    with contextlib.closing(Terminal(trace)) as terminal:
+        seconds = terminal.seconds_until("Findings +[^ C]") + terminal.seconds_until("History", "4")
+    yield "view", seconds
+
+
+def _growth(case: Case, bench: Bench) -> Iterator[Figure]:
+    count = bench.scaled(case.few)
+    few, many = (dict(timed_commands(bench, case, each)) for each in (count, 10 * count))
+    ratio, worst = max((many[name] / few[name], name) for name in few)
+    what = f"ten times the {case.what}: the worst of {len(few)} commands"
+    yield Figure(what, ratio, at_most=11, remark=f"`{worst}`")
+
+
+ROWS = {f"more-{name}": partial(_growth, case) for name, case in CASES.items()}

@@ -22,7 +22,7 @@ def print_figure(row: str, rounds: Sequence[Figure]) -> None:
         target, met = f"at least {figure.at_least:,g}", median >= figure.at_least
     _print_line(
         row,
-        figure.what,
+        ", ".join([figure.what, *dict.fromkeys(each.remark for each in rounds if each.remark)]),
         _number(median) + (f" {figure.unit}" if figure.unit else "\N{MULTIPLICATION SIGN}"),
         f"{_number(min(values))} to {_number(max(values))}" if len(values) > 1 else "",
         target,

@@ -155,8 +155,7 @@ class Trace:
         stop = len(self) if stop is None else min(stop, len(self))
         wanted = np.array([functions is None or f.name in functions for f in self.table.functions])
         blocks = self.index.blocks
-        first = max(0, bisect_right(blocks, start, key=lambda place: place.first_call) - 1)
-        for number in range(first, len(blocks)):
+        for number in range(self._block_of(start), len(blocks)):
             if blocks[number].first_call >= stop:
                 return
             columns = self.decoder.columns(number)
@@ -164,9 +163,20 @@ class Trace:
             yield number, np.flatnonzero(mask & where(columns) if where else mask)
 
     def call(self, call_id: int) -> Call:
+        import numpy as np
+
+        number, position = self._place_of(call_id)
+        return next(self.decoder.calls(number, np.array([position])))
+
+    def _place_of(self, call_id: int) -> tuple[int, int]:
+        """The number of its block, and its position there."""
         if not 0 <= call_id < len(self):
             raise OfftraceError(f"{self.path} has no call {call_id}; it has {len(self)}, from 0")
-        return next(self.calls(call_id, call_id + 1))
+        number = self._block_of(call_id)
+        return number, call_id - self.index.blocks[number].first_call
+
+    def _block_of(self, call_id: int) -> int:
+        return max(0, bisect_right(self.index.blocks, call_id, key=lambda b: b.first_call) - 1)
 
     @cached_property
     def run_numbers(self) -> RunNumbers:
@@ -200,7 +210,10 @@ class Trace:
     def _stack_number(self, call: Call | int) -> int:
         if isinstance(call, Call):
             return call.stack_number
-        return self.call(call).stack_number if self.stacks and 0 <= call < len(self) else 0
+        if not (self.stacks and 0 <= call < len(self)):
+            return 0
+        number, position = self._place_of(call)
+        return int(self.decoder.columns(number).stack[position])
 
     def steps(self, process: int | None = None, skip: "Skip | None" = None) -> Iterator[Step]:
         """Entries, returns and annotations in the one order in which they happened."""
