@@ -42,6 +42,10 @@ def own_reference(s: State, event: Event) -> OwnEvent:
 
 def finish_all(s: State) -> None:
     """Waits for every queue that no user event holds back."""
-    for queue_id, queue in s.queues.items():
-        if not s.user_events.of_queue(queue_id):
-            check(s.cl.clFinish(queue.handle))
+    held = set[int]()
+    for queue_id in sorted(each for each in s.used_queues if each in s.queues):
+        if s.user_events.of_queue(queue_id):
+            held.add(queue_id)
+        else:
+            check(s.cl.clFinish(s.queues[queue_id].handle))
+    s.used_queues = held

@@ -72,7 +72,7 @@ class Replayer(Lowering):
 
     def wait(self) -> bool:
         commands.finish_all(self._s)
-        return not any(map(self._s.user_events.of_queue, self._s.queues))
+        return not self._s.used_queues
 
     def read(self, extent: Extent) -> Bytes | None:
         s = self._s

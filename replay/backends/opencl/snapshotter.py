@@ -10,12 +10,12 @@ from offtrace.replay.backends.opencl.objects import Memory
 from offtrace.replay.backends.opencl.operands import OpenclLaunch, OpenclOperand
 from offtrace.replay.backends.opencl.recorded import ENQUEUES, NO_WAITS, calls_making, rewritten
 from offtrace.replay.backends.shared.capsule_calls import STAGING, copy_of, memory_note
-from offtrace.replay.engine.addresses import AddressMap, Span
 from offtrace.replay.engine.launch_outputs import as_bytes
 from offtrace.replay.engine.region import Bytes
 from offtrace.tracer.api.opencl.constants import CL, POINTER_LISTS
 from offtrace.tracer.api.opencl.notes import CONTEXT, INCLUDES, KERNEL
 from offtrace.tracer.model.arguments import Argument
+from offtrace.tracer.model.ranges import RangeMap
 from offtrace.tracer.model.references import handles_in
 from offtrace.tracer.trace.call import Call, Note
 from offtrace.tracer.trace.composer import made_up
@@ -37,9 +37,9 @@ class Snapshotter:
         self._s, self._table = launch.s, launch.s.run.trace.table
         self._made: set[int] = set()
         self._devices: dict[int, list[int]] = {}  # by context
-        self._svm: dict[int, tuple[Memory, int]] = {}  # with its context's id, by address
+        self._svm = RangeMap[tuple[Memory, int]]()  # with its context's id
         self._operands: list[OpenclOperand] = []
-        self._recorded = AddressMap()  # leads back from live addresses
+        self._recorded = self._s.host.pointers.inverse()  # leads back from live addresses
         self._queue = self._context = 0
         self._stand_ins: dict[int, int] = {}  # by mipmapped image: a buffer with all its levels
 
@@ -48,11 +48,10 @@ class Snapshotter:
         for operand in sorted(launch.operands(), key=lambda each: each.declared_access != "read"):
             found[operand.key] = operand
         operands = sorted(found.values(), key=lambda each: each.parameter.index % (1 << 32))
-        self._recorded = AddressMap(Span(m.handle, m.size, key) for key, m in s.svm.items())
 
         def follow(live: Bytes) -> None:
             for span in self._recorded.pointed_to(live):
-                if span.live not in found:
+                if span.live in s.svm and span.live not in found:
                     stored = launch.kernel.parameters[INDIRECT]
                     found[span.live] = OpenclOperand(s, s.svm[span.live], stored)
                     operands.append(found[span.live])
@@ -162,18 +161,18 @@ class Snapshotter:
         yield copy_of(call, **changed)
 
     def _allocation(self, memory: Memory) -> Iterator[Call]:
-        for start, (old, context) in list(self._svm.items()):
-            overlaps = start < memory.key + memory.size and memory.key < start + old.size
-            if overlaps and old is not memory:
-                del self._svm[start]
-                if old.is_usm:
-                    yield made_up("clMemFreeINTEL", {"context": context, "ptr": start})
-                else:
-                    yield made_up("clSVMFree", {"context": context, "svm_pointer": start}, None)
-        if memory.key not in self._svm:
-            self._svm[memory.key] = memory, self._context
-            assert memory.maker
-            yield copy_of(memory.maker)
+        for there in self._svm.overlapping(memory.key, memory.size):
+            start, _, (old, context) = there
+            if old is memory:
+                return
+            self._svm.remove(there)
+            if old.is_usm:
+                yield made_up("clMemFreeINTEL", {"context": context, "ptr": start})
+            else:
+                yield made_up("clSVMFree", {"context": context, "svm_pointer": start}, None)
+        self._svm.add(memory.key, memory.size, (memory, self._context))
+        assert memory.maker
+        yield copy_of(memory.maker)
 
     def home(self, operand: OpenclOperand) -> Hashable:
         return operand.memory.store

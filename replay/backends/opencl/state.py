@@ -38,6 +38,7 @@ class State:
         self.user_events = UserEvents()
         self.edited_programs: set[int] = set()  # they build here only with the user's changes
         self.queues: dict[int, Queue] = {}  # those on the host that the program still has
+        self.used_queues: set[int] = set()  # since they were last waited for
         self.svm: dict[int, Memory] = {}  # and USM, by recorded address
         self.svm_changes = 0  # allocations and frees so far
         self.needing_maps = AddressMap()  # leads back from coarse SVM that stands for fine-grained
@@ -52,6 +53,7 @@ class State:
         """Makes the call. The `given` arguments are live, and the others are encoded."""
         function = call.function
         reports_by = FUNCTIONS[function].status
+        self.used_queues.add(call.args.get("command_queue", 0))
         given["errcode_ret"] = self._status_address
         result = getattr(self.cl, function)(*self.encoder.live(function, call.args, given))
         status = result if reports_by == "result" else reports_by and self._status.value

@@ -4,6 +4,7 @@ The host changed the memory behind a CL_MEM_USE_HOST_PTR buffer without a map, o
 unmapped what it mapped. Both work where the device shares the host's memory, and only there.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -22,6 +23,7 @@ from offtrace.tracer.model.declared import functions_with
 from offtrace.tracer.model.mappings import Mappings
 from offtrace.tracer.model.memory import Memory, Section
 from offtrace.tracer.model.order import Command
+from offtrace.tracer.model.ranges import Range, RangeMap
 from offtrace.tracer.trace.call import Call, Note
 
 _MAPS, _UNMAPS = functions_with(declared.Map), functions_with(declared.Unmap)
@@ -33,7 +35,7 @@ class _Lent:
     """A buffer in the program's own memory."""
 
     memory: Memory
-    extent: range  # of addresses
+    extent: Range[None]  # of addresses
     maker: int
     users: list[Command] = field(default_factory=list)  # that may change it, until they end
     hashes: bytes = b""  # since which no command has; empty if there are none
@@ -62,19 +64,20 @@ class UnsentData:
     def __init__(self, session: Session, process: int, is_watched: bool) -> None:
         self._session, self._process, self._is_watched = session, process, is_watched
         self._lent: dict[int, _Lent] = {}  # by object id
-        self._mappings, self._open = Mappings[_Mapping](), list[_Mapping]()
+        self._extents = RangeMap[None]()  # of those
+        self._mappings = Mappings[_Mapping]()
+        self._open: dict[Memory, dict[_Mapping, None]] = defaultdict(dict)  # by storage
         self._suspects: dict[object, list[_Suspect]] = {}  # those that are alike
 
     def lends(self, address: int) -> bool:
-        return any(address in each.extent for each in self._lent.values())
+        return bool(self._extents.find(address))
 
     def see(self, given: Sequence[Note]) -> None:
         for note in filter(LENT.matches, given):
             if not (lent := self._lent.get(note["object"])):
                 continue
             lent.users = [each for each in lent.users if not each.is_complete]
-            is_mapped = any(each.section.memory.storage is lent.memory for each in self._open)
-            if lent.users or is_mapped:
+            if lent.users or self._open.get(lent.memory):
                 continue
             if len(lent.hashes) == len(note["hashes"]):
                 old, new = (np.frombuffer(each, "u8") for each in (lent.hashes, note["hashes"]))
@@ -85,18 +88,19 @@ class UnsentData:
 
     def add(self, call: Call, command: Command | None, done: Sequence[effects.Effect]) -> None:
         if call.function in _UNMAPS and (closed := self._mappings.close(call)):
-            self._open = [each for each in self._open if each is not closed]
+            self._open[closed.section.memory.storage].pop(closed, None)
             self._touch(closed.section.memory, None)
             self.see(call.entry_notes)
             return
         for effect in done:
             match effect:
                 case effects.Allocated(_, memory) if _lends_host_memory(call):
-                    extent = range(call.args["host_ptr"], call.args["host_ptr"] + memory.size)
+                    extent = self._extents.add(call.args["host_ptr"], memory.size, None)
                     self._lent[memory.key] = _Lent(memory, extent, call.id)
                 case effects.Freed(_, memory):
-                    self._lent.pop(memory.key, None)
-                    self._open = [m for m in self._open if m.section.memory.storage is not memory]
+                    if lent := self._lent.pop(memory.key, None):
+                        self._extents.remove(lent.extent)
+                    self._open.pop(memory, None)
                 case effects.Transfer():
                     self._add_transfer(call, command, effect)
                 case effects.Used(_, memory):
@@ -115,7 +119,8 @@ class UnsentData:
             self._touch(section.memory, command)
         if transfer.direction == effects.MAPPED and call.note(notes.MAPPED):
             is_writable = call.args[_MAPS[call.function].flags] != CL["CL_MAP_READ"]
-            self._open.append(mapping := _Mapping(call.id, transfer.section, is_writable))
+            mapping = _Mapping(call.id, transfer.section, is_writable)
+            self._open[transfer.section.memory.storage][mapping] = None
             self._mappings.open(call, mapping)
 
     def _touch(self, memory: Memory, command: Command | None) -> None:
@@ -133,11 +138,10 @@ class UnsentData:
                 what = title_of_launch(call)
                 self._session.leave_unchecked(["stale-device-data"], what, NEEDS_THE_FLAG)
             found.append(_Suspect(call, operand, lent.changed, lent=lent))
-        for mapping in self._open:
-            if mapping.section.memory.storage is memory.storage:
-                frame, ranges = mapping.section.box
-                span = range(*ranges[0]) if frame is None else range(memory.storage.size)
-                found.append(_Suspect(call, operand, [span], mapping=mapping))
+        for mapping in self._open.get(memory.storage, ()):
+            frame, ranges = mapping.section.box
+            span = range(*ranges[0]) if frame is None else range(memory.storage.size)
+            found.append(_Suspect(call, operand, [span], mapping=mapping))
         own = range(memory.offset, memory.offset + memory.size)
         for each in found:
             if any(overlap(own, span) for span in each.spans):

@@ -95,7 +95,9 @@ class OpenclRuns(NativeRuns):
             loan.callbacks = self._lowering.completions.callbacks_to_come(loan.id)
         else:
             loan.flags = c.PYTHON_RELEASES | c.IN_ORDER * (type(lent) is Queue and lent.in_order)
-            if type(lent) is Program:
+            if type(lent) is Queue:
+                self._s.used_queues.add(loan.id)
+            elif type(lent) is Program:
                 loan.signature = self._signatures_of(lent.parameters)
 
     def _lend_memory(self, loan: Loan, memory: Memory) -> None:
