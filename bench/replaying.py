@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 
+from bench import blocks
 from bench.figures import Figure, SpoiltError
 from bench.processes import run
 from bench.workbench import OFFTRACE, ROOT, Bench
@@ -22,10 +23,14 @@ def cheap_calls(bench: Bench) -> Iterator[Figure]:
 
 
 def diff(bench: Bench) -> Iterator[Figure]:
+    """Times are from start to exit. Every other launch has a read-back to compare too."""
     count = bench.scaled(20_000)
-    bench.record(*bench.opencl("launches", count, 1))
-    each = run(OFFTRACE, "diff", bench.trace, bench.trace).seconds / count
-    yield Figure("`diff`, for a launch with one small buffer", each * 1e3, "ms", at_most=0.5)
+    for api, build in (("OpenCL", blocks.opencl), ("CUDA", blocks.cuda), ("OpenMP", blocks.openmp)):
+        command, env = build(bench)
+        bench.record(*command, count, "launches", env=env)
+        each = run(OFFTRACE, "diff", bench.trace, bench.trace, env=env).seconds / count
+        what = f"`diff`, for a launch with one small buffer, in {api}"
+        yield Figure(what, each * 1e3, "ms", at_most=0.5)
 
 
 def reduce(bench: Bench) -> Iterator[Figure]:
