@@ -13,6 +13,7 @@ struct CUstream_st {
     struct CUstream_st *next;
     List queue, *capture;
     CUresult capture_error;
+    bool is_destroyed; /* so its thread can serve a new stream */
 };
 
 struct CUevent_st {
@@ -81,6 +82,12 @@ static void *serve(void *argument)
 /* With the lock held. */
 static CUstream new_stream(void)
 {
+    for (CUstream old = streams; old; old = old->next) {
+        if (old->is_destroyed && !old->queue.first && !old->capture) {
+            old->is_destroyed = false;
+            return old;
+        }
+    }
     pthread_t thread;
     CUstream stream = calloc(1, sizeof *stream);
     stream->next = streams;
@@ -138,7 +145,14 @@ static CUresult refuse_during_capture(void)
 }
 
 /* Its thread stays, and finishes its work. */
-CUresult cuStreamDestroy(CUstream stream) { return stream ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE; }
+CUresult cuStreamDestroy(CUstream stream)
+{
+    if (stream <= CU_STREAM_PER_THREAD)
+        return CUDA_ERROR_INVALID_HANDLE;
+    locked(stream)->is_destroyed = true;
+    unlocked(CUDA_SUCCESS);
+    return CUDA_SUCCESS;
+}
 
 CUresult cuCtxSynchronize(void) { return refuse_during_capture() ?: drain(NULL); }
 CUresult cuStreamSynchronize(CUstream stream) { return drain(stream ?: CU_STREAM_LEGACY); }
