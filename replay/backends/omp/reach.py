@@ -9,7 +9,7 @@ from offtrace.replay.backends.omp.blocks import DeviceBlock
 from offtrace.replay.backends.omp.launches import Launch
 from offtrace.replay.backends.omp.memory import WORD
 from offtrace.replay.backends.omp.operands import Operand
-from offtrace.replay.engine.addresses import AddressMap, Span
+from offtrace.replay.engine.addresses import AddressMap, Span, words_in
 from offtrace.replay.engine.launch_outputs import as_bytes
 from offtrace.replay.engine.region import Bytes, Region
 from offtrace.tracer.analysis.omp.items import Item
@@ -38,24 +38,29 @@ class Reach:
         self.library = launch.s.images.kernel(launch.key)[1]
         self.globals = launch.s.globals[self.device, self.library]
         self.parameters = [item for item in launch.items if item.type & _PASSED]
-        self.operands = {operand.block: operand for operand in launch.operands()}
-        # An earlier kernel may have stored the device address of any mapping.
-        for _, _, block in self._memory.placed:
-            if block.device == self.device:
-                self.operands.setdefault(block, Operand(launch.s, block, launch.live_device))
-        self.live = {block: operand.address() for block, operand in self.operands.items()}
+        self.operands: dict[DeviceBlock, Operand] = {}
+        self.live: dict[DeviceBlock, int] = {}
         self._spans, self._by_address = AddressMap(), dict[int, DeviceBlock]()
         # Allocations come first: a mapping that was associated with one is only a view of it.
-        for block in sorted(self.operands, key=lambda each: each.is_mapped):
-            if not self._spans.find(address := self.live[block]):
-                self._spans.add(Span(address, block.size, address))
-                self._by_address[address] = block
-        self.blocks: dict[
-            DeviceBlock, set[int]
-        ] = {}  # with the offsets that stored pointers lead to
+        for operand in sorted(launch.operands(), key=lambda each: each.block.is_mapped):
+            self._admit(operand)
+        self.blocks: dict[DeviceBlock, set[int]] = {}  # with the offsets that pointers lead to
         self.pointers: dict[DeviceBlock, Pointers] = {}  # those that the runtime has set
         self._waiting: list[DeviceBlock] = []
         self._follow_all()
+
+    def _admit(self, operand: Operand) -> None:
+        block, address = operand.block, operand.address()
+        self.operands[block], self.live[block] = operand, address
+        if not self._spans.find(address):
+            self._spans.add(Span(address, block.size, address))
+            self._by_address[address] = block
+
+    def _may_reach(self, block: DeviceBlock) -> bool:
+        """An earlier kernel may have stored the device address of any mapping."""
+        if block not in self.live and block.placed and block.device == self.device:
+            self._admit(Operand(self._launch.s, block, self._launch.live_device))
+        return block in self.live
 
     def _follow_all(self) -> None:
         values = [*(self._launch.call.args.get("TgtArgs") or ())]
@@ -87,6 +92,8 @@ class Reach:
         for at, (block, offset) in pointers.items():
             live[at : at + WORD] = 0
             self._add(block, 0, offset)
+        for _, _, block in self._memory.placed.pointers_in(words_in(live)).ranges:
+            self._may_reach(block)
         for span in self._spans.pointed_to(live):
             self._add(self._by_address[span.live], 0)
 
@@ -103,7 +110,7 @@ class Reach:
     def target(self, item: Item) -> Target | None:
         """Of a parameter; None if the kernel gets its value as it is."""
         known = self._memory.block_on_device(item.base)
-        if known and known.is_mapped and known in self.live:  # from use_device_ptr
+        if known and known.is_mapped and self._may_reach(known):  # from use_device_ptr
             pointer = known.start + self._memory.value(item.base) - self.live[known]
             return self._on_device(pointer, known.start)
         if item.is_value:
@@ -120,7 +127,7 @@ class Reach:
     def _on_device(self, pointer: int, begin: int, size: int = 0) -> Target | None:
         """`begin` is a host address within what the pointer is for."""
         block = self._memory.block_at(self.device, begin, size)
-        if not block or block not in self.live or not (span := self._spans.find(self.live[block])):
+        if not (block and self._may_reach(block) and (span := self._spans.find(self.live[block]))):
             return None
         within = self.live[block] - span.live
         return Target(self._by_address[span.live], within + pointer - block.start)

@@ -141,8 +141,8 @@ class MappingHistory:
 
     def is_useless(self, kernel: str | None, changed: set[int]) -> bool:
         """Whether nothing ever read what it wrote to the blocks at these addresses."""
-        unread = self._reached[kernel] - self._read[kernel]
-        return changed <= unread and kernel not in self._gives_flags
+        is_unread = changed <= self._reached[kernel] and changed.isdisjoint(self._read[kernel])
+        return is_unread and kernel not in self._gives_flags
 
     def _note_read(self, history: _History, reader: str | None = None) -> None:
         for kernel in history.kernels - {reader}:
