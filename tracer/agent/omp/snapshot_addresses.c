@@ -8,7 +8,7 @@
 static bool is_known_address(const void *address)
 {
     Raw allocation = allocation_holding(address);
-    if (allocation.size && !allocation.is_partial)
+    if ((allocation.size && !allocation.is_partial) || is_in_exposed_block(address))
         return true;
     Table table = read_table();
     bool is_in_block = row_at(&table, (uintptr_t)address);

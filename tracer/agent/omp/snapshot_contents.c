@@ -20,6 +20,8 @@ const Row *pointee(Thread *t, const Table *table, int device, uintptr_t slot, ui
     uintptr_t on_host = *(uintptr_t *)slot;
     if (on_host == on_device || !is_address(on_host))
         return NULL;
+    if (inside && inside->device == device && inside->address - inside->host == on_device - on_host)
+        return inside;
     /* A pointer to a section such as p[10:5] lies before its block. */
     bool leads_to_mapped = false;
     for (const Row *row = table->rows; row < table->rows + table->count; row++) {

@@ -4,7 +4,10 @@
 
 static const int64_t MILLISECOND = 1000000, LONGEST_WAIT = 10000 * 1000000L;
 
+enum { FEW_QUEUES = 16 };
+
 static Tracked *queues; /* guarded by `begin_snapshot` */
+uint64_t queue_generation;
 
 void list_queue(Tracked *queue)
 {
@@ -94,20 +97,28 @@ void drain_queues(Thread *t, void *except, bool in_trace)
     size_t count = 0;
     for (Tracked *queue = queues; queue; queue = queue->next_queue)
         count++;
+    if (count > FEW_QUEUES && !queue_generation)
+        NEXT(queue_generation);
+    const uint64_t generation = LOAD(queue_generation);
     void **handles = allocate(count * sizeof *handles);
     count = 0;
     for (Tracked *queue = queues; queue; queue = queue->next_queue) {
         if (queue->handle == except || (queue->marker && status_of(queue->marker) > CL_COMPLETE))
             continue; /* one timeout is enough */
+        if (generation && LOAD(queue->drained_in) == generation && queue->is_drained_in_trace >= in_trace)
+            continue;
         if (queue->marker)
             real_clReleaseEvent(queue->marker);
         queue->marker = NULL;
+        STORE(queue->drained_in, generation); /* before the marker, so that a later command undoes it */
+        queue->is_drained_in_trace = in_trace;
         real_clRetainCommandQueue(handles[count++] = queue->handle);
     }
     end_snapshot();
     for (size_t i = 0; i < count; i++) {
         void *unfinished = NULL;
-        drain(t, handles[i], in_trace, &unfinished);
+        if (!drain(t, handles[i], in_trace, &unfinished))
+            forget_drain(handles[i]);
         begin_snapshot();
         for (Tracked *queue = queues; unfinished && queue; queue = queue->next_queue) {
             if (queue->handle == handles[i] && !queue->marker) {

@@ -135,6 +135,15 @@ void track_kernel(Thread *t, void *kernel)
         track_dependent(t, kernel, KIND_KERNEL, program, KIND_PROGRAM);
 }
 
+void forget_drain(void *queue)
+{
+    lock_state();
+    Tracked *object = find_tracked(queue);
+    if (object)
+        STORE(object->drained_in, 0);
+    unlock_state();
+}
+
 /* It has at least one reference. If it has more, its next command lists it again. */
 void track_older_queue(void *queue)
 {

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from offtrace.tracer.api.effects import Bind, Fill, Free, Pointer
+from offtrace.tracer.api.effects import Bind, Enqueue, Fill, Free, Pointer
 from offtrace.tracer.api.opencl.types import BUFFER, IMAGE, PLACE, notifying
 from offtrace.tracer.api.vocabulary import Function
 
@@ -122,6 +122,12 @@ def with_mid_run(function: Function) -> Function:
         after += "\nfinish_snapshot_reads(t);"
     if "host_ptr" in function.params:  # coarse shared memory is not captured as an input
         after += "\nif (result && is_coarse_svm(host_ptr)) find_object(result)->born = UINT64_MAX;"
+    idle_after = _IDLE_AFTER.get(name, kept.format(t="NULL", kernel="find_object(kernel)"))
+    if any(isinstance(each, Enqueue) for each in function.does) or "queues" in function.params:
+        queue = "command_queue" if "command_queue" in function.params else "NULL"
+        used = f"\nnote_command_on({queue});\n"
+        before, after = used + before, used + after
+        idle_before, idle_after = used + idle_before, used + idle_after
     prepare = _preparation(function)
     if PLACE in prepare:
         prepare += "\nwait_for_reads(&num_events_in_wait_list, &event_wait_list);"
@@ -131,7 +137,7 @@ def with_mid_run(function: Function) -> Function:
         before=before,
         after=after,
         idle_before=idle_before,
-        idle_after=_IDLE_AFTER.get(name, kept.format(t="NULL", kernel="find_object(kernel)")),
+        idle_after=idle_after,
         prepare=prepare,
     )
     if function.role != "launch":
