@@ -1,6 +1,7 @@
 """How the time of each command grows with what a trace holds."""
 
 import contextlib
+import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -21,6 +22,7 @@ class Case(NamedTuple):
     build: Callable[[Bench], blocks.Program]
     kinds: Sequence[str]
     few: int  # launches
+    needs_idle: bool = False  # or `attach` cannot know the sizes of its allocations
 
 
 CASES = {
@@ -29,7 +31,7 @@ CASES = {
         "OpenCL's objects", blocks.opencl, ["svm", "mappings", "objects", "queues", "buffers"], 500
     ),
     "openmp": Case(
-        "OpenMP's blocks", blocks.openmp, ["launches", "allocations", "structs", "maps"], 500
+        "OpenMP's blocks", blocks.openmp, ["launches", "allocations", "structs", "maps"], 500, True
     ),
     "cuda": Case("CUDA's allocations", blocks.cuda, ["launches", "allocations"], 500),
 }
@@ -45,7 +47,7 @@ def timed_commands(bench: Bench, case: Case, count: int) -> Iterator[tuple[str, 
     yield "record", recorded.seconds
     yield "replay", bench.replay(env=env).seconds
     recordings: dict[str, list[Word]] = {
-        "--last": [count // 2],
+        "--last": [count // 2 + 1],
         "--launches": [half],
         "--sanitize": ["--keep-outputs", "--timing"],
     }
@@ -54,7 +56,12 @@ def timed_commands(bench: Bench, case: Case, count: int) -> Iterator[tuple[str, 
         done = run(OFFTRACE, "record", flag, *words, "-o", made, "--", *command, env=env)
         check_trace(made, {})
         yield f"record {flag}", done.seconds
-    with running(bench, *command, env=env) as target:
+    rolling: list[Word] = [OFFTRACE, "record", "--last", count // 2 + 1, "-o", out / "rolled", "--"]
+    with running(bench, *rolling, *command, env=env) as target:
+        target.ask("")
+        yield "save", run(OFFTRACE, "save", target.pid, "-o", out / "saved").seconds
+    idle: list[Word] = [OFFTRACE, "record", "--idle", "-o", os.devnull, "--"] * case.needs_idle
+    with running(bench, *idle, *command, env=env) as target:
         target.ask("")
         words = [target.pid, "--launches", f"0:{count}", "-o", out / "attached"]
         yield "attach", run(OFFTRACE, "attach", *words, env=env).seconds

@@ -8,6 +8,7 @@ from offtrace.tracer.api.vocabulary import Function
 
 _CONTEXT_ERRORS = notifying(trampoline="on_context_error")
 _SETTLE = "settle_unrecorded();"
+_ENQUEUE_ON_MANY = "clEnqueueCommandBufferKHR"  # it need not name its queues
 
 
 def _allocated(kind: str, more: str) -> str:
@@ -123,7 +124,7 @@ def with_mid_run(function: Function) -> Function:
     if "host_ptr" in function.params:  # coarse shared memory is not captured as an input
         after += "\nif (result && is_coarse_svm(host_ptr)) find_object(result)->born = UINT64_MAX;"
     idle_after = _IDLE_AFTER.get(name, kept.format(t="NULL", kernel="find_object(kernel)"))
-    if any(isinstance(each, Enqueue) for each in function.does) or "queues" in function.params:
+    if any(isinstance(each, Enqueue) for each in function.does) or name == _ENQUEUE_ON_MANY:
         queue = "command_queue" if "command_queue" in function.params else "NULL"
         used = f"\nnote_command_on({queue});\n"
         before, after = used + before, used + after
