@@ -11,7 +11,6 @@ static struct {
 bool blocks_are_distrusted;
 /* What use_device_ptr gave for sections, by the distance from a block to its copy on the device. */
 static Ranges exposed_bases;
-static Ranges exposed_blocks; /* after an attach, by device address; the tags are host addresses */
 static Ranges shared;
 static uintptr_t shared_start = UINTPTR_MAX, shared_end; /* around all that there have been */
 
@@ -56,6 +55,8 @@ void note_block(Thread *t, int device, Range block)
     void *address = on_host && real_omp_get_mapped_ptr ? real_omp_get_mapped_ptr(on_host, device) : NULL;
     if (!address)
         return;
+    if (keeps_outputs(t) || sanitizes(t))
+        index_block(block, (uintptr_t)address);
     begin_note(t, "block", 2);
     key_uint(t, "host", block.start);
     key_uint(t, "address", (uintptr_t)address);
@@ -124,17 +125,8 @@ void note_exposure(Thread *t, int device, int item, Range block, uintptr_t on_ho
     put_bool(t, is_watched);
     if (on_host < block.start)
         add_range(&exposed_bases, (Range){on_device - on_host, 1, on_device});
-    if (hooked_late && block.size)
-        add_range(&exposed_blocks, (Range){address, block.size, block.start});
-}
-
-bool is_in_exposed_block(const void *address)
-{
-    Range block = find_range(&exposed_blocks, range_of(address, 0));
-    for (int device = 0; block.size && device < real_omp_get_num_devices(); device++)
-        if (real_omp_target_is_present((void *)block.tag, device) && look_up_pointer(device, block.tag) == block.start)
-            return true;
-    return false;
+    if (hooked_late)
+        index_block(block, address);
 }
 
 void track_exposures(int64_t given_device, Lists lists)

@@ -105,8 +105,6 @@ bool still_mapped(int device, Range block);
 void note_exposure(Thread *t, int device, int item, Range block, uintptr_t on_host, uintptr_t on_device);
 /* The address before this block that use_device_ptr gave the program, or 0. */
 uintptr_t exposed_base(uintptr_t on_host, uintptr_t on_device);
-/* After an attach: a device address in a block that is still mapped. Quicker than `read_table`. */
-bool is_in_exposed_block(const void *address);
 void note_mapped_pointer(Thread *t, int device, const void *on_host, const void *on_device);
 void remember_shared(const void *start, size_t size);
 void forget_shared(const void *start);

@@ -8,8 +8,11 @@
 static bool is_known_address(const void *address)
 {
     Raw allocation = allocation_holding(address);
-    if ((allocation.size && !allocation.is_partial) || is_in_exposed_block(address))
+    if (allocation.size && !allocation.is_partial)
         return true;
+    for (int device = 0; device < real_omp_get_num_devices(); device++)
+        if (indexed_row(device, (uintptr_t)address).size)
+            return true;
     Table table = read_table();
     bool is_in_block = row_at(&table, (uintptr_t)address);
     EACH(row, &table)

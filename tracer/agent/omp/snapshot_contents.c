@@ -7,8 +7,6 @@
 
 enum { PIECE_BYTES = 64 << 20, WORD = sizeof(uintptr_t) };
 
-static const uintptr_t FURTHEST_BEFORE = 1ull << 36; /* that a pointer lies from its section */
-
 const Row *pointee(Thread *t, const Table *table, int device, uintptr_t slot, uintptr_t on_device)
 {
     /* This spares most data the closer look. */

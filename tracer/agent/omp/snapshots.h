@@ -24,6 +24,13 @@ typedef struct {
 Table read_table(void);
 const Row *row_at(const Table *table, uintptr_t address);
 
+/* block_index.c: finds one block by its device address, where reading the table would take long. */
+void index_block(Range on_host, uintptr_t address);
+/* Its size is 0 unless it was indexed and is still mapped. It has no counts and no name. */
+Row indexed_row(int device, uintptr_t address);
+/* Whether an attached pointer with this value could be that of an indexed block. */
+bool is_near_indexed_block(uintptr_t address);
+
 /* snapshot_images.c */
 void track_library(Thread *t, const void *descriptor);
 void untrack_library(const void *descriptor);
@@ -55,6 +62,7 @@ Raw *list_allocations(size_t *count, bool claim);
 
 /* snapshot_contents.c */
 static inline bool is_address(uintptr_t word) { return word >= PAGE && word >> 47 == 0; }
+static const uintptr_t FURTHEST_BEFORE = 1ull << 36; /* that a pointer lies from its section */
 /* The block that this attached pointer leads to, or NULL if the word is none. */
 const Row *pointee(Thread *t, const Table *table, int device, uintptr_t slot, uintptr_t on_device);
 typedef enum { WRITE_IT, CHECK_IT } Intent;
