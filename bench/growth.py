@@ -13,6 +13,7 @@ from bench.browser import Terminal
 from bench.figures import Figure
 from bench.processes import Word, run
 from bench.workbench import OFFTRACE, Bench, check_trace
+from offtrace.tracer import Trace
 
 _ANY_VERDICT = (0, 1, 3)
 
@@ -45,6 +46,8 @@ def timed_commands(bench: Bench, case: Case, count: int) -> Iterator[tuple[str, 
     out.mkdir()
     recorded = bench.record(*command, env=env)
     yield "record", recorded.seconds
+    with Trace(trace) as opened:
+        kernel = next(opened.calls(where=lambda calls: calls.launch == last)).kernel or ""
     yield "replay", bench.replay(env=env).seconds
     recordings: dict[str, list[Word]] = {
         "--last": [count // 2 + 1],
@@ -74,7 +77,7 @@ def timed_commands(bench: Bench, case: Case, count: int) -> Iterator[tuple[str, 
         "diff": [trace, trace],
         "extract": [trace, "--launch", half, "-o", out / "capsule"],
         "unpack": [trace, "--launch", last, "-o", out / "unpacked"],
-        "tune": [trace, "--budget", "0.01"],
+        "tune": [trace, "--kernel", kernel, "--budget", "0.01"],
         "history": [trace, recorded.output.strip(), "--element", 0, "--dtype", "float32"],
         "history --launch": [last, trace],
         "reduce": [trace, "--fault", "nan", "--dtype", "float32", "-o", out / "small"],

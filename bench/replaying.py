@@ -23,7 +23,7 @@ def cheap_calls(bench: Bench) -> Iterator[Figure]:
 
 
 def diff(bench: Bench) -> Iterator[Figure]:
-    """Times are from start to exit. Every other launch has a read-back to compare too."""
+    """Times are from start to exit."""
     count = bench.scaled(20_000)
     for api, build in (("OpenCL", blocks.opencl), ("CUDA", blocks.cuda), ("OpenMP", blocks.openmp)):
         command, env = build(bench)

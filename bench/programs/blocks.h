@@ -1,6 +1,6 @@
 /* The loop of the programs that keep many blocks of memory alive, with a launch for each. Their last
  * arguments are COUNT KIND..., and the blocks take turns at the kinds. The kind `launches` makes
- * nothing new. Each program prints the name of the last launch's memory. */
+ * nothing new, and reads nothing back. Each program prints the name of the last launch's memory. */
 #pragma once
 #include <poll.h>
 #include <stdio.h>
@@ -35,13 +35,12 @@ static inline int run_blocks(int argc, char **argv)
         return 2;
     kinds = argv + 1;
     kind_count = argc - 1;
-    /* The last launch makes a NaN, for the tools that look for one. Nothing waits for the second half
-     * of the plain launches, so those pile up. */
+    /* The last launch makes a NaN, for the tools that look for one. */
     for (int block = 0; block < count; block++) {
         int is_last = block + 1 == count;
         make(block);
         compute(block, is_last ? -1e9 : block + 1);
-        if (is_last || block < count / 2 || !is(block, "launches"))
+        if (is_last || !is(block, "launches"))
             fetch(block);
     }
     print_name(count - 1);
