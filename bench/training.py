@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import shlex
 import statistics
 import subprocess
 import sys
@@ -35,8 +36,9 @@ def step_seconds(commands: Sequence[Sequence[Word]], turns: int, steps: int) -> 
                 assert job.stdout
                 print(steps, file=job.stdin, flush=True)
                 seconds += map(float, job.stdout.readline().split())
-    if any(job.returncode for job in jobs):
-        raise SpoiltError("training.py failed")
+    for job, command in zip(jobs, commands, strict=True):
+        if job.returncode:
+            raise SpoiltError(f"`{shlex.join(map(str, command))}` exited with {job.returncode}")
     return [statistics.median(each) for each in times]
 
 
