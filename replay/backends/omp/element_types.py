@@ -72,10 +72,15 @@ def subscripts_of(block: DeviceBlock | None, address: int) -> Subscripts | None:
 def _dtype_in(use: Use) -> str | None:
     if use.item.array and use.item.array.dtype and not use.item.is_value:
         return use.item.array.dtype
-    params = _declared(use.images, use.kernel) or []
-    root, *members = path_of(variable_of(use.item) or "")
+    return _declared_dtype(tuple(use.images), use.kernel, variable_of(use.item) or "", use.position)
+
+
+@cache
+def _declared_dtype(images: Sequence[bytes], kernel: str, variable: str, at: int) -> str | None:
+    params = _declared(images, kernel) or []
+    root, *members = path_of(variable)
     fitting = [entry for name, entry in params if name == root]
-    fitting += [entry for position, (_, entry) in enumerate(params) if position == use.position]
+    fitting += [entry for position, (_, entry) in enumerate(params) if position == at]
     return scalar(innermost(member_of(next(iter(fitting), None), members)))
 
 

@@ -20,7 +20,7 @@ from offtrace.replay.engine.kinds import Finding
 from offtrace.replay.engine.launch import Value
 from offtrace.replay.engine.region import Region
 from offtrace.replay.engine.run import UnreplayableError
-from offtrace.tracer.api.omp.constants import MapType
+from offtrace.tracer.api.omp.constants import Effect, MapType
 from offtrace.tracer.api.omp.directives import DEPENDENCES, DIM3, KERNEL_ARGS
 from offtrace.tracer.model.omp.items import Item, with_components
 from offtrace.tracer.model.omp.names import variable_of
@@ -29,6 +29,7 @@ from offtrace.tracer.trace.call import Call
 _Dim3, _KernelArgs = ffi.c_type(DIM3), ffi.c_type(KERNEL_ARGS)
 _NO_DEPENDENCES = dict.fromkeys(DEPENDENCES, 0)  # the recorded order has met them
 _MOTION = MapType.TO | MapType.FROM | MapType.ALWAYS
+_PLAIN = MapType.TO | MapType.FROM | MapType.TARGET_PARAM | MapType.LITERAL | MapType.IMPLICIT
 
 
 class Declined(Finding):
@@ -135,7 +136,11 @@ def launch(s: State, call: Call, items: list[Item], live_device: int, device: in
 def _watched(s: State, this: Launch) -> None:
     """A data region is put around it, so that all its maps exist while the probes look."""
 
+    is_in_place = s.overlapped is None and all(map(_only_looks_up, this.items))
+
     def data_call(kind: str) -> None:
+        if is_in_place:
+            return
         runs = mapper_runs(this.items, enters=kind == "begin", leaves=kind == "end")
         issue_data_call(s, kind, this.live_device, Lists(s, this.items, runs))
 
@@ -146,6 +151,11 @@ def _watched(s: State, this: Launch) -> None:
     for probe in s.run.probes:
         probe.after(s.run, this)
     data_call("end")
+
+
+def _only_looks_up(item: Item) -> bool:
+    is_plain = not (item.has_mapper or item.type & ~_PLAIN)
+    return is_plain and (item.is_value or item.effects == Effect.FOUND)
 
 
 def _issue(s: State, this: Launch, lists: Lists) -> None:

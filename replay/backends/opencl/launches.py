@@ -65,7 +65,8 @@ def launch(s: State, call: Call, *, followed: bool = False) -> OwnEvent | None:
     if later:
         event = HeldLaunch(seen, gates, later).event
     else:
-        _, event = commands.submit(s, replace(call, args=seen.args), {}, followed=followed)
+        issued = call if seen.args is call.args else replace(call, args=seen.args)
+        _, event = commands.submit(s, issued, {}, followed=followed)
     run.heartbeat[LAUNCHES] += 1
     if gates:
         s.gated_launches.append(gates)
