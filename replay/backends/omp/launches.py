@@ -136,7 +136,7 @@ def launch(s: State, call: Call, items: list[Item], live_device: int, device: in
 def _watched(s: State, this: Launch) -> None:
     """A data region is put around it, so that all its maps exist while the probes look."""
 
-    is_in_place = s.overlapped is None and all(map(_only_looks_up, this.items))
+    is_in_place = s.overlapped is None and all(_only_looks_up(this, item) for item in this.items)
 
     def data_call(kind: str) -> None:
         if is_in_place:
@@ -153,7 +153,9 @@ def _watched(s: State, this: Launch) -> None:
     data_call("end")
 
 
-def _only_looks_up(item: Item) -> bool:
+def _only_looks_up(this: Launch, item: Item) -> bool:
+    if item.type == MapType.ATTACH:  # Clang asks that even of a pointer that is not mapped
+        return not this.s.memory.block_at(this.device, item.base)
     is_plain = not (item.has_mapper or item.type & ~_PLAIN)
     return is_plain and (item.is_value or item.effects == Effect.FOUND)
 

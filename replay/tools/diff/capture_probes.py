@@ -16,7 +16,7 @@ from offtrace.replay.engine.run import Probe, Run, UnreplayableError
 from offtrace.replay.tools.pointers import with_recorded_pointers
 from offtrace.tracer.trace.call import Call
 
-_WORD = 8
+_WORD, _FEW_BYTES = 8, 1 << 14
 _MOST_DIFFERENCES = 100
 
 
@@ -115,7 +115,7 @@ class ProvenanceProbe(Probe):
         for operand, memory in self._operands:
             if memory.before is not None:
                 memory.after = _contents(run, operand)
-                if np.array_equal(memory.before, memory.after):
+                if are_equal(memory.before, memory.after):
                     memory.after = memory.before  # so that it is sent once
                 elif operand.key not in launch_memory_in(launch.call.return_notes):
                     operand.provenance.launches = self._depends_on
@@ -168,6 +168,13 @@ class CaptureProbe(ProvenanceProbe):
 
     def _reports(self, matches: bool) -> bool:
         return True
+
+
+def are_equal(one: Bytes, other: Bytes) -> bool:
+    """NumPy takes several microseconds even for a few bytes."""
+    if len(one) <= _FEW_BYTES:
+        return len(one) == len(other) and one.tobytes() == other.tobytes()
+    return np.array_equal(one, other)
 
 
 def _contents(run: Run, operand: Operand) -> Bytes:

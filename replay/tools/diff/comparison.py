@@ -14,7 +14,12 @@ from offtrace.replay.engine.report import Report
 from offtrace.replay.tools.arguments import Progress
 from offtrace.replay.tools.diff import outcome
 from offtrace.replay.tools.diff.buffer_diff import BufferDiff, Discrepancy
-from offtrace.replay.tools.diff.capture_probes import LaunchCapture, Memory, ReadBackCapture
+from offtrace.replay.tools.diff.capture_probes import (
+    LaunchCapture,
+    Memory,
+    ReadBackCapture,
+    are_equal,
+)
 from offtrace.replay.tools.diff.inputs import add_input_differences, operand_pairs
 from offtrace.replay.tools.diff.launch_config import config_differences
 from offtrace.replay.tools.diff.narrowing import launches_of_bits, narrowed
@@ -156,11 +161,7 @@ class Comparison:
             return False
         pairs = [*operand_pairs(a, b)]
         for one, other in pairs:
-            if (
-                one.after is None
-                or other.after is None
-                or not np.array_equal(one.after, other.after)
-            ):
+            if one.after is None or other.after is None or not are_equal(one.after, other.after):
                 return False
         for one, _ in pairs:
             assert one.after is not None
