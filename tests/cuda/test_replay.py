@@ -6,12 +6,13 @@ import pytest
 
 from offtrace.replay import replay
 from offtrace.tracer import OfftraceError, Trace
+from offtrace.tracer.trace.call import BESIDE
 from support.commands import offtrace, offtrace_json
 
 # Launches, and results that come back.
 CORRECT = {
     "plain": (2, 1), "streams": (4, 4), "stored_pointer": (1, 1), "managed": (3, 4),
-    "global": (1, 1), "strided": (1, 1), "graph": (3, 3), "reset": (3, 2),
+    "global": (1, 1), "strided": (1, 1), "graph": (3, 3), "reset": (3, 2), "scalars": (8, 8),
 }  # fmt: skip
 
 
@@ -22,7 +23,7 @@ def test_a_correct_program_matches(scene, name):
     assert (report.launches, report.checks) == CORRECT[name]
 
 
-@pytest.mark.parametrize("name", ["plain", "streams", "managed", "graph"])
+@pytest.mark.parametrize("name", ["plain", "streams", "managed", "graph", "scalars"])
 def test_a_wrong_kernel_is_a_mismatch(scene, name, monkeypatch):
     trace = scene(name)
     monkeypatch.setenv("TEST_DRIVER_WRONG", "1")
@@ -31,6 +32,13 @@ def test_a_wrong_kernel_is_a_mismatch(scene, name, monkeypatch):
     assert report.status == "mismatch"
     assert "offset 20" in report.mismatches[0].message
     assert "kernel scale" in report.mismatches[0].message
+
+
+def test_a_small_download_that_ends_at_once_is_captured_inside_its_call(scene):
+    with Trace(scene("scalars")) as trace:
+        copies = list(trace.calls(functions=["cuMemcpyAsync"]))
+        captures = [step.next_call for kind, step in trace.steps() if kind == BESIDE]
+    assert captures[-7:] == [copy.id + 1 for copy in copies[1:]]
 
 
 def test_a_captured_launch_counts_only_when_its_graph_runs(scene):

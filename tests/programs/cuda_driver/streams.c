@@ -159,6 +159,8 @@ CUresult cuStreamSynchronize(CUstream stream) { return drain(stream ?: CU_STREAM
 
 CUresult cuStreamQuery(CUstream stream)
 {
+    if (getenv("TEST_DRIVER_ALWAYS_READY")) /* as if the host were slower than the GPU */
+        return cuStreamSynchronize(stream);
     return unlocked(locked(stream)->queue.first ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS);
 }
 

@@ -96,6 +96,22 @@ static void streams(void)
     pthread_join(other, NULL);
 }
 
+/* Small downloads into one place. The first is slow to end, and the others seem to take no time. */
+static void scalars(void)
+{
+    int *few;
+    CUdeviceptr values = uploaded();
+    CHECK(cuMemAllocHost((void **)&few, BYTES));
+    for (int turn = 0; turn < 8; turn++) {
+        scale(values, values, 2, NULL);
+        CHECK(cuMemcpyAsync(AT(few), values, 8 * sizeof *few, NULL));
+        CHECK(cuStreamSynchronize(NULL));
+        (void)EXPECT(few[7] == input[7] << (turn + 1));
+        memset(few, 0, BYTES);
+        setenv("TEST_DRIVER_ALWAYS_READY", "1", 0);
+    }
+}
+
 static void negate_indirectly(CUdeviceptr pointer)
 {
     CUfunction kernel;
@@ -402,7 +418,7 @@ static const struct {
     SCENE(strided), SCENE(graph), SCENE(fault), SCENE(texture), SCENE(future), SCENE(pool),
     SCENE(end_pointer), SCENE(mistakes),
     SCENE(reset), SCENE(loop), SCENE(beside_capture), SCENE(two_gpus),
-    SCENE(stream_ordered), SCENE(late_upload),
+    SCENE(stream_ordered), SCENE(late_upload), SCENE(scalars),
 };
 
 int main(int count, char **words)

@@ -95,7 +95,7 @@ void cuda_end_copy(const CudaCopy *copy, bool failed)
 {
     if (!copy->command.t)
         return;
-    cuda_capture_output(&copy->command, copy->ends.target, copy->output, failed);
+    cuda_capture_download(&copy->command, copy->ends.target, copy->output, failed);
     if (failed || (copy->source == CUDA_DEVICE && copy->target == CUDA_DEVICE))
         return;
     if (copy->target == CUDA_DEVICE) {

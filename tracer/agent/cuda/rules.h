@@ -96,6 +96,8 @@ void cuda_capture_input(const CudaCommand *command, Region region);
 /* Announces a result in the entry record, and gives its number. */
 uint64_t cuda_expect_output(const CudaCommand *command, Region region);
 void cuda_capture_output(const CudaCommand *command, Region region, uint64_t number, bool failed);
+/* The same for a copy, which may be over within microseconds. */
+void cuda_capture_download(const CudaCommand *command, Region region, uint64_t number, bool failed);
 /* The synthetic calls between these two stand for the commands of the real call that follows. */
 void cuda_begin_expansion(void *stream);
 uint64_t cuda_open_expansion(void); /* a number for each, or 0 */

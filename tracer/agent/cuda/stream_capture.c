@@ -136,6 +136,30 @@ void cuda_capture_output(const CudaCommand *command, Region region, uint64_t num
     }
 }
 
+/* A query could ruin another thread's capture. */
+static bool ends_soon(void *stream)
+{
+    enum { PATIENCE_NS = 60000 };
+    if (cuda_may_capture || hooked_late)
+        return false;
+    int64_t deadline = monotonic_ns() + PATIENCE_NS;
+    uint32_t status;
+    while ((status = real_cuStreamQuery(stream)) == CUDA_ERROR_NOT_READY && monotonic_ns() < deadline) {}
+    return !status;
+}
+
+/* A host function holds its stream up for 0.15 ms, and programs wait for a scalar such as a loss.
+ * If the stream has much left to do, the program is ahead of it, and can spare the polling. */
+void cuda_capture_download(const CudaCommand *command, Region region, uint64_t number, bool failed)
+{
+    bool is_polled = number && !failed && region_bytes(region) <= PAGE && !expansion.is_open
+                     && !is_synthetic(command->t);
+    if (is_polled && ends_soon(command->stream))
+        run_capture(new_capture(command->t, "output", region, number, true));
+    else
+        cuda_capture_output(command, region, number, failed);
+}
+
 void cuda_begin_expansion(void *stream)
 {
     static uint64_t count;
