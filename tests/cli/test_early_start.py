@@ -28,8 +28,10 @@ os.waitpid(-1, os.WNOHANG)
 
 
 def test_a_replay_needs_no_standard_stream(opencl_trace):
-    script = '"$0" replay "$1" <&- >&- 2>&-'
-    assert run("sh", "-c", script, OFFTRACE, opencl_trace("saxpy")).returncode == 0
+    """Even one that lasts long enough for a progress bar."""
+    script = "from offtrace.ui.cli import main, progress; progress._PATIENCE_SECONDS=0; main.main()"
+    command = sys.executable, "-c", script, "replay", opencl_trace("saxpy")
+    assert run("sh", "-c", '"$@" <&- >&- 2>&-', "sh", *command).returncode == 0
 
 
 def test_ctrl_c_while_a_command_loads_prints_nothing():

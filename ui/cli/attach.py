@@ -132,7 +132,7 @@ def _record_job(
 @contextlib.contextmanager
 def _live_line(pid: int) -> Iterator[Callable[["Recording"], None]]:
     shown = None
-    on_terminal = bool(sys.stderr) and sys.stderr.isatty()
+    on_terminal = sys.stderr.isatty()
 
     def draw(text: str) -> None:
         with contextlib.suppress(OSError):

@@ -131,6 +131,7 @@ def run() -> None:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _stop)
     sys.stdout = _reopened(sys.stdout) if sys.stdout else io.StringIO()  # None if it is closed
+    sys.stderr = sys.stderr or io.StringIO()
     try:
         try:
             offtrace(prog_name="offtrace")
