@@ -20,7 +20,8 @@ _TURNS, _STEPS_IN_A_TURN, _FEW_STEPS = 20, 10, 3
 def step_seconds(commands: Sequence[Sequence[Word]], turns: int, steps: int) -> list[float]:
     """Each command's median step. They take turns, since a step's time drifts by a third."""
     times: list[list[float]] = [[] for _ in commands]
-    with contextlib.ExitStack() as stack:
+    # A broken pipe means that a command has failed, which is reported below.
+    with contextlib.suppress(BrokenPipeError), contextlib.ExitStack() as stack:
         pipe = subprocess.PIPE
         jobs = [
             stack.enter_context(
