@@ -1,5 +1,5 @@
-/* target LAUNCHES THREADS: each thread runs an OpenMP target region with two small maps, so many
- * times. Prints the seconds. */
+/* target THREADS: for each number in its input, each thread runs an OpenMP target region with two
+ * small maps so many times. Prints the seconds of each such turn. */
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -26,16 +26,21 @@ static int launch(int launches)
 
 int main(int argc, char **argv)
 {
-    if (argc != 3)
+    if (argc != 2)
         return 2;
-    int launches = atoi(argv[1]), threads = atoi(argv[2]), wrong = launch(1); /* loads the image */
-    double start = omp_get_wtime();
-    if (threads == 1) {
-        wrong |= launch(launches);
-    } else {
+    int launches, threads = atoi(argv[1]), wrong = launch(1); /* loads the image */
+    while (scanf("%d", &launches) == 1) {
+        double start = omp_get_wtime();
+        if (threads == 1) {
+            wrong |= launch(launches);
+        } else {
 #pragma omp parallel num_threads(threads) reduction(| : wrong)
-        wrong |= launch(launches);
+            wrong |= launch(launches);
+        }
+        printf("%.9f\n", omp_get_wtime() - start);
+        /* Idle threads would spin for 200 ms, which is another program's turn. */
+        omp_pause_resource(omp_pause_soft, omp_get_initial_device());
+        fflush(stdout);
     }
-    printf("%.9f\n", omp_get_wtime() - start);
     return wrong;
 }
