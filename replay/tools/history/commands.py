@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -116,11 +117,15 @@ class Debugger:
     def dataflow(self, launch: int) -> Dataflow:
         """The commands whose results the launch reads, and those that read its own."""
 
-        def changed(call: int, part: Part) -> bool | None:
+        @cache  # an OpenMP launch may reach every block, and each asks about the same launches
+        def changes(call: int) -> list[Part] | None:
             with contextlib.suppress(OfftraceError):
-                operands = self._operands(call)
-                return any(each.part.overlaps(part) and each.is_changed for each in operands)
+                return [each.part for each in self._operands(call) if each.is_changed]
             return None
+
+        def changed(call: int, part: Part) -> bool | None:
+            parts = changes(call)
+            return None if parts is None else any(each.overlaps(part) for each in parts)
 
         call = self._flow.launch_call(launch).id
         self._operands(call)

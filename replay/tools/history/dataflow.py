@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 
 from offtrace.replay.tools.history.flow import Flow, Move, Part
@@ -70,9 +71,10 @@ def _edge(flow: Flow, part: Part, call_id: int, kind: str, certain: bool) -> Edg
 class _Walk:
     def __init__(self, flow: Flow, changed: Changed) -> None:
         self._flow, self._changed = flow, changed
+        self._call = cache(flow.trace.call)
 
     def reads(self, call_id: int, part: Part) -> bool:
-        call = self._flow.trace.call(call_id)
+        call = self._call(call_id)
         details = self._flow.details(call)
         return any(
             details.may_read(call, o.argument) for o in self._flow.operands_on(call_id, part)
