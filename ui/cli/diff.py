@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from offtrace.tracer.analysis.text import counted, printable
+from offtrace.tracer.own_process import tune_process
 from offtrace.tracer.trace.symbols import short_name
 from offtrace.ui.cli.common import FILE, json_option, open_trace, print_fields, print_json, styled
 from offtrace.ui.cli.compare_options import compare_options
@@ -40,6 +41,7 @@ def command(a: Path, b: Path | None, as_json: bool, **flags: Any) -> None:
       offtrace diff good.offtrace bad.offtrace
       offtrace diff run.offtrace --device portable --device-b nvidia --rtol 1e-5
     """
+    tune_process()
     from offtrace.replay.tools.diff.outcome import EXIT_CODES
     from offtrace.replay.tools.diff.runs import diff
 
