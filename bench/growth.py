@@ -27,14 +27,14 @@ class Case(NamedTuple):
 
 
 CASES = {
-    "launches": Case("launches", blocks.opencl, ["reads", "launches"], 1000),
+    "launches": Case("launches", blocks.opencl, ["reads", "launches"], 300),
     "opencl": Case(
-        "OpenCL's objects", blocks.opencl, ["svm", "mappings", "objects", "queues", "buffers"], 500
+        "OpenCL objects", blocks.opencl, ["svm", "mappings", "objects", "queues", "buffers"], 200
     ),
     "openmp": Case(
-        "OpenMP's blocks", blocks.openmp, ["launches", "allocations", "structs", "maps"], 500, True
+        "OpenMP blocks", blocks.openmp, ["launches", "allocations", "structs", "maps"], 200, True
     ),
-    "cuda": Case("CUDA's allocations", blocks.cuda, ["launches", "allocations"], 500),
+    "cuda": Case("CUDA allocations", blocks.cuda, ["launches", "allocations"], 200),
 }
 
 
