@@ -9,6 +9,7 @@ from bench.processes import Word, run
 from bench.workbench import PROGRAMS, Bench
 
 _CHEAP_CALLS = 4_000_000
+_WARM_UP_CALLS = 400_000  # more than a ring holds, so the recorder has started by their end
 _LAUNCHES = 100_000
 _THREADS = 4
 
@@ -17,14 +18,18 @@ def _has_spare_cores() -> bool:
     return len(os.sched_getaffinity(0)) >= 2 * _THREADS
 
 
+def _arguments(bench: Bench, count: int, threads: int) -> list[Word]:
+    return bench.opencl("arguments", count, threads, bench.scaled(_WARM_UP_CALLS))
+
+
 def _recorded_arguments(bench: Bench, count: int, threads: int) -> float:
-    command = bench.opencl("arguments", count, threads)
-    return float(bench.record(*command, calls={"clSetKernelArg": count * threads}).output)
+    calls = {"clSetKernelArg": (count + bench.scaled(_WARM_UP_CALLS)) * threads}
+    return float(bench.record(*_arguments(bench, count, threads), calls=calls).output)
 
 
 def cheap_call(bench: Bench) -> Iterator[Figure]:
     count = bench.scaled(_CHEAP_CALLS)
-    command = bench.opencl("arguments", count, 1)
+    command = _arguments(bench, count, 1)
     yield Figure("clSetKernelArg, untraced", float(run(*command).output) / count * 1e9, "ns")
     recorded = _recorded_arguments(bench, count, 1)
     yield Figure("recorded", recorded / count * 1e9, "ns")
