@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -40,10 +41,10 @@ CASES = {
 
 def timed_commands(bench: Bench, case: Case, count: int) -> Iterator[tuple[str, float]]:
     """Runs each in turn, and gives its name and its seconds."""
-    program, out = case.build(bench), bench.folder / "output"
+    (out := bench.folder / "output").mkdir(parents=True)
+    program = case.build(bench)
     command, env = [*program.command, count, *case.kinds], program.env
     trace, last, half = bench.trace, count - 1, f"{count // 2}:{count}"
-    out.mkdir()
     recorded = bench.record(*command, env=env)
     yield "record", recorded.seconds
     with Trace(trace) as opened:
@@ -62,12 +63,14 @@ def timed_commands(bench: Bench, case: Case, count: int) -> Iterator[tuple[str, 
     rolling: list[Word] = [OFFTRACE, "record", "--last", count // 2 + 1, "-o", out / "rolled", "--"]
     with running(bench, *rolling, *command, env=env) as target:
         target.ask("")
-        yield "save", run(OFFTRACE, "save", target.pid, "-o", out / "saved").seconds
+        done = run(OFFTRACE, "save", target.pid, "-o", out / "saved")
+    yield "save", done.seconds
     idle: list[Word] = [OFFTRACE, "record", "--idle", "-o", os.devnull, "--"] * case.needs_idle
     with running(bench, *idle, *command, env=env) as target:
         target.ask("")
         words = [target.pid, "--launches", f"0:{count}", "-o", out / "attached"]
-        yield "attach", run(OFFTRACE, "attach", *words, env=env).seconds
+        done = run(OFFTRACE, "attach", *words, env=env)
+    yield "attach", done.seconds
     commands: dict[str, list[Word]] = {
         **{name: [trace] for name in ("info --verify", "dump", "stats", "check")},
         "export": [trace, "-o", out / "timeline.json"],
@@ -94,9 +97,12 @@ def timed_commands(bench: Bench, case: Case, count: int) -> Iterator[tuple[str, 
 
 def _growth(case: Case, bench: Bench) -> Iterator[Figure]:
     count = bench.scaled(case.few)
-    few, many = (dict(timed_commands(bench, case, each)) for each in (count, 10 * count))
-    ratio, worst = max((many[name] / few[name], name) for name in few)
-    what = f"ten times the {case.what}: the worst of {len(few)} commands"
+    sizes = [(replace(bench, folder=bench.folder / str(n)), n) for n in (count, 10 * count)]
+    # The two sizes take turns, so that a change in the machine's speed affects both.
+    turns = zip(*(timed_commands(own, case, n) for own, n in sizes), strict=True)
+    ratios = [(many / few, name) for (name, few), (_, many) in turns]
+    ratio, worst = max(ratios)
+    what = f"ten times the {case.what}: the worst of {len(ratios)} commands"
     yield Figure(what, ratio, at_most=11, remark=f"`{worst}`")
 
 
