@@ -26,10 +26,14 @@ def openmp(bench: Bench) -> Program:
     return Program([bench.program("target_blocks", CLANG, [*OFFLOAD, "-g"])], {})
 
 
+def has_cuda_gpu() -> bool:
+    return bool(Path("/dev/nvidiactl").exists() and shutil.which("nvcc"))
+
+
 def cuda(bench: Bench) -> Program:
     """On NVIDIA's GPU if there is one, and otherwise on the driver of the tests."""
     image, program = bench.folder / "image", bench.folder / "cuda_blocks"
-    is_real = Path("/dev/nvidiactl").exists() and shutil.which("nvcc")
+    is_real = has_cuda_gpu()
     if not program.exists():
         (_build_for_gpu if is_real else _build_for_test_driver)(image, program)
     return Program([program, image], {} if is_real else {"LD_LIBRARY_PATH": str(bench.folder)})

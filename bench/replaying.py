@@ -1,10 +1,11 @@
 """The speed of replay and of the tools built on it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from bench import blocks
-from bench.figures import Figure, SpoiltError
+from bench.figures import Figure, MissingError, SpoiltError
 from bench.processes import run
 from bench.workbench import OFFTRACE, ROOT, Bench
 
@@ -22,15 +23,19 @@ def cheap_calls(bench: Bench) -> Iterator[Figure]:
     yield Figure("replay of a loop of tiny launches / the program", ratio, at_most=1.2)
 
 
-def diff(bench: Bench) -> Iterator[Figure]:
+def diff(build: Callable[[Bench], blocks.Program], bench: Bench) -> Iterator[Figure]:
     """Times are from start to exit."""
-    count = bench.scaled(20_000)
-    for api, build in (("OpenCL", blocks.opencl), ("CUDA", blocks.cuda), ("OpenMP", blocks.openmp)):
-        command, env = build(bench)
-        bench.record(*command, count, "launches", env=env)
-        each = run(OFFTRACE, "diff", bench.trace, bench.trace, env=env).seconds / count
-        what = f"`diff`, for a launch with one small buffer, in {api}"
-        yield Figure(what, each * 1e3, "ms", at_most=0.5)
+    count, (command, env) = bench.scaled(20_000), build(bench)
+    bench.record(*command, count, "launches", env=env)
+    each = run(OFFTRACE, "diff", bench.trace, bench.trace, env=env).seconds / count
+    yield Figure("`diff`, for a launch with one small buffer", each * 1e3, "ms", at_most=0.5)
+
+
+def diff_in_cuda(bench: Bench) -> Iterator[Figure]:
+    """The driver of the tests would take most of the time, in switching threads."""
+    if not blocks.has_cuda_gpu():
+        raise MissingError("an NVIDIA GPU, and nvcc on the PATH")
+    yield from diff(blocks.cuda, bench)
 
 
 def reduce(bench: Bench) -> Iterator[Figure]:
@@ -50,4 +55,10 @@ def reduce(bench: Bench) -> Iterator[Figure]:
     yield Figure("the small trace", reduction["size"] / 1e3, "kB", at_most=100)
 
 
-ROWS = {"replay": cheap_calls, "diff": diff, "reduce": reduce}
+ROWS = {
+    "replay": cheap_calls,
+    "diff": partial(diff, blocks.opencl),
+    "diff-openmp": partial(diff, blocks.openmp),
+    "diff-cuda": diff_in_cuda,
+    "reduce": reduce,
+}
