@@ -15,6 +15,7 @@ from offtrace.tracer.recorder.ring import Batch
 from offtrace.tracer.trace.records import ENTRY, INNER, KIND_MASK, RETURN
 
 _MOST_SEGMENTS_IN_A_SIZE = 4  # each costs a replay its own start-up
+_FILLED_SHARE = 0.9  # of a size, since parts that were stored together share their bytes by a guess
 
 
 @dataclass
@@ -78,7 +79,7 @@ class Segments:
         last = self._last
         if last.size:
             size = self.shared_bytes + sum(part.stored_bytes for part in (*kept, *older))
-            return size > last.size or count >= _MOST_SEGMENTS_IN_A_SIZE
+            return size > _FILLED_SHARE * last.size or count >= _MOST_SEGMENTS_IN_A_SIZE
         if last.launches:
             return sum(part.launches for part in kept) >= last.launches
         span_ns = max(part.last_ns for part in kept) - min(part.first_ns for part in kept)
