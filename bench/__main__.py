@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import sys
 import tempfile
 from collections import defaultdict
@@ -69,6 +70,7 @@ def main(rows: tuple[str, ...], rounds: int, platform: int | None, factor: float
     Example:
       CLILOADER=/opt/intercept/bin/cliloader python -m bench call launch
     """
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as from a job's time limit
     with contextlib.suppress(MissingError):  # the rows that need one say so
         device = Bench(Path(), factor, platform).platform.device
         print(f"{device}; {len(os.sched_getaffinity(0))} cores; medians of {rounds}\n")
@@ -81,21 +83,27 @@ def main(rows: tuple[str, ...], rounds: int, platform: int | None, factor: float
 
 
 def _measure(name: str, bench: Bench, rounds: int) -> bool:
+    """A row takes minutes, so one that is interrupted still gives the figures that it has."""
     figures: dict[str, list[Figure]] = defaultdict(list)
-    remark, sound = None, True
-    for _ in range(rounds):
-        try:
-            for figure in ROWS[name](bench):
-                figures[figure.what].append(figure)
-        except MissingError as error:
-            remark = f"{'the rest ' if figures else ''}needs {error}"
-        except SpoiltError as error:
-            remark, sound = f"FAILED: {error}", False
-            break
-    for each in figures.values():
-        table.print_figure(name, each)
-    if remark:
-        table.print_remark(name, remark)
+    remark, sound, done = None, True, 0
+    try:
+        while done < rounds:
+            try:
+                for figure in ROWS[name](bench):
+                    figures[figure.what].append(figure)
+            except MissingError as error:
+                remark = f"{'the rest ' if figures else ''}needs {error}"
+            done += 1
+    except SpoiltError as error:
+        remark, sound = f"FAILED: {error}", False
+    except KeyboardInterrupt:
+        remark = f"INTERRUPTED in round {done + 1}"
+        raise
+    finally:
+        for each in figures.values():
+            table.print_figure(name, each)
+        if remark:
+            table.print_remark(name, remark)
     return sound
 
 

@@ -44,6 +44,14 @@ def test_a_peer_that_logs_nothing_fails_the_row():
     assert table[-1][1] == "FAILED: `cliloader -h -d` logged nothing"
 
 
+def test_an_interrupted_row_gives_the_figures_that_it_has(tmp_path):
+    (peer := tmp_path / "peer").write_text("#!/bin/sh\nkill $PPID\n")
+    peer.chmod(0o700)
+    status, table = bench("call", "size", CLILOADER=str(peer))
+    assert status == 1
+    assert [what for _, what, *_ in table][1:] == ["recorded", "INTERRUPTED in round 1"]
+
+
 def test_a_trace_that_lacks_calls_is_refused(opencl_trace, monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(ROOT)
     from bench.figures import SpoiltError
