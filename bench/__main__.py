@@ -62,7 +62,7 @@ ROWS: dict[str, Row] = {name: row for module in _MODULES for name, row in module
     help="Multiplies the work. The targets are for 1.",
 )
 def main(rows: tuple[str, ...], rounds: int, platform: int | None, factor: float) -> None:
-    """Measure offtrace, by all rows or those named. Traces go to $TMPDIR, and need 11 GB.
+    """Measure offtrace, by all rows or those named. Traces go to $TMPDIR, and need 13 GB.
 
     Exits with 1 if a run failed, lost a call or did not replay. A missed target is only marked.
 
