@@ -133,7 +133,7 @@ class ReadBacks:
         return True
 
     def matched(self, name: str, writer: str) -> None:
-        """A read-back was found to be as recorded, and was counted, somewhere else."""
+        """A native run compared a read-back of this memory, found it equal and counted it."""
 
     def _saved_chunk(self, read_back: ReadBack, chunk: int) -> Path:
         return self._scratch / f"{read_back.call}-{read_back.address:x}-{chunk}"

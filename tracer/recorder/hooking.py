@@ -109,7 +109,7 @@ class Injector:
 
     def hook(self, pid: int) -> str:
         """Hooks a process that is running, and ends. Returns the cause if that failed."""
-        from offtrace.tracer.agent.layout import STALL_SECONDS  # `record` would wait for it
+        from offtrace.tracer.agent.layout import STALL_SECONDS  # late, to start `record` sooner
 
         answer = self._ask(b"A%d" % pid, STALL_SECONDS)
         failures = self.stop()

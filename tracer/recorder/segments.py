@@ -15,7 +15,7 @@ from offtrace.tracer.recorder.ring import Batch
 from offtrace.tracer.trace.records import ENTRY, INNER, KIND_MASK, RETURN
 
 _MOST_SEGMENTS_IN_A_SIZE = 4  # each costs a replay its own start-up
-_FILLED_SHARE = 0.9  # of a size, since parts that were stored together share their bytes by a guess
+_FILLED_SHARE = 0.9  # of a size limit, since each part's stored bytes are only an estimate
 
 
 @dataclass

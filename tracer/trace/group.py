@@ -90,11 +90,6 @@ class Group:
             return self._returned.values[name]
         return self._given.column(position)
 
-    def distinct_arguments(self) -> tuple[dict[str, list[Any]], Column]:
-        """The values on entry with fewer repeats, and each call's row in those."""
-        columns = map(Distinct.expanded, self._given.columns)
-        return dict(zip(self.function.params, columns, strict=True)), self._given.which
-
     def notes(self) -> Iterable[Sequence[Note]]:
         """Of each call: those of its entry, and then those of its return."""
         if not self._given.note_counts.any():

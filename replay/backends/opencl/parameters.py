@@ -119,7 +119,7 @@ class Parameters(dict[int, ParameterInfo]):
         self.flags = bytearray(map(_flags_of, self.values()))  # for C
 
     def takes_handles(self, index: int) -> None:
-        """Call it when that has been found of one with no type."""
+        """Lets native runs bind objects to a parameter whose type the driver does not tell."""
         if index in self:
             self.flags[index] |= TAKES_HANDLES
 

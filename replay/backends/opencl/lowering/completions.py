@@ -83,7 +83,7 @@ class Completions:
         return len(self._callbacks.get(event_id, ()))
 
     def notify(self, event_id: int) -> None:
-        """One of them has come."""
+        """The program got a callback for this event, so the replay waits for it here."""
         if callbacks := self._callbacks.get(event_id):
             self.wait(callbacks.pop())
             if not callbacks:
