@@ -48,6 +48,7 @@ class Drain:
             for ring in rings:
                 if not ring.store_bulk(self._limit):
                     self._write_backlog()
+                    self.writer.flush()
                     self.is_full = True
                     return
                 ring.relieve_payload()
@@ -56,12 +57,16 @@ class Drain:
                 self._write_block()
                 continue
             if crowded or time.monotonic() >= due:
+                # Only older blocks are awaited: a new one waits for its data, and rings would fill.
+                self.writer.flush()
                 self._write_backlog()
                 due = time.monotonic() + pace
                 if self.rolling:
+                    self.writer.flush()
                     self._write_to(self.rolling.shrink(self.writer, self._open_rings()))
             self._memory.wait_for_doorbell(max(0, due - time.monotonic()))
         self._write_backlog()
+        self.writer.flush()
 
     def keep_only_window(self) -> None:
         if self.rolling:
@@ -97,9 +102,9 @@ class Drain:
         goals = [(ring, ring.control.heads_written) for ring in self._open_rings()]
         while not self.is_full and any(ring.heads_taken < goal for ring, goal in goals):
             self._write_block()
-        self.writer.flush()
         for index, ring in list(self._rings.items()):
             if self._memory.thread_has_ended(index) and not ring.backlog:
+                self.writer.flush()  # a worker may still be reading the ring
                 del self._rings[index]
                 self._memory.free_ring(index)
 

@@ -26,7 +26,7 @@ _LONG_RECORD = 256  # bytes of payload
 _LARGE_PAYLOAD = 1 << 23  # several at once would take too much memory
 _CORES = len(os.sched_getaffinity(0))
 _WORKERS = min(8, _CORES)
-_BLOCK_WORKERS = min(8, max(1, _CORES - 1))  # a core is left to the program that makes the calls
+_BLOCK_WORKERS = min(12, max(1, _CORES - 1))  # a core is left to the program that makes the calls
 _MADE, _SUMMED, _WRITTEN = range(3)  # the steps that blocks take in their order
 _PAYLOAD_KEY, _BIN_32 = pack("payload"), b"\xc6"
 
@@ -177,7 +177,7 @@ class Writer:
                     return self._append(*frame), summary
 
         self._blocks.append(self._block_workers.submit(write))
-        self.flush(leave=_WORKERS + 1 if payload_bytes < _LARGE_PAYLOAD else 0)
+        self.flush(leave=_BLOCK_WORKERS + 2 if payload_bytes < _LARGE_PAYLOAD else 0)
 
     def _packed(
         self,
