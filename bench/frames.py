@@ -1,24 +1,20 @@
 """What recording adds to a frame of OpenCV, without start-up and without the host's drift."""
 
-import importlib.util
-import sys
 from collections.abc import Iterator
 
-from bench.figures import Figure, MissingError
-from bench.training import step_seconds
-from bench.workbench import OFFTRACE, PROGRAMS, Bench, check_trace
+from bench.figures import Figure
+from bench.real_programs import opencv
+from bench.turns import step_seconds
+from bench.workbench import OFFTRACE, Bench, check_trace
 
 _TURNS, _FRAMES_IN_A_TURN = 40, 10
 
 
 def _frames(bench: Bench) -> Iterator[Figure]:
-    if not importlib.util.find_spec("cv2"):
-        raise MissingError("the Python package opencv-python-headless")
-    device = "env", f"OPENCV_OPENCL_DEVICE={bench.platform.name}:ALL:0"
-    script, listing = (sys.executable, PROGRAMS / "edges.py"), bench.folder / "calls.offtrace"
-    record = *device, OFFTRACE, "record", "--force", "-o"
+    script, listing = opencv(bench), bench.folder / "calls.offtrace"
+    record = OFFTRACE, "record", "--force", "-o"
     commands = (
-        (*device, *script),
+        script,
         (*record, listing, "--calls-only", "--", *script),
         (*record, bench.trace, "--", *script),
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from bench.figures import Figure
 from bench.processes import Word
-from bench.training import step_seconds
+from bench.turns import step_seconds
 from bench.workbench import OFFTRACE, Bench, check_trace, tool_in
 
 CLANG = "clang-22"

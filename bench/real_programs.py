@@ -36,11 +36,12 @@ def clblast(bench: Bench, steps: int, side: int = 1024) -> list[Word]:
     return [program, bench.platform.number, side, steps]
 
 
-def _opencv(bench: Bench, frames: int) -> list[Word]:
+def opencv(bench: Bench, *frames: int) -> list[Word]:
+    """Without a count of frames, it takes turns."""
     if not importlib.util.find_spec("cv2"):
         raise MissingError("the Python package opencv-python-headless")
     os.environ["OPENCV_OPENCL_DEVICE"] = f"{bench.platform.name}:ALL:0"
-    return [sys.executable, PROGRAMS / "edges.py", frames]
+    return [sys.executable, PROGRAMS / "edges.py", *frames]
 
 
 def _babelstream(bench: Bench, times: int) -> list[Word]:
@@ -74,7 +75,7 @@ def _record_and_replay(workload: Workload, most: float, bench: Bench) -> Iterato
     command = _command(workload, bench)
     untraced = run(*command).seconds
     yield Figure("untraced", untraced, "s")
-    if workload is _opencv:  # the others have too little data for it to matter
+    if workload is opencv:  # the others have too little data for it to matter
         listed = bench.record(*command, flags=["--calls-only"]).seconds
         yield Figure("with `--calls-only` / untraced", listed / untraced, at_most=1.05)
     yield Figure("recorded / untraced", bench.record(*command).seconds / untraced, at_most=most)
@@ -95,7 +96,7 @@ def _tools(workload: Workload, bench: Bench) -> Iterator[Figure]:
 _WORKLOADS: dict[str, tuple[Workload, float]] = {
     "ffmpeg": (ffmpeg, 1.1),
     "clblast": (clblast, 1.1),
-    "opencv": (_opencv, 1.2),
+    "opencv": (opencv, 1.2),
     "stream": (_babelstream, 1.1),
 }
 ROWS = {name: partial(_record_and_replay, *each) for name, each in _WORKLOADS.items()}

@@ -1,46 +1,16 @@
 """A PyTorch training loop on an NVIDIA GPU."""
 
-import contextlib
 import importlib.util
-import shlex
-import statistics
-import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from bench.figures import Figure, MissingError, SpoiltError
-from bench.processes import Word
+from bench.figures import Figure, MissingError
+from bench.turns import step_seconds
 from bench.workbench import OFFTRACE, PROGRAMS, Bench, check_trace, tool
 
 SCRIPT = sys.executable, PROGRAMS / "training.py"
 _TURNS, _STEPS_IN_A_TURN, _FEW_STEPS = 20, 10, 3
-
-
-def step_seconds(commands: Sequence[Sequence[Word]], turns: int, steps: int) -> list[float]:
-    """Each command's median step. They take turns, since a step's time drifts by a third."""
-    times: list[list[float]] = [[] for _ in commands]
-    # A broken pipe means that a command has failed, which is reported below.
-    with contextlib.suppress(BrokenPipeError), contextlib.ExitStack() as stack:
-        pipe = subprocess.PIPE
-        jobs = [
-            stack.enter_context(
-                subprocess.Popen(
-                    [*map(str, each)], stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True
-                )
-            )
-            for each in commands
-        ]
-        for _ in range(turns):
-            for job, seconds in zip(jobs, times, strict=True):
-                assert job.stdin
-                assert job.stdout
-                print(steps, file=job.stdin, flush=True)
-                seconds += map(float, job.stdout.readline().split())
-    for job, command in zip(jobs, commands, strict=True):
-        if job.returncode:
-            raise SpoiltError(f"`{shlex.join(map(str, command))}` exited with {job.returncode}")
-    return [statistics.median(each) for each in times]
 
 
 def _training(bench: Bench) -> Iterator[Figure]:
