@@ -15,6 +15,7 @@ from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import BinaryIO
 
+from offtrace.replay.engine.channel import Receiver
 from offtrace.replay.engine.fork_server import ForkServer, close_servers
 from offtrace.replay.engine.heartbeat import BEATS, CURRENT_CALL, GATED, HEARTBEAT_WORDS, STARTING
 from offtrace.replay.engine.messages import Finished, Send
@@ -24,7 +25,7 @@ from offtrace.tracer.errors import OfftraceError
 from offtrace.tracer.files import no_room_for_scratch
 
 _TICK_SECONDS, _LOOK_SECONDS = 0.2, 0.01
-_MANY_MESSAGES, _SMALL_BYTES, _GATHERING_SECONDS = 100, 4096, 0.003
+_MANY_MESSAGES, _GATHERING_SECONDS = 100, 0.003
 _RETRIES = 7
 _STANDARD_ERROR = 2
 # Sent by a user, a scheduler, a limit or a lack of memory, and never by a faulty kernel.
@@ -77,34 +78,33 @@ def _supervise(
         _started(output, quiet, under) as (worker, channel, heartbeat),
     ):
         clock, is_listening, is_finished = _Clock(), True, False
-        next_look, small_in_a_row = 0.0, 0
+        next_look, receiver = 0.0, Receiver(channel.fileno())
         poller = select.poll()  # `channel.poll` would make one for each message
         poller.register(channel, select.POLLIN)
         # A large task fills the socket, and a worker that hangs early never empties it.
         threading.Thread(target=_hand_over, args=(channel, pickled), daemon=True).start()
         while True:
             # Waking us for each of many small messages would cost more than the messages.
-            if small_in_a_row > _MANY_MESSAGES and not poller.poll(0):
+            if receiver.small_in_a_row > _MANY_MESSAGES and not poller.poll(0):
                 time.sleep(_GATHERING_SECONDS)
             if is_listening and poller.poll(1000 * _TICK_SECONDS):
                 try:
-                    sent = channel.recv_bytes()
+                    messages = receiver.read()
                 except (EOFError, OSError):
                     is_listening = False
                     continue
-                message = pickle.loads(sent)
-                small_in_a_row = small_in_a_row + 1 if len(sent) < _SMALL_BYTES else 0
-                if isinstance(message, OfftraceError):
-                    raise message
-                if isinstance(message, OSError):
-                    raise no_room_for_scratch(message)
-                if not isinstance(message, Finished):
-                    receive(message)
-                elif isinstance(worker, ForkServer):
-                    worker.modules = message.modules
-                    return Ending(heartbeat.tolist())
-                else:  # the tool that it runs under may have more to say
-                    is_listening, is_finished = False, True
+                for message in messages:
+                    if isinstance(message, OfftraceError):
+                        raise message
+                    if isinstance(message, OSError):
+                        raise no_room_for_scratch(message)
+                    if not isinstance(message, Finished):
+                        receive(message)
+                    elif isinstance(worker, ForkServer):
+                        worker.modules = message.modules
+                        return Ending(heartbeat.tolist())
+                    else:  # the tool that it runs under may have more to say
+                        is_listening, is_finished = False, True
             # A child of the driver's may keep the channel open after the worker has gone.
             elif has_ended(worker, 0 if is_listening else _TICK_SECONDS):
                 break

@@ -9,6 +9,7 @@ import signal
 import sys
 from multiprocessing.connection import Connection
 
+from offtrace.replay.engine.channel import sender
 from offtrace.replay.engine.fork_server import serve
 from offtrace.replay.engine.heartbeat import CURRENT_CALL, STARTING
 from offtrace.replay.engine.messages import Finished
@@ -35,22 +36,22 @@ def main() -> None:
     os.dup2(os.open(f"/proc/self/fd/{output_descriptor}", os.O_WRONLY | os.O_APPEND), 1)
     libc.setlinebuf(ctypes.c_void_p.in_dll(libc, "stdout"))  # a crash loses no line
     os.set_inheritable(channel_descriptor, False)
-    channel = Connection(channel_descriptor)
+    channel, send = Connection(channel_descriptor), sender(channel_descriptor)
     heartbeat = memoryview(mmap.mmap(heartbeat_descriptor, 0)).cast("q")
     try:
         task = channel.recv()
     except EOFError:  # the parent was ended while we started
         return
     try:
-        task(channel.send, heartbeat)
+        task(send, heartbeat)
     except OfftraceError as error:
-        channel.send(error)
+        send(error)
     except Exception as error:
         if os.environ.get("OFFTRACE_DEBUG"):
             sys.excepthook(type(error), error, error.__traceback__)
-        channel.send(_explained(error, heartbeat[CURRENT_CALL]))
+        send(_explained(error, heartbeat[CURRENT_CALL]))
     libc.fflush(None)  # what kernels printed
-    channel.send(Finished([name for name in sys.modules if name.startswith("offtrace.")]))
+    send(Finished([name for name in sys.modules if name.startswith("offtrace.")]))
     os._exit(0)  # drivers may hang or crash in their exit handlers
 
 
