@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +13,16 @@ from offtrace.tracer.trace.call import Call, Note
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.group import Group
 from offtrace.tracer.trace.reader import Trace
-from offtrace.tracer.trace.records import INNER, SYNTHETIC
+from offtrace.tracer.trace.records import INNER, RETURN, SYNTHETIC
 
 __all__ = ["Batch", "Group", "batch_holding", "batches", "function_counts"]
+
+
+class PlacedNote(NamedTuple):
+    note: Note
+    process: int
+    call: int  # whose entry or return has it; outside any call, the next one
+    next_call: int  # the first that enters after it
 
 
 class Batch:
@@ -68,6 +76,18 @@ class Batch:
         """Each with the id of the first call that enters in its record or after it."""
         first, entries = self._block.place.first_call, self._block.entries
         return ((first + int(entries.searchsorted(row)), note) for row, note in self._notes(kind))
+
+    def placed_notes(self, word: str) -> Iterator[PlacedNote]:
+        """The notes of the records that hold this word, in order."""
+        block, first = self._block, self._block.place.first_call
+        earlier = {row: call for call, row in block.return_rows.items()}
+        for row, note in self._notes_near(word):
+            entry = block.partners[row] if block.kinds[row] == RETURN else row
+            call = earlier.get(row, first + int(block.entries.searchsorted(entry)))
+            next_call = first + int(block.entries.searchsorted(row, "right"))
+            yield PlacedNote(
+                note, block.threads[block.columns.thread[row]].process, call, next_call
+            )
 
 
 def batches(trace: Trace) -> Iterator[Batch]:

@@ -1,14 +1,16 @@
 """Reads from a trace what a comparison needs: its calls by thread, its inputs and its results."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import NamedTuple
 
 from offtrace.replay.engine.outputs import Key, OutputKeys
 from offtrace.replay.tools.diff.outcome import CallRef
 from offtrace.tracer.api import notes
-from offtrace.tracer.trace.call import ENTERS, RETURNS, Annotation, Note
+from offtrace.tracer.trace.batch import Batch, batches
 from offtrace.tracer.trace.data import Data
+from offtrace.tracer.trace.group import none_if_negative
 from offtrace.tracer.trace.reader import Trace
 
 _ADDRESS_BITS = 32
@@ -30,27 +32,35 @@ class Outline:
 
 
 def outline_of(trace: Trace, *, with_inputs: bool = False) -> Outline:
+    """It decodes no arguments. Every note that bears on a result has an address."""
     outline, keys = Outline(), OutputKeys()
-
-    def add_results(process: int, call_id: int, call_notes: Sequence[Note]) -> None:
-        for note in call_notes:
+    for batch in batches(trace):
+        points: list[tuple[int, int, CallRef | Result]] = []  # with a place and a process
+        for note, process, call_id, next_call in batch.placed_notes("address"):
             if (head := note.get("address", 0) >> _ADDRESS_BITS) >= _LEAST_HEAD:
                 outline.address_heads |= {head - 1, head, head + 1}
             if key := keys.of(call_id, note, returning=False):
                 outline.results.setdefault(key[0], []).append(result := Result(key, note["data"]))
-                outline.points.setdefault(process, []).append(result)
-
-    for step, call in trace.steps():
-        if isinstance(call, Annotation):
-            add_results(call.process, call.next_call, call.notes)
-            continue
-        if step & ENTERS and not call.inner:
-            ref = CallRef(call.id, call.function, call.launch, call.kernel)
-            outline.threads.setdefault((call.process, call.tid), []).append(ref)
+                points.append((next_call, process, result))
+            elif with_inputs and notes.INPUT.matches(note) and call_id < next_call:
+                outline.inputs.setdefault(call_id, []).append(note["data"])
+        for process, tid, call in _calls_in(trace, batch):
+            outline.threads.setdefault((process, tid), []).append(call)
             if call.launch is not None:
-                outline.points.setdefault(call.process, []).append(ref)
-            for note in call.notes(notes.INPUT) if with_inputs else ():
-                outline.inputs.setdefault(call.id, []).append(note["data"])
-        add_results(call.process, call.id, call.entry_notes if step & ENTERS else ())
-        add_results(call.process, call.id, call.return_notes if step & RETURNS else ())
+                points.append((call.call, process, call))
+        for _, process, point in sorted(points, key=itemgetter(0)):
+            outline.points.setdefault(process, []).append(point)
     return outline
+
+
+def _calls_in(trace: Trace, batch: Batch) -> Iterator[tuple[int, int, CallRef]]:
+    """The program's own, each with its process and thread."""
+    c, own, names = batch.columns, batch.own, [each.name for each in trace.table.functions]
+    calls = map(
+        CallRef,
+        c.id[own].tolist(),
+        map(names.__getitem__, c.function[own].tolist()),
+        none_if_negative(c.launch[own]),
+        map(trace.labels.get, c.label[own].tolist()),
+    )
+    return zip(c.process[own].tolist(), c.tid[own].tolist(), calls, strict=True)
