@@ -93,6 +93,10 @@ class Launch(Protocol):
     @property
     def call(self) -> Call: ...
 
+    @property
+    def is_bare(self) -> bool:
+        """Whether its call only runs the kernel: it moves no data, and nothing is held back."""
+
     def wait(self) -> None:
         """Waits until all the work that was issued so far is done.
 

@@ -82,6 +82,7 @@ class Run:
         self.replayers: Sequence[Replayer] = ()
         # Their calls need no step, unless they fail or have notes.
         self.idle_functions: set[str] = set()
+        self.active_steps = 0  # so far; queries and the setting of arguments do not count
         self.native_runs: NativeRuns | None = None  # a replayer may set this
         self.printing_call: int | None = None  # the first that builds recorded code with a printf
         self.read_backs.watchers = [partial(probe.came_back, self) for probe in self.probes]

@@ -16,7 +16,9 @@ from offtrace.replay.engine.messages import Send
 from offtrace.replay.engine.printed_text import report_printed_text
 from offtrace.replay.engine.read_backs import AllJudged
 from offtrace.replay.engine.run import Probe, Replayer, Run, Stop, UnreplayableError
+from offtrace.tracer.api.effects import Bind
 from offtrace.tracer.api.notes import GAP
+from offtrace.tracer.model.declared import effects_of
 from offtrace.tracer.trace.call import ENTERS, Annotation, Call, Note, Step
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.decoder import CallColumns, Skip
@@ -56,6 +58,7 @@ def _walk(run: Run, replayers: Mapping[str, Replayer]) -> None:
     for probe in run.probes:
         if probe.sees_steps:
             steppers = {name: partial(_seen_by, probe, run, s) for name, s in steppers.items()}
+    passive = {f.name for f in table.functions if f.role == "query" or _only_binds(f.name)}
     gaps = {fact["text"] for fact in run.trace.facts(GAP)}
 
     def report_gaps(call_id: int, notes: Sequence[Note]) -> None:
@@ -66,6 +69,7 @@ def _walk(run: Run, replayers: Mapping[str, Replayer]) -> None:
 
     for step, call in _steps(run):
         if isinstance(call, Annotation):
+            run.active_steps += 1
             report_gaps(min(call.next_call, len(run.trace) - 1), call.notes)
             for replayer in replayers.values():
                 replayer.annotation(call)
@@ -74,10 +78,16 @@ def _walk(run: Run, replayers: Mapping[str, Replayer]) -> None:
         if gaps:
             report_gaps(call.id, [*call.entry_notes, *call.return_notes])
         heartbeat[CALLS] += step & ENTERS
+        if call.function not in passive or call.entry_notes or call.return_notes:
+            run.active_steps += 1
         try:
             steppers[call.function](step, call)
         except UnreplayableError as error:
             run.findings.skip(call.id, NotReplayed(function=call.function, why=str(error)))
+
+
+def _only_binds(function: str) -> bool:
+    return {*map(type, effects_of(function))} == {Bind}
 
 
 def _steps(run: Run) -> Iterator[Step]:

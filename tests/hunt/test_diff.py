@@ -7,10 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from offtrace.replay import diff
+from offtrace.replay.backends.replaying import replay_trace
 from offtrace.replay.backends.shared.capsule_calls import STAGING, memory_note
+from offtrace.replay.engine.job import Options
 from offtrace.replay.engine.settings import Tolerance
 from offtrace.replay.tools.diff.alignment import aligned
 from offtrace.replay.tools.diff.buffer_diff import BufferDiff
+from offtrace.replay.tools.diff.capture_probes import CaptureProbe, LaunchCapture
 from offtrace.replay.tools.diff.outcome import CallRef
 from offtrace.replay.tools.diff.outline import Outline, Result, outline_of
 from offtrace.tracer import Trace
@@ -255,6 +258,15 @@ def test_a_write_through_const_makes_a_launch_a_suspect(one_kernel):
         one_kernel("step through const", "loop", env=FAULTY), device="portable"
     ).first_difference
     assert [each.launch for each in first.suspects] == [0, 1, 2, 3]
+
+
+def test_a_launch_starts_from_what_the_last_one_or_the_host_left(one_kernel):
+    heard = []
+    with Trace(one_kernel("step through const", "loop", "refill")) as trace:
+        replay_trace(trace, Options(probes=(CaptureProbe(),)), on_message=heard.append)
+    given = [each.operands[0] for each in heard if isinstance(each, LaunchCapture)]
+    firsts = [(each.before.view("f4")[0], each.after.view("f4")[0]) for each in given]
+    assert firsts == [(1, 2), (2, 3), (50, 51), (51, 52)]
 
 
 def test_only_inputs_that_were_seen_are_called_the_same(one_kernel, pipeline):

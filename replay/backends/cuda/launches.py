@@ -11,7 +11,7 @@ import numpy as np
 
 from offtrace.replay.backends.cuda.changes import Watch
 from offtrace.replay.backends.cuda.kernels import Kernel, pointers_to
-from offtrace.replay.backends.cuda.lowering import Inputs
+from offtrace.replay.backends.cuda.lowering import Inputs, is_usual_launch
 from offtrace.replay.backends.cuda.operands import Operand, Reach
 from offtrace.replay.backends.cuda.state import State
 from offtrace.replay.backends.cuda.transfers import Transfers
@@ -68,6 +68,10 @@ class Launch:
     arguments: Bytes  # packed, with recorded addresses
     has_run: bool = False  # a probe has its results already
 
+    @property
+    def is_bare(self) -> bool:
+        return is_usual_launch(self.call)
+
     def wait(self) -> None:
         """Each command is waited for as it is issued."""
 
@@ -83,7 +87,7 @@ class Launch:
             memory.add_hidden_global(
                 {**place, "module": module, "context": context, "name": name}, live
             )
-        for each in memory.globals_of(module):
+        for each in memory.globals_of(module) if memory.globals else ():
             pointers.setdefault(each.address, "a global")
         return Reach(memory, pointers, about["name"], self.issue)
 

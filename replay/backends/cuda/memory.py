@@ -8,7 +8,7 @@ import numpy as np
 from offtrace.replay.backends.cuda.address_space import AddressSpace
 from offtrace.replay.backends.cuda.driver import Driver
 from offtrace.replay.engine import ffi
-from offtrace.replay.engine.addresses import AddressMap, Span
+from offtrace.replay.engine.addresses import AddressMap, Span, words_in
 from offtrace.replay.engine.provenance import Provenance
 from offtrace.replay.engine.region import Bytes, Region
 from offtrace.replay.engine.run import UnreplayableError
@@ -18,6 +18,8 @@ from offtrace.tracer.api.cuda.memory import COPY_2D
 from offtrace.tracer.model.ranges import RangeMap
 
 _MOST_REMEMBERED_WORDS = 1 << 18
+_FEW_WORDS = 64  # up to so many, NumPy is slower than looking at each
+_ADDRESSES = range(1 << 32, 1 << 48)
 _UNIFIED = CONSTANTS["CUmemorytype"]["CU_MEMORYTYPE_UNIFIED"]
 _FIRST_STAND_IN, _STAND_IN_GAP = 0x8D3A_71C5_9E00, 256  # data is unlikely to hold it by chance
 
@@ -50,7 +52,7 @@ class _Targets(dict[int, Allocation | None]):
     def __missing__(self, word: int) -> Allocation | None:
         if len(self) > _MOST_REMEMBERED_WORDS:
             self.clear()
-        if not 1 << 32 <= word < 1 << 48:
+        if word not in _ADDRESSES:
             found = None
         elif found := self._memory.at(word):
             found.used_to = max(found.used_to, word)
@@ -154,8 +156,11 @@ class Memory:
 
     def pointers_in(self, data: Bytes) -> dict[int, int]:
         """By offset, the aligned words that are addresses in an allocation."""
-        words = data[: len(data) // 8 * 8].view(np.uint64)
-        near = np.flatnonzero((words >= np.uint64(1 << 32)) & (words < np.uint64(1 << 48)))
+        words = words_in(data)
+        if len(words) <= _FEW_WORDS:
+            each = enumerate(words.tolist())
+            return {8 * at: word for at, word in each if word in _ADDRESSES and self.at(word)}
+        near = np.flatnonzero((words >= _ADDRESSES.start) & (words < _ADDRESSES.stop))
         found = {word for word in set(words[near].tolist()) if self.at(word)}
         pairs = zip(near.tolist(), words[near].tolist(), strict=True) if found else ()
         return {8 * position: word for position, word in pairs if word in found}
@@ -175,11 +180,15 @@ class Memory:
         return found, bool(self.globals) and any(each.about for each in found)
 
     def _live(self, region: Region) -> Region:
-        return region.at(self.globals.live(region.address) or region.address)
+        live = self.globals.live(region.address)
+        return region.at(live) if live else region
 
     def read(self, region: Region) -> Bytes:
         data = np.empty(region.size, np.uint8)
-        self._copy(_packed(region, data), self._live(region))
+        if region.rows == region.slices == 1:  # a probe reads so at every launch
+            self._driver.cuMemcpy(data.ctypes.data, self._live(region).address, region.width)
+        else:
+            self._copy(_packed(region, data), self._live(region))
         return data
 
     def write(self, region: Region, data: Bytes) -> None:

@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -69,6 +69,11 @@ class Operand(OpenEnded):
         self._memory.write(Region(self.key, self.size), data)
 
 
+@cache
+def _likely_dtype(kernel: str) -> str | None:
+    return next((dtype for dtype, names in _TYPE_NAMES.items() if re.search(names, kernel)), None)
+
+
 class Reach:
     """Make it before the launch. `run` runs the kernel once more, to see how far it writes."""
 
@@ -79,8 +84,7 @@ class Reach:
         self._memory, self._run = memory, run
         self.starts: dict[Allocation, dict[int, str]] = defaultdict(dict)
         self._follow(pointers)
-        likely = (dtype for dtype, names in _TYPE_NAMES.items() if re.search(names, kernel))
-        self.operands = [*self._cut(next(likely, None))]
+        self.operands = [*self._cut(_likely_dtype(kernel))]
 
     def _follow(self, pointers: dict[int, str]) -> None:
         memory, waiting = self._memory, list(pointers.items())

@@ -8,7 +8,9 @@ from offtrace.replay.engine.addresses import Span
 from offtrace.tracer.api import notes
 from offtrace.tracer.api.omp.constants import Effect, MapType
 from offtrace.tracer.api.omp.notes import BLOCK
-from offtrace.tracer.model.omp.items import device_of
+from offtrace.tracer.model.omp.items import Item, device_of
+
+_PLAIN = MapType.TO | MapType.FROM | MapType.TARGET_PARAM | MapType.LITERAL | MapType.IMPLICIT
 
 
 def issue(s: State, maps: MapCall) -> None:
@@ -17,16 +19,18 @@ def issue(s: State, maps: MapCall) -> None:
     live_device, space = s.device(call, device), memory.space(device)
     if maps.kind in ("begin", "launch"):
         _check_found_blocks(s, maps, device, live_device)
+    is_in_place = maps.kind == "launch" and s.overlapped is None
+    is_in_place = is_in_place and all(_only_looks_up(s, item, device) for item in items)
+    if is_in_place and not maps.has_memory_notes:  # as in most loops, the mappings stay as they are
+        _note_arrays(s, maps, device)
+        launches.launch(s, maps, live_device, device, is_in_place=True)
+        return
     memory.table.enter(call, space, items)
     for _, item in maps.maps:
         if item.effects & Effect.ALLOCATED and (block := memory.block_at(device, item.begin)):
             block.began_undefined = is_left_undefined(item)
             block.made_by = None if call.synthetic else call.id
-    for owner, item in maps.maps:
-        if item.array and not item.is_value and (block := memory.block_at(device, item.begin)):
-            # A dummy argument may give the same bytes another name and other bounds.
-            is_own = item.effects & Effect.ALLOCATED or maps.name_of(owner) == block.name
-            block.array = item.array if is_own and not block.array else block.array
+    _note_arrays(s, maps, device)
     if s.run.options.guard_bytes:
         padding.pad_new_blocks(s, maps, device, live_device)
     for item, pointer in maps.attachments():
@@ -35,7 +39,7 @@ def issue(s: State, maps: MapCall) -> None:
             memory.attach(holder, item.base, item.begin)
     if maps.kind == "launch":
         unified.prepare_launch(s, maps, device, live_device)
-        launches.launch(s, call, items, live_device, device)
+        launches.launch(s, maps, live_device, device, is_in_place=is_in_place)
     else:
         leaves = maps.kind == "end"
         lists = Lists(s, items, mapper_runs(items, enters=not leaves, leaves=leaves))
@@ -48,6 +52,21 @@ def issue(s: State, maps: MapCall) -> None:
                 memory.place(block, note["address"], live)
     _check_outputs(s, maps, device)
     memory.table.leave(call, space, items)
+
+
+def _only_looks_up(s: State, item: Item, device: int) -> bool:
+    if item.type == MapType.ATTACH:  # Clang asks that even of a pointer that is not mapped
+        return not s.memory.block_at(device, item.base)
+    is_plain = not (item.has_mapper or item.type & ~_PLAIN)
+    return is_plain and (item.effects == Effect.FOUND or item.is_value)
+
+
+def _note_arrays(s: State, maps: MapCall, device: int) -> None:
+    for owner, item in maps.maps:
+        if item.array and not item.is_value and (block := s.memory.block_at(device, item.begin)):
+            # A dummy argument may give the same bytes another name and other bounds.
+            is_own = item.effects & Effect.ALLOCATED or maps.name_of(owner) == block.name
+            block.array = item.array if is_own and not block.array else block.array
 
 
 def _check_found_blocks(s: State, maps: MapCall, device: int, live_device: int) -> None:

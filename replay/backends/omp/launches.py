@@ -10,7 +10,7 @@ import numpy as np
 
 from offtrace.replay.backends.omp import element_types, kernel_replay, stray_pointers
 from offtrace.replay.backends.omp.blocks import DeviceBlock
-from offtrace.replay.backends.omp.lowering import blocking_kernel_args, mapper_runs
+from offtrace.replay.backends.omp.lowering import MapCall, blocking_kernel_args, mapper_runs
 from offtrace.replay.backends.omp.map_lists import Lists, issue_data_call, location_of, words
 from offtrace.replay.backends.omp.operands import Operand
 from offtrace.replay.backends.omp.state import State
@@ -20,16 +20,15 @@ from offtrace.replay.engine.kinds import Finding
 from offtrace.replay.engine.launch import Value
 from offtrace.replay.engine.region import Region
 from offtrace.replay.engine.run import UnreplayableError
-from offtrace.tracer.api.omp.constants import Effect, MapType
+from offtrace.tracer.api.omp.constants import MapType
 from offtrace.tracer.api.omp.directives import DEPENDENCES, DIM3, KERNEL_ARGS
-from offtrace.tracer.model.omp.items import Item, with_components
+from offtrace.tracer.model.omp.items import Item
 from offtrace.tracer.model.omp.names import variable_of
 from offtrace.tracer.trace.call import Call
 
 _Dim3, _KernelArgs = ffi.c_type(DIM3), ffi.c_type(KERNEL_ARGS)
 _NO_DEPENDENCES = dict.fromkeys(DEPENDENCES, 0)  # the recorded order has met them
 _MOTION = MapType.TO | MapType.FROM | MapType.ALWAYS
-_PLAIN = MapType.TO | MapType.FROM | MapType.TARGET_PARAM | MapType.LITERAL | MapType.IMPLICIT
 
 
 class Declined(Finding):
@@ -49,6 +48,7 @@ class Launch:
     live_device: int
     args: dict[str, Any]
     kernel_args: dict[str, Any]
+    is_bare: bool
 
     @property
     def key(self) -> int:
@@ -114,29 +114,30 @@ class Launch:
         return Lists(self.s, self.items, runs, unmoving)
 
 
-def launch(s: State, call: Call, items: list[Item], live_device: int, device: int) -> None:
+def launch(s: State, maps: MapCall, live_device: int, device: int, *, is_in_place: bool) -> None:
+    """`is_in_place`: it only looks up its maps."""
+    call, items = maps.call, maps.items
     args = {**call.args, **_NO_DEPENDENCES, "Loc": location_of(call), "DeviceId": live_device}
-    maps = (item for _, item in with_components(items) if not item.is_value)
-    found = (
+    found = [
         s.memory.block_at(device, each.begin, 0 if each.type & MapType.ATTACH else each.size)
-        for each in maps
-    )
-    named = [*filter(None, found)]
-    this = Launch(s, call, items, named, device, live_device, args, blocking_kernel_args(call))
+        for _, each in maps.maps
+        if not each.is_value
+    ]
+    named, is_bare = [*filter(None, found)], is_in_place and not maps.has_memory_notes
+    kernel_args = blocking_kernel_args(call)
+    this = Launch(s, call, items, named, device, live_device, args, kernel_args, is_bare)
     s.threads.restore(call)
     element_types.note_uses(s, this.key, items, device)
     stray_pointers.report(s, call, items, device)
     if s.run.probes:
-        _watched(s, this)
+        _watched(s, this, is_in_place)
     else:
         _issue(s, this, Lists(s, items, mapper_runs(items, enters=True, leaves=True)))
     s.memory.note_launch(call, device, named)
 
 
-def _watched(s: State, this: Launch) -> None:
+def _watched(s: State, this: Launch, is_in_place: bool) -> None:
     """A data region is put around it, so that all its maps exist while the probes look."""
-
-    is_in_place = s.overlapped is None and all(_only_looks_up(this, item) for item in this.items)
 
     def data_call(kind: str) -> None:
         if is_in_place:
@@ -151,13 +152,6 @@ def _watched(s: State, this: Launch) -> None:
     for probe in s.run.probes:
         probe.after(s.run, this)
     data_call("end")
-
-
-def _only_looks_up(this: Launch, item: Item) -> bool:
-    if item.type == MapType.ATTACH:  # Clang asks that even of a pointer that is not mapped
-        return not this.s.memory.block_at(this.device, item.base)
-    is_plain = not (item.has_mapper or item.type & ~_PLAIN)
-    return is_plain and (item.is_value or item.effects == Effect.FOUND)
 
 
 def _issue(s: State, this: Launch, lists: Lists) -> None:
@@ -196,7 +190,7 @@ def _kernel_args(recorded: dict[str, Any], lists: Lists) -> Any:
     return _KernelArgs(
         recorded["Version"],
         len(lists.bases),
-        *(None if array is None else ctypes.addressof(array) for array in arrays),
+        *[None if array is None else ctypes.addressof(array) for array in arrays],
         recorded["Tripcount"],
         recorded["Flags"],
         _Dim3(*recorded["NumTeams"]),

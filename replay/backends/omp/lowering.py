@@ -10,7 +10,7 @@ from offtrace.tracer.api import notes
 from offtrace.tracer.api.effects import Associate, Copy, Fill, Free, Pointer, Volume
 from offtrace.tracer.api.omp import routines
 from offtrace.tracer.api.omp.constants import MEMBER_SHIFT, Effect, KernelFlag, MapType
-from offtrace.tracer.api.omp.notes import EXPOSED, PLACEMENT, Exposed
+from offtrace.tracer.api.omp.notes import BLOCK, EXPOSED, PLACEMENT, UNIFIED, Exposed
 from offtrace.tracer.model.declared import effects_of
 from offtrace.tracer.model.omp.items import KINDS, Item, items_of, kernel_args_of, with_components
 from offtrace.tracer.model.omp.names import variable_names, variable_of
@@ -19,6 +19,7 @@ from offtrace.tracer.trace.data import Data
 
 _WORD, _DIMENSION_BYTES = 8, 24
 _NAMES_POINTER = MapType.ATTACH | MapType.PTR_AND_OBJ  # the item's base is a pointer's address
+_MEMORY_NOTES = frozenset((notes.INPUT, notes.OUTPUT, BLOCK, UNIFIED))
 
 P = TypeVar("P")
 
@@ -48,6 +49,8 @@ class MapCall:
         self.call, self.kind, self.items = call, KINDS[call.function], items_of(call)
         self.maps = with_components(self.items)
         self._has_members = any(item.type >> MEMBER_SHIFT for item in self.items)
+        kinds = [note.get("note") for note in (*call.entry_notes, *call.return_notes)]
+        self.has_memory_notes = not _MEMORY_NOTES.isdisjoint(kinds)
         self.inputs: dict[int, Data] = {}  # their data, by address
 
     @cached_property

@@ -52,8 +52,8 @@ class Lists:
         retype: Callable[[int], int] = lambda type_: type_,
     ) -> None:
         def row(item: Item) -> Row:
-            *place, type_ = live_row(s, item)
-            return place[0], place[1], place[2], retype(type_)
+            base, begin, size, type_ = live_row(s, item)
+            return base, begin, size, retype(type_)
 
         columns = list(zip(*map(row, items), strict=True)) or [()] * 4
         self.bases, self.begins, self.sizes, self.types = map(words, columns)

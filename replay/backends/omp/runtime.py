@@ -55,7 +55,7 @@ class Runtime:
 
     def call(self, name: str, args: Mapping[str, Any]) -> Any:
         """Takes the function's parameters from `args`, which may hold more."""
-        return self[name](*(args[param] for param in FUNCTIONS[name].params))
+        return self[name](*map(args.__getitem__, FUNCTIONS[name].params))
 
     def look_up(self, device: int, on_host: int) -> int:
         """The device address that a kernel gets for a host pointer; the same if it is not mapped.

@@ -12,7 +12,7 @@ from offtrace.replay.backends.omp.state import State
 from offtrace.replay.engine.addresses import Span
 from offtrace.replay.engine.host_memory import opposite
 from offtrace.replay.engine.messages import Hazard
-from offtrace.tracer.api.omp.notes import REFERENCE, UNIFIED
+from offtrace.tracer.api.omp.notes import REFERENCE, UNIFIED, Unified
 from offtrace.tracer.model.omp.items import device_of
 
 _UNSEEN = (
@@ -22,12 +22,15 @@ _UNSEEN = (
 _REFERENCE_SUFFIX = "_decl_tgt_ref_ptr"
 
 
-@contextlib.contextmanager
-def host_blocks(s: State, maps: MapCall | None) -> Iterator[None]:
+def host_blocks(s: State, maps: MapCall | None) -> contextlib.AbstractContextManager[None]:
     """Meanwhile its ranges count as device allocations, so that pointers to them are translated."""
-    if not (maps and (note := maps.call.note(UNIFIED))):
-        yield
-        return
+    if maps and maps.has_memory_notes and (note := maps.call.note(UNIFIED)):
+        return _exposed(s, maps, note)
+    return contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def _exposed(s: State, maps: MapCall, note: Unified) -> Iterator[None]:
     device, blocks = device_of(maps.call) or 0, []
     for address, size, item, is_guess in note["ranges"]:
         block = DeviceBlock(address, size, _name(s, maps, address, size, item), device, False)

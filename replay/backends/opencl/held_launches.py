@@ -19,6 +19,8 @@ from offtrace.tracer.model.declared import as_list
 
 
 class HeldLaunch:
+    is_bare = False
+
     def __init__(self, launch: OpenclLaunch, gates: Gates, probes: Sequence[Probe]) -> None:
         s, call, kernel = launch.s, launch.call, launch.kernel
         self.s, self.call, self._gates, self._probes = s, call, gates, probes

@@ -97,6 +97,10 @@ class OpenclLaunch:
         """Whether it, or another command of its queue, waits for a user event."""
         return bool(self.s.user_events.of_queue(self.call.args["command_queue"]))
 
+    @property
+    def is_bare(self) -> bool:
+        return not (self.call.entry_notes or self.call.return_notes or self.s.user_events.unset)
+
     def wait(self) -> None:
         if self.is_held:
             raise UnreplayableError("it is held back by a user event that is set only later")

@@ -86,6 +86,7 @@ class ProvenanceProbe(Probe):
         self._call, self._depends_on, self._differences = -1, 0, 0
         self._operands: list[tuple[Operand, Memory]] = []
         self._why_missing = ""
+        self._bare_step: int | None = None  # of the last launch, if it was bare and has ended
 
     def before(self, run: Run, launch: Launch) -> None:
         call, self._why_missing = launch.call, ""
@@ -97,7 +98,7 @@ class ProvenanceProbe(Probe):
             launch.wait()
         except UnreplayableError as error:
             self._why_missing = str(error)
-        self._operands = []
+        known, self._operands = self._known_contents(run, launch), []
         for operand in operands:
             if self._why_missing or operand.declared_access != "read":
                 operand.provenance.launches = self._depends_on
@@ -105,7 +106,9 @@ class ProvenanceProbe(Probe):
             if not self._why_missing and self._wants_contents(call, operand):
                 memory.dtype, memory.attached = operand.dtype(), operand.attached
                 memory.grid = places_in(operand)
-                memory.before = memory.replayed_before = _contents(run, operand)
+                before = known.get((operand.key, operand.size))
+                before = _contents(run, operand) if before is None else before
+                memory.before = memory.replayed_before = before
             self._operands.append((operand, memory))
 
     def after(self, run: Run, launch: Launch) -> None:
@@ -119,6 +122,17 @@ class ProvenanceProbe(Probe):
                     memory.after = memory.before  # so that it is sent once
                 elif operand.key not in launch_memory_in(launch.call.return_notes):
                     operand.provenance.launches = self._depends_on
+        self._bare_step = run.active_steps if launch.is_bare else None
+
+    def _known_contents(self, run: Run, launch: Launch) -> dict[tuple[int, int], Bytes]:
+        """What was read after the last launch, by key and size, if nothing can have written since.
+
+        Older contents would not do: a kernel may write outside its operands.
+        """
+        if self._bare_step != run.active_steps - 1 or not launch.is_bare:
+            return {}
+        read = (memory for _, memory in self._operands)
+        return {(each.key, len(each.after)): each.after for each in read if each.after is not None}
 
     def came_back(self, run: Run, read_back: ReadBack) -> None:
         """A read-back of a whole buffer that matches clears the launches that fed it."""

@@ -2,6 +2,7 @@
  * its source and `which`. `in` holds the floats 1 to 1024. Further arguments change the program:
  *
  *   loop        launch four times
+ *   refill      the host sets in[0] to 50 before the third launch
  *   ping_pong   launch three times, and swap the buffers, though `in` was made CL_MEM_READ_ONLY
  *   residue     `out` is write-only host memory that holds a secret, and has a tail that is not used
  *   garbage     `out` is not written, but holds NaNs on a CPU device
@@ -53,6 +54,9 @@ static void run(int task)
     int launches = option("loop") ? 4 : option("ping_pong") ? 3 : 1;
     for (int i = 0; i < launches; i++) {
         int in = option("ping_pong") ? i % 2 : 0;
+        if (option("refill") && i == 2)
+            CHECK(clEnqueueWriteBuffer(dev.queue, buffers[in], CL_TRUE, 0, sizeof(float),
+                                       &(float){50}, 0, NULL, NULL));
         SET_ARG(kernel, 0, buffers[in]);
         SET_ARG(kernel, 1, buffers[!in]);
         SET_ARG(kernel, 2, alpha);

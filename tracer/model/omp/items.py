@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from offtrace.tracer.api.effects import Directive
+from offtrace.tracer.api.notes import INPUT
 from offtrace.tracer.api.omp import notes
 from offtrace.tracer.api.omp.constants import MEMBER_SHIFT, Effect, KernelFlag, MapType
 from offtrace.tracer.api.omp.directives import KERNEL_ARGS
@@ -113,6 +114,8 @@ def _add_notes(items: list[Item], call: Call) -> None:
 
 
 def _add_descriptors(items: list[Item], call: Call) -> None:
+    if not call.note(INPUT):
+        return
     if not any(item.type & (MapType.PTR_AND_OBJ | MapType.ATTACH) or item.runs for item in items):
         return
     for array in described_in(call):
