@@ -26,7 +26,8 @@ _SET_ID_SIGNAL = 33  # glibc's own: setuid waits until every thread has taken it
 
 _HANG_UP = """
 const place = Module.getGlobalExportByName("shutdown"), SHUT_RD = 0;
-for (const socket of %s) new NativeFunction(place, "int", ["int", "int"])(socket, SHUT_RD);
+const shutdown = new NativeFunction(place, "int", ["int", "int"]);
+recv(sockets => sockets.payload.forEach(socket => shutdown(socket, SHUT_RD)));
 """
 
 
@@ -45,10 +46,10 @@ def hang_up(pid: int, session: Any, sockets: dict[int, str]) -> None:
     If they ended later, by exec or closefrom, Frida would break into the process to free what it
     takes for a dead agent. If a child kept them open, what an exec starts could not be hooked.
     """
-    import frida
-
-    with contextlib.suppress(frida.TransportError, frida.InvalidOperationError):  # it has hung up
-        session.create_script(_HANG_UP % [*sockets]).load()
+    script = session.create_script(_HANG_UP)
+    script.load()
+    # A message needs no reply. With one on its way, the agent may lose count and wait for it.
+    script.post({"payload": [*sockets]})
     _wait_until(lambda: not sockets.items() & sockets_of(pid).items())
 
 
