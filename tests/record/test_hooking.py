@@ -15,6 +15,8 @@ from support.commands import OFFTRACE, run
 from support.opencl import compile_c
 from support.running import in_rounds, started
 
+_LOADERS = Path(__file__).parents[1] / "programs" / "loaders"
+
 
 def assert_frida_has_left(pid, own_threads):
     assert len(procfs.threads(pid)) == own_threads
@@ -45,11 +47,36 @@ def test_an_exec_while_a_forked_child_lives_on(opencl_program, trace, tmp_path):
     assert recording.calls
 
 
-def test_a_process_that_loads_the_hooks_too_slowly_is_reported(opencl_program, trace, tmp_path):
-    source = Path(__file__).parents[1] / "programs" / "loaders" / "slow_agent.c"
-    auditor = compile_c(tmp_path / "slow.so", source, "-shared", "-fPIC")
-    recording = record(["env", f"LD_AUDIT={auditor}", opencl_program("saxpy")], trace)
-    assert "within Frida's limit of 5 s" in recording.failures[0]
+def test_processes_outlast_fridas_limit_of_five_seconds(opencl_program, trace, tmp_path):
+    """One is slow in Frida's thread, and one in its own. They run at once, to save time."""
+    slow_agent, slow_thread = (
+        compile_c(tmp_path / f"{name}.so", _LOADERS / f"{name}.c", "-shared", "-fPIC")
+        for name in ("slow_agent", "slow_thread")
+    )
+    words = ("record", "-o", trace, "env", f"LD_AUDIT={slow_agent}", opencl_program("saxpy"))
+    running = opencl_program("running/forks_and_setgid")
+    with (
+        started(OFFTRACE, *words) as recorder,
+        in_rounds(running, env={"LD_PRELOAD": str(slow_thread)}) as job,
+    ):
+        assert not attach(job.pid, os.devnull, duration=0).failures
+        job.do(1)
+        job.finish()
+        said = recorder.communicate()[1]
+    assert recorder.returncode == 0, said
+    with Trace(trace) as opened:
+        assert opened.index.launches
+
+
+def test_a_process_that_left_the_gate_before_it_was_hooked_is_reported(monkeypatch):
+    told = []
+    ours, theirs = socket.socketpair()
+    monkeypatch.setattr(injector, "place_hooks", lambda *_: ours.sendall(b"!"))
+    monkeypatch.setattr(injector, "_tell", lambda *line: told.append(line))
+    with ours:
+        ours.sendall(b"Hsolver\n")
+        injector.answer(theirs)
+    assert [(kind, "too little CPU time" in text) for kind, text in told] == [("failure", True)]
 
 
 def test_a_step_leaves_signals_as_they_were():

@@ -1,4 +1,4 @@
-"""Builds the agent, the gate and the blocks' loops. Installing runs this, and so does `make`."""
+"""Builds the agent and the other C libraries. Installing runs this, and so does `make`."""
 
 import os
 import shlex
@@ -30,12 +30,13 @@ def build(destination: Path) -> None:
         _build_library(scratch / agent.AGENT_LIBRARY, folders)
         # Without initfirst, the constructors of the program's libraries would run before the gate.
         _build_library(scratch / agent.GATE_LIBRARY, [HERE / "gate"], "-Wl,-z,initfirst")
+        _build_library(scratch / agent.INJECTOR_LIBRARY, [HERE / "injector"])
         _build_library(scratch / agent.BLOCKS_LIBRARY, [HERE / "blocks"])
         (scratch / agent.HOOKS_SCRIPT).write_text(generate.hooks_script(APIS))
         (scratch / agent.TABLE_FILE).write_bytes(msgpack.packb(Table.of(APIS).to_plain()))
         # Renamed into place, since a running program may have the old libraries mapped.
         others = agent.BLOCKS_LIBRARY, agent.GATE_LIBRARY, agent.HOOKS_SCRIPT, agent.TABLE_FILE
-        for name in (*others, agent.AGENT_LIBRARY):
+        for name in (*others, agent.INJECTOR_LIBRARY, agent.AGENT_LIBRARY):
             (scratch / name).replace(destination / name)
 
 

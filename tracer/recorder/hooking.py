@@ -36,13 +36,13 @@ class Injector:
         listener, self._name = listen()
         self.gate = f"{os.getpid()}:{self._name}:{os.urandom(8).hex()}"  # only the name is public
         script = Path(__file__).with_name("injector.py")
-        files = (agent.BUILT / agent.HOOKS_SCRIPT, agent.BUILT / agent.AGENT_LIBRARY)
-        arguments = (str(listener.fileno()), *map(os.path.realpath, files))
+        names = (agent.INJECTOR_LIBRARY, agent.HOOKS_SCRIPT, agent.AGENT_LIBRARY)
+        files = (os.path.realpath(agent.BUILT / name) for name in names)
         # It inherits the signal mask, so it survives signals sent to the whole job.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - {signal.SIGCHLD})
         try:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", script, *arguments],
+                [sys.executable, "-P", script, str(listener.fileno()), *files],
                 env={**os.environ, **_ENVIRONMENT, GATE_VARIABLE: self.gate},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -77,6 +77,7 @@ class Injector:
                     (report_gap if kind == "gap" else self._failures.append)(text)
                 else:
                     self._last_line = line.decode(errors="replace").strip()
+        self._process.wait()
 
     def gate_environment(self, environment: Mapping[str, str]) -> dict[str, str]:
         gated = dict(environment)
@@ -115,18 +116,14 @@ class Injector:
         failures = self.stop()
         if answer:
             return answer[1:].decode(errors="replace")
-        return failures[0] if failures else "the process that places the hooks did not answer"
+        return failures[0] if failures else f"it did not load the hooks in {STALL_SECONDS} s"
 
     def stop(self) -> list[str]:
-        """Ends the injector, and returns its failures."""
+        """Ends the injector, and returns its failures. One that is still hooking a slow process is
+        left to finish, since that process would not survive otherwise."""
         assert self._process.stdin
-        self._process.stdin.close()
-        self._reader.join(_EXIT_SECONDS)  # first, since `wait` polls ever more slowly
-        try:
-            self._process.wait(0 if self._reader.is_alive() else _EXIT_SECONDS)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
+        if not self._process.stdin.closed:
+            self._process.stdin.close()
             self._reader.join(_EXIT_SECONDS)
         if not self._process.returncode:
             return self._failures

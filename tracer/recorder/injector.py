@@ -1,8 +1,8 @@
 """Hosts Frida, and places the hooks in each process that asks. It is run as a script.
 
 It is a sibling of the program, not its parent: in the parent, Frida and `waitpid` would take each
-other's events. Its input has the name of the recorder's socket. It ends when that input does, so it
-never outlives the recorder. It prints each failure and each gap as a line of JSON.
+other's events. Its input has the name of the recorder's socket. It ends when that input has, and
+any hooking is done. It prints each failure and each gap as a line of JSON.
 
 A request begins with a letter:
     F                am I the first program?
@@ -15,6 +15,7 @@ A gate that stops waiting for its answer sends "!".
 """
 
 import contextlib
+import ctypes
 import gc
 import importlib
 import json
@@ -37,11 +38,6 @@ _UNOBTRUSIVE = {
     "unwind_broker": False,
     "thread_suspend_monitor": False,
 }
-# Frida then unmaps its loader, in which a thread of the process may still be running.
-_TOO_SLOW = (
-    "it did not load the hooks within Frida's limit of 5 s, which can also crash it; try again "
-    "when the machine is less busy"
-)
 _SIGNAL_WAIT_SECONDS = 0.05
 _first_program = threading.Lock()
 
@@ -78,8 +74,8 @@ def place_hooks(pid: int, kind: str, script_path: str, agent_path: str, recorder
                 exports.watch_main_thread()
             # Taking the hooks out again could crash a thread that is inside one.
             script.eternalize()
-            park_frida.hang_up(pid, session, {each: sockets[each] for each in descriptors})
-            park_frida.end_threads(pid, earlier, {*threads}, ending)
+            park_frida.hang_up(pid, threads, session, {each: sockets[each] for each in descriptors})
+            park_frida.end_threads(pid, earlier, threads, ending)
 
         if running:
             functions = [int(address, 16) for address in exports.waiting()]
@@ -114,8 +110,7 @@ def _hook(pid: int, kind: str, *hook_arguments: str) -> str:
     try:
         place_hooks(pid, kind, *hook_arguments)
     except Exception as error:  # Frida's errors share no base class
-        cause = str(getattr(error, "strerror", None) or error)
-        return _TOO_SLOW if "timed out trying to sync up" in cause else cause
+        return str(getattr(error, "strerror", None) or error)
     return ""
 
 
@@ -143,21 +138,19 @@ def answer(channel: socket.socket, *hook_arguments: str) -> None:
             case "H" | "T" as kind, name:
                 if refusal := _refusal(pid, uid):
                     _tell("gap", f"any calls of {name.strip()} are missing: {refusal}")
-                elif (error := _hook(pid, kind, *hook_arguments)) and (
-                    error == _TOO_SLOW or _has_survived(channel)
-                ):
-                    text = f"process {pid} could not be hooked, so its calls are missing: {error}"
-                    _tell("failure", text)
+                else:
+                    _tell_outcome(channel, pid, _hook(pid, kind, *hook_arguments))
 
 
-def _has_survived(channel: socket.socket) -> bool:
-    """A process that was killed at the gate made no call, so nothing of it is missed."""
+def _tell_outcome(channel: socket.socket, pid: int, error: str) -> None:
     try:
-        return bool(channel.recv(1, socket.MSG_DONTWAIT))
-    except BlockingIOError:
-        return True
-    except OSError:
-        return False
+        if not channel.recv(1, socket.MSG_DONTWAIT):
+            return  # it was killed at the gate, so it made no call
+        error = error or "it got too little CPU time, and ran on without the hooks for a while"
+    except BlockingIOError:  # it is still waiting
+        pass
+    if error:
+        _tell("failure", f"process {pid} could not be hooked, so its calls are missing: {error}")
 
 
 def serve(listener: socket.socket, *hook_arguments: str) -> None:
@@ -173,13 +166,15 @@ class _Unused(ModuleType):
 
 
 def main() -> None:
-    descriptor, *files = sys.argv[1:]
+    descriptor, library, *files = sys.argv[1:]
     gc.set_threshold(100_000)
     # Frida's asynchronous API would load asyncio, which takes as long as all the rest.
     sys.modules["frida.aio"] = _Unused("frida.aio")
     import frida
 
     frida.get_local_device()
+    module = ctypes.CDLL(frida._frida.__file__)._handle
+    ctypes.CDLL(library).offtrace_remove_timeouts(ctypes.c_void_p(module))
     listener = socket.socket(fileno=int(descriptor))
     recorder = sys.stdin.readline().strip()
     server = threading.Thread(target=serve, args=(listener, *files, recorder))

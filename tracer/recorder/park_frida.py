@@ -9,15 +9,15 @@ import contextlib
 import os
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 from offtrace.tracer.agent.arch import cpu
 from offtrace.tracer.recorder import procfs
 from offtrace.tracer.recorder.ptrace import Stopped, mask_of
 
-_TIMEOUT_SECONDS = 5
 _PAUSE_SECONDS = 0.0005
+_PAUSES_FOR_IDLE_THREADS, _MOST_PAUSES = 2_000, 200_000
 _ALL_SIGNALS = mask_of(range(1, 65))
 _COMPARED_SIGNALS = mask_of({*range(1, 32)} - {signal.SIGTRAP})
 _ALWAYS_OPEN = mask_of([signal.SIGKILL, signal.SIGSTOP])
@@ -40,7 +40,7 @@ def sockets_of(pid: int) -> dict[int, str]:
     return {descriptor: link for descriptor, link in links.items() if link.startswith("socket:")}
 
 
-def hang_up(pid: int, session: Any, sockets: dict[int, str]) -> None:
+def hang_up(pid: int, known: Container[int], session: Any, sockets: dict[int, str]) -> None:
     """Has Frida's agent end its connections, which it keeps after a detach, and say that it stays.
 
     If they ended later, by exec or closefrom, Frida would break into the process to free what it
@@ -50,7 +50,7 @@ def hang_up(pid: int, session: Any, sockets: dict[int, str]) -> None:
     script.load()
     # A message needs no reply. With one on its way, the agent may lose count and wait for it.
     script.post({"payload": [*sockets]})
-    _wait_until(lambda: not sockets.items() & sockets_of(pid).items())
+    _wait_until(pid, known, lambda: not sockets.items() & sockets_of(pid).items())
 
 
 def _unblocked(tid: int) -> int:
@@ -61,7 +61,16 @@ def has_fridas_mask(tid: int) -> bool:
     return _unblocked(tid) & _COMPARED_SIGNALS == _FRIDAS_OPEN
 
 
-def end_threads(pid: int, earlier: set[int], known: set[int], ending: int) -> None:
+def is_at_work(pid: int, known: Container[int]) -> bool:
+    """Whether one of Frida's threads is awake, even if it gets no CPU time."""
+    for tid in procfs.threads(pid):
+        with contextlib.suppress(OSError):  # it has ended
+            if (tid in known or has_fridas_mask(tid)) and procfs.status(tid)["State"][0] in "RDT":
+                return True
+    return False
+
+
+def end_threads(pid: int, earlier: set[int], known: Container[int], ending: int) -> None:
     """Sends them to the address `ending`. `earlier` are the threads from before Frida came, and
     `known` those that it has named as its own. Its later ones are told by their signal mask."""
     sent: set[int] = set()
@@ -95,12 +104,13 @@ def end_threads(pid: int, earlier: set[int], known: set[int], ending: int) -> No
         return True
 
     # A futex wait may be for a lock as long as another of Frida's threads is running.
-    _wait_until(lambda: are_idle(False) and are_idle(True))
-    _wait_until(lambda: all(map(has_left, sent)))
+    _wait_until(pid, known, lambda: are_idle(False) and are_idle(True))
+    _wait_until(pid, known, lambda: all(map(has_left, sent)))
 
 
-def _wait_until(condition: Callable[[], bool]) -> None:
-    """A timeout is not a failure, since the hooks work either way."""
-    deadline = time.monotonic() + _TIMEOUT_SECONDS
-    while not condition() and time.monotonic() < deadline:
+def _wait_until(pid: int, known: Container[int], condition: Callable[[], bool]) -> None:
+    """Giving up is not a failure, since the hooks work either way."""
+    for pauses in range(1, _MOST_PAUSES):
+        if condition() or (pauses % _PAUSES_FOR_IDLE_THREADS == 0 and not is_at_work(pid, known)):
+            return
         time.sleep(_PAUSE_SECONDS)

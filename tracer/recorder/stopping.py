@@ -11,7 +11,7 @@ from pathlib import PurePath
 
 from offtrace.tracer.agent.arch import cpu
 from offtrace.tracer.recorder import procfs
-from offtrace.tracer.recorder.park_frida import has_fridas_mask
+from offtrace.tracer.recorder.park_frida import has_fridas_mask, is_at_work
 from offtrace.tracer.recorder.ptrace import Stopped
 
 _C_LIBRARY = re.compile(r"lib(c|pthread)(\.so|-\d)")
@@ -20,7 +20,7 @@ _ALLOCATOR = re.compile(r"lib\w*malloc")
 # A thread that is never seen outside the C library is in a long copy, which holds no lock.
 _AVOID_LIBC_SECONDS = 0.5
 _TIMEOUT_SECONDS = 20
-_LONGEST_STOP_SECONDS = 2
+_IDLE_STOP_SECONDS, _LONGEST_STOP_SECONDS = 2, 120
 _ENDING = (FileNotFoundError, ProcessLookupError, PermissionError)  # raised when a thread exits
 # Frida's calls end in a fault, and the kernel drops the handler of one that is blocked.
 # SIGSTKFLT marks Frida's threads: see agent/core/last_thread.h.
@@ -98,12 +98,16 @@ def _stop_once_free(pid: int) -> Stopped:
 
 
 def run_while_stopped(
-    work: Callable[[], None], main: Stopped, functions: Iterable[int], fridas_threads: Iterable[int]
+    work: Callable[[], None], main: Stopped, functions: Iterable[int], fridas_threads: list[int]
 ) -> None:
     with futures.ThreadPoolExecutor(1) as pool:
         with _threads_clear_of(main, functions, fridas_threads):
             working = pool.submit(work)
-            futures.wait([working], _LONGEST_STOP_SECONDS)  # it may need a stopped thread's lock
+            for _ in range(_LONGEST_STOP_SECONDS // _IDLE_STOP_SECONDS):
+                futures.wait([working], _IDLE_STOP_SECONDS)
+                # If Frida sleeps, it needs a stopped thread's lock.
+                if working.done() or not is_at_work(main.tid, fridas_threads):
+                    break
         working.result()
 
 

@@ -11,6 +11,6 @@ unsigned la_objopen(struct link_map *library, Lmid_t space, uintptr_t *cookie)
 {
     (void)space, (void)cookie;
     if (!fnmatch("*/librt.so*", library->l_name, 0))
-        sleep(7);
+        sleep(6);
     return 0;
 }
