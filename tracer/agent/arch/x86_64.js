@@ -61,6 +61,7 @@ function patcher(module, count) {
 // A function gets a short jump to a long one, in memory near its library.
 function nearPatcher(detours, size) {
   const patchesByPage = new Map(), writer = new X86Writer(detours);
+  const relocator = new X86Relocator(detours, writer); // each new one builds a disassembler's tables
   let free = detours;
   return {
     add({ address: target, size }, wrapper, bind) {
@@ -69,18 +70,19 @@ function nearPatcher(detours, size) {
       free = free.add(DETOUR_BYTES);
       writer.reset(detour);
       writer.putJmpAddress(wrapper);
-      const original = writer.pc, relocator = new X86Relocator(target, writer);
+      const original = writer.pc;
+      relocator.reset(target, writer);
       for (let moved = 0; moved < JUMP_BYTES; )
         if ((moved = relocator.readOne()) === 0) throw new Error("shorter than a jump");
       relocator.writeAll();
       if (!relocator.eoi) writer.putJmpAddress(relocator.input.next);
       writer.flush();
-      relocator.dispose();
       const page = target.and(ptr(Process.pageSize - 1).not()).toString();
       if (!patchesByPage.has(page)) patchesByPage.set(page, []);
       patchesByPage.get(page).push({ target, detour, original, bind });
     },
     apply() {
+      relocator.dispose();
       Memory.protect(detours, size, "r-x");
       // Each change of a page's protection has Frida look through the process's mappings.
       for (const patches of patchesByPage.values()) {
