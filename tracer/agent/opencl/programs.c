@@ -1,6 +1,7 @@
 /* What a program's build depends on, and what it gives. */
 #include "rules.h"
 
+#include <ctype.h>
 #include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -29,10 +30,23 @@ static const char *or_empty(Thread *t, const char *text)
     return text && readable_length(t, text, 0) >= 0 ? text : "";
 }
 
+/* Whether the word may be a directive's or __has_include's, and is not just prose in a comment. */
+static bool has_directive(const char *source, const char *word)
+{
+    for (const char *found = source; (found = strstr(found, word)); found++) {
+        const char *start = found;
+        while (start > source && (start[-1] == ' ' || start[-1] == '\t'))
+            start--;
+        if (start > source && !isalnum((unsigned char)start[-1]) && start[-1] != ',')
+            return true;
+    }
+    return false;
+}
+
 /* A quick test that spares most builds a request to the recorder. */
 static bool may_include_files(const char *source, const char *options)
 {
-    return strstr(source, "include") || strstr(source, "import") || strstr(source, "\\\n")
+    return has_directive(source, "include") || has_directive(source, "import") || strstr(source, "\\\n")
            || strstr(source, "\\\r") || strstr(options, "-i");
 }
 
