@@ -10,6 +10,7 @@ _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _ATTRIBUTE = r"__attribute__\s*\(\((?:[^()]|\([^()]*\))*\)\)"
 _UNWRITABLE = re.compile(r"\b(?:__)?(?:constant|read_only)\b")
 _DEFINITION = re.compile(r"#\s*define\s+(\w+)(\(?)((?:.*\\\r?\n)*.*)")
+_IT = "__parameter"  # in place of each one's name, so that the patterns are compiled only once
 _ELEMENT = re.compile(rf"\b({'|'.join(ELEMENT_DTYPES)})\d*\b")
 
 
@@ -81,30 +82,30 @@ def _passed_to_macros(code: str, body: str) -> set[str] | None:
 
 def _parameter(type_: str, name: str, body: str, unseen: set[str] | None) -> Parameter:
     read_only = bool(_UNWRITABLE.search(type_) or re.search(r"\bconst\b.*\*", type_))
-    access = _access(type_, name, body, unseen)
-    return Parameter(name, type_, access, read_only, _may_be_read(type_, name, body, unseen))
+    use = type_, re.sub(rf"\b{name}\b", _IT, body), unseen is None or name in unseen
+    return Parameter(name, type_, _access(*use), read_only, _may_be_read(*use))
 
 
-def _may_be_read(type_: str, name: str, body: str, unseen: set[str] | None) -> bool:
+def _may_be_read(type_: str, body: str, is_unseen: bool) -> bool:
     if re.search(r"\b(?:__)?write_only\b", type_):
         return False
-    but_stores = re.sub(rf"\b{name}\s*\[([^\[\]]*)\](?:\.\w+)*\s*=(?!=)", r" \1 ", body)
-    return unseen is None or name in unseen or bool(re.search(rf"\b{name}\b", but_stores))
+    but_stores = re.sub(rf"\b{_IT}\s*\[([^\[\]]*)\](?:\.\w+)*\s*=(?!=)", r" \1 ", body)
+    return is_unseen or bool(re.search(rf"\b{_IT}\b", but_stores))
 
 
-def _access(type_: str, name: str, body: str, unseen: set[str] | None) -> Access:
+def _access(type_: str, body: str, is_unseen: bool) -> Access:
     if _UNWRITABLE.search(type_):
         return Access.READS
     if re.search(r"\bimage\w+_t\b", type_):
         return Access.WRITES if "write" in type_ else Access.READS
-    element = rf"\b{name}\s*\[(?:[^\[\]]|\[[^\[\]]*\])*\]"
+    element = rf"\b{_IT}\s*\[(?:[^\[\]]|\[[^\[\]]*\])*\]"
     if re.search(rf"{element}(?:\.\w+)*\s*(?:(?:[-+*/%&|^]|<<|>>)?=(?!=)|\+\+|--)", body):
         return Access.WRITES
-    if unseen is None or name in unseen:
+    if is_unseen:
         return Access.MAY_WRITE
     # Any other use of the name may lead to a write: its address, a member, or the pointer itself.
     body = re.sub(r"(&|\+\+|--)[\s(]+", r"\1", body)
-    body = re.sub(rf"\bvload\w*\s*\([^(),]*,\s*{name}\b", "", body)
+    body = re.sub(rf"\bvload\w*\s*\([^(),]*,\s*{_IT}\b", "", body)
     followed = r"\s*(?:\[|\.(?![xyzw]+\b)|\)+\s*(?:[-+*/%&|^]?=[^=]|\+\+|--|[.\[]))"
     only_read = re.sub(rf"(?<!&)(?<!\+\+)(?<!--){element}(?!{followed})", "", body)
-    return Access.MAY_WRITE if re.search(rf"\b{name}\b", only_read) else Access.READS
+    return Access.MAY_WRITE if re.search(rf"\b{_IT}\b", only_read) else Access.READS
