@@ -21,6 +21,7 @@ from offtrace.tracer.model.effects import Transfers
 from offtrace.tracer.model.lifetimes import LateUse, Lifetimes
 from offtrace.tracer.model.model import Detail, Model
 from offtrace.tracer.model.order import is_in_order
+from offtrace.tracer.model.references import uncounted_kinds
 from offtrace.tracer.model.snapshots import has_snapshot, holds_snapshot
 from offtrace.tracer.trace.batch import Batch, Group, batches
 from offtrace.tracer.trace.columns import Column
@@ -81,11 +82,13 @@ def first_gap(trace: Trace) -> float:
 class _Check:
     def __init__(self, trace: Trace) -> None:
         self._trace, self._names = trace, Names(trace.table)
-        self._findings, self._lifetimes = Findings(), Lifetimes(with_uses=True)
+        self._findings = Findings()
+        # Only counted objects can leak or be used too late. Most queries then stay packed.
+        self._lifetimes = Lifetimes(with_uses=True, ignored_kinds=uncounted_kinds(trace))
         self._model, self._waste = Model(trace, Detail.CHANGES), Waste()
         self._synthetic: list[Column] = [np.empty(0, np.int64)]
         self._gap, self._past_gap = first_gap(trace), False
-        self._has_snapshot = False  # in the batches so far
+        self._met_snapshot = False  # in the batches so far
         self._has_gates = self._out_of_order = False
         self._transfer_queues, self._all_block = set[int](), len(trace.index.threads) == 1
 
@@ -93,9 +96,9 @@ class _Check:
         trace = self._trace
         for batch in batches(trace):
             self._synthetic.append(batch.columns.id[batch.synthetic])
-            self._has_snapshot |= holds_snapshot(trace, batch.columns)
+            self._met_snapshot |= holds_snapshot(trace, batch.columns)
             missing = [] if self._past_gap else [c for c, _ in batch.notes_by_call(notes.MISSING)]
-            if missing and self._is_partial:  # as after an attach
+            if missing and self._has_snapshot:  # as after an attach
                 self._gap = min(self._gap, *missing)
             self._add_failures(batch)
             self._note_queues(batch)
@@ -122,9 +125,9 @@ class _Check:
         return CheckReport("incomplete" if self._gap < math.inf else "clean", findings, unchecked)
 
     @cached_property
-    def _is_partial(self) -> bool:
-        """Few traces raise the question before their end, and the answer may take a pass."""
-        return has_snapshot(self._trace)
+    def _has_snapshot(self) -> bool:
+        """In any batch, later ones too. Few traces raise the question, so it may take a pass."""
+        return self._met_snapshot or has_snapshot(self._trace)
 
     def _unchecked(self) -> list[str]:
         trace, said = self._trace, []
@@ -138,7 +141,7 @@ class _Check:
                 f"calls or their effects are missing from call {self._gap} on, so leaks, and "
                 "later wasted transfers and uses after release, cannot be found"
             )
-        if self._has_snapshot or trace.index.ending == "detach":
+        if self._met_snapshot or trace.index.ending == "detach":
             said.append("the trace holds only a part of the run, and the other calls are missing")
         if trace.facts(notes.SEGMENT):
             said.append(
@@ -229,7 +232,7 @@ class _Check:
         kind = table.object_kind(use.object_id)
         # A missing call may have made a new object at the same address. After an attach, calls
         # through extension pointers are missing with no gap, and any of them can give an event.
-        may_be_new = call >= self._gap or (kind == "event" and self._is_partial)
+        may_be_new = call >= self._gap or (kind == "event" and self._has_snapshot)
         if may_be_new and not calls.status[use.position]:
             return
         key = "late", function.name, kind
@@ -289,7 +292,7 @@ class _Check:
         for kind in self._lifetimes.kinds.values():
             leaked = (kind.references > 0) & (kind.made >= 0)
             leaked[leaked] = ~np.isin(kind.made[leaked], synthetic)
-            for maker in np.unique(kind.maker[leaked]).tolist():
+            for maker in np.flatnonzero(np.bincount(kind.maker[leaked])).tolist():
                 if self._model.api_of(table.functions[maker].name).frees_at_exit:
                     continue
                 chosen = leaked & (kind.maker == maker)
@@ -299,7 +302,10 @@ class _Check:
                     table.functions[maker].name, table.object_name(first), len(ids) - 1
                 )
                 finding = self._findings["leak", first] = Finding.of(int(made[0]), case)
-                size = sum(sizes[key] for key in np.intersect1d(ids, list(sizes)).tolist())
+                size = sum(
+                    sizes[key]
+                    for key in np.intersect1d(ids, list(sizes), assume_unique=True).tolist()
+                )
                 finding.add(made[:16].tolist(), len(ids), size)
 
     def _add_leaked_memory(self) -> None:

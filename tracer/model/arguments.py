@@ -50,6 +50,9 @@ class Arguments:
                 self.count(args[effect.handle], 1 if isinstance(effect, Retain) else -1)
         return new
 
+    def knows(self, kernel: int) -> bool:
+        return kernel in self.of or kernel in self._retained
+
     def count(self, kernel: int, change: int) -> None:
         """Follows a retain or a release."""
         retained = self._retained.pop(kernel, 0) + change

@@ -1,6 +1,7 @@
 """When each object was made and released, for millions of them."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -66,9 +67,9 @@ class _Uses(NamedTuple):
 
 
 class Lifetimes:
-    def __init__(self, *, with_uses: bool) -> None:
+    def __init__(self, *, with_uses: bool, ignored_kinds: Iterable[str] = ()) -> None:
         self.kinds: dict[int, Kind] = defaultdict(Kind)
-        self._references = ReferenceFinder(with_uses=with_uses)
+        self._references = ReferenceFinder(with_uses=with_uses, ignored_kinds=ignored_kinds)
 
     def advance(self, batch: Batch) -> list[LateUse]:
         """Gives the uses of objects that had no reference left."""

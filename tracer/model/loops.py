@@ -1,6 +1,6 @@
 """Loops that set arguments and launch kernels, as columns: they are most of a long trace."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from offtrace.tracer.trace.batch import Group
 from offtrace.tracer.trace.columns import Column
 
 LAUNCH, RETAIN, RELEASE = -1, -2, -3  # in place of an argument's index
+USE = -4  # less an argument's index: it is set for one launch, which need not be followed itself
 _SLOTS = 1 << 18
 
 
@@ -64,6 +65,31 @@ def without_plain_values(rows: Column, bound: Mapping[int, Iterable[int]]) -> Co
 def _slots(kernels: Column, indices: Column) -> Column:
     """A hash. Where two arguments share a slot, more rows are kept."""
     return np.asarray((kernels >> 8) * 67 + indices & _SLOTS - 1)
+
+
+def with_single_uses(rows: Column, barriers: Column, is_known: Callable[[int], bool]) -> Column:
+    """Libraries make a kernel object for each launch. Of such a one, only USE rows are left.
+
+    It has no state from earlier calls, gets its arguments in order, is launched before the next
+    barrier, and is then released.
+    """
+    if not (rows[:, 2] == RELEASE).any():
+        return rows
+    order = np.argsort(rows[:, 1], kind="stable")
+    calls, kernels, indices = rows.T[:3].take(order, axis=1)
+    starts = np.flatnonzero(np.append(True, kernels[1:] != kernels[:-1]))
+    sizes = np.diff(starts, append=len(rows))
+    launches, ends = starts + sizes - 2, starts + sizes - 1
+    rises = np.cumsum(np.append(False, indices[1:] > np.maximum(indices[:-1], 0)))
+    is_single = (indices[starts] >= 0) & (rises[launches] - rises[starts] == sizes - 3)
+    is_single &= (indices[launches] == LAUNCH) & (indices[ends] == RELEASE)
+    is_single &= barriers.searchsorted(calls[starts]) == barriers.searchsorted(calls[launches])
+    is_single[is_single] = [not is_known(each) for each in kernels[starts[is_single]].tolist()]
+    chosen, columns = np.empty(len(rows), bool), rows.T.copy()
+    chosen[order] = is_single.repeat(sizes)
+    is_kept = ~chosen | (columns[2] >= 0)
+    columns[2] = np.where(chosen, USE - columns[2], columns[2])
+    return columns.compress(is_kept, axis=1).T
 
 
 def thinned(rows: Column, barriers: Column) -> Column:

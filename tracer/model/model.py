@@ -26,7 +26,7 @@ _ENQUEUES, _BUILDS = functions_with(declared.Enqueue), functions_with(declared.B
 class Detail(Enum):
     TOTALS = auto()  # no kernels or launches, and plain transfers come as columns
     OBJECTS = auto()  # the same effects, but it knows the kernels
-    CHANGES = auto()  # launches are left out where they use only what their neighbours use
+    CHANGES = auto()  # launches that follow one another may be merged, or left out if they repeat
     ALL = auto()
 
 

@@ -1,6 +1,6 @@
 """The objects that calls name, found from the table's types."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from offtrace.tracer.api.vocabulary import Function, Ownership, Type
 from offtrace.tracer.trace.batch import Group
 from offtrace.tracer.trace.columns import Column
 from offtrace.tracer.trace.distinct import Distinct, ranges
+from offtrace.tracer.trace.reader import Trace
 
 
 class References(NamedTuple):
@@ -20,12 +21,35 @@ class References(NamedTuple):
     is_output: bool
 
 
+class _Value(NamedTuple):
+    """A parameter or a result that may hold handles."""
+
+    name: str
+    type: Type
+    effect: Ownership
+    kinds: set[str]
+
+
+def _handle_types(type_: Type) -> list[Type]:
+    if type_.kind in ("handle", "argument"):
+        return [type_]
+    parts = (type_.item, *type_.fields.values(), *type_.cases.values())
+    return [each for part in parts if part for each in _handle_types(part)]
+
+
 def effects_in(type_: Type) -> set[Ownership]:
     """Empty if a value of this type holds no handle."""
-    if type_.kind in ("handle", "argument"):
-        return {type_.effect}
-    parts = (type_.item, *type_.fields.values(), *type_.cases.values())
-    return {effect for part in parts if part for effect in effects_in(part)}
+    return {each.effect for each in _handle_types(type_)}
+
+
+def uncounted_kinds(trace: Trace) -> set[str]:
+    """Those that no call in the trace makes, retains or releases, as is usual for devices."""
+    called = (trace.table.functions[number] for number in trace.index.functions)
+    types = (type_ for function in called for type_ in typed_values(function).values())
+    handles = (each for type_ in types for each in _handle_types(type_))
+    return {*trace.table.objects} - {
+        each.names for each in handles if each.effect not in ("use", "found")
+    }
 
 
 def handles_in(type_: Type, value: Any) -> Iterator[int]:
@@ -55,23 +79,35 @@ def typed_values(function: Function) -> dict[str, Type]:
 
 
 class ReferenceFinder:
-    """For the groups of one trace. Without uses, it leaves out the values that are only that."""
+    """For the groups of one trace.
 
-    def __init__(self, *, with_uses: bool = True) -> None:
+    It leaves out the values that hold only ignored kinds. Without uses, it leaves those out too.
+    """
+
+    def __init__(self, *, with_uses: bool = True, ignored_kinds: Iterable[str] = ()) -> None:
         self._ignored = [set[Ownership]()] + [{"use"}] * (not with_uses)
-        self._plans: dict[str, list[tuple[str, Type, Ownership]]] = {}
+        self._ignored_kinds = frozenset(ignored_kinds)
+        self._plans: dict[str, list[_Value]] = {}
 
-    def _plan(self, function: Function) -> list[tuple[str, Type, Ownership]]:
+    def _plan(self, function: Function) -> list[_Value]:
         if function.name not in self._plans:
             self._plans[function.name] = [
-                (name, type_, next(iter(effects)) if len(effects) == 1 else "found")
+                _Value(
+                    name,
+                    type_,
+                    next(iter(effects)) if len(effects) == 1 else "found",
+                    {each.names for each in _handle_types(type_)},
+                )
                 for name, type_ in typed_values(function).items()
                 if (effects := effects_in(type_)) not in self._ignored
             ]
         return self._plans[function.name]
 
     def in_group(self, group: Group) -> Iterator[References]:
-        for name, type_, effect in self._plan(group.function):
+        for name, type_, effect, kinds in self._plan(group.function):
+            # A call that failed may have been given an object of another kind.
+            if kinds <= self._ignored_kinds and group.succeeded.all():
+                continue
             is_output = type_.out or name == "result"
             if type_.kind != "choice":
                 if any((column := group.distinct(name)).values):

@@ -29,7 +29,15 @@ from offtrace.tracer.model.effects import (
     Transfer,
     Used,
 )
-from offtrace.tracer.model.loops import LAUNCH, RETAIN, kernel_rows, thinned, without_plain_values
+from offtrace.tracer.model.loops import (
+    LAUNCH,
+    RETAIN,
+    USE,
+    kernel_rows,
+    thinned,
+    with_single_uses,
+    without_plain_values,
+)
 from offtrace.tracer.model.mappings import Mappings
 from offtrace.tracer.model.memory import Box, Device, Memory, Section
 from offtrace.tracer.model.opencl.builds import Builds, Kernel
@@ -45,6 +53,7 @@ from offtrace.tracer.trace.reader import Trace
 
 _MEMORY_KINDS = ("buffer", "image", "pipe")
 _BIND_OTHERWISE = {*functions_with(declared.Clone), *(n for n in BINDS if not BINDS[n].size)}
+_CONFIGURE = {*functions_with(declared.Configure)}
 _LOOP_CALLS = 8  # between two other calls, from which on thinning pays
 _UNKNOWN_KERNEL = Kernel("", 0, 0)
 
@@ -61,7 +70,7 @@ class OpenCLModel(ApiModel):
         self._contexts: dict[int, list[int]] = {}
         self._device = cache(self._new_device)
         # Libraries make a new kernel object for each launch, and give it the same buffers.
-        self._setting = lru_cache(1 << 10)(self._new_setting)
+        self._operand = lru_cache(1 << 10)(self._new_operand)
         self._device_names = {f.get("object"): f["name"] for f in trace.facts(notes.DEVICE)}
 
     def handler(self, effect: declared.Effect) -> Handler | None:
@@ -216,10 +225,8 @@ class OpenCLModel(ApiModel):
         argument.operands = [_operand(signature, index, memory) for memory in memories if memory]
         return ()
 
-    def _new_setting(self, program: int, kernel: str, index: int, memory: Memory) -> Argument:
-        """It stands for all equal ones, so it names no call."""
-        operand = _operand(self.builds.signature_of(program, kernel), index, memory)
-        return Argument(-1, [memory.key, b""], 8, [operand])
+    def _new_operand(self, program: int, kernel: str, index: int, memory: Memory) -> Operand:
+        return _operand(self.builds.signature_of(program, kernel), index, memory)
 
     def _launch(self, call: int, kernel: int) -> Launched:
         operands: list[Operand] = []
@@ -232,6 +239,8 @@ class OpenCLModel(ApiModel):
         rows = kernel_rows(groups)
         if _BIND_OTHERWISE.isdisjoint(batch.groups):
             rows = without_plain_values(rows, self.arguments.of)
+            if not self.with_repeats and _CONFIGURE.isdisjoint(batch.groups):
+                rows = with_single_uses(rows, barriers, self.arguments.knows)
         stretches = 1 + len(barriers) + np.count_nonzero(rows[:, 2] < LAUNCH)
         is_worth_it = not self.with_repeats and len(rows) > _LOOP_CALLS * stretches
         return thinned(rows, barriers) if is_worth_it else rows
@@ -239,16 +248,24 @@ class OpenCLModel(ApiModel):
     def follow_loop(self, rows: Iterable[Sequence[int]]) -> Iterator[Effect]:
         """It keeps only the settings that change which memory objects a kernel has."""
         arguments, kernels, find = self.arguments.of, self.builds.kernels, self.objects.get
+        used: list[Operand] = []
         for call, kernel, index, handle in rows:
-            if index == LAUNCH:
+            if index <= USE:
+                if memory := find(handle):
+                    name, program, _, _ = kernels.get(kernel, _UNKNOWN_KERNEL)
+                    used.append(self._operand(program, name, USE - index, memory))
+            elif index == LAUNCH:
                 yield self._launch(call, kernel)
             elif index < 0:
                 self.arguments.count(kernel, 1 if index == RETAIN else -1)
             elif handle and (memory := find(handle)):
-                made = kernels.get(kernel, _UNKNOWN_KERNEL)
-                arguments[kernel][index] = self._setting(made.program, made.name, index, memory)
+                name, program, _, _ = kernels.get(kernel, _UNKNOWN_KERNEL)
+                operands = [self._operand(program, name, index, memory)]
+                arguments[kernel][index] = Argument(call, [handle, b""], 8, operands)
             else:
                 arguments[kernel].pop(index, None)
+        if used:
+            yield Launched(call, used)
 
     def runs(self, batch: Batch) -> Iterator[Runs]:
         return runs_in(self.trace, batch, "opencl", self._device)
