@@ -38,6 +38,19 @@ static void reset(Object *object, unsigned kind)
                        .being_described = object->being_described};
 }
 
+/* Every call reads its objects. Allocated one by one, they would share cache lines with small blocks
+ * of the driver's that other threads keep writing. They are never freed. */
+static Object *allocate_object(void)
+{
+    enum { BATCH = 256 };
+    static Object *next, *end;
+    if (next == end) {
+        next = allocate(BATCH * sizeof *next);
+        end = next + BATCH;
+    }
+    return next++;
+}
+
 static Object *find_or_add(const void *address, unsigned kind)
 {
     Object *object = find_object(address);
@@ -47,7 +60,7 @@ static Object *find_or_add(const void *address, unsigned kind)
     if (!(object = find_object(address))) {
         if (++object_count > object_table->mask / 2)
             grow(2 * (object_table->mask + 1));
-        object = allocate(sizeof *object);
+        object = allocate_object();
         *object = (Object){.address = address, .id = kind};
         place(object_table, object);
     }
