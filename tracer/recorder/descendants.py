@@ -17,8 +17,6 @@ from offtrace.tracer.recorder import procfs
 GATE_VARIABLE = "OFFTRACE_GATE"
 _LEAST_PAUSE_SECONDS = 0.05
 _PAUSE_TO_WORK = 20  # a large job is looked at less often
-# A driver starts threads. While no process or thread starts, there is one look in this many.
-_QUIET_PAUSES = 20
 
 
 def belongs_to_job(pid: int, root: int, gate: str | None) -> bool:
@@ -57,12 +55,8 @@ class Descendants:
         return [pid for pid, is_ours in known.items() if is_ours and procfs.is_running(pid)]
 
     def _watch(self) -> None:
-        pause, newest, quiet = _LEAST_PAUSE_SECONDS, None, 0
+        pause = _LEAST_PAUSE_SECONDS
         while not self._stopping.wait(pause):
-            before, newest = newest, procfs.newest_pid()
-            quiet = quiet + 1 if newest and newest == before else 0
-            if quiet > _QUIET_PAUSES and quiet % _QUIET_PAUSES:
-                continue
             started = time.thread_time()
             for text in self._escapes():
                 self._report(text)

@@ -52,15 +52,6 @@ def processes() -> list[int]:
     return [int(entry) for entry in os.listdir("/proc") if entry.isdecimal()]
 
 
-def newest_pid() -> int | None:
-    """Of a process or a thread. None if the kernel does not say."""
-    try:
-        with open("/proc/sys/kernel/ns_last_pid", "rb", buffering=0) as file:
-            return int(file.read(16))
-    except OSError:
-        return None
-
-
 def threads(pid: int) -> set[int]:
     return set(map(int, os.listdir(f"/proc/{pid}/task")))
 
