@@ -91,7 +91,7 @@ void begin_construct(Thread *t, Construct *c, int64_t device, Lists lists, void 
     bool uses_host_memory = c->kind == LAUNCH && unified_memory && !t->session->calls_only;
     if (keeps_outputs(t) || uses_host_memory)
         serialize_construct(t, c);
-    c->certainty = certainty(t);
+    claim_items(c);
     add_items(t, c);
     add_parameters(t, c);
     if (c->kind == LAUNCH && has_shared() && !t->session->calls_only)
@@ -178,9 +178,10 @@ void end_construct(Thread *t, Construct *c, int status)
         end_mappers(t, c);
     if (!status && c->kind == LAUNCH && keeps_outputs(t))
         put_reached_blocks(t, c, false);
-    end_serialized(t, c);
-    if (status || !is_certain(t, c))
+    if (status || !is_certain(t))
         distrust_blocks();
+    drop_claims(c);
+    end_serialized(t, c);
     if (c->map_count > FEW_MAPS) {
         clear_ranges(&c->fresh);
         clear_ranges(&c->freed);

@@ -49,11 +49,6 @@ static Range pointer_of(const Map *map)
     return range_of(map->base, IS(map, ATTACH) ? (size_t)map->size : sizeof(void *));
 }
 
-static bool is_within(Range range, Range block)
-{
-    return range.start >= block.start && range.start + range.size <= block.start + block.size;
-}
-
 /* Whether the runtime adds it to its block's count. A member is counted by its parent. */
 static bool is_counted(const Map *map)
 {
@@ -69,7 +64,7 @@ static uintptr_t base_of(Thread *t, const Map *map)
 static Range mapped_at(const Thread *t, Construct *c, Range range)
 {
     Range fresh = block_with(c, EFFECT_ALLOCATED, range);
-    return fresh.size ? fresh : block_at(c->device, range, is_certain(t, c));
+    return fresh.size ? fresh : block_at(c->device, range, is_certain(t));
 }
 
 /* The host reads and writes shared memory with no call, so a launch counts as both. */
@@ -107,7 +102,7 @@ static uintptr_t end_of_mapped(const Thread *t, const Construct *c, Range block,
     uintptr_t end;
     do
         end = LESSER(block.start + block.size, limit);
-    while (end < limit && (block = block_at(c->device, (Range){end, limit - end, 0}, is_certain(t, c))).size);
+    while (end < limit && (block = block_at(c->device, (Range){end, limit - end, 0}, is_certain(t))).size);
     return end;
 }
 
@@ -124,7 +119,7 @@ static void update_strided(Thread *t, const Construct *c, Map *map)
         moved *= d->count;
     }
     capture(t, "input", range_of(dimensions, map->size * sizeof *dimensions));
-    map->block = moved ? first_block_in(c->device, reach, is_certain(t, c)) : (Range){0};
+    map->block = moved ? first_block_in(c->device, reach, is_certain(t)) : (Range){0};
     if (map->block.size) {
         uintptr_t end = end_of_mapped(t, c, map->block, reach.start + reach.size);
         reach.start = reach.start > map->block.start ? reach.start : map->block.start;
@@ -175,7 +170,7 @@ static void enter_map(Thread *t, Construct *c, Map *map)
 /* The runtime maps the pointer too. Unless it is a member's, it is never unmapped. */
 static void enter_pointer(const Thread *t, Construct *c, const Map *map)
 {
-    if (is_certain(t, c) && (!is_member(map) || !mapped_at(t, c, range_of(map->base, 0)).size))
+    if (is_certain(t) && (!is_member(map) || !mapped_at(t, c, range_of(map->base, 0)).size))
         distrust_blocks();
 }
 
@@ -204,7 +199,7 @@ __attribute__((flatten)) void before_map(Thread *t, Construct *c, Map *map)
     if (map->enters && IS(map, PTR_AND_OBJ))
         enter_pointer(t, c, map);
     map->block = block_with(c, EFFECT_ALLOCATED, bytes_of(map));
-    if (!map->block.size && (map->block = block_at(c->device, bytes_of(map), is_certain(t, c))).size)
+    if (!map->block.size && (map->block = block_at(c->device, bytes_of(map), is_certain(t))).size)
         map->effects |= EFFECT_FOUND;
     /* The runtime does not unmap what an explicit map outgrows. */
     if (c->kind == DATA_END && !IS(map, IMPLICIT) && !is_within(bytes_of(map), map->block)) {
@@ -231,7 +226,7 @@ static void look_ahead(Thread *t, Construct *c, Map *map)
     uintptr_t pointer = (uintptr_t)map->begin;
     if (block_with(c, EFFECT_ALLOCATED, bytes_of(map)).size)
         return;
-    Range section = section_after(c->device, pointer, is_certain(t, c));
+    Range section = section_after(c->device, pointer, is_certain(t));
     map->effects |= section.size ? EFFECT_FOUND : 0;
     /* A kernel's parameters are looked up once all its items are mapped. */
     for (const Map *other = c->maps; other < (c->kind == LAUNCH ? c->maps + c->lists.count : map); other++) {
@@ -275,7 +270,7 @@ __attribute__((flatten)) void review_item(Thread *t, Construct *c, Map *map)
     const uint64_t not_looked_up = OMP_TGT_MAPTYPE_LITERAL | OMP_TGT_MAPTYPE_PRIVATE | OMP_TGT_MAPTYPE_ATTACH;
     /* Clang asks to attach even a local pointer, whose value matters only if it is mapped itself. */
     if (map->enters && IS(map, ATTACH)
-        && (IS(map, PRIVATE) || !is_certain(t, c) || mapped_at(t, c, pointer_of(map)).size))
+        && (IS(map, PRIVATE) || !is_certain(t) || mapped_at(t, c, pointer_of(map)).size))
         capture(t, "input", pointer_of(map));
     if (c->kind == DATA_UPDATE || map->type & not_looked_up || map->has_mapper)
         return;
@@ -289,7 +284,7 @@ __attribute__((flatten)) void review_item(Thread *t, Construct *c, Map *map)
 static bool is_gone(const Thread *t, Construct *c, const Map *map)
 {
     /* A launch leaves every count as it found it. */
-    if (c->kind == LAUNCH && is_certain(t, c))
+    if (c->kind == LAUNCH && is_certain(t))
         return !(map->effects & EFFECT_FOUND);
     return !still_mapped(c->device, map->block);
 }

@@ -8,6 +8,10 @@
 static inline bool by_program(const Thread *t) { return !t->nesting.in_runtime; }
 
 static inline bool ranges_overlap(Range a, Range b) { return a.start - b.start < b.size || b.start - a.start < a.size; }
+static inline bool is_within(Range range, Range block)
+{
+    return range.start >= block.start && range.start + range.size <= block.start + block.size;
+}
 static const Range ALL_MEMORY = {0, SIZE_MAX, 0};
 
 /* runtime.c: questions for libomptarget and libomp. */
@@ -82,6 +86,8 @@ enum {
 /* Says that the runtime may have mapped or unmapped something which is not remembered here. */
 void distrust_blocks(void);
 extern bool blocks_are_distrusted;
+/* Whether the remembered blocks are exact. Once false, it stays so. */
+static inline bool is_certain(const Thread *t) { return !LOAD(blocks_are_distrusted) && !t->session->mid_run; }
 /* `base` is where the block's array begins: before the block, for a section such as p[8:8]. */
 enum { UNKNOWN_BASE = 0 };
 void remember_block(int device, Range block, uintptr_t base);
@@ -165,7 +171,6 @@ typedef struct Construct {
     enum { DATA_BEGIN, DATA_END, DATA_UPDATE, LAUNCH } kind;
     bool nowait, followed, is_serialized;
     int device;
-    uint64_t certainty; /* at its entry */
     Lists lists;
     Range parameters; /* of a launch that has no lists */
     Map *maps; /* the items, then the components that mappers push */
@@ -194,6 +199,11 @@ bool can_read_lists(Thread *t, Lists lists, void **mappers);
 void put_effects(Thread *t, int count, unsigned effects);
 /* All zeros. */
 Map *append_map(Construct *c);
+
+/* claims.c: around each call that may map or unmap. Claims that clash make the blocks distrusted. */
+void claim_items(const Construct *c); /* which is their owner */
+void claim_device(const void *owner, int device);
+void drop_claims(const void *owner);
 
 /* maps.c: what the runtime does for one map. */
 void before_map(Thread *t, Construct *c, Map *map);
@@ -272,14 +282,3 @@ void add_component(Thread *t, void *base, void *begin, int64_t size, uint64_t ty
 void end_mappers(Thread *t, Construct *c);
 
 #include "snapshots.h"
-
-/* A version of the remembered blocks. While it is not 0 and stays the same, they are exact. */
-static inline uint64_t certainty(const Thread *t)
-{
-    return LOAD(blocks_are_distrusted) || t->session->mid_run ? 0 : sole_work();
-}
-
-static inline bool is_certain(const Thread *t, const Construct *c)
-{
-    return c->certainty && c->certainty == certainty(t);
-}

@@ -70,19 +70,11 @@ void put_block(Thread *t, const Table *table, const Row *row, Intent intent);
 
 /* workers.c */
 extern uint64_t unrecorded_work; /* counts it */
-/* The low half counts the threads at work, and the high half how often one has begun. */
-extern uint64_t workers;
 
 void begin_work(void);
 void end_work(bool recorded);
-
-/* 0 if another thread is at work. Otherwise a number that changes when one begins. */
-static inline uint64_t sole_work(void)
-{
-    uint64_t now = __atomic_load_n(&workers, __ATOMIC_SEQ_CST);
-    return (uint32_t)now == 1 ? now : 0;
-}
-
+/* Whether no other thread is at work. */
+bool sole_work(void);
 /* Work that was not recorded has finished. */
 void saw_work(void);
 void pause_others(Thread *t);

@@ -3,10 +3,7 @@
 
 static const int64_t LONGEST_PAUSE_NS = 30 * 1000000000L;
 
-static const uint64_t BEGINNING = 1ull << 32;
-
-uint64_t workers;
-static int pauses;
+static int workers, pauses;
 uint64_t unrecorded_work;
 static __thread int work_depth __attribute__((tls_model("initial-exec")));
 static __thread bool is_pausing __attribute__((tls_model("initial-exec")));
@@ -19,7 +16,7 @@ void begin_work(void)
 {
     if (work_depth++ || is_pausing)
         return;
-    while (__atomic_add_fetch(&workers, BEGINNING + 1, __ATOMIC_SEQ_CST),
+    while (__atomic_add_fetch(&workers, 1, __ATOMIC_SEQ_CST),
            __atomic_load_n(&pauses, __ATOMIC_SEQ_CST)) {
         __atomic_sub_fetch(&workers, 1, __ATOMIC_SEQ_CST);
         while (LOAD(pauses))
@@ -36,6 +33,8 @@ void end_work(bool recorded)
     __atomic_sub_fetch(&workers, 1, __ATOMIC_SEQ_CST);
 }
 
+bool sole_work(void) { return __atomic_load_n(&workers, __ATOMIC_SEQ_CST) == 1; }
+
 void saw_work(void)
 {
     NEXT(unrecorded_work);
@@ -48,7 +47,7 @@ void pause_others(Thread *t)
     is_pausing = true;
     __atomic_add_fetch(&pauses, 1, __ATOMIC_SEQ_CST);
     int64_t deadline = monotonic_ns() + LONGEST_PAUSE_NS;
-    while (__atomic_load_n(&workers, __ATOMIC_SEQ_CST) % BEGINNING > (work_depth > 0)
+    while (__atomic_load_n(&workers, __ATOMIC_SEQ_CST) > (work_depth > 0)
            && t->session->listening) {
         if (monotonic_ns() > deadline) {
             put_gap(t, "the OpenMP devices were read while another thread's call was still at work");
