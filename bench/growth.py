@@ -24,7 +24,7 @@ class Case(NamedTuple):
     build: Callable[[Bench], blocks.Program]
     kinds: Sequence[str]
     few: int  # launches
-    needs_idle: bool = False  # or `attach` cannot know the sizes of its allocations
+    differs_when_idle: bool = False  # only then does `attach` know the sizes of its allocations
 
 
 CASES = {
@@ -65,12 +65,22 @@ def timed_commands(bench: Bench, case: Case, count: int) -> Iterator[tuple[str, 
         target.ask("")
         done = run(OFFTRACE, "save", target.pid, "-o", out / "saved")
     yield "save", done.seconds
-    idle: list[Word] = [OFFTRACE, "record", "--idle", "-o", os.devnull, "--"] * case.needs_idle
-    with running(bench, *idle, *command, env=env) as target:
-        target.ask("")
-        words = [target.pid, "--launches", f"0:{count}", "-o", out / "attached"]
-        done = run(OFFTRACE, "attach", *words, env=env)
-    yield "attach", done.seconds
+    starters: dict[str, list[Word]] = {"attach": []}
+    if case.differs_when_idle:
+        starters["attach under record --idle"] = [
+            OFFTRACE,
+            "record",
+            "--idle",
+            "-o",
+            os.devnull,
+            "--",
+        ]
+    for name, starter in starters.items():
+        with running(bench, *starter, *command, env=env) as target:
+            target.ask("")
+            words = [target.pid, "--launches", f"0:{count}", "--force", "-o", out / "attached"]
+            done = run(OFFTRACE, "attach", *words, env=env)
+        yield name, done.seconds
     commands: dict[str, list[Word]] = {
         **{name: [trace] for name in ("info --verify", "dump", "stats", "check")},
         "export": [trace, "-o", out / "timeline.json"],

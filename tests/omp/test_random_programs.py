@@ -55,12 +55,29 @@ def test_windows_and_capsules(program, tmp_path, seed):
         assert_replays_to(capsule, sums[later:])
 
 
+def attach_midway(program, trace, seed, devices_with_raw_memory):
+    """Gives the sums of the launches that were recorded."""
+    first = random.Random(seed).randrange(5, LAUNCHES - 10)
+    with in_rounds(program, seed, devices_with_raw_memory, env=openmp.ENVIRONMENT) as job:
+        job.do(first - 1)
+        with attached(job.pid, trace, ending=None):
+            job.do(LAUNCHES - first)
+            return [*map(int, job.finish().split())][first:]
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_an_attach(program, tmp_path, seed):
-    first = random.Random(seed).randrange(5, LAUNCHES - 10)
-    with in_rounds(program, seed, "no raw memory", env=openmp.ENVIRONMENT) as job:
-        job.do(first - 1)
-        with attached(job.pid, tmp_path / "t", ending=None):
-            job.do(LAUNCHES - first)
-            sums = [*map(int, job.finish().split())]
-    assert_replays_to(tmp_path / "t", sums[first:])
+    assert_replays_to(tmp_path / "t", attach_midway(program, tmp_path / "t", seed, 0))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_an_attach_skips_only_the_launches_on_older_raw_memory(program, tmp_path, seed):
+    sums = attach_midway(program, tmp_path / "t", seed, 2)
+    report = replay(tmp_path / "t")
+    # That global keeps the addresses of blocks that have gone, which cannot be compared.
+    skipped = [each.reason for each in report.skipped if not each.reason.startswith("stored ")]
+    assert {"before the attach" in reason for reason in skipped} == {True}, skipped
+    assert (report.launches, report.mismatches) == (
+        len(sums) - sum("kernel" in reason for reason in skipped),
+        [],
+    )

@@ -138,6 +138,18 @@ def test_an_older_openmp_allocation_is_named(openmp_rounds, trace):
     assert "allocated before the attach" in report.skipped[0].reason
 
 
+def test_a_skipped_openmp_launch_has_only_the_blocks_in_use_saved_again(openmp_rounds, trace):
+    with in_rounds(openmp_rounds("raw_table")) as job:
+        record_rounds(job, trace, count=3)
+        job.finish()
+    report = replay(trace)
+    assert (report.status, report.launches, report.mismatches) == ("incomplete", 15, [])
+    assert ["before the attach" in each.reason for each in report.skipped] == [True] * 3
+    with Trace(trace) as opened:
+        copies = [call for call in opened.calls() if call.synthetic and "memcpy" in call.function]
+    assert 200 < len(copies) < 2 * 200  # the program has 200 blocks
+
+
 def test_a_running_ffmpeg(trace):
     endless = [word.replace(":d=1", "") for word in FFMPEG[:-3]]
     with started(*endless, "-f", "framemd5", "-flush_packets", "1", "-") as ffmpeg:

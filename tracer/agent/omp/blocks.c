@@ -11,6 +11,7 @@ static struct {
 bool blocks_are_distrusted;
 /* What use_device_ptr gave for sections, by the distance from a block to its copy on the device. */
 static Ranges exposed_bases;
+static Ranges exposed_sections; /* their device addresses, by those bases */
 static Ranges shared;
 static uintptr_t shared_start = UINTPTR_MAX, shared_end; /* around all that there have been */
 
@@ -55,8 +56,10 @@ void note_block(Thread *t, int device, Range block)
     void *address = on_host && real_omp_get_mapped_ptr ? real_omp_get_mapped_ptr(on_host, device) : NULL;
     if (!address)
         return;
-    if (keeps_outputs(t) || sanitizes(t))
+    if (keeps_outputs(t) || sanitizes(t) || hooked_late)
         index_block(block, (uintptr_t)address);
+    if (checks_every_launch(t))
+        forget_saved(range_of(address, block.size));
     begin_note(t, "block", 2);
     key_uint(t, "host", block.start);
     key_uint(t, "address", (uintptr_t)address);
@@ -123,8 +126,10 @@ void note_exposure(Thread *t, int device, int item, Range block, uintptr_t on_ho
     key_uint(t, "size", block.size);
     put_text(t, "watched");
     put_bool(t, is_watched);
-    if (on_host < block.start)
+    if (on_host < block.start) {
         add_range(&exposed_bases, (Range){on_device - on_host, 1, on_device});
+        add_range(&exposed_sections, (Range){on_device, 1, address});
+    }
     if (hooked_late)
         index_block(block, address);
 }
@@ -147,6 +152,8 @@ uintptr_t exposed_base(uintptr_t on_host, uintptr_t on_device)
     uintptr_t base = find_range(&exposed_bases, (Range){on_device - on_host, 1, 0}).tag;
     return base < on_device ? base : 0;
 }
+
+uintptr_t section_with_base(uintptr_t base) { return find_range(&exposed_sections, (Range){base, 1, 0}).tag; }
 
 void note_mapped_pointer(Thread *t, int device, const void *on_host, const void *on_device)
 {

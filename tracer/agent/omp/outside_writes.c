@@ -73,7 +73,8 @@ static bool read_bytes(const Exposed *e, uint8_t *to, size_t offset, size_t size
 static void put_change(Thread *t, Exposed *e, size_t offset, const uint8_t *bytes, size_t size)
 {
     int host = real_omp_get_num_devices();
-    synthetic_omp_target_memcpy(t, 0, e->copy, (void *)e->address, size, offset, offset, host, e->device);
+    if (!checks_every_launch(t)) /* or they were checked already, and the replay may lack them now */
+        synthetic_omp_target_memcpy(t, 0, e->copy, (void *)e->address, size, offset, offset, host, e->device);
     memcpy(e->copy + offset, bytes, size);
     synthetic_omp_target_memcpy(t, 0, (void *)e->address, e->copy, size, offset, offset, e->device, host);
     e->quiet_checks = 0;

@@ -111,6 +111,8 @@ bool still_mapped(int device, Range block);
 void note_exposure(Thread *t, int device, int item, Range block, uintptr_t on_host, uintptr_t on_device);
 /* The address before this block that use_device_ptr gave the program, or 0. */
 uintptr_t exposed_base(uintptr_t on_host, uintptr_t on_device);
+/* The reverse: where the last section with this base lay on the device, or 0. */
+uintptr_t section_with_base(uintptr_t base);
 void note_mapped_pointer(Thread *t, int device, const void *on_host, const void *on_device);
 void remember_shared(const void *start, size_t size);
 void forget_shared(const void *start);

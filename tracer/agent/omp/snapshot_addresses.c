@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <sys/syscall.h>
 
-static bool is_known_address(const void *address)
+static bool is_known_address(const Thread *t, const void *address)
 {
     Raw allocation = allocation_holding(address);
     if (allocation.size && !allocation.is_partial)
@@ -13,12 +13,16 @@ static bool is_known_address(const void *address)
     for (int device = 0; device < real_omp_get_num_devices(); device++)
         if (indexed_row(device, (uintptr_t)address).size)
             return true;
-    Table table = read_table();
-    bool is_in_block = row_at(&table, (uintptr_t)address);
-    EACH(row, &table)
-        is_in_block |= exposed_base(row->host, row->address) == (uintptr_t)address;
-    free(table.rows);
-    return is_in_block;
+    bool is_known = false;
+    for (int device = 0; !is_known && device < real_omp_get_num_devices(); device++) {
+        Reach reach = begin_reach(t, device);
+        if (allocation.size) /* associations are not indexed */
+            need_table(t, &reach);
+        is_known = row_on_device(&reach, (uintptr_t)address).size
+                   || row_on_device(&reach, section_with_base((uintptr_t)address)).size;
+        end_reach(&reach);
+    }
+    return is_known;
 }
 
 static void mark_address_missing(Thread *t, const void *address)
@@ -29,17 +33,17 @@ static void mark_address_missing(Thread *t, const void *address)
 
 void require_address(Thread *t, const void *address, int device)
 {
-    describe_devices(t);
+    describe_lazily(t);
     if (hooked_late && address && !is_host(device) && allocation_holding(address).start != address
-        && !is_known_address(address))
+        && !is_known_address(t, address))
         mark_address_missing(t, address);
 }
 
 void require_association(Thread *t, void *start, size_t size, int device)
 {
     if (hooked_late && start && !is_host(device) && adopt_allocation(start, size, device))
-        expire_contents();
-    describe_devices(t);
+        saw_work();
+    describe_lazily(t);
 }
 
 /* Nothing marks a device address that is passed by value. One lies in memory that the process has
@@ -73,9 +77,9 @@ static bool is_host_block(const void *address)
     return false;
 }
 
-void require_arguments(Thread *t, Lists lists)
+void require_arguments(Thread *t, int64_t device, Lists lists, void **mappers)
 {
-    describe_devices(t);
+    describe_lazily(t);
     for (int i = 0; hooked_late && can_read_lists(t, lists, NULL) && i < lists.count; i++) {
         const void *value = lists.begins[i];
         bool is_literal = lists.types[i] & OMP_TGT_MAPTYPE_LITERAL;
@@ -83,14 +87,16 @@ void require_arguments(Thread *t, Lists lists)
             || (is_literal && lists.sizes[i] && lists.sizes[i] != sizeof value)
             || !looks_like_device_address(value))
             continue;
-        if ((is_literal || !(is_in_items(lists, value) || is_host_block(value))) && !is_known_address(value))
+        if ((is_literal || !(is_in_items(lists, value) || is_host_block(value))) && !is_known_address(t, value))
             mark_address_missing(t, value);
     }
+    save_items(t, device, lists, mappers, true);
 }
 
-void require_kernel_arguments(Thread *t, const struct kernel_args *a)
+void require_kernel_arguments(Thread *t, int64_t device, const struct kernel_args *a)
 {
-    bool has_lists = readable(t, a, sizeof *a);
-    require_arguments(t, has_lists ? (Lists){a->NumArgs, a->ArgBasePtrs, a->ArgPtrs, a->ArgSizes, a->ArgTypes}
-                                   : (Lists){0});
+    if (!readable(t, a, sizeof *a))
+        return describe_devices(t);
+    Lists lists = {a->NumArgs, a->ArgBasePtrs, a->ArgPtrs, a->ArgSizes, a->ArgTypes};
+    require_arguments(t, device, lists, a->ArgMappers);
 }

@@ -11,6 +11,7 @@ void track_allocation(Thread *t, Raw allocation)
     Raw *a = memcpy(allocate(sizeof *a), &allocation, sizeof *a);
     a->made_in = t ? t->segment : 0;
     lock_state();
+    forget_saved(range_of(a->start, a->size));
     a->next = &list;
     a->previous = list.previous;
     a->previous->next = list.previous = a;

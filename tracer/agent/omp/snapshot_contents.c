@@ -63,7 +63,7 @@ static void put_bytes(Thread *t, const Row *row, Intent intent, uint8_t *piece, 
 }
 
 /* A raw allocation is a row with no host address. */
-void put_block(Thread *t, const Table *table, const Row *row, Intent intent)
+void put_block(Thread *t, Reach *reach, const Row *row, Intent intent)
 {
     memset(t->known_pages, 0, sizeof t->known_pages); /* the host may have freed its copy */
     uint8_t *piece = malloc(LESSER(row->size, PIECE_BYTES));
@@ -78,13 +78,15 @@ void put_block(Thread *t, const Table *table, const Row *row, Intent intent)
         for (size_t i = -row->host % WORD; row->host && i + WORD <= size; i += WORD) {
             uintptr_t word, slot = row->host + at + i;
             memcpy(&word, piece + i, WORD);
-            const Row *to = pointee(t, table, row->device, slot, word);
-            if (!to)
+            if (!is_address(word))
+                continue;
+            Row to = attached_row(t, reach, slot, word);
+            if (!to.size)
                 continue;
             put_bytes(t, row, intent, piece, at, done, i);
             done = i + WORD;
             if (intent == WRITE_IT)
-                put_attachment(t, row, slot, to, word);
+                put_attachment(t, row, slot, &to, word);
         }
         put_bytes(t, row, intent, piece, at, done, size);
     }

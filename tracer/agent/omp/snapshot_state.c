@@ -94,6 +94,9 @@ static uintptr_t likely_base(const Table *table, const Row *row)
 static void expose_base(Thread *t, const Table *table, const Row *row)
 {
     uintptr_t address = exposed_base(row->host, row->address);
+    const Row *owner = row_at(table, section_with_base(address));
+    if (owner && owner != row) /* another block lies as far from its copy as this one */
+        address = 0;
     if (!address && (!hooked_late || !(address = likely_base(table, row))))
         return;
     void *base = (void *)(row->host - (row->address - address)), *begin = (void *)row->host;
@@ -118,9 +121,14 @@ static void expose(Thread *t, const Table *table, const Row *row)
         expose_base(t, table, row);
 }
 
+static void put_row(Thread *t, const Table *table, const Row *row, Intent intent)
+{
+    put_block(t, &(Reach){.device = row->device, .has_table = true, .table = *table}, row, intent);
+}
+
 static void put_allocation(Thread *t, const Table *table, const Raw *a, Intent intent)
 {
-    put_block(t, table, &(Row){.device = a->device, .address = (uintptr_t)a->start, .size = a->size}, intent);
+    put_row(t, table, &(Row){.device = a->device, .address = (uintptr_t)a->start, .size = a->size}, intent);
 }
 
 static void describe(Thread *t)
@@ -159,14 +167,15 @@ static void describe(Thread *t)
         put_allocation(t, table, a, WRITE_IT);
     EACH(row, table)
         if (is_variable(row))
-            put_block(t, table, row, WRITE_IT);
+            put_row(t, table, row, WRITE_IT);
 }
 
-static bool is_up_to_date(Thread *t)
+static bool has_all_blocks(const Thread *t)
 {
-    return LOAD(described.segment) == t->segment && described.epoch == LOAD(contents_epoch)
-           && described.unrecorded_work == LOAD(unrecorded_work);
+    return LOAD(described.segment) == t->segment && described.unrecorded_work == LOAD(unrecorded_work);
 }
+
+static bool is_up_to_date(const Thread *t) { return has_all_blocks(t) && described.epoch == LOAD(contents_epoch); }
 
 void describe_devices(Thread *t)
 {
@@ -185,6 +194,14 @@ void describe_devices(Thread *t)
     copy_exposed(t, false);
 }
 
+bool describe_lazily(Thread *t)
+{
+    if (has_all_blocks(t) && checks_every_launch(t) && !selects_kernels())
+        return !is_up_to_date(t);
+    describe_devices(t);
+    return false;
+}
+
 /* What has been mapped or allocated within the window may have bytes that nothing ever wrote. */
 void check_devices(Thread *t)
 {
@@ -200,13 +217,15 @@ void check_devices(Thread *t)
                 continue;
             if (rolls(t) && !row->is_permanent) /* it may have been mapped since the snapshot */
                 synthetic_omp_get_mapped_ptr(t, (void *)row->address, (void *)row->host, row->device);
-            put_block(t, &table, row, CHECK_IT);
+            put_row(t, &table, row, CHECK_IT);
         }
         for (const Raw *a = all; a < all + count; a++)
             if (a->defined && !a->is_partial)
                 put_allocation(t, &table, a, CHECK_IT);
         free(all);
         free(table.rows);
+    } else if (has_all_blocks(t)) {
+        check_reached(t);
     }
     resume_others();
 }

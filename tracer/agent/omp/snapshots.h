@@ -31,6 +31,31 @@ Row indexed_row(int device, uintptr_t address);
 /* Whether an attached pointer with this value could be that of an indexed block. */
 bool is_near_indexed_block(uintptr_t address);
 
+/* reach.c */
+typedef struct {
+    int device;
+    bool has_table; /* otherwise blocks are looked up in the index */
+    Table table;
+    Ranges seen;
+    Row *found; /* a raw allocation is a row with no host address */
+    size_t count;
+} Reach;
+
+Reach begin_reach(const Thread *t, int device);
+void end_reach(Reach *reach);
+void need_table(const Thread *t, Reach *reach);
+/* These two give a row with no size if there is none. */
+Row row_on_device(const Reach *reach, uintptr_t address);
+/* The block that an attached pointer leads to. It may point outside, as p does for p[8:8]. */
+Row attached_row(Thread *t, Reach *reach, uintptr_t slot, uintptr_t on_device);
+/* These add to `found`. Constants are left out. */
+void add_variable(const Thread *t, Reach *reach, uintptr_t host);
+void add_globals(const Thread *t, Reach *reach);
+void follow_value(Reach *reach, uintptr_t value);
+void follow_words(Thread *t, Reach *reach, uintptr_t host, const uint8_t *bytes, size_t size);
+/* Gives its bytes, which the caller frees, or NULL if they cannot be read. */
+uint8_t *follow_row(Thread *t, Reach *reach, Row row);
+
 /* snapshot_images.c */
 void track_library(Thread *t, const void *descriptor);
 void untrack_library(const void *descriptor);
@@ -66,7 +91,7 @@ static const uintptr_t FURTHEST_BEFORE = 1ull << 36; /* that a pointer lies from
 /* The block that this attached pointer leads to, or NULL if the word is none. */
 const Row *pointee(Thread *t, const Table *table, int device, uintptr_t slot, uintptr_t on_device);
 typedef enum { WRITE_IT, CHECK_IT } Intent;
-void put_block(Thread *t, const Table *table, const Row *row, Intent intent);
+void put_block(Thread *t, Reach *reach, const Row *row, Intent intent);
 
 /* workers.c */
 extern uint64_t unrecorded_work; /* counts it */
@@ -82,11 +107,21 @@ void resume_others(void);
 
 /* snapshot_state.c */
 void describe_devices(Thread *t);
-/* Reads back all that the snapshot saved, so that a replay can check it. */
+/* The same, but it may leave contents stale after a call that replay skips. True if it did. */
+bool describe_lazily(Thread *t);
+/* After a launch: reads back what was saved, so that a replay can check it. */
 void check_devices(Thread *t);
+
+/* snapshot_stale.c: each save also describes the devices. */
+void save_source(Thread *t, const void *address, int device);
+void save_items(Thread *t, int64_t device, Lists lists, void **mappers, bool is_launch);
+/* For device memory that is given out anew. */
+void forget_saved(Range memory);
+/* Reads back what this thread's last launch could reach. The others must be paused. */
+void check_reached(Thread *t);
 
 /* snapshot_addresses.c: each also describes the devices. */
 void require_address(Thread *t, const void *address, int device);
 void require_association(Thread *t, void *start, size_t size, int device);
-void require_arguments(Thread *t, Lists lists);
-void require_kernel_arguments(Thread *t, const struct kernel_args *args);
+void require_arguments(Thread *t, int64_t device, Lists lists, void **mappers);
+void require_kernel_arguments(Thread *t, int64_t device, const struct kernel_args *args);

@@ -31,20 +31,28 @@ def _tracking(function: Function) -> tuple[str, str]:
 
 
 def _preparation(function: Function) -> str:
+    maps = f"DeviceId, {_LISTS}, {'ArgMappers' if 'ArgMappers' in function.params else 'NULL'}"
     match function.does:
         case [does.Register()]:
             return ""
         case [does.Directive("launch")] if "KernelArgs" in function.params:
-            return "require_kernel_arguments(t, KernelArgs);"
+            return "require_kernel_arguments(t, DeviceId, KernelArgs);"
         case [does.Directive("launch")] if "ArgsBase" in function.params:
-            return f"require_arguments(t, {_LISTS});"
+            return f"require_arguments(t, {maps});"
+        case [does.Directive("launch")]:
+            return "describe_devices(t);"
+        case [does.Directive()]:
+            return f"save_items(t, {maps}, false);"
         case [does.Associate()]:
             return "require_association(t, DevicePtr, DeviceOffset + Size, DeviceNum);"
         case [does.Copy()]:
-            return "require_address(t, Dst, DstDevice); require_address(t, Src, SrcDevice);"
+            return (
+                "require_address(t, Dst, DstDevice); require_address(t, Src, SrcDevice);"
+                " save_source(t, Src, SrcDevice);"
+            )
         case [does.Free(address) | does.Fill(does.Pointer(address))]:
             return f"require_address(t, {address}, DeviceNum);"
-    return "describe_devices(t);"
+    return "describe_lazily(t);"
 
 
 def with_mid_run(function: Function) -> Function:

@@ -151,11 +151,13 @@ static unsigned launch(Slot *s) {
   return sum;
 }
 
-// With a second argument it allocates no raw memory, which a plain attach could not find.
+// A second argument says how many devices get raw memory at the start. No more is allocated then.
 int main(int argc, char **argv) {
   srand(atoi(argv[1]));
   for (int i = 0; i < SLOTS; i++)
     slots[i].array = i % 2 ? slots[i - 1].array : calloc(2 * HALF, sizeof(unsigned));
+  for (int device = 0; argc > 2 && device < atoi(argv[2]); device++)
+    renew_scratch(device);
   do {
     for (int step = 0; step < STEPS_PER_ROUND; step++) {
       Slot *s = &slots[below(SLOTS)];
