@@ -107,6 +107,9 @@ def _body(function: Function, api: Api) -> Lines:
     yield from (function.idle_after, *finish, "}")
     yield from _snapshot(function, api)
     yield function.expand
+    # Only now, or the note would go to one of the synthetic calls.
+    missing = "is_mid_run(t) && put_missing(t)" if function.prepare else "false"
+    yield f"const bool missing = {missing};"
     yield from _entry(function)
     layer = "true" if function.role == "layer" else "false"
     stack = "take_stack(t)" if has_stack(function) else "0"
@@ -133,7 +136,6 @@ def _body(function: Function, api: Api) -> Lines:
 
 def _snapshot(function: Function, api: Api) -> Lines:
     """Before a call's own record, the synthetic ones that it depends on."""
-    yield "bool missing = false;"
     yield "if (is_mid_run(t)) {"
     if api.snapshot_handle:
         yield "const uintptr_t synthetic_result = t->synthetic_result;"
@@ -141,7 +143,7 @@ def _snapshot(function: Function, api: Api) -> Lines:
             yield from () if type_.out else _snapshot_handles(type_, name, api.snapshot_handle)
         yield "t->synthetic_result = synthetic_result;"
     if function.prepare:
-        yield f"if (!is_synthetic(t)) {{ {function.prepare} missing = put_missing(t); }}"
+        yield f"if (!is_synthetic(t)) {{ {function.prepare} }}"
     yield "}"
 
 

@@ -28,6 +28,8 @@ int main(void) {
   int *named = arrays[NAMED], *base = bases[BY_BASE], *updated = arrays[UPDATED];
   do {
     round++;
+    // Others may have written to this block, so synthetic copies come just before the launch.
+#pragma omp target data map(alloc : seen) use_device_addr(seen)
 #pragma omp target is_device_ptr(table)
     for (int i = 0; i < BLOCKS; i++)
       table[i][FIRST]++;
