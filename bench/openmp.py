@@ -15,9 +15,9 @@ _LAUNCHES_ON_HOST, _LAUNCHES_ON_GPU = 20_000, 2_000
 
 
 def _compare(
-    bench: Bench, case: str, program: Word, count: int, threads: int, *limits: str
+    bench: Bench, case: str, program: Word, count: int, threads: int, *settings: str
 ) -> Iterator[Figure]:
-    env = "env", "OMP_TARGET_OFFLOAD=MANDATORY", *limits
+    env = "env", "OMP_TARGET_OFFLOAD=MANDATORY", *settings
     record, turns = (OFFTRACE, "record", "--force", "-o", bench.trace, "--"), bench.scaled(_TURNS)
     commands = (*env, program, threads), (*env, *record, program, threads)
     untraced, recorded = step_seconds(commands, turns, count)
@@ -37,7 +37,9 @@ def on_gpu(bench: Bench) -> Iterator[Figure]:
     """The program may be built elsewhere, since few machines with a GPU have a Clang for it."""
     program = tool_in("GPU_TARGET", "bench/programs/target.c, built for the GPU")
     yield from _compare(bench, "from one thread", program, _LAUNCHES_ON_GPU, 1)
-    yield from _compare(bench, "from each of 4 threads", program, _LAUNCHES_ON_GPU, 4)
+    # Unbound, an untraced launch takes 120 to 400 µs, depending on where the threads happen to run.
+    bound = "OMP_PLACES=cores", "OMP_PROC_BIND=close"
+    yield from _compare(bench, "from each of 4 threads", program, _LAUNCHES_ON_GPU, 4, *bound)
 
 
 ROWS = {"openmp": on_host, "openmp-gpu": on_gpu}
