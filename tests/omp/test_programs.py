@@ -6,6 +6,7 @@ import pytest
 
 from offtrace.replay import replay
 from offtrace.tracer import Trace
+from offtrace.tracer.api.omp.constants import Effect
 from support import openmp
 from support.commands import offtrace_json
 
@@ -45,6 +46,19 @@ def test_program_on_a_runtime_with_the_old_entry_layout(omp_trace, name):
 @pytest.mark.parametrize("name", ["heat.c", "wave.f90"])
 def test_sample(name, tmp_path):
     assert_all_is_replayed(openmp.record_program(openmp.SAMPLES / name, tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("name", "effects"),
+    [
+        ("overtaking_launch", Effect.FOUND),
+        ("verdicts/unmap_during_launch", Effect.FOUND | Effect.RECEIVED | Effect.FREED),
+    ],
+)
+def test_a_map_shows_what_another_thread_did_to_its_block(omp_trace, name, effects):
+    with Trace(omp_trace(name)) as trace:
+        *_, last = (call for call in trace.calls() if call.launch is not None)
+    assert effects in last.note("maps")["effects"]
 
 
 def test_both_apis_stand_in_one_order(omp_trace):
