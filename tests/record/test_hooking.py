@@ -4,12 +4,14 @@ import os
 import signal
 import socket
 import sys
+import threading
 from pathlib import Path
 
 import pytest
 
 from offtrace.tracer import Trace, attach, record
 from offtrace.tracer.recorder import injector, park_frida, procfs
+from offtrace.tracer.recorder.hooking import Injector
 from offtrace.tracer.recorder.ptrace import Stopped, mask_of
 from support.commands import OFFTRACE, run
 from support.opencl import compile_c
@@ -48,16 +50,16 @@ def test_an_exec_while_a_forked_child_lives_on(opencl_program, trace, tmp_path):
 
 
 def test_processes_outlast_fridas_limit_of_five_seconds(opencl_program, trace, tmp_path):
-    """One is slow in Frida's thread, and one in its own. They run at once, to save time."""
-    slow_agent, slow_thread = (
+    """One is slow in Frida's thread, and one stops in its own. They run at once, to save time."""
+    slow_agent, stopped_thread = (
         compile_c(tmp_path / f"{name}.so", _LOADERS / f"{name}.c", "-shared", "-fPIC")
-        for name in ("slow_agent", "slow_thread")
+        for name in ("slow_agent", "stopped_thread")
     )
     words = ("record", "-o", trace, "env", f"LD_AUDIT={slow_agent}", opencl_program("saxpy"))
     running = opencl_program("running/forks_and_setgid")
     with (
         started(OFFTRACE, *words) as recorder,
-        in_rounds(running, env={"LD_PRELOAD": str(slow_thread)}) as job,
+        in_rounds(running, env={"LD_PRELOAD": str(stopped_thread)}) as job,
     ):
         assert not attach(job.pid, os.devnull, duration=0).failures
         job.do(1)
@@ -66,6 +68,22 @@ def test_processes_outlast_fridas_limit_of_five_seconds(opencl_program, trace, t
     assert recorder.returncode == 0, said
     with Trace(trace) as opened:
         assert opened.index.launches
+
+
+def test_a_process_that_frida_finds_stopped_runs_on(opencl_program, monkeypatch):
+    hook = Injector.hook
+
+    def hook_stopped(self, pid):
+        os.kill(pid, signal.SIGSTOP)
+        threading.Timer(1, os.kill, (pid, signal.SIGCONT)).start()
+        return hook(self, pid)
+
+    monkeypatch.setattr(Injector, "hook", hook_stopped)
+    with in_rounds(opencl_program("running/forks_and_setgid")) as job:
+        attach(job.pid, os.devnull, duration=0)
+        assert_frida_has_left(job.pid, 2)
+        job.do(1)
+        job.finish()
 
 
 def test_a_process_that_left_the_gate_before_it_was_hooked_is_reported(monkeypatch):

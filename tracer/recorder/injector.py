@@ -39,6 +39,7 @@ _UNOBTRUSIVE = {
     "thread_suspend_monitor": False,
 }
 _SIGNAL_WAIT_SECONDS = 0.05
+_EXIT_WAIT_SECONDS = 0.2  # a process that is killed may close Frida's sockets before the gate's
 _first_program = threading.Lock()
 
 
@@ -53,8 +54,12 @@ def place_hooks(pid: int, kind: str, script_path: str, agent_path: str, recorder
             from offtrace.tracer.recorder.stopping import main_thread_lent, run_while_stopped
 
             take_back = stack.enter_context(main_thread_lent(pid))
-        session = frida.get_local_device().attach(pid, **_UNOBTRUSIVE)
+        device = frida.get_local_device()
+        session = device.attach(pid, **_UNOBTRUSIVE)
         stack.callback(session.detach)
+        # Frida holds on to a process that it found stopped.
+        if int(procfs.status(pid)["TracerPid"]) in procfs.threads(os.getpid()):
+            device.resume(pid)
         script = session.create_script(Path(script_path).read_text())
         script.load()
         exports = script.exports_sync
@@ -143,11 +148,12 @@ def answer(channel: socket.socket, *hook_arguments: str) -> None:
 
 
 def _tell_outcome(channel: socket.socket, pid: int, error: str) -> None:
+    channel.settimeout(_EXIT_WAIT_SECONDS if error else 0)
     try:
-        if not channel.recv(1, socket.MSG_DONTWAIT):
+        if not channel.recv(1):
             return  # it was killed at the gate, so it made no call
         error = error or "it got too little CPU time, and ran on without the hooks for a while"
-    except BlockingIOError:  # it is still waiting
+    except (BlockingIOError, TimeoutError):  # it is still waiting
         pass
     if error:
         _tell("failure", f"process {pid} could not be hooked, so its calls are missing: {error}")

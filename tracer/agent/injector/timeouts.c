@@ -8,6 +8,7 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/ptrace.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -40,8 +41,13 @@ static int await_events(struct pollfd *files, nfds_t count, const struct timespe
  * that it traces, and fails for an ordinary child. */
 static pid_t await_stop(pid_t pid, int *status, int options)
 {
-    pid_t found = waitpid(pid, status, (options & ~WNOHANG) | __WCLONE);
-    return found > 0 ? found : waitpid(pid, status, options);
+    while (pid > 0 && status && waitpid(pid, status, (options & ~WNOHANG) | __WCLONE) == pid) {
+        if (!WIFSTOPPED(*status) || WSTOPSIG(*status) != SIGSTOP)
+            return pid;
+        /* Frida would take SIGSTOP for a crash. Deliver it, and then wait for SIGCONT. */
+        ptrace(*status >> 16 == PTRACE_EVENT_STOP ? PTRACE_LISTEN : PTRACE_CONT, pid, NULL, (long)SIGSTOP);
+    }
+    return waitpid(pid, status, options);
 }
 
 static uintptr_t dynamic_value(const struct link_map *library, long tag)
