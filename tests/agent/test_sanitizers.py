@@ -1,10 +1,11 @@
 """The agent and the gate, built with AddressSanitizer and UBSan, record the test programs."""
 
+import shutil
 import sys
 
 import pytest
 
-from offtrace.tracer import Trace
+from offtrace.tracer import Trace, agent
 from offtrace.tracer.agent.build import build
 from support import opencl, openmp
 from support.commands import run
@@ -42,6 +43,7 @@ def sanitized_offtrace(tmp_path_factory):
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("CFLAGS", " ".join(("-O0", "-g1", *SANITIZERS)))
             build(folder)
+        shutil.copy(agent.BUILT / agent.INJECTOR_LIBRARY, folder)  # Python has no sanitizer
         return folder
 
     return sys.executable, "-c", COMMAND, made_once(tmp_path_factory, "sanitized", make)
