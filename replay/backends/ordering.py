@@ -2,6 +2,7 @@
 
 from offtrace.replay.backends.registry import backend_of
 from offtrace.replay.engine.launch import Launch
+from offtrace.replay.engine.provenance import NO_LAUNCHES, Launches
 from offtrace.replay.engine.run import Probe, Run
 from offtrace.tracer.trace.call import Call
 
@@ -17,14 +18,15 @@ def is_unordered(run: Run, launch: Call) -> bool:
 
 
 class OrderFollower(Probe):
-    """A read-back is affected if its `depends_on` shares a bit with `unordered_launches`."""
+    """A read-back is affected if its `depends_on` has one of the `unordered_launches`."""
 
     def before(self, run: Run, launch: Launch) -> None:
-        bits = is_unordered(run, launch.call) << (launch.call.launch or 0)
-        run.conditions.unordered_launches |= bits
-        operands = launch.operands()
+        number, launches, operands = launch.call.launch or 0, NO_LAUNCHES, launch.operands()
+        if is_unordered(run, launch.call):
+            run.conditions.unordered_launches |= 1 << number
+            launches = Launches((number,))
         for operand in operands:
-            bits |= operand.provenance.launches
+            launches |= operand.provenance.launches
         for operand in operands:
             if operand.declared_access != "read":
-                operand.provenance.launches = bits
+                operand.provenance.launches = launches

@@ -31,7 +31,7 @@ class Conditions:
         self.hidden_input: str | None = None  # how the program could feed a kernel unrecorded
         # Whether a kernel adds floats in an order that is not fixed, by its name.
         self.is_unordered: dict[str, bool] = {}
-        self.unordered_launches = 0  # a bit for each, as in `Provenance`
+        self.unordered_launches = 0  # a bit for each, by its number
 
     def change(self, what: str) -> None:
         """Says that a part of the set-up is not as recorded, such as "the device"."""

@@ -2,9 +2,50 @@
 
 from dataclasses import dataclass
 
+_MOST_RECENT = 64
+
+
+@dataclass(slots=True, eq=False)
+class Launches:
+    """A set of their numbers, which never changes.
+
+    A bitset for each buffer would take the product of the buffers and the launches. So the latest
+    numbers are listed, and sets share the bitset of the older ones.
+    """
+
+    recent: tuple[int, ...] = ()
+    older: int = 0
+
+    def __bool__(self) -> bool:
+        return bool(self.recent or self.older)
+
+    def __or__(self, other: "Launches") -> "Launches":
+        if other is self or not other:
+            return self
+        if not self:
+            return other
+        both = Launches(tuple({*self.recent, *other.recent}), _union(self.older, other.older))
+        return both if len(both.recent) <= _MOST_RECENT else Launches((), both.bits())
+
+    def bits(self) -> int:
+        """A bit for each, by its number."""
+        lowest = min(self.recent, default=0)
+        return self.older | sum(1 << number - lowest for number in self.recent) << lowest
+
+
+def _union(one: int, other: int) -> int:
+    """One of the two if that will do, so that it stays shared."""
+    if one is other or not other:
+        return one
+    both = one | other if one else other
+    return one if both == one else other if both == other else both
+
+
+NO_LAUNCHES = Launches()
+
 
 @dataclass(slots=True, eq=False)
 class Provenance:
     """One for each allocation. Replayers track copies and overwrites; a probe adds launches."""
 
-    launches: int = 0  # a bit for each, by its number
+    launches: Launches = NO_LAUNCHES

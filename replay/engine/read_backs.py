@@ -29,7 +29,7 @@ from offtrace.replay.engine.kinds import (
 )
 from offtrace.replay.engine.messages import Judged, Suspect, Suspects
 from offtrace.replay.engine.pixels import Places
-from offtrace.replay.engine.provenance import Provenance
+from offtrace.replay.engine.provenance import NO_LAUNCHES, Launches, Provenance
 from offtrace.replay.engine.read_ahead import read_ahead
 from offtrace.replay.engine.region import Bytes, Mask
 from offtrace.replay.engine.report import Mismatch, Skipped
@@ -51,7 +51,7 @@ class Source:
     all_written: bool = False  # known to hold no poison
     cause: str | None = None  # an input that the trace may lack, which could explain a difference
     provenance: Provenance = field(default_factory=Provenance)  # of the allocation
-    depends_on: int = 0  # its launches, when the bytes were asked for
+    depends_on: Launches = NO_LAUNCHES  # its launches, when the bytes were asked for
     extent: int = 0  # the size of the allocation
     has_inputs: bool = False  # its writer is known to have had the recorded ones
     is_uncaptured: bool = False  # `cause` is likely enough to rule out a mismatch on any set-up
@@ -216,7 +216,7 @@ class ConfirmationPass(ReadBacks):
             return
         source, size = read_back.source, len(read_back.found)
         change = self._conditions.changed_set_up
-        sums = (source.depends_on & self._conditions.unordered_launches).bit_count()
+        sums = (source.depends_on.bits() & self._conditions.unordered_launches).bit_count()
         dtype = self._tolerance.dtype or source.dtype()
         judge = Judge(dtype, self._tolerance, is_unordered=sums > 0, scale=0 if change else 1)
         unwritten = Difference(None)

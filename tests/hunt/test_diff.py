@@ -1,5 +1,8 @@
 import itertools
+import operator
+import random
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -10,6 +13,7 @@ from offtrace.replay import diff
 from offtrace.replay.backends.replaying import replay_trace
 from offtrace.replay.backends.shared.capsule_calls import STAGING, memory_note
 from offtrace.replay.engine.job import Options
+from offtrace.replay.engine.provenance import Launches
 from offtrace.replay.engine.settings import Tolerance
 from offtrace.replay.tools.diff.alignment import aligned
 from offtrace.replay.tools.diff.buffer_diff import BufferDiff
@@ -267,6 +271,21 @@ def test_a_launch_starts_from_what_the_last_one_or_the_host_left(one_kernel):
     given = [each.operands[0] for each in heard if isinstance(each, LaunchCapture)]
     firsts = [(each.before.view("f4")[0], each.after.view("f4")[0]) for each in given]
     assert firsts == [(1, 2), (2, 3), (50, 51), (51, 52)]
+
+
+def test_sets_of_launches_agree_with_bitsets():
+    dice, pairs = random.Random(0), [(Launches(), 0)] * 6
+    for number in range(3000):
+        (one, its_bits), (other, other_bits) = dice.sample(pairs, 2)
+        made, bits = Launches((number,)) | one | other, 1 << number | its_bits | other_bits
+        assert made.bits() == bits
+        pairs[dice.randrange(6)] = (made, bits) if number % 7 else (Launches(), 0)
+
+
+def test_buffers_share_the_launches_that_fed_them_all():
+    chain = [*itertools.accumulate((Launches((n,)) for n in range(20_000)), operator.or_)]
+    bitsets = {id(each.older): each.older for each in chain}
+    assert sum(map(sys.getsizeof, bitsets.values())) < 1e6  # one for each would take 27 MB
 
 
 def test_only_inputs_that_were_seen_are_called_the_same(one_kernel, pipeline):

@@ -7,6 +7,7 @@ import numpy as np
 from offtrace.replay.backends.cuda.memory import Allocation
 from offtrace.replay.backends.cuda.state import State
 from offtrace.replay.engine.kinds import NotCompared
+from offtrace.replay.engine.provenance import NO_LAUNCHES
 from offtrace.replay.engine.read_backs import ReadBack, Source
 from offtrace.replay.engine.region import Bytes, Region
 from offtrace.tracer.api import notes as shared_notes
@@ -44,7 +45,7 @@ class Transfers:
         for allocation in self._s.memory.under(target):
             allocation.used_to = max(allocation.used_to, target.address + target.extent)
             if target.size >= allocation.size and allocation is not source:
-                allocation.writer, allocation.provenance.launches = None, 0
+                allocation.writer, allocation.provenance.launches = None, NO_LAUNCHES
             if source:
                 allocation.writer = self._writer_of(source) or allocation.writer
                 allocation.provenance.launches |= source.provenance.launches

@@ -19,6 +19,7 @@ from offtrace.replay.backends.opencl.objects import (
 from offtrace.replay.backends.opencl.state import State
 from offtrace.replay.backends.opencl.whole_copies import upload
 from offtrace.replay.engine.pixels import Grid, position_namer
+from offtrace.replay.engine.provenance import NO_LAUNCHES
 from offtrace.replay.engine.read_backs import Source
 from offtrace.replay.engine.region import Region
 from offtrace.replay.engine.run import UnreplayableError
@@ -66,7 +67,7 @@ def track(s: State, call: Call, *, is_passed_on: bool = False) -> None:
         touch(s, source.memory, s.queue_of(call))
     if not target:
         return
-    depends_on = source.memory.store.provenance.launches if source else 0
+    depends_on = source.memory.store.provenance.launches if source else NO_LAUNCHES
     written(s, *target, source and last_writer(*source), s.queue_of(call))
     target.memory.store.provenance.launches |= depends_on
     target.memory.store.poisoned |= source.memory.store.poisoned if source else is_passed_on
@@ -122,7 +123,7 @@ def written(
     if span == (0, memory.size):
         store.fresh = False
         if not memory.parent:
-            store.provenance.launches = 0
+            store.provenance.launches = NO_LAUNCHES
     touch(s, memory, queue)
     start, end = _in_store(memory, span)
     if span and store.writers:

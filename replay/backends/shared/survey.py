@@ -103,6 +103,6 @@ class Surveyor(Probe):
             if (is_poison & (found != expected)).any() and not source.all_written:
                 (poisoned if source.writer else undefined)[here] |= is_poison
         masks = _packed(undefined), _packed(poisoned)
-        is_unordered = bool(source.depends_on & run.conditions.unordered_launches)
+        is_unordered = bool(source.depends_on.bits() & run.conditions.unordered_launches)
         about = source.name, source.dtype(), bool(source.writer), is_unordered
         run.send(Expectation(key, *about, *masks))

@@ -10,6 +10,7 @@ from offtrace.replay.engine.launch import Launch, Operand, title_of
 from offtrace.replay.engine.launch_outputs import as_bytes, launch_memory_in
 from offtrace.replay.engine.outputs import Key, key_of
 from offtrace.replay.engine.pixels import Places, places_in
+from offtrace.replay.engine.provenance import NO_LAUNCHES, Launches
 from offtrace.replay.engine.read_backs import ReadBack
 from offtrace.replay.engine.region import Bytes
 from offtrace.replay.engine.run import Probe, Run, UnreplayableError
@@ -74,7 +75,7 @@ class ReadBackCapture(NamedTuple):
     dtype: str | None
     found: Bytes  # with the recording's bytes where a difference would mean nothing
     recorded: Bytes | None  # None if it matches
-    depends_on: int  # a bit for each launch that fed it, and that no earlier match has cleared
+    depends_on: Launches  # those that fed it, and that no earlier match has cleared
     inputs: list[Memory]  # of its launch, if it is an output that the recording kept
     grid: Places | None
 
@@ -83,7 +84,7 @@ class ProvenanceProbe(Probe):
     """Reports the read-backs that differ, with the launches that fed them."""
 
     def __init__(self) -> None:
-        self._call, self._depends_on, self._differences = -1, 0, 0
+        self._call, self._depends_on, self._differences = -1, NO_LAUNCHES, 0
         self._operands: list[tuple[Operand, Memory]] = []
         self._why_missing = ""
         self._bare_step: int | None = None  # of the last launch, if it was bare and has ended
@@ -91,7 +92,7 @@ class ProvenanceProbe(Probe):
     def before(self, run: Run, launch: Launch) -> None:
         call, self._why_missing = launch.call, ""
         operands = [operand for operand in launch.operands() if operand.writable]
-        self._call, self._depends_on = call.id, 1 << (call.launch or 0)
+        self._call, self._depends_on = call.id, Launches((call.launch or 0,))
         for operand in operands:
             self._depends_on |= operand.provenance.launches
         try:
@@ -149,8 +150,11 @@ class ProvenanceProbe(Probe):
             pieces.append(found)
             if matches and not np.array_equal(expected, found):
                 matches = not read_back.departs(expected, found, run.options.tolerance)
-        if matches and len(read_back.found) == extent and provenance.launches == depends_on:
-            provenance.launches = 0
+        is_current = (
+            provenance.launches is depends_on or provenance.launches.bits() == depends_on.bits()
+        )
+        if matches and len(read_back.found) == extent and is_current:
+            provenance.launches = NO_LAUNCHES
         if pieces and self._reports(matches):
             recorded, inputs = (None, []) if matches else (as_bytes(read_back.expected), inputs)
             contents = source.dtype(), np.concatenate(pieces), recorded

@@ -280,7 +280,8 @@ class Comparison:
             self.met_poison |= bool((a != b)[~written].any())
         if not found or not self._counts(call, found):
             return None
-        suspects = self._suspects(*(each.depends_on if each else 0 for each in (seen_a, seen_b)))
+        fed_by = (each.depends_on.bits() if each else 0 for each in (seen_a, seen_b))
+        suspects = self._suspects(*fed_by)
         if self._is_explained(call, found, suspects, may_be_inherited=True):
             return None
         are_faithful = seen_a and seen_b and seen_a.recorded is None and seen_b.recorded is None

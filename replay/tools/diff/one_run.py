@@ -60,7 +60,7 @@ def _explained(trace: Trace, options: Options, seen: ReadBackCapture) -> FirstDi
     discrepancy = buffer_diff.compare(*versions, written) or buffer_diff.compare(*versions)
     if not discrepancy:
         return None
-    suspects = launches_of_bits(trace, seen.depends_on)
+    suspects = launches_of_bits(trace, seen.depends_on.bits())
     found = narrowed(trace, seen.key[0], discrepancy, suspects)
     if len(suspects) == 1:  # a replay takes these from the trace
         found.differed = dict.fromkeys(("arguments", "source", "build_options"))

@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from offtrace.replay.engine.launch import Launch
+from offtrace.replay.engine.provenance import NO_LAUNCHES, Launches
 from offtrace.replay.engine.read_backs import ReadBack
 from offtrace.replay.engine.region import Mask
 from offtrace.replay.engine.run import Run
@@ -71,15 +72,15 @@ class _Follower(GuardingProbe):
             operand = stage.operands[keys[suspect.zone.subject]]
             holes = masks.unpacked(suspect.holes, operand.size) & (operand.read() == run.poison)
             about = int(holes.sum()), int(holes.argmax()), masks.count_runs(holes)
-            self._found[index] = _Confirmed(index, *about, operand.provenance.launches)
+            self._found[index] = _Confirmed(index, *about, operand.provenance.launches.bits())
 
     def _end(self, run: Run, stage: Stage) -> None:
-        bits = 0
+        reached = NO_LAUNCHES
         for operand in stage.operands.values():
-            bits |= operand.provenance.launches
+            reached |= operand.provenance.launches
         for operand in stage.operands.values():
-            if bits and operand.declared_access != "read":
-                operand.provenance.launches = bits
+            if reached and operand.declared_access != "read":
+                operand.provenance.launches = reached
         for index, suspect in self._at.get(stage.call.id, ()):
             found = self._found.pop(index)
             if witness := suspect.witness:
@@ -87,13 +88,14 @@ class _Follower(GuardingProbe):
                 results = output.read()[masks.unpacked(witness.mask, output.size)]
                 if run.poison != FILLING and masks.digest_of(results) == witness.digest:
                     found = _Confirmed(index, 0)
-                output.provenance.launches |= bool(found.unwritten) << index
+                if found.unwritten:
+                    output.provenance.launches |= Launches((index,))
             if run.poison != FILLING:
                 run.send(found)
 
     def came_back(self, run: Run, read_back: ReadBack) -> None:
         """The replay with the other filling saves what differs; the one after it compares."""
-        if not (bits := read_back.source.depends_on):
+        if not (bits := read_back.source.depends_on.bits()):
             return
         key, name = (read_back.call, read_back.address), read_back.source.name
         data, saved = masks.comparable(read_back), self._folder / "{}-{}".format(*key)
