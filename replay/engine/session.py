@@ -8,7 +8,7 @@ import numpy as np
 
 from offtrace.replay.engine.conditions import use_recorded_variables
 from offtrace.replay.engine.deaths import report_death
-from offtrace.replay.engine.heartbeat import CALLS, CURRENT_CALL
+from offtrace.replay.engine.heartbeat import CALLS, CURRENT_CALL, IDLE_CALLS
 from offtrace.replay.engine.job import Job
 from offtrace.replay.engine.kinds import Gap, NotReplayed
 from offtrace.replay.engine.launch_outputs import LaunchOutputs
@@ -94,13 +94,7 @@ def _steps(run: Run) -> Iterator[Step]:
     idle = _idle_calls(run)
     if run.native_runs:
         return run.native_runs.steps(run.process, idle)
-
-    def skip(calls: CallColumns, allowed: Column) -> Column:
-        assert idle
-        run.heartbeat[CALLS] += int((skipped := idle(calls, allowed)).sum())
-        return skipped
-
-    return run.trace.steps(run.process, idle and skip)
+    return run.trace.steps(run.process, idle)
 
 
 def _idle_calls(run: Run) -> Skip | None:
@@ -111,7 +105,9 @@ def _idle_calls(run: Run) -> Skip | None:
 
     def skip(calls: CallColumns, allowed: Column) -> Column:
         is_plain = (calls.status == 0) & (calls.flags & HAS_NOTES == 0)
-        return np.asarray(allowed & is_plain & is_idle.take(calls.function))
+        skipped = np.asarray(allowed & is_plain & is_idle.take(calls.function))
+        run.heartbeat[IDLE_CALLS] += int(skipped.sum())
+        return skipped
 
     return skip
 

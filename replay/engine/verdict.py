@@ -86,7 +86,7 @@ class _Tally:
     def replay_process(self, job: Job) -> None:
         report, under, self._first_gap = self._report, job.options.under, None
         ending = supervise(partial(work, job), self.receive, self._watchdog, under=under)
-        report.calls += ending.heartbeat[words.CALLS]
+        report.calls += ending.heartbeat[words.CALLS] + ending.heartbeat[words.IDLE_CALLS]
         report.launches += ending.heartbeat[words.LAUNCHES]
         report.checks += ending.heartbeat[words.CHECKS]
         report.bytes_checked += ending.heartbeat[words.BYTES_CHECKED]

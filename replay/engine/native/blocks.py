@@ -51,7 +51,6 @@ class DividedBlock:
         self.calls = calls = trace.decoder.columns(number)
         self.for_python = trace.decoder.wanted(number, process, idle)  # by record
         chosen = self.for_python.take(block.entries)
-        self.idle_calls = int(((calls.process == process) & ~chosen).sum())
         chosen &= (plans.of_function.take(calls.function) != 0) & (calls.status == 0)
         chosen &= (block.partners.take(block.entries) >= 0) & (
             calls.flags & (INNER | SYNTHETIC) == 0

@@ -63,7 +63,6 @@ class NativeRuns(ABC):
         """Those that are left for Python. Each comes once the runs before it are issued."""
         waiting: dict[int, Call] = {}
         for block in self._blocks(process, idle):
-            self._heartbeat[words.CALLS] += block.idle_calls
             steps = self._trace.decoder.block_steps(block.number, block.for_python, waiting)
             for steps_before, start, end in block.runs:
                 yield from islice(steps, steps_before)
