@@ -42,10 +42,6 @@ def own_reference(s: State, event: Event) -> OwnEvent:
 
 def finish_all(s: State) -> None:
     """Waits for every queue that no user event holds back."""
-    held = set[int]()
-    for queue_id in sorted(each for each in s.used_queues if each in s.queues):
-        if s.user_events.of_queue(queue_id):
-            held.add(queue_id)
-        else:
-            check(s.cl.clFinish(s.queues[queue_id].handle))
-    s.used_queues = held
+    s.used_queues.finish(
+        s.queues.get, s.user_events, lambda queue: check(s.cl.clFinish(s.queues[queue].handle))
+    )

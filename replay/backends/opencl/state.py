@@ -9,6 +9,7 @@ from offtrace.replay.backends.opencl.devices import DeviceChoice, open_driver
 from offtrace.replay.backends.opencl.driver import FUNCTIONS, RefusedError
 from offtrace.replay.backends.opencl.encoding import ArgumentEncoder
 from offtrace.replay.backends.opencl.lowering.gates import Gates, UserEvents
+from offtrace.replay.backends.opencl.lowering.used_queues import UsedQueues
 from offtrace.replay.backends.opencl.objects import Memory, Objects, OwnEvent, Queue
 from offtrace.replay.engine.addresses import AddressMap
 from offtrace.replay.engine.process_state import restore_stacks
@@ -38,7 +39,7 @@ class State:
         self.user_events = UserEvents()
         self.edited_programs: set[int] = set()  # they build here only with the user's changes
         self.queues: dict[int, Queue] = {}  # those on the host that the program still has
-        self.used_queues: set[int] = set()  # since they were last waited for
+        self.used_queues = UsedQueues()
         self.svm: dict[int, Memory] = {}  # and USM, by recorded address
         self.svm_changes = 0  # allocations and frees so far
         self.needing_maps = AddressMap()  # leads back from coarse SVM that stands for fine-grained
@@ -53,7 +54,7 @@ class State:
         """Makes the call. The `given` arguments are live, and the others are encoded."""
         function = call.function
         reports_by = FUNCTIONS[function].status
-        self.used_queues.add(call.args.get("command_queue", 0))
+        self.used_queues.note(call)
         given["errcode_ret"] = self._status_address
         result = getattr(self.cl, function)(*self.encoder.live(function, call.args, given))
         status = result if reports_by == "result" else reports_by and self._status.value

@@ -145,10 +145,11 @@ class CExecutor:
         raise UnreplayableError(f"it waits for {name}, a user event that is not set")
 
     def finish_queues(self) -> None:
-        used = {queue for queue in self._out.used_queues if self._queues[queue] > 0}
-        self._out.used_queues = held = {each for each in used if self._user_events.of_queue(each)}
-        for queue in sorted(used - held):
-            self._program.add(f"CHECK(clFinish({self._out.handle(queue)}))")
+        self._out.used_queues.finish(
+            lambda queue: self._queues[queue] > 0,
+            self._user_events,
+            lambda queue: self._program.add(f"CHECK(clFinish({self._out.handle(queue)}))"),
+        )
 
     def is_svm(self, address: int) -> bool:
         return bool(self._program.relocated.find(address))

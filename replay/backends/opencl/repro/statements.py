@@ -3,6 +3,7 @@
 from typing import Any
 
 from offtrace.replay.backends.opencl.driver import FUNCTIONS
+from offtrace.replay.backends.opencl.lowering.used_queues import UsedQueues
 from offtrace.replay.backends.shared import c_text as c
 from offtrace.replay.backends.shared.c_program import Program
 from offtrace.replay.engine.run import UnreplayableError
@@ -40,7 +41,7 @@ class Statements:
         facts = (*program.trace.facts("device seen"), *program.trace.facts("device"))
         self._devices = {fact["object"]: fact["name"] for fact in facts if "object" in fact}
         self._chosen: list[str] = []
-        self.used_queues: set[int] = set()  # since they were last waited for
+        self.used_queues = UsedQueues()
 
     def new(self, object_id: int) -> str:
         """Declares the object's variable."""
@@ -68,7 +69,7 @@ class Statements:
     def expression(self, call: Call, /, *, as_function: str = "", **given: str) -> str:
         """The `given` arguments are C already."""
         function = FUNCTIONS[call.function]
-        self.used_queues.add(call.args.get("command_queue", 0))
+        self.used_queues.note(call)
         values = [
             given[name] if name in given else self._argument(call, name, type_)
             for name, type_ in function.params.items()
