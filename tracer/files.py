@@ -156,6 +156,8 @@ def scratch_folder() -> Iterator[Path]:
             yield folder
         finally:
             _scratch_folders.remove(folder)
+            with contextlib.suppress(OSError):  # unlike rmtree, this needs no file descriptor
+                folder.rmdir()
 
 
 def no_room_for_scratch(error: OSError) -> OfftraceError:

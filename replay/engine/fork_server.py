@@ -41,10 +41,12 @@ class ForkServer:
         self._worker = self.returncode = None
         self._has_forked = True
         folder = os.open(".", os.O_PATH)
-        with contextlib.suppress(OSError), _socket(self._control) as control:  # `wait` sees why
-            socket.send_fds(control, [b"."], [*descriptors, folder])
-            self._control.send((dict(os.environ), self.modules))
-        os.close(folder)
+        try:
+            with _socket(self._control) as control, contextlib.suppress(OSError):  # `wait` sees why
+                socket.send_fds(control, [b"."], [*descriptors, folder])
+                self._control.send((dict(os.environ), self.modules))
+        finally:
+            os.close(folder)
 
     @property
     def pid(self) -> int:

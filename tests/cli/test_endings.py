@@ -81,3 +81,11 @@ def test_so_does_the_command_itself():
         (folder / "draft").symlink_to("/dev/full")
         with pytest.raises(OfftraceError, match="TMPDIR"), written_whole(folder / "draft") as file:
             file.write(b"more")
+
+
+@pytest.mark.parametrize("most", [8, 12])
+def test_too_few_file_descriptors_are_named_and_leave_nothing_behind(most, tmp_path):
+    limit = partial(resource.setrlimit, resource.RLIMIT_NOFILE, (most, most))
+    done = offtrace("replay", CAPSULE, env={"TMPDIR": str(tmp_path)}, preexec_fn=limit, expect=None)
+    assert done.returncode == 0 or "raise `ulimit -n`" in done.stderr
+    assert not list(tmp_path.iterdir())

@@ -1,6 +1,7 @@
 """The `offtrace` command. It alone turns errors into a message and an exit code."""
 
 import contextlib
+import errno
 import importlib
 import io
 import os
@@ -146,7 +147,10 @@ def run() -> None:
     except BrokenPipeError:
         _die_of(signal.SIGPIPE)
     except OSError as error:
-        say(f"{error.filename or 'cannot write the output'}: {error.strerror}")
+        if error.errno == errno.EMFILE:
+            say("too many open files; raise `ulimit -n`")
+        else:
+            say(f"{error.filename or 'cannot write the output'}: {error.strerror}")
         os._exit(2)  # a second flush would fail too
     except Exception as error:
         if os.environ.get("OFFTRACE_DEBUG"):
