@@ -24,7 +24,7 @@ class Case(NamedTuple):
     build: Callable[[Bench], blocks.Program]
     kinds: Sequence[str]
     few: int  # launches
-    differs_when_idle: bool = False  # only then does `attach` know the sizes of its allocations
+    differs_when_idle: bool = False  # `attach` knows its allocations only under `record --idle`
 
 
 CASES = {
@@ -67,14 +67,7 @@ def timed_commands(bench: Bench, case: Case, count: int) -> Iterator[tuple[str, 
     yield "save", done.seconds
     starters: dict[str, list[Word]] = {"attach": []}
     if case.differs_when_idle:
-        starters["attach under record --idle"] = [
-            OFFTRACE,
-            "record",
-            "--idle",
-            "-o",
-            os.devnull,
-            "--",
-        ]
+        starters["attach when idle"] = [OFFTRACE, "record", "--idle", "-o", os.devnull, "--"]
     for name, starter in starters.items():
         with running(bench, *starter, *command, env=env) as target:
             target.ask("")

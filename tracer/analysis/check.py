@@ -302,10 +302,8 @@ class _Check:
                     table.functions[maker].name, table.object_name(first), len(ids) - 1
                 )
                 finding = self._findings["leak", first] = Finding.of(int(made[0]), case)
-                size = sum(
-                    sizes[key]
-                    for key in np.intersect1d(ids, list(sizes), assume_unique=True).tolist()
-                )
+                sized = np.intersect1d(ids, list(sizes), assume_unique=True)
+                size = sum(sizes[key] for key in sized.tolist())
                 finding.add(made[:16].tolist(), len(ids), size)
 
     def _add_leaked_memory(self) -> None:
