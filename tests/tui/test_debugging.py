@@ -71,7 +71,10 @@ async def test_findings_lead_to_their_element_and_source(sunsets):
         assert "Launch 1 glow · light buffer#2" in user.screen
         assert "(30, 13) before 0.46" in user.readout
         await user.press("S")
-        assert user.selected.startswith("! nan call 25")
+        for width in (50, 160):  # the rows above it wrap anew
+            assert user.selected.startswith("! nan call 25")
+            await user.pilot.resize_terminal(width, 48)
+            await user.settle()
         await user.choose("source sunset.c:101")
         assert GUILTY_LINE in user.selected
         await user.press("escape")

@@ -85,7 +85,7 @@ class ElementHistory(Page):
             at for at, focus in links if isinstance(focus, Focus) and focus.call <= self.call
         ]
         self.cursor = max(earlier, default=self.cursor)
-        self.call_after_refresh(self.place, self.cursor)
+        self.call_after_refresh(lambda: self.place(self.cursor))
 
     def _rows(self, found: History, spots: list[Spot], width: int) -> Iterator[Row]:
         for role, texts in (("error", found.gaps), ("warning", found.notes)):

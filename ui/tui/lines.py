@@ -170,14 +170,21 @@ class Page(Lines):
         """`build` is given the width."""
         self._build = build
         if anew:
-            self.cursor = self.indent = 0
+            self.rows, self.cursor, self.indent = (), 0, 0
             self._show_from(0)
         self.changed()
 
     def changed(self) -> None:
+        """The cursor stays on its link, which new rows or another width may move."""
+        held = self.link(self.cursor) if self.cursor < self.count else None
         self._width = self.room.width or self._width  # a hidden page has none
         self.rows = self._build(self._width) if self._width else ()
+        places = (at for at, row in enumerate(self.rows) if held and row.link == held)
+        moved_to = min(places, key=lambda at: abs(at - self.cursor), default=self.cursor)
+        has_moved = moved_to != self.cursor
         super().changed()
+        if has_moved:
+            self.place(moved_to)
         if self.count and not self.link(self.cursor):
             self.cursor = next(iter(self._links_in_view()), self.cursor)
 

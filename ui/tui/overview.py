@@ -73,7 +73,10 @@ class Overview(View):
             page.place(next(heads, 0))
 
         page = self.query(Page).first()
-        self.call_after_refresh(place)
+        if page.rows:  # at once, since the next key may come before the next frame
+            place()
+        else:
+            self.call_after_refresh(place)
 
     def _run(self, width: int) -> Iterator[Row]:
         o = overview_of(self.session.trace)

@@ -82,12 +82,13 @@ class SourceLines(Lines):
                 styled((" log  ", "faint"), (line, "error" if "error" in line else "warning"))
             )
         self.entitle(title, source.title + ", with its build log at the top" * bool(source.log))
-        self.changed()
         first = next(iter(marks), source.line)
-        self.call_after_refresh(self._open_at, len(self._head) + first - 1 if first else 0)
+        self.cursor = len(self._head) + first - 1 if first else 0
+        self.changed()
+        self.call_after_refresh(self._scroll_to_cursor)
 
-    def _open_at(self, index: int) -> None:
-        is_kernel = not self._marks and self.id == "kernel-source"
+    def _scroll_to_cursor(self) -> None:
+        index, is_kernel = self.cursor, not self._marks and self.id == "kernel-source"
         self._show_from(
             index - self.room.height // 8 if is_kernel else index - 2 * self.room.height // 3
         )
