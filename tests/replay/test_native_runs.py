@@ -66,5 +66,7 @@ def test_both_ways_agree_on_a_random_mix(tmp_path, monkeypatch, seed, shortest):
             assert native == replay_trace(trace, Options(probes=(Probe(),)))
             assert (bool(native.mismatches), native.calls) == (is_wrong, len(trace))
             assert native.bytes_not_compared > 0
-            assert in_python < len(trace) / 2
+            assert in_python.total() < len(trace) / 2
+            for name in ("clEnqueueMapBuffer", "clEnqueueUnmapMemObject"):
+                assert 0 < in_python[name] < sum(call.function == name for call in trace.calls())
             monkeypatch.setenv("POCL_EXTRA_BUILD_FLAGS", "-DWRONG")

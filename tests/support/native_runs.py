@@ -1,5 +1,7 @@
 """A replay in which the test decides how short a run C may issue. Workers import this."""
 
+import json
+from collections import Counter
 from functools import partial
 
 from offtrace.replay.backends import replaying
@@ -9,9 +11,9 @@ from offtrace.replay.engine.native import blocks, runs
 
 
 def replay_with_runs_of(shortest, trace, tally):
-    """Gives the report, and how many steps were left for Python. `tally` is a scratch file."""
+    """Gives the report, and the steps left for Python, by function. `tally` is a scratch file."""
     opener = partial(_open_replayers, shortest, tally)
-    return verdict.replay_trace(opener, trace, Options()), int(tally.read_text())
+    return verdict.replay_trace(opener, trace, Options()), Counter(json.loads(tally.read_text()))
 
 
 def _open_replayers(shortest, tally, run):
@@ -23,8 +25,8 @@ def _open_replayers(shortest, tally, run):
 
 
 def _counted(steps, tally, *arguments):
-    count = 0
-    for step in steps(*arguments):
-        count += 1
-        yield step
-    tally.write_text(str(count))
+    counts = Counter()
+    for step, call in steps(*arguments):
+        counts[getattr(call, "function", "annotation")] += 1
+        yield step, call
+    tally.write_text(json.dumps(counts))

@@ -20,7 +20,10 @@ class Mappings(Generic[T]):
     def open(self, call: Call, value: T) -> None:
         map_ = _MAPS[call.function]
         owner = 0 if isinstance(map_.memory, Pointer) else call.args[map_.memory.memory]
-        self._open.setdefault((call.process, owner, value_of(call, map_.address)), []).append(value)
+        self.add(call.process, owner, value_of(call, map_.address), value)
+
+    def add(self, process: int, owner: int, address: int, value: T) -> None:
+        self._open.setdefault((process, owner, address), []).append(value)
 
     def close(self, call: Call) -> T | None:
         """Gives the value of the latest map that this call can end."""

@@ -4,7 +4,7 @@ from ctypes import POINTER, Structure, c_char_p, c_int8, c_int64, c_uint8, c_uin
 from enum import IntEnum
 from typing import Any
 
-MOST_ARGUMENTS, MOST_OUTPUT_ITEMS, MOST_DATA = 9, 4096, 8 << 20
+MOST_ARGUMENTS, MOST_OUTPUT_ITEMS, MOST_DATA = 10, 4096, 8 << 20
 _MOST_OBJECTS, _MOST_SETTINGS = 1 << 13, 1 << 16
 
 IS_MEMORY, IN_ORDER, PYTHON_RELEASES, PYTHON_TRANSFERS, FRESH, POISONED = (1 << n for n in range(6))
@@ -13,13 +13,13 @@ TAKES_WORDS, TAKES_HANDLES, CONSTANT = 1, 2, 4
 
 
 class Kind(IntEnum):
-    NUMBER, ZERO, NONZERO, CAPACITY, HANDLE, HANDLES, NUMBERS, TEXT = range(8)
-    BYTES, ARGUMENT, SUBSTITUTE, NEW_HANDLE, STATUS, DATA = range(8, 14)
+    NUMBER, ZERO, ONE, NONZERO, CAPACITY, HANDLE, HANDLES, NUMBERS, TEXT = range(9)
+    BYTES, ARGUMENT, SUBSTITUTE, NEW_HANDLE, STATUS, DATA = range(9, 15)
 
 
 class Effect(IntEnum):
     NO_EFFECT, ALLOCATE, INSTANTIATE, RETAIN, RELEASE, BIND = range(6)
-    LAUNCH, WRITE, READ, AWAIT, WATCH, NOTIFIED = range(6, 12)
+    LAUNCH, WRITE, READ, MAP_MEMORY, UNMAP_MEMORY, AWAIT, WATCH, NOTIFIED = range(6, 14)
 
 
 class Stop(IntEnum):
@@ -39,6 +39,7 @@ class Plan(Structure):
         (c_uint64, "function effect substitute"),
         (c_char_p, "note field"),
         (c_uint64, "fields"),
+        (c_char_p, "preamble"),
         (c_int8, "count"),
         (c_int8 * MOST_ARGUMENTS, "kinds"),
         (c_int8, "subject queue detail size length made"),
@@ -50,7 +51,7 @@ class Row(Structure):
         (POINTER(Plan), "plan"),
         (c_int64, "call"),
         (c_uint64 * MOST_ARGUMENTS, "arguments"),
-        (c_uint64, "made named data"),
+        (c_uint64, "made named result data"),
         (c_int64, "blob"),
     )
 
@@ -97,7 +98,7 @@ class Issuer(Structure):
     _fields_ = _fields(
         (c_uint64 * 6, "heartbeat"),
         (Template, "poison_bytes poison_words wait hold"),
-        (c_uint64, "found may_transfer row"),
+        (c_uint64, "found compared may_transfer map row"),
         (c_int64, "status"),
         (c_uint64, "count settings_used"),
         (Loan * _MOST_OBJECTS, "objects"),

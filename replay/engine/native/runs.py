@@ -11,7 +11,7 @@ import numpy as np
 
 from offtrace.replay.engine import heartbeat as words
 from offtrace.replay.engine.native.blocks import ROW_BYTES, SHORTEST_RUN, DividedBlock, Plans
-from offtrace.replay.engine.native.layout import MOST_DATA, Issuer, Loan, Stop
+from offtrace.replay.engine.native.layout import MOST_DATA, Issuer, Loan, Row, Stop
 from offtrace.tracer.trace import native
 from offtrace.tracer.trace.call import Call, Step
 from offtrace.tracer.trace.decoder import CallColumns, Skip
@@ -46,11 +46,15 @@ class NativeRuns(ABC):
         """Those that were lent, and those that C has made and that still exist."""
 
     @abstractmethod
+    def take_mapping(self, row: Row, live: int) -> None:
+        """C has left this row's map open, at that address."""
+
+    @abstractmethod
     def failed(self, call: Call, status: int) -> None: ...
 
     @abstractmethod
     def differed(self, call: Call, found: int) -> None:
-        """Checks a read, whose bytes are at this address."""
+        """Checks a read or a map, whose bytes are at this address."""
 
     @cached_property
     def _issuer(self) -> Issuer:
@@ -86,6 +90,9 @@ class NativeRuns(ABC):
             stop, at = self._issue(block, at, end)
             count = native.collect(ctypes.addressof(issuer))
             self.take_back(issuer.objects[:count], block.calls)
+            if issuer.map:
+                self.take_mapping(Row.from_address(issuer.map), issuer.compared)
+                issuer.map = 0
             if stop == Stop.DECLINED:  # so may the next rows be
                 start, at = at, min(at + SHORTEST_RUN, end)
                 yield from block.steps(start, at)
@@ -95,7 +102,7 @@ class NativeRuns(ABC):
                 if stop == Stop.FAILED:
                     self.failed(call, issuer.status)
                 else:
-                    self.differed(call, issuer.found)
+                    self.differed(call, issuer.compared)
 
     def _issue(self, block: DividedBlock, start: int, end: int) -> tuple[int, int]:
         """Gives why it stopped, and at which row."""

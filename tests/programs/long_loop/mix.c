@@ -72,6 +72,32 @@ static void write_by_map(cl_mem buffer, size_t start, size_t size)
     ENQUEUE(clEnqueueUnmapMemObject, buffer, mapped);
 }
 
+/* Other calls may come while it is open: on another buffer, or a transfer from the mapping. */
+static void read_by_map(size_t which, size_t start, size_t size)
+{
+    cl_mem buffer = buffers[which], other = buffers[(which + 1) % BUFFERS];
+    cl_event mapping;
+    void *mapped = CREATE(clEnqueueMapBuffer, queues[0], buffer, CL_TRUE, CL_MAP_READ, start, size,
+                          1, &last, &mapping);
+    CHECK(clReleaseEvent(last));
+    last = mapping;
+    switch (below(6)) {
+    case 0:
+        ENQUEUE(clEnqueueWriteBuffer, other, CL_TRUE, start, size, mapped);
+        break;
+    case 1:
+        ENQUEUE(clEnqueueReadBuffer, other, CL_TRUE, start, size, host);
+        break;
+    case 2:
+        ENQUEUE(clEnqueueCopyBuffer, input, other, 0, start, size);
+        break;
+    case 3:
+        if (size < BYTES)
+            read_by_map(which, BYTES - size - start, size);
+    }
+    ENQUEUE(clEnqueueUnmapMemObject, buffer, mapped);
+}
+
 static void poll_status(void)
 {
     cl_int status;
@@ -92,7 +118,7 @@ static void take_step(cl_kernel *kernel, cl_ulong step)
 {
     const size_t which = below(BUFFERS), size = BYTES >> below(2), start = below(2) * (BYTES - size);
     cl_mem buffer = buffers[which];
-    switch (below(20)) {
+    switch (below(23)) {
     case 0 ... 1:
         CHECK(clReleaseMemObject(buffer));
         buffers[which] = new_buffer(&device, BYTES, NULL);
@@ -129,6 +155,9 @@ static void take_step(cl_kernel *kernel, cl_ulong step)
         break;
     case 10 ... 13:
         ENQUEUE(clEnqueueReadBuffer, buffer, CL_TRUE, start, size, host);
+        break;
+    case 14 ... 16:
+        read_by_map(which, start, size);
         break;
     default:
         stir(*kernel, buffer, size / sizeof(cl_uint), step);

@@ -11,7 +11,7 @@
 
 /* One row's live arguments. */
 typedef struct {
-    Word arguments[MOST_ARGUMENTS], listed[MOST_LISTED], made;
+    Word arguments[MOST_ARGUMENTS], listed[MOST_LISTED], made, result;
     int32_t status;
     bool has_status;
     Object *subject, *queue;
@@ -49,7 +49,7 @@ static inline Stop find(Issuer *s, Word id, Object **object)
 
 static Word call(Function *function, const Word *a)
 {
-    return function(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8]);
+    return function(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9]);
 }
 
 static int32_t call_own(const Template *template, const Object *queue, const Object *subject)
@@ -148,7 +148,7 @@ static Stop before_transfer(Issuer *s, const Row *row, const Live *live)
     const Plan *plan = row->plan;
     Object *memory = live->subject;
     if (!(memory->flags & IS_MEMORY) || memory->flags & PYTHON_TRANSFERS || !can_touch(memory, live->queue) ||
-        (plan->field && !s->may_transfer))
+        (plan->field && (!s->may_transfer || s->map)))
         return DECLINED;
     if (plan->field && !row->data)
         return NEEDS_DATA;
@@ -173,6 +173,11 @@ static bool can_bind(const Row *row, const Object *kernel)
            kernel->signature->parameters[index] & TAKES_WORDS || !memcmp(value, &(Word){0}, sizeof(Word));
 }
 
+static bool is_mapped(const Issuer *s, const Object *memory)
+{
+    return s->map && s->map->arguments[s->map->plan->subject] == memory->id;
+}
+
 static Stop before(Issuer *s, const Row *row, Live *live)
 {
     Object *subject = live->subject;
@@ -185,14 +190,18 @@ static Stop before(Issuer *s, const Row *row, Live *live)
     case RETAIN:
         return subject->references > 0 ? DONE : DECLINED;
     case RELEASE:
-        return subject->references > (subject->flags & PYTHON_RELEASES ? 1 : 0) ? DONE : DECLINED;
+        return subject->references > (subject->flags & PYTHON_RELEASES || is_mapped(s, subject)) ? DONE : DECLINED;
     case BIND:
         return subject->settings && can_bind(row, subject) ? DONE : DECLINED;
     case LAUNCH:
         return subject->settings ? before_launch(s, row, live) : DECLINED;
     case WRITE:
     case READ:
+    case MAP_MEMORY:
         return before_transfer(s, row, live);
+    case UNMAP_MEMORY:
+        live->arguments[row->plan->detail] = (Word)s->compared;
+        return is_mapped(s, subject) && s->map->result == row->arguments[row->plan->detail] ? DONE : DECLINED;
     case AWAIT:
         call_own(&s->wait, NULL, subject);
         return DONE;
@@ -201,12 +210,23 @@ static Stop before(Issuer *s, const Row *row, Live *live)
     }
 }
 
+static Stop compare(Issuer *s, const Row *row, Object *memory, const void *found)
+{
+    const Word size = row->arguments[row->plan->size];
+    if (memcmp(s->compared = found, row->data, size))
+        return DIFFERS;
+    ++*s->checks, *s->bytes_checked += size;
+    if (memory->flags & HAS_WRITER)
+        ++*s->results, memory->flags |= COMPARED;
+    return DONE;
+}
+
 static Stop after(Issuer *s, const Row *row, const Live *live)
 {
     const Plan *plan = row->plan;
     Object *subject = live->subject, *made = row->made ? add(s, row->made) : NULL;
     if (made)
-        made->handle = live->made, made->references = 1, made->maker = row;
+        made->handle = plan->made ? live->made : live->result, made->references = 1, made->maker = row;
     switch ((Effect)plan->effect) {
     case ALLOCATE:
         made->flags = IS_MEMORY | FRESH, made->size = row->arguments[plan->size];
@@ -227,11 +247,12 @@ static Stop after(Issuer *s, const Row *row, const Live *live)
         ++*s->launches;
         break;
     case READ:
-        if (memcmp(s->found, row->data, row->arguments[plan->size]))
-            return DIFFERS;
-        ++*s->checks, *s->bytes_checked += row->arguments[plan->size];
-        if (subject->flags & HAS_WRITER)
-            ++*s->results, subject->flags |= COMPARED;
+        return compare(s, row, subject, s->found);
+    case MAP_MEMORY:
+        s->map = row;
+        return compare(s, row, subject, (const void *)live->result);
+    case UNMAP_MEMORY:
+        s->map = NULL;
         break;
     case WATCH:
         /* The callback may use its event after the program has released it. */
@@ -257,10 +278,8 @@ static Stop issue(Issuer *s, const Row *row)
     *s->current_call = row->call;
     TRY(before(s, row, &live));
     ++*s->calls;
-    const Word result = call(row->plan->function, live.arguments);
-    if (live.has_status)
-        live.made = result;
-    s->status = live.has_status ? live.status : (int32_t)result;
+    live.result = call(row->plan->function, live.arguments);
+    s->status = live.has_status ? live.status : (int32_t)live.result;
     return s->status ? FAILED : after(s, row, &live);
 }
 

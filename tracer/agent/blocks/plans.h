@@ -3,15 +3,16 @@
 #pragma once
 #include "blocks.h"
 
-enum { MOST_ARGUMENTS = 9, MOST_LISTED = 64, MOST_OUTPUT_ITEMS = 4096, MOST_DATA = 8 << 20 };
+enum { MOST_ARGUMENTS = 10, MOST_LISTED = 64, MOST_OUTPUT_ITEMS = 4096, MOST_DATA = 8 << 20 };
 
 typedef uint64_t Word;
 /* A function that takes fewer integers or pointers ignores the rest. */
-typedef Word Function(Word, Word, Word, Word, Word, Word, Word, Word, Word);
+typedef Word Function(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word);
 
 typedef enum {
     NUMBER,
     ZERO,     /* any other value needs Python, */
+    ONE,      /* here too, */
     NONZERO,  /* as does a zero here, */
     CAPACITY, /* or a number above MOST_OUTPUT_ITEMS here */
     HANDLE,
@@ -36,9 +37,11 @@ typedef enum {
     LAUNCH,
     WRITE,
     READ,
-    AWAIT,    /* succeeds only once the subject's command is over */
-    WATCH,    /* asks for a callback when that is so */
-    NOTIFIED, /* an annotation: the callback came */
+    MAP_MEMORY,   /* a read, whose result is the address of the bytes */
+    UNMAP_MEMORY, /* of that address, which is its `detail` */
+    AWAIT,        /* succeeds only once the subject's command is over */
+    WATCH,        /* asks for a callback when that is so */
+    NOTIFIED,     /* an annotation: the callback came */
 } Effect;
 
 typedef struct {
@@ -46,6 +49,7 @@ typedef struct {
     Word effect, substitute;
     const char *note, *field; /* the one note that a call may have, and what is needed from it */
     Word fields;              /* of that note; one with more is about an earlier command */
+    const char *preamble;     /* a note that comes just before it, and is not needed */
     int8_t count, kinds[MOST_ARGUMENTS];
     /* Positions among the arguments, or -1. `length` is that of the bytes or the data. */
     int8_t subject, queue, detail, size, length;
@@ -58,6 +62,7 @@ typedef struct {
     Word arguments[MOST_ARGUMENTS]; /* a handle is its object's id; a list begins with its count */
     Word made;                      /* the id of the new object */
     Word named;                     /* the id in a kernel's argument */
+    Word result;                    /* a map's, as recorded */
     const void *data;               /* NULL until its blob has been read */
     int64_t blob;                   /* its number, or -1 */
 } Row;

@@ -103,6 +103,8 @@ static bool take_argument(Cursor *c, Row *row, int position, Pool *pool, Word *l
         return is_number;
     case ZERO:
         return is_number && !value.number;
+    case ONE:
+        return is_number && value.number == 1;
     case NONZERO:
         return is_number && value.number;
     case CAPACITY:
@@ -142,11 +144,19 @@ static bool take_argument(Cursor *c, Row *row, int position, Pool *pool, Word *l
     return false;
 }
 
+static bool skip_note(Cursor *c, const char *name)
+{
+    Cursor inside = *c;
+    return next(&inside).type == IS_MAP && says(next(&inside), "note") && says(next(&inside), name) && skip(c);
+}
+
 /* It may come before a return's values, or after. `wanted` gets the field that the plan names. */
 static bool take_note(Cursor *c, const Plan *plan, Value *wanted)
 {
     if (c->at == c->end || header_at(c->at, c->end - c->at).kind != MAP)
         return true;
+    if (plan->preamble && !skip_note(c, plan->preamble))
+        return false;
     if (next(c).number != 2 * plan->fields || wanted->type || !says(next(c), "note") || !says(next(c), plan->note))
         return false;
     for (Word left = plan->fields - 1; left; left--)
@@ -171,6 +181,11 @@ static bool take_return(Cursor *c, Row *row, bool makes)
         if (makes && position == row->plan->made) {
             const Value id = next(c);
             row->made = id.type == IS_NUMBER ? id.number : 0;
+        } else if (!position && row->plan->effect == MAP_MEMORY) {
+            const Value address = next(c);
+            if (address.type != IS_NUMBER)
+                return false;
+            row->result = address.number;
         } else if (!skip(c))
             return false;
     return row->made || !makes;
@@ -210,16 +225,30 @@ static bool take_call(Row *row, Cursor entry, Cursor return_, Pool *pool)
     return length == (Word)-1 || length == row->arguments[plan->length];
 }
 
+/* C cannot end a mapping of Python's, and to decline the row later would cost more. */
+static bool pairs_up(const Row *row, const Row **map)
+{
+    if (row->plan->effect == MAP_MEMORY)
+        *map = row;
+    if (row->plan->effect != UNMAP_MEMORY)
+        return true;
+    const Row *open = *map;
+    *map = NULL;
+    return open && open->result == row->arguments[row->plan->detail];
+}
+
 /* `records` has a row for each of: its plan's address, its call, and the start and end of its entry
  * and of its return, within the payload. Arrays and names are copied to the pool. */
 EXPORTED void offtrace_rows(const uint8_t *payload, const int64_t (*records)[6], size_t count, Row *rows,
                             Word *pool_start, size_t pool_words)
 {
     Pool pool = {pool_start, pool_start + pool_words};
+    const Row *map = NULL;
     for (Row *row = rows; row < rows + count; row++, records++) {
         const int64_t *r = *records;
         *row = (Row){.plan = (const Plan *)r[0], .call = r[1], .blob = -1};
-        if (!take_call(row, (Cursor){payload + r[2], payload + r[3]}, (Cursor){payload + r[4], payload + r[5]}, &pool))
+        const Cursor entry = {payload + r[2], payload + r[3]}, return_ = {payload + r[4], payload + r[5]};
+        if (!take_call(row, entry, return_, &pool) || !pairs_up(row, &map))
             row->plan = NULL;
     }
 }

@@ -74,12 +74,22 @@ class Transfers:
         return out.copy(note, writable=bool(call.note(notes.HELD))), region.address
 
     def map(self, effect: effects.Map, call: Call) -> None:
-        region = None if isinstance(effect.memory, Pointer) else captured(call.note(notes.MAPPED))
+        if isinstance(effect.memory, Pointer):
+            self._mappings.open(call, _Mapping(self._completions.submit(call), None))
+            return
+        memory, region = call.args[effect.memory.memory], captured(call.note(notes.MAPPED))
         place = self._completions.submit(call)
-        window = region and self._out.open_window(Region.of(region), place)
-        if window and not isinstance(effect.memory, Pointer):
-            self._windows.setdefault(call.args[effect.memory.memory], []).append(window)
-        self._mappings.open(call, _Mapping(place, window))
+        self._mappings.open(call, self._with_window(memory, Region.of(region), place))
+
+    def adopt_mapping(self, process: int, memory: int, recorded: Region, place: Place) -> None:
+        """One that a native run has left open."""
+        mapping = self._with_window(memory, recorded, place)
+        self._mappings.add(process, memory, recorded.address, mapping)
+
+    def _with_window(self, memory: int, recorded: Region, place: Place) -> _Mapping:
+        if window := self._out.open_window(recorded, place):
+            self._windows.setdefault(memory, []).append(window)
+        return _Mapping(place, window)
 
     def unmap(self, effect: effects.Unmap, call: Call) -> None:
         mapping = self._mappings.close(call)

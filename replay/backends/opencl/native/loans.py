@@ -18,6 +18,7 @@ from offtrace.replay.backends.opencl.objects import (
     Memory,
     Object,
     OwnEvent,
+    Part,
     Program,
     Queue,
     Store,
@@ -66,6 +67,15 @@ class OpenclRuns(NativeRuns):
 
     def may_transfer(self) -> bool:
         return not (self._lowering.completions.pending or self._s.host.mapped)
+
+    def take_mapping(self, row: c.Row, live: int) -> None:
+        plan = row.plan[0]
+        memory, start, size = (row.arguments[at] for at in (plan.subject, plan.detail, plan.size))
+        part = Part(self._s.objects[memory], (start, start + size))
+        place = LivePlace(Region(live, size), part=part)
+        self._lowering.transfers.adopt_mapping(
+            self._s.run.process, memory, Region(row.result, size), place
+        )
 
     def failed(self, call: Call, status: int) -> None:
         try:

@@ -21,6 +21,7 @@ _PLAIN = (
     "clCreateBuffer", "clCreateKernel", "clSetKernelArg", "clEnqueueNDRangeKernel", "clEnqueueTask",
     "clEnqueueReadBuffer", "clEnqueueWriteBuffer", "clEnqueueFillBuffer", MARKER,
     "clEnqueueBarrierWithWaitList", "clFinish", "clFlush", "clWaitForEvents", "clSetEventCallback",
+    "clEnqueueMapBuffer", "clEnqueueUnmapMemObject",
 )  # fmt: skip
 _NEED_PYTHON = {
     *functions_with(effects.Allocate),
@@ -110,6 +111,14 @@ def _plan(function: Function, address: int) -> Plan:
                 plan.field, plan.fields = b"data", 4
                 roles |= {"subject": span.memory, "detail": span.offset}
                 roles["size"] = roles["length"] = span.size
+            case effects.Map(effects.Span(memory, offset, size), flags):
+                plan.effect, kinds[flags] = Effect.MAP_MEMORY, Kind.ONE  # CL_MAP_READ
+                plan.preamble, plan.note = notes.MAPPED.encode(), notes.OUTPUT.encode()
+                plan.field, plan.fields = b"data", 4
+                roles |= {"subject": memory, "detail": offset, "size": size, "length": size}
+            case effects.Unmap(pointer, memory):
+                plan.effect = Effect.UNMAP_MEMORY
+                roles |= {"subject": memory, "detail": pointer}
             case effects.Wait(event) if function.role == "query":
                 plan.effect, roles["subject"] = Effect.AWAIT, event
     if function.name == "clSetEventCallback":  # CL_COMPLETE is zero
