@@ -7,7 +7,7 @@ _MOST_RECENT = 64
 
 @dataclass(slots=True, eq=False)
 class Launches:
-    """A set of their numbers, which never changes.
+    """An immutable set of launch numbers.
 
     A bitset for each buffer would take the product of the buffers and the launches. So the latest
     numbers are listed, and sets share the bitset of the older ones.
@@ -34,11 +34,15 @@ class Launches:
 
 
 def _union(one: int, other: int) -> int:
-    """One of the two if that will do, so that it stays shared."""
+    """If one bitset holds the other, gives that same object, so that it stays shared."""
     if one is other or not other:
         return one
-    both = one | other if one else other
-    return one if both == one else other if both == other else both
+    if not one:
+        return other
+    both = one | other
+    if both == one:
+        return one
+    return other if both == other else both
 
 
 NO_LAUNCHES = Launches()

@@ -11,7 +11,7 @@ from offtrace.tracer.trace.batch import Group
 from offtrace.tracer.trace.columns import Column
 
 LAUNCH, RETAIN, RELEASE = -1, -2, -3  # in place of an argument's index
-USE = -4  # less an argument's index: it is set for one launch, which need not be followed itself
+USE = -4  # `USE - index` marks an argument of a kernel that is launched only once
 _SLOTS = 1 << 18
 
 

@@ -39,7 +39,7 @@ class Plan(Structure):
         (c_uint64, "function effect substitute"),
         (c_char_p, "note field"),
         (c_uint64, "fields"),
-        (c_char_p, "preamble"),
+        (c_char_p, "skipped_note"),
         (c_int8, "count"),
         (c_int8 * MOST_ARGUMENTS, "kinds"),
         (c_int8, "subject queue detail size length made"),

@@ -67,9 +67,9 @@ typedef struct {
     volatile int64_t *current_call, *calls, *launches, *checks, *bytes_checked, *results;
     Template poison_bytes, poison_words, wait, hold;
     uint8_t *found; /* MOST_DATA bytes, for a read */
-    const void *compared; /* the bytes of the last read or map */
+    const void *compared; /* the bytes of the last read; while `map` is open, its live address */
     Word may_transfer;
-    const Row *map; /* the one that is still open, or NULL. Python does all transfers beside it. */
+    const Row *map; /* the one that is still open, or NULL. Meanwhile C declines other transfers. */
     const Row *row; /* the next to issue, or the one that stopped the run */
     int64_t status;
     Word count, settings_used;

@@ -11,10 +11,11 @@ typedef Word Function(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word
 
 typedef enum {
     NUMBER,
-    ZERO,     /* any other value needs Python, */
-    ONE,      /* here too, */
-    NONZERO,  /* as does a zero here, */
-    CAPACITY, /* or a number above MOST_OUTPUT_ITEMS here */
+    /* Numbers that C takes only with these values. With any other, Python replays the call. */
+    ZERO,
+    ONE,
+    NONZERO,
+    CAPACITY, /* at most MOST_OUTPUT_ITEMS */
     HANDLE,
     HANDLES,
     NUMBERS,
@@ -49,7 +50,7 @@ typedef struct {
     Word effect, substitute;
     const char *note, *field; /* the one note that a call may have, and what is needed from it */
     Word fields;              /* of that note; one with more is about an earlier command */
-    const char *preamble;     /* a note that comes just before it, and is not needed */
+    const char *skipped_note; /* one that must come just before `note`, and is not read */
     int8_t count, kinds[MOST_ARGUMENTS];
     /* Positions among the arguments, or -1. `length` is that of the bytes or the data. */
     int8_t subject, queue, detail, size, length;

@@ -155,7 +155,7 @@ static bool take_note(Cursor *c, const Plan *plan, Value *wanted)
 {
     if (c->at == c->end || header_at(c->at, c->end - c->at).kind != MAP)
         return true;
-    if (plan->preamble && !skip_note(c, plan->preamble))
+    if (plan->skipped_note && !skip_note(c, plan->skipped_note))
         return false;
     if (next(c).number != 2 * plan->fields || wanted->type || !says(next(c), "note") || !says(next(c), plan->note))
         return false;
@@ -225,7 +225,8 @@ static bool take_call(Row *row, Cursor entry, Cursor return_, Pool *pool)
     return length == (Word)-1 || length == row->arguments[plan->length];
 }
 
-/* C cannot end a mapping of Python's, and to decline the row later would cost more. */
+/* False for an unmap whose map is not the latest plain one. C could not issue it, and finding that
+ * out in mid-run would cost more. */
 static bool pairs_up(const Row *row, const Row **map)
 {
     if (row->plan->effect == MAP_MEMORY)

@@ -19,7 +19,7 @@ enum { POINTER_LISTS = 3, SETTINGS = 6 };
 extern const uint32_t setting_names[SETTINGS];
 
 typedef struct {
-    uint8_t apart[CACHE_LINE];   /* from the heap's block before, which another thread may keep writing */
+    uint8_t padding[CACHE_LINE]; /* against false sharing with the heap's block before */
     uint64_t asked, takes_value; /* by argument index */
     char *name;                  /* once it has been asked for */
     bool lacks_program;          /* the driver no longer describes its program */

@@ -113,7 +113,7 @@ def _plan(function: Function, address: int) -> Plan:
                 roles["size"] = roles["length"] = span.size
             case effects.Map(effects.Span(memory, offset, size), flags):
                 plan.effect, kinds[flags] = Effect.MAP_MEMORY, Kind.ONE  # CL_MAP_READ
-                plan.preamble, plan.note = notes.MAPPED.encode(), notes.OUTPUT.encode()
+                plan.skipped_note, plan.note = notes.MAPPED.encode(), notes.OUTPUT.encode()
                 plan.field, plan.fields = b"data", 4
                 roles |= {"subject": memory, "detail": offset, "size": size, "length": size}
             case effects.Unmap(pointer, memory):
