@@ -27,6 +27,9 @@ class Launches:
         both = Launches(tuple({*self.recent, *other.recent}), _union(self.older, other.older))
         return both if len(both.recent) <= _MOST_RECENT else Launches((), both.bits())
 
+    def same_as(self, other: "Launches") -> bool:
+        return other is self or self.bits() == other.bits()
+
     def bits(self) -> int:
         """A bit for each, by its number."""
         lowest = min(self.recent, default=0)

@@ -279,6 +279,8 @@ def test_sets_of_launches_agree_with_bitsets():
         (one, its_bits), (other, other_bits) = dice.sample(pairs, 2)
         made, bits = Launches((number,)) | one | other, 1 << number | its_bits | other_bits
         assert made.bits() == bits
+        assert made.same_as(Launches((), bits))
+        assert not made.same_as(one)
         pairs[dice.randrange(6)] = (made, bits) if number % 7 else (Launches(), 0)
 
 

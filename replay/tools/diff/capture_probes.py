@@ -150,9 +150,7 @@ class ProvenanceProbe(Probe):
             pieces.append(found)
             if matches and not np.array_equal(expected, found):
                 matches = not read_back.departs(expected, found, run.options.tolerance)
-        is_current = (
-            provenance.launches is depends_on or provenance.launches.bits() == depends_on.bits()
-        )
+        is_current = provenance.launches.same_as(depends_on)
         if matches and len(read_back.found) == extent and is_current:
             provenance.launches = NO_LAUNCHES
         if pieces and self._reports(matches):
