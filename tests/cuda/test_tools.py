@@ -8,6 +8,7 @@ from offtrace.replay.backends.cuda.variants import defines
 from offtrace.replay.backends.shared.changes import SourceFile
 from offtrace.replay.tools.find_nan.tensors import non_finite_in_pool
 from offtrace.tracer import OfftraceError
+from offtrace.tracer.trace.reader import Trace
 from support import cuda
 from support.commands import record
 from support.opencl import compile_c
@@ -35,6 +36,20 @@ def test_a_capsule_holds_only_its_part_of_a_pool(scene, tmp_path, monkeypatch):
     for name, value in FAULTY.items():
         monkeypatch.setenv(name, value)
     assert replay(capsule.path).status == "mismatch"
+
+
+def test_integers_that_look_like_an_address_do_not_stretch_a_huge_pool(scene, tmp_path):
+    def megabytes(launch):
+        capsule = extract(scene("huge_pool"), tmp_path / str(launch), launch=launch)
+        assert capsule.check.status == "match"
+        with Trace(capsule.path) as trace:
+            return (
+                sum(each.args["bytesize"] for each in trace.calls(functions=["cuMemAlloc_v2"]))
+                >> 20
+            )
+
+    # The launch with that argument, one after it, and one that writes 100 MB beyond its pointer.
+    assert [*map(megabytes, range(3))] == [5, 4, 105]
 
 
 def test_a_launch_that_faults_extracts_without_outputs(scene, tmp_path):

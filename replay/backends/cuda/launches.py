@@ -89,7 +89,7 @@ class Launch:
             )
         for each in memory.globals_of(module) if memory.globals else ():
             pointers.setdefault(each.address, "a global")
-        return Reach(memory, pointers, about["name"], self.issue)
+        return Reach(self.s.driver, memory, pointers, about["name"], self.issue)
 
     def operands(self) -> list[Operand]:
         return self.reach.operands

@@ -8,10 +8,11 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
+from itertools import pairwise
 
-import numpy as np
-
+from offtrace.replay.backends.cuda import pools
+from offtrace.replay.backends.cuda.driver import Driver
 from offtrace.replay.backends.cuda.memory import Allocation, Memory
 from offtrace.replay.engine.launch import Access, OpenEnded
 from offtrace.replay.engine.provenance import Provenance
@@ -19,8 +20,6 @@ from offtrace.replay.engine.region import Bytes, Region
 
 STORED = "a stored pointer"
 TABLE_BYTES = 1 << 16  # stored pointers are looked for in this much of an operand
-_LARGEST_WHOLE_BYTES = 1 << 30  # of a larger allocation, only the part in use is read
-_UNUSED_BYTES = 1 << 20  # this much poison marks the end of that part
 _TYPE_NAMES = {"bfloat16": r"(?i)bfloat16|bf16", "float16": r"Half|_half|fp?16|hgem"}
 
 
@@ -78,10 +77,16 @@ class Reach:
     """Make it before the launch. `run` runs the kernel once more, to see how far it writes."""
 
     def __init__(
-        self, memory: Memory, pointers: dict[int, str], kernel: str, run: Callable[[], None]
+        self,
+        driver: Driver,
+        memory: Memory,
+        pointers: dict[int, str],
+        kernel: str,
+        run: Callable[[], None],
     ) -> None:
         """`pointers` says, for each address that the kernel is given, how it gets it."""
-        self._memory, self._run = memory, run
+        self._driver, self._memory, self._run = driver, memory, run
+        self._limits: dict[int, int] = {}  # by an operand's key: the next one's, or the end
         self.starts: dict[Allocation, dict[int, str]] = defaultdict(dict)
         self._follow(pointers)
         self.operands = [*self._cut(_likely_dtype(kernel))]
@@ -104,46 +109,39 @@ class Reach:
         for allocation, named in self.starts.items():
             # A kernel may index backwards from its pointer.
             named = {allocation.address: f"before {named[min(named)]}"} | named
-            starts = sorted(named)
-            for start, end in zip(starts, [*starts[1:], None], strict=True):
-                find_end = self._end_finder(allocation, end)
+            for start, limit in pairwise([*sorted(named), allocation.end]):
+                self._limits[start] = limit
+                is_open = pools.is_open_ended(allocation, start, limit)
+                find_end = partial(self._open_end if is_open else self._limits.__getitem__, start)
                 made = Operand(
                     self._memory, allocation, start, named[start], likely_dtype, find_end
                 )
-                made.is_rest_of_pool = end is None and allocation.size > _LARGEST_WHOLE_BYTES
+                made.is_rest_of_pool = is_open
                 yield made
 
-    def _end_finder(self, allocation: Allocation, end: int | None) -> Callable[[], int]:
-        if end is None and allocation.size > _LARGEST_WHOLE_BYTES:
-            return lambda: self._ends_of_pools[allocation]
-        return lambda: end or allocation.end
+    def _open_end(self, key: int) -> int:
+        return self._ends[key]
 
     @cached_property
-    def _ends_of_pools(self) -> dict[Allocation, int]:
-        """Where the used part of each huge allocation ends, once the kernel has run."""
-        memory, regions = self._memory, []
+    def _ends(self) -> dict[int, int]:
+        """Where the used part of each operand ends, once the kernel has run."""
+        memory = self._memory
         for allocation, starts in self.starts.items():
             allocation.used_to = max(allocation.used_to, *starts)
-            regions.append(
-                Region(allocation.address, self._end_of_use(allocation) - allocation.address)
-            )
-        saved = [memory.read(region) for region in regions]
+        before = self._present_ends()
+        saved = {key: memory.read(Region(key, end - key)) for key, end in before.items()}
         self._run()
-        ends = {allocation: self._end_of_use(allocation) for allocation in self.starts}
-        for region, data, end in zip(regions, saved, ends.values(), strict=True):
-            memory.write(region, data)
-            if rest := end - region.address - region.size:
-                memory.fill(Region(region.address + region.size, rest), bytes([memory.poison]))
-        return ends
+        after = self._present_ends()
+        for key, end in before.items():
+            memory.write(Region(key, end - key), saved[key])
+            if after[key] > end:
+                memory.fill(Region(end, after[key] - end), bytes([memory.poison]))
+        return {key: max(end, after[key]) for key, end in before.items()}
 
-    def _end_of_use(self, allocation: Allocation) -> int:
-        if allocation.size <= _LARGEST_WHOLE_BYTES:
-            return allocation.end
-        step = _UNUSED_BYTES
-        while (end := allocation.used_to + _UNUSED_BYTES) < allocation.end:
-            edge = self._memory.read(Region(allocation.used_to, _UNUSED_BYTES))
-            if np.all(edge == self._memory.poison):
-                return end
-            allocation.used_to += step
-            step *= 2
-        return allocation.end
+    def _present_ends(self) -> dict[int, int]:
+        end_of_use = partial(pools.end_of_use, self._driver, self._memory)
+        return self._limits | {
+            each.key: end_of_use(each.allocation, each.key, self._limits[each.key])
+            for each in self.operands
+            if each.is_rest_of_pool
+        }

@@ -23,6 +23,16 @@ KERNEL(scale, 8, 8, 4)
     return 0;
 }
 
+KERNEL(copy_at, 8, 8, 8, 8)
+{
+    const struct {
+        int *out, *in;
+        size_t offset, unused;
+    } *a = arguments;
+    a->out[a->offset / sizeof(int) + item] = a->in[item];
+    return 0;
+}
+
 KERNEL(negate_indirectly, 8)
 {
     int *values = **(int **const *)arguments;

@@ -253,6 +253,25 @@ static void pool(void)
     download(memory + OUT);
 }
 
+/* As JAX's. One launch has an argument that only looks like an address far into it. */
+static void huge_pool(void)
+{
+    enum { POOL = 1100 << 20, OUT = 3 << 20, SPILL = 100 << 20, FAR = 1000 << 20 };
+    CUdeviceptr memory;
+    CUfunction copy_at;
+    CHECK(cuMemAlloc(&memory, POOL));
+    CHECK(cuMemcpy(memory, AT(input), BYTES));
+    CHECK(cuModuleGetFunction(&copy_at, module, "copy_at"));
+    CUdeviceptr out = memory + OUT, unused = memory + FAR + 1;
+    for (size_t offset = 0; offset <= SPILL; offset += SPILL) {
+        void *arguments[] = {&out, &memory, &offset, &unused};
+        CHECK(cuLaunchKernel(copy_at, N / THREADS, 1, 1, THREADS, 1, 1, 0, NULL, arguments, NULL));
+        scale(out, out, 2, NULL);
+    }
+    download(out + SPILL);
+    EXPECT_EACH(result[i] == input[i]);
+}
+
 /* Allocates until one allocation begins where another ends. Gives the lower one. */
 static CUdeviceptr neighbours(void)
 {
@@ -416,7 +435,7 @@ static const struct {
 } SCENES[] = {
     SCENE(plain), SCENE(streams), SCENE(stored_pointer), SCENE(managed), SCENE(global),
     SCENE(strided), SCENE(graph), SCENE(fault), SCENE(texture), SCENE(future), SCENE(pool),
-    SCENE(end_pointer), SCENE(mistakes),
+    SCENE(huge_pool), SCENE(end_pointer), SCENE(mistakes),
     SCENE(reset), SCENE(loop), SCENE(beside_capture), SCENE(two_gpus),
     SCENE(stream_ordered), SCENE(late_upload), SCENE(scalars),
 };
