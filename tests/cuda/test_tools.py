@@ -43,10 +43,8 @@ def test_integers_that_look_like_an_address_do_not_stretch_a_huge_pool(scene, tm
         capsule = extract(scene("huge_pool"), tmp_path / str(launch), launch=launch)
         assert capsule.check.status == "match"
         with Trace(capsule.path) as trace:
-            return (
-                sum(each.args["bytesize"] for each in trace.calls(functions=["cuMemAlloc_v2"]))
-                >> 20
-            )
+            allocations = trace.calls(functions=["cuMemAlloc_v2"])
+            return sum(each.args["bytesize"] for each in allocations) >> 20
 
     # The launch with that argument, one after it, and one that writes 100 MB beyond its pointer.
     assert [*map(megabytes, range(3))] == [5, 4, 105]

@@ -1,14 +1,18 @@
 """Builds the test programs, runs each through every step on a GPU, and prints a tally."""
 
 import argparse
+import contextlib
 import os
+import signal
 import sys
 import tempfile
 import time
 import traceback
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from fnmatch import fnmatch
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from gpu.cuda_tools import CHECKS
@@ -85,6 +89,18 @@ def outcome_of_check(name, scratch, nvcc):
     return outcome
 
 
+def run_jobs(jobs, at_once):
+    """Gives the tally of their outcomes, and the names of those that an interruption cut off."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as from a job's time limit
+    pool = ThreadPoolExecutor(at_once)
+    futures = {name: pool.submit(job) for name, job in jobs.items()}
+    with contextlib.suppress(KeyboardInterrupt):
+        wait(futures.values())
+    results = {name: future.result() for name, future in futures.items() if future.done()}
+    pool.shutdown(wait=False, cancel_futures=True)
+    return Counter(chain(*results.values())), [name for name in jobs if name not in results]
+
+
 def print_tally(tally, apis, steps):
     print(f"\n{'':18}{'passed':>8}{'failed':>8}{'skipped':>8}")
     for api in apis:
@@ -110,18 +126,21 @@ def main():
         build(programs, built, arguments)
 
     def try_one(program):
-        return outcomes_of(program, program.command(built), scratch / program.name, env, steps)
+        found = outcomes_of(program, program.command(built), scratch / program.name, env, steps)
+        return [(program.api, step, outcome) for step, outcome in found.items()]
 
-    tally = Counter()
-    with ThreadPoolExecutor(arguments.jobs) as pool:
-        checked = pool.map(lambda name: outcome_of_check(name, scratch, arguments.nvcc), checks)
-        for program, outcomes in zip(programs, pool.map(try_one, programs), strict=True):
-            tally.update((program.api, step, outcome) for step, outcome in outcomes.items())
-        tally.update(("tools", "cuda", outcome) for outcome in checked)
+    def check_one(name):
+        return [("tools", "cuda", outcome_of_check(name, scratch, arguments.nvcc))]
+
+    jobs = {f"tools/{name}": partial(check_one, name) for name in checks}
+    jobs |= {program.name: partial(try_one, program) for program in programs}
+    tally, unfinished = run_jobs(jobs, arguments.jobs)
     print_tally(tally, apis, steps)
     if checks:
         print(f"{tally['tools', 'cuda', 'passed']} of {len(checks)} checks of the tools passed")
-    print(f"The traces are in {scratch}")
+    print(f"The traces are in {scratch}", flush=True)
+    if unfinished:
+        return f"interrupted; these did not finish: {' '.join(unfinished)}"
     if not (apis or checks) or not all(tally[api, "untraced", "passed"] for api in apis):
         return "no program of an API could run here, so nothing is known about it"
     return int(any(outcome == "failed" for _, _, outcome in tally))

@@ -35,6 +35,18 @@ def test_a_step_that_fails_is_counted(tmp_path):
     assert (done.returncode, rows["opencl", "replay"]) == (1, (0, 1))
 
 
+def test_an_interrupted_run_gives_its_tally_and_names_the_rest(tmp_path):
+    for name, text in ("images", "true"), ("saxpy", "kill $PPID; sleep 1"), ("threads", "true"):
+        program = tmp_path / "opencl" / name / name
+        program.parent.mkdir(parents=True)
+        program.write_text(f"#!/bin/sh\n{text}\n")
+        program.chmod(0o755)
+    names = "opencl/images", "opencl/saxpy", "opencl/threads"
+    done, rows = tally("--programs", tmp_path, "--steps", "record", *names)
+    assert (done.returncode, rows["opencl", "record"]) == (1, (1, 0))
+    assert "did not finish: opencl/saxpy opencl/threads" in done.stderr
+
+
 def test_nothing_passes_where_no_program_runs(tmp_path):
     done, _ = tally("--programs", tmp_path, "openmp/saxpy")
     assert done.returncode == 1
