@@ -73,7 +73,7 @@ class OpenEnded:
     """An operand whose length is not known, so that unrelated data may follow what is used."""
 
     likely_dtype: str | None  # as the kernel's name suggests; it may be bfloat16
-    is_rest_of_pool: bool  # of a huge allocation, so even its size is slow to find
+    is_slow_to_size: bool  # it lies in a huge allocation, and its end must be searched for
 
 
 def title_of(operand: Operand) -> str:

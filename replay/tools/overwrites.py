@@ -143,7 +143,7 @@ class _OverwriteFinder(Probe):
     def _may_be_input(self, run: Run, operand: Operand) -> bool:
         if not isinstance(operand, OpenEnded):
             return operand.size in self._sizes
-        if operand.is_rest_of_pool or operand.size not in self._sizes:
+        if operand.is_slow_to_size or operand.size not in self._sizes:
             return False
         digest = digest_of(with_recorded_pointers(run, operand.read()).tobytes())
         return digest in self.inputs and operand.key not in self._seen.get(digest, ())

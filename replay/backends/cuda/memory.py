@@ -36,7 +36,7 @@ class Allocation:
     is_pointed_to: bool = False  # from device memory, so that any kernel may reach it
     provenance: Provenance = field(default_factory=Provenance)
     made_by: int | None = None  # the id of a call
-    used_to: int = 0  # the highest address in it that a command is known to have used
+    used_to: int = 0  # the highest address in it that a command may have used
 
     @property
     def end(self) -> int:

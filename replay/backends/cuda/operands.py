@@ -34,7 +34,7 @@ class Operand(OpenEnded):
     attached: tuple[int, ...] = ()
     writable: bool = True
     declared_access: Access = "both"
-    is_rest_of_pool: bool = False
+    is_slow_to_size: bool = False
 
     @property
     def name(self) -> str:
@@ -86,7 +86,7 @@ class Reach:
     ) -> None:
         """`pointers` says, for each address that the kernel is given, how it gets it."""
         self._driver, self._memory, self._run = driver, memory, run
-        self._limits: dict[int, int] = {}  # by an operand's key: the next one's, or the end
+        self._limits: dict[int, int] = {}  # by an operand's key, the farthest that it can end
         self.starts: dict[Allocation, dict[int, str]] = defaultdict(dict)
         self._follow(pointers)
         self.operands = [*self._cut(_likely_dtype(kernel))]
@@ -111,16 +111,16 @@ class Reach:
             named = {allocation.address: f"before {named[min(named)]}"} | named
             for start, limit in pairwise([*sorted(named), allocation.end]):
                 self._limits[start] = limit
-                is_open = pools.is_open_ended(allocation, start, limit)
-                find_end = partial(self._open_end if is_open else self._limits.__getitem__, start)
+                may_end_early = pools.may_end_early(allocation, start, limit)
+                find_end = partial(self._end_of, start, may_end_early=may_end_early)
                 made = Operand(
                     self._memory, allocation, start, named[start], likely_dtype, find_end
                 )
-                made.is_rest_of_pool = is_open
+                made.is_slow_to_size = may_end_early
                 yield made
 
-    def _open_end(self, key: int) -> int:
-        return self._ends[key]
+    def _end_of(self, key: int, *, may_end_early: bool) -> int:
+        return self._ends[key] if may_end_early else self._limits[key]
 
     @cached_property
     def _ends(self) -> dict[int, int]:
@@ -143,5 +143,5 @@ class Reach:
         return self._limits | {
             each.key: end_of_use(each.allocation, each.key, self._limits[each.key])
             for each in self.operands
-            if each.is_rest_of_pool
+            if each.is_slow_to_size
         }

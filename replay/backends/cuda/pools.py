@@ -15,11 +15,11 @@ from offtrace.replay.engine.launch import PIECE_BYTES
 from offtrace.replay.engine.region import Region
 
 _LARGEST_WHOLE_BYTES = 1 << 30  # of a larger allocation, only the part in use is read
-_UNUSED_BYTES = 1 << 20  # this much poison is kept after that part
+_UNUSED_BYTES = 1 << 20  # this much poison marks the end of that part, and is kept with it
 _SCAN_BYTES = 64 << 20  # searched at a time; a shorter stretch is kept whole
 
 
-def is_open_ended(allocation: Allocation, start: int, limit: int) -> bool:
+def may_end_early(allocation: Allocation, start: int, limit: int) -> bool:
     """Whether the memory from a pointer on may end before `limit`, the next one."""
     is_long = limit == allocation.end or limit - start > _SCAN_BYTES
     return is_long and allocation.size > _LARGEST_WHOLE_BYTES
@@ -29,7 +29,7 @@ def end_of_use(
     driver: Driver, memory: Memory, allocation: Allocation, start: int, limit: int
 ) -> int:
     if limit == allocation.end:
-        limit = _edge(memory, allocation)
+        limit = _upper_bound(memory, allocation)
     if limit - start <= _SCAN_BYTES:
         return limit
     end = limit
@@ -43,8 +43,8 @@ def end_of_use(
     return min(limit, end + _UNUSED_BYTES)
 
 
-def _edge(memory: Memory, allocation: Allocation) -> int:
-    """The first stretch of poison above all that commands were given."""
+def _upper_bound(memory: Memory, allocation: Allocation) -> int:
+    """The end of the first stretch of poison above all addresses that commands were given."""
     step = _UNUSED_BYTES
     while (end := allocation.used_to + _UNUSED_BYTES) < allocation.end:
         if np.all(memory.read(Region(allocation.used_to, _UNUSED_BYTES)) == memory.poison):
@@ -58,6 +58,7 @@ def _written_bytes(driver: Driver, memory: Memory, start: int, size: int) -> int
     """Up to the end of the last piece that holds anything but poison."""
     poison = _poison_on_gpu(driver, memory.poison)
     if poison and not (start | size) % WORD:
+        # It compares with the end of the poison, since the marks are written just after that.
         pieces = comparer_of(driver).changed_pieces(start, poison + _SCAN_BYTES - size, size)
     else:
         is_written = memory.read(Region(start, size)) != memory.poison
